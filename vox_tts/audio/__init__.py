@@ -1,0 +1,1 @@
+"""Audio in and out: decoding reference clips; resampling and encoding speech."""

@@ -1,0 +1,98 @@
+"""The interface between the synthesizer and a speech model.
+
+An engine turns one short segment into audio. No tokens or latents cross this line; voices, retries,
+resampling and encoding are written once, above it.
+"""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vox_tts.request import DEFAULT_CFG, CloneMode
+
+Samples = NDArray[np.float32]  # mono, nominally within [-1, 1]
+
+PATCH_SECONDS = 0.16  # the unit of `max_patches`
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """A recording at the engine's `clip_sample_rate`."""
+
+    samples: Samples
+
+    @cached_property
+    def digest(self) -> bytes:
+        """The key for whatever is derived from the clip: a name could come to mean other audio."""
+        return hashlib.sha256(self.samples.tobytes()).digest()
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A voice to clone."""
+
+    clip: Clip
+    transcript: str = ""
+    mode: CloneMode = "reference"
+
+
+@dataclass(frozen=True)
+class Segment:
+    text: str
+    style: str = ""
+    reference: Reference | None = None
+    seed: int = 0
+    cfg: float = DEFAULT_CFG
+    max_patches: int | None = None
+
+
+@dataclass(frozen=True)
+class EngineInfo:
+    model: str
+    sample_rate: int
+    clip_sample_rate: int | None  # None where the engine can't clone
+    follows_style: bool
+    follows_seed: bool  # and cfg
+    timesteps: int | None
+
+
+@dataclass(frozen=True)
+class EngineStatus:
+    active_streams: int
+    queued_requests: int
+    failure: str | None = None  # why the engine has stopped serving
+    details: Mapping[str, str | int | None] = field(default_factory=dict)
+
+
+class AudioStream(AsyncIterator[Samples]):
+    """A segment's audio as it is made. It ends only when the speech is whole, and raises otherwise."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Cancel what is left of the work. Safe before the first read, after the last, and twice."""
+
+
+class Engine(ABC):
+    info: EngineInfo
+
+    @abstractmethod
+    async def start(self, segment: Segment, *, admitted: bool = False) -> AudioStream:
+        """Check and admit the segment, so that every refusal comes before any audio.
+
+        `admitted` marks further work for a request that is already in, which a full queue doesn't refuse.
+
+        Raises:
+            InvalidRequestError, BusyError, UnavailableError
+        """
+
+    @abstractmethod
+    def status(self) -> EngineStatus: ...
+
+    @abstractmethod
+    def close(self) -> None:
+        """Fail the open streams and let go of the model."""

@@ -1,0 +1,36 @@
+"""What can go wrong, by who can mend it."""
+
+
+class VoxError(Exception):
+    """The base of every error that vox-tts raises on purpose."""
+
+
+class LoadError(VoxError):
+    """The model could not be fetched, read or placed on its device."""
+
+
+class InvalidRequestError(VoxError, ValueError):
+    """The request can't be served as it stands. `param` names the field to change."""
+
+    def __init__(self, message: str, param: str | None = None) -> None:
+        super().__init__(message)
+        self.param = param
+
+
+class BusyError(VoxError):
+    """Every slot and every place in the queue is taken. The same request may succeed later."""
+
+    def __init__(self) -> None:
+        super().__init__("Every stream is in use and the queue is full. Try again shortly.")
+
+
+class UnavailableError(VoxError):
+    """The engine is not running: it is still loading, has failed, or was closed."""
+
+
+class SynthesisError(VoxError):
+    """A valid request failed while its speech was being made."""
+
+
+class RunawayError(SynthesisError):
+    """The model went on speaking far past the length of the text."""

@@ -1,0 +1,137 @@
+"""What a caller asks for, checked once for both Python and HTTP."""
+
+import os
+import re
+import unicodedata
+from dataclasses import KW_ONLY, dataclass, field
+from numbers import Integral, Real
+from typing import Literal, get_args
+
+from vox_tts.errors import InvalidRequestError
+
+CloneMode = Literal["reference", "continuation", "both"]
+
+MAX_TEXT_CHARACTERS = 20_000
+MAX_SEED = 2**63 - 1
+DEFAULT_CFG = 2.0
+
+_LEADING_STYLE = re.compile(r"\s*\(([^()]*)\)")
+
+
+@dataclass(frozen=True)
+class SpeechRequest:
+    """One piece of speech to make. The fields are those of `POST /v1/audio/speech`.
+
+    Attributes:
+        input: The text. A leading `(description)` is a style, and is not spoken.
+        voice: A voice's name. With `default`, the seed draws the speaker.
+        instructions: A description of the voice or its manner.
+        ref_audio: A recording to clone, 1 to 60 s long: an audio file's bytes, or its path.
+        ref_text: What is said in `ref_audio`.
+        clone_mode: `both` by default when there is a transcript and no style, else `reference`.
+        seed: 0 to 2**63 - 1; random by default.
+        cfg_value: The strength of guidance, 0 to 10; 2 by default.
+        max_new_tokens: Cut the speech after this many patches of 160 ms.
+        sample_rate: 8,000 to 48,000 Hz; the model's own by default.
+
+    Raises:
+        InvalidRequestError: A field is out of range, or contradicts another.
+    """
+
+    input: str
+    _: KW_ONLY
+    voice: str = "default"
+    instructions: str | None = None
+    ref_audio: bytes | str | os.PathLike[str] | None = field(default=None, repr=False)
+    ref_text: str | None = None
+    clone_mode: CloneMode | None = None
+    seed: int | None = None
+    cfg_value: float | None = None
+    max_new_tokens: int | None = None
+    sample_rate: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("input", "voice", "instructions", "ref_text"):
+            _check_text(name, getattr(self, name))
+        if not _is_visible(spoken_text(self)):
+            hint = " A leading (description) is a style, and is not spoken." if style_of(self) else ""
+            raise InvalidRequestError(f"input has no text to speak.{hint}", "input")
+        _check_number("seed", self.seed, Integral, 0, MAX_SEED)
+        _check_number("cfg_value", self.cfg_value, Real, 0, 10)
+        _check_number("max_new_tokens", self.max_new_tokens, Integral, 1, None)
+        _check_number("sample_rate", self.sample_rate, Integral, 8_000, 48_000)
+        self._check_cloning()
+
+    def _check_cloning(self) -> None:
+        mode = self.clone_mode
+        if mode is not None and mode not in get_args(CloneMode):
+            raise InvalidRequestError("clone_mode must be reference, continuation or both.", "clone_mode")
+        if self.ref_audio is None:
+            for name, value in (("ref_text", transcript_of(self)), ("clone_mode", mode)):
+                if value:
+                    raise InvalidRequestError(f"{name} needs ref_audio, the recording to clone.", name)
+        if mode in ("continuation", "both"):
+            if not transcript_of(self):
+                raise InvalidRequestError(
+                    f"clone_mode {mode} needs ref_text, the words that are spoken in ref_audio.", "ref_text"
+                )
+            if style_of(self):
+                raise InvalidRequestError(
+                    f"clone_mode {mode} would read the style aloud. Use clone_mode reference, or leave out "
+                    "instructions and any leading (description).",
+                    "clone_mode",
+                )
+
+
+def spoken_text(request: SpeechRequest) -> str:
+    """The input without its leading style."""
+    match = _LEADING_STYLE.match(request.input)
+    return request.input[match.end() :] if match else request.input
+
+
+def style_of(request: SpeechRequest) -> str:
+    """The instructions and the input's leading style, as one description; empty when there is neither."""
+    instructions = (request.instructions or "").strip()
+    match = _LEADING_STYLE.match(request.input)
+    parts = [
+        "" if instructions == "None" else instructions,  # "None" is Home Assistant's way of sending none
+        match[1].strip() if match else "",
+    ]
+    return ", ".join(filter(_is_visible, parts))
+
+
+def transcript_of(request: SpeechRequest) -> str:
+    return request.ref_text if request.ref_text and _is_visible(request.ref_text) else ""
+
+
+def clone_mode_of(request: SpeechRequest) -> CloneMode:
+    return request.clone_mode or ("both" if transcript_of(request) and not style_of(request) else "reference")
+
+
+def _is_visible(text: str) -> bool:
+    """Whether anything is left besides white space, control characters and bare marks."""
+    return any(unicodedata.category(character)[0] not in "CMZ" for character in text)
+
+
+def _check_text(name: str, text: object) -> None:
+    if text is None and name in ("instructions", "ref_text"):
+        return
+    if not isinstance(text, str):
+        raise InvalidRequestError(f"{name} must be a string.", name)
+    if len(text) > MAX_TEXT_CHARACTERS:
+        raise InvalidRequestError(f"{name} has {len(text):,} characters; the limit is {MAX_TEXT_CHARACTERS:,}.", name)
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise InvalidRequestError(
+            f"{name} is not valid Unicode: character {error.start + 1} is half of a surrogate pair.", name
+        ) from None
+
+
+def _check_number(name: str, value: float | None, kind: type, low: int, high: int | None) -> None:
+    if value is None:
+        return
+    if not (isinstance(value, kind) and low <= value and (high is None or value <= high)):  # NaN fails too
+        noun = "a whole number" if kind is Integral else "a number"
+        span = f"of {low:,} or more" if high is None else f"from {low:,} to {high:,}"
+        raise InvalidRequestError(f"{name} must be {noun} {span}.", name)

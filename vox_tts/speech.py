@@ -1,0 +1,135 @@
+"""What a caller gets back: speech whole, or as it is made."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Coroutine, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from vox_tts.audio.output import Resampler, pcm16, wav_header
+from vox_tts.engine import AudioStream, Samples
+
+Result = TypeVar("Result")
+
+_LOOP_LOCK = threading.Lock()
+
+
+@dataclass(frozen=True, eq=False)
+class Speech:
+    """Finished speech.
+
+    Attributes:
+        samples: Mono float32, nominally within [-1, 1].
+        sample_rate: In Hz.
+        seed: Repeats this speech when sent with the same request. None where the engine has no seed.
+        warnings: The parts of the request that could not be honoured.
+    """
+
+    samples: Samples
+    sample_rate: int
+    seed: int | None
+    warnings: tuple[str, ...]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a 16-bit wav file."""
+        if Path(path).suffix.lower() != ".wav":
+            raise ValueError(f"Speech is saved as wav, so the name must end in .wav: {path}")
+        Path(path).write_bytes(wav_header(self.sample_rate, len(self.samples)) + pcm16(self.samples))
+
+
+class SpeechStream:
+    """Speech as it is made: an async iterator of mono float32 chunks, with the other attributes of `Speech`.
+
+    It ends only when the speech is whole, and raises a `VoxError` otherwise. Use it in an `async with`
+    block, or call `close`, to cancel whatever is left.
+    """
+
+    def __init__(
+        self,
+        audio: AudioStream,
+        source_rate: int,
+        sample_rate: int,
+        seed: int | None,
+        warnings: tuple[str, ...],
+    ) -> None:
+        self.sample_rate = sample_rate
+        self.seed = seed
+        self.warnings = warnings
+        self._audio = audio
+        self._resampler = Resampler(source_rate, sample_rate)
+        self._ended = False
+
+    def close(self) -> None:
+        self._ended = True
+        self._audio.close()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Samples:
+        while not self._ended:
+            try:
+                chunk = self._resampler.push(await anext(self._audio))
+            except StopAsyncIteration:
+                self.close()
+                chunk = self._resampler.flush()
+            if len(chunk):
+                return chunk
+        raise StopAsyncIteration
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.close()
+
+
+class BlockingSpeechStream:
+    """A `SpeechStream` for code without an event loop. Leaving the `for` loop cancels whatever is left."""
+
+    def __init__(self, stream: SpeechStream) -> None:
+        self.sample_rate = stream.sample_rate
+        self.seed = stream.seed
+        self.warnings = stream.warnings
+        self._stream = stream
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def __iter__(self) -> Iterator[Samples]:
+        async def read() -> Samples | None:
+            return await anext(self._stream, None)
+
+        with self:
+            while (chunk := run_blocking(read())) is not None:
+                yield chunk
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def run_blocking(work: Coroutine[Any, Any, Result]) -> Result:
+    """Wait for `work` on a loop of our own, which serves in a notebook too, where `asyncio.run` refuses."""
+    future = asyncio.run_coroutine_threadsafe(work, _background_loop())
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # after Ctrl-C
+
+
+def _background_loop() -> asyncio.AbstractEventLoop:
+    with _LOOP_LOCK:  # `cache` alone would let two threads start one each, and a stream belongs to one loop
+        return _start_loop()
+
+
+@cache
+def _start_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="vox-tts-loop", daemon=True).start()
+    return loop

@@ -1,0 +1,40 @@
+"""Choosing where the model runs, and in what precision."""
+
+import torch
+
+from vox_tts.errors import LoadError
+
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+_DTYPE_ALIASES = {"fp32": "float32", "bf16": "bfloat16"}
+
+
+def pick_device(name: str = "auto") -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    kind, _, index = name.partition(":")
+    if name == "cpu" or (name == "mps" and torch.backends.mps.is_available()):
+        return torch.device(name)
+    if kind == "cuda" and (name == "cuda" or index.isdecimal()):
+        if int(index or 0) < torch.cuda.device_count():
+            return torch.device("cuda", int(index or 0))
+        build = "" if torch.version.cuda else ", and was built without CUDA"
+        raise LoadError(
+            f"There is no device {name}: torch {torch.__version__} sees {torch.cuda.device_count()} NVIDIA GPUs{build}."
+        )
+    if name == "mps":
+        raise LoadError("There is no device mps: torch sees no Apple GPU.")
+    raise LoadError(f"The device must be auto, cpu, cuda, cuda:N or mps, not {name!r}.")
+
+
+def pick_dtype(name: str, device: torch.device) -> torch.dtype:
+    """By default, bf16 where the GPU has it in hardware, else fp32.
+
+    Half precision glitches on Apple GPUs, and on most CPUs bf16 products are several times slower.
+    """
+    if name == "auto":
+        native_bf16 = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+        return torch.bfloat16 if native_bf16 else torch.float32
+    try:
+        return DTYPES[_DTYPE_ALIASES.get(name, name)]
+    except KeyError:
+        raise LoadError(f"The dtype must be auto, float32 or bfloat16, not {name!r}.") from None

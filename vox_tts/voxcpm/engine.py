@@ -1,0 +1,125 @@
+"""The VoxCPM2 `Engine`: loads a checkpoint, checks each segment, and hands it to the worker."""
+
+import asyncio
+import logging
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from vox_tts.engine import AudioStream, Engine, EngineInfo, EngineStatus, Segment
+from vox_tts.errors import InvalidRequestError, LoadError
+from vox_tts.voxcpm.config import read_config
+from vox_tts.voxcpm.device import pick_device, pick_dtype
+from vox_tts.voxcpm.graphs import Capture, CudaCapture
+from vox_tts.voxcpm.model import load_model
+from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
+from vox_tts.voxcpm.prompt import Prompt, build_prompt
+from vox_tts.voxcpm.runner import Runner
+from vox_tts.voxcpm.tokenizer import Tokenizer
+from vox_tts.voxcpm.weights import find_checkpoint
+from vox_tts.voxcpm.worker import Channel, Job, Worker
+
+logger = logging.getLogger(__name__)
+
+
+class VoxCpmEngine(Engine):
+    def __init__(
+        self,
+        model: str,
+        *,
+        device: str = "auto",
+        dtype: str = "auto",
+        timesteps: int = 10,
+        max_streams: int | None = None,
+        max_queue: int = 64,
+        capture: Capture | None = None,
+    ) -> None:
+        """Returns once the engine is warm. `capture` replaces CUDA's, to run the graph path without a GPU."""
+        self._device = pick_device(device)
+        self._dtype = pick_dtype(dtype, self._device)
+        self._max_streams = max_streams or (16 if self._device.type == "cuda" else 4)
+        self._checkpoint = find_checkpoint(model)
+        self._config = read_config(self._checkpoint.config)
+        self._tokenizer = Tokenizer(self._checkpoint.tokenizer)
+        if self._tokenizer.size > self._config.vocab_size:
+            raise LoadError(
+                f"{self._checkpoint.tokenizer} has {self._tokenizer.size:,} tokens, but the model has "
+                f"embeddings for {self._config.vocab_size:,}."
+            )
+        self.info = EngineInfo(
+            model=self._checkpoint.name,
+            sample_rate=self._config.vae.output_rate,
+            clip_sample_rate=self._config.vae.input_rate,
+            follows_style=True,
+            follows_seed=True,
+            timesteps=timesteps,
+        )
+        logger.info("Loading %s on %s in %s", self.info.model, self._device, self._dtype_name)
+        try:
+            self._worker = Worker(lambda: self._build_runner(timesteps, capture), self._max_streams, max_queue)
+        except torch.OutOfMemoryError as error:
+            raise LoadError(
+                f"{self._device} has too little free memory for the model in {self._dtype_name} "
+                f"with {self._max_streams} streams. Free some, or lower --max-streams."
+            ) from error
+
+    async def start(self, segment: Segment, *, admitted: bool = False) -> AudioStream:
+        prompt = await asyncio.to_thread(self._prompt_for, segment)
+        _check_room(prompt, segment)
+        channel = Channel()
+        self._worker.submit(Job(segment, prompt, channel), admitted=admitted)
+        return channel
+
+    def status(self) -> EngineStatus:
+        eager_reason = self._worker.eager_reason
+        return replace(
+            self._worker.status(),
+            details={
+                "device": str(self._device),
+                "dtype": self._dtype_name,
+                "max_streams": self._max_streams,
+                "execution": "eager" if eager_reason else "cuda_graphs",
+                "eager_reason": eager_reason,
+            },
+        )
+
+    def close(self) -> None:
+        self._worker.close()
+
+    @property
+    def _dtype_name(self) -> str:
+        return str(self._dtype).removeprefix("torch.")
+
+    def _prompt_for(self, segment: Segment) -> Prompt:
+        return build_prompt(segment, self._tokenizer, self._config.input_samples_per_patch)
+
+    def _build_runner(self, timesteps: int, capture: Capture | None) -> Runner:
+        """Runs on the worker's thread: CUDA's current device and its libraries' handles belong to a thread."""
+        if self._device.type == "cuda":
+            torch.cuda.set_device(self._device)
+            capture = capture or CudaCapture()
+        model = load_model(self._checkpoint, self._config, self._device, self._dtype, timesteps)
+        runner = Runner(model, self._max_streams, capture)
+        # One patch of speech, so that no request pays for first use and a broken model never looks healthy.
+        row = runner.admit(self._prompt_for(Segment("Hello.")), seed=0, cfg=2.0)
+        if not np.isfinite(runner.step()[row].audio).all():
+            raise LoadError(f"{self.info.model} produces NaN instead of audio: the checkpoint is damaged.")
+        runner.release(row)
+        return runner
+
+
+def _check_room(prompt: Prompt, segment: Segment) -> None:
+    """A stream is admitted only with room for its longest allowed speech, so none ever runs out midway."""
+    speech = min(prompt.runaway_patches, segment.max_patches or prompt.runaway_patches)
+    if len(prompt.tokens) + speech <= MAX_POSITIONS:
+        return
+    voice = len(prompt.tokens) - prompt.text_tokens
+    param = "ref_text" if voice > MAX_POSITIONS * 3 // 4 else "input"  # clips alone never take that many
+    cloned = f", the reference {voice:,}" if segment.reference else ""
+    advice = ", or use a shorter reference" if segment.reference else ""
+    raise InvalidRequestError(
+        f"{param} is too long to fit: the text takes {prompt.text_tokens:,} positions{cloned} and the speech "
+        f"up to {speech:,}, but a stream has {MAX_POSITIONS:,}. Send a few sentences at a time{advice}.",
+        param,
+    )

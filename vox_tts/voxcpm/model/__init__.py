@@ -1,0 +1,35 @@
+"""VoxCPM2's networks: maths alone, with state and noise as arguments.
+
+Shapes in comments: B streams, T positions or frames, C channels. A patch is 4 frames of 64 latent
+values, and stands for 160 ms of audio.
+"""
+
+import torch
+
+from vox_tts.voxcpm.config import ModelConfig
+from vox_tts.voxcpm.model import vae
+from vox_tts.voxcpm.model.backbone import Backbone, PatchEncoder
+from vox_tts.voxcpm.model.flow import Flow
+from vox_tts.voxcpm.weights import Checkpoint, Weights, open_weights
+
+
+class Model:
+    def __init__(self, config: ModelConfig, weights: Weights, vae_weights: Weights, timesteps: int) -> None:
+        self.config = config
+        self.device = weights.device
+        self.dtype = weights.dtype
+        self.audio_encoder = vae.build_encoder(vae_weights / "encoder", config.vae)
+        self.audio_decoder = vae.build_decoder(vae_weights / "decoder", config.vae)
+        self.patch_encoder = PatchEncoder(weights, config)
+        self.backbone = Backbone(weights, config)
+        self.flow = Flow(weights, config, timesteps)
+
+
+def load_model(
+    checkpoint: Checkpoint, config: ModelConfig, device: torch.device, dtype: torch.dtype, timesteps: int
+) -> Model:
+    with (
+        open_weights(checkpoint.model, device, dtype) as weights,
+        open_weights(checkpoint.vae, device, torch.float32) as vae_weights,  # half precision is audible here
+    ):
+        return Model(config, weights, vae_weights, timesteps)

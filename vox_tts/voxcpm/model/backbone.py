@@ -1,0 +1,72 @@
+"""The autoregressive half: from the text and the speech so far to the conditions of the next patch."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vox_tts.voxcpm.config import ModelConfig
+from vox_tts.voxcpm.model.linear import Linear
+from vox_tts.voxcpm.model.transformer import CausalStack, FullStack
+from vox_tts.voxcpm.weights import Weights
+
+PATCH = -1  # in place of a token id: this position holds audio
+
+# Room for a 60 s clip twice over, its transcript and a segment's speech; 75 MB a stream in bf16.
+MAX_POSITIONS = 2048
+
+
+class PatchEncoder:
+    """Patches [N, frames, latent] to what the language models read in their place, [N, C]."""
+
+    def __init__(self, weights: Weights, config: ModelConfig) -> None:
+        own, width = weights / "feat_encoder", config.encoder.width
+        self._summary_token = own.get("special_token", 1, 1, 1, width)[0]
+        self._project_in = Linear.load(own / "in_proj", config.vae.latent_size, width)
+        self._stack = FullStack(own / "encoder", config.encoder, 1 + config.patch_frames)
+        self._project_out = Linear.load(weights / "enc_to_lm_proj", width, config.base_lm.width)
+
+    def __call__(self, patches: Tensor) -> Tensor:
+        x = torch.cat([self._summary_token.expand(len(patches), -1, -1), self._project_in(patches)], 1)
+        return self._project_out(self._stack(x, keep=slice(0, 1))[:, 0])
+
+
+class Backbone:
+    """The base LM, whose quantised output says what to say, and the residual LM, which adds how it sounds."""
+
+    def __init__(self, weights: Weights, config: ModelConfig) -> None:
+        width = config.base_lm.width
+        self._base_layers = config.base_lm.layers
+        self._embeddings = weights.get("base_lm.embed_tokens.weight", config.vocab_size, width)
+        self._base_lm = CausalStack(weights / "base_lm", config.base_lm, MAX_POSITIONS)
+        self._quantize_in = Linear.load(weights / "fsq_layer.in_proj", width, config.quantizer_size)
+        self._quantize_out = Linear.load(weights / "fsq_layer.out_proj", config.quantizer_size, width)
+        self._quantizer_scale = config.quantizer_scale
+        self._fuse = Linear.load(weights / "fusion_concat_proj", 2 * width, width)
+        self._residual_lm = CausalStack(weights / "residual_lm", config.residual_lm, MAX_POSITIONS)
+        self._stop_hidden = Linear.load(weights / "stop_proj", width, width)
+        self._stop_head = Linear.load(weights / "stop_head", width, 2, bias=False)
+
+    def __call__(self, tokens: Tensor, audio: Tensor, positions: Tensor, kv: Tensor) -> tuple[Tensor, Tensor]:
+        """Both LMs' outputs, each [B, T, C].
+
+        Args:
+            tokens: [B, T] ids, or PATCH.
+            audio: [B, T, C] from the patch encoder; read only where the token is PATCH.
+            positions: [B, T].
+            kv: The base LM's layers and then the residual LM's; updated in place.
+        """
+        is_patch = (tokens == PATCH)[..., None]
+        x = torch.where(is_patch, audio, F.embedding(tokens.clamp(min=0), self._embeddings))
+        semantic = self._base_lm(x, positions, kv[: self._base_layers])
+        semantic = torch.where(is_patch, self.quantize(semantic), semantic)
+        fused = self._fuse(torch.cat([semantic, audio.masked_fill(~is_patch, 0)], -1))
+        return semantic, self._residual_lm(fused, positions, kv[self._base_layers :])
+
+    def quantize(self, x: Tensor) -> Tensor:
+        levels = (self._quantize_in(x).tanh() * self._quantizer_scale).round()
+        return self._quantize_out(levels / self._quantizer_scale)
+
+    def stop_margin(self, semantic: Tensor) -> Tensor:
+        """[B, C] to [B]: above zero when the patch that `semantic` conditions should be the last."""
+        go_on, stop = self._stop_head(F.silu(self._stop_hidden(semantic))).unbind(-1)
+        return stop - go_on

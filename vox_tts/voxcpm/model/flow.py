@@ -1,0 +1,80 @@
+"""The flow-matching DiT, which carries noise to the next patch."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vox_tts.voxcpm.config import ModelConfig
+from vox_tts.voxcpm.model.linear import Linear
+from vox_tts.voxcpm.model.transformer import FullStack
+from vox_tts.voxcpm.weights import Weights
+
+# In bf16 the next two functions are mostly rounding error, and the model learnt that error: an angle near
+# 1,000 is off by up to 2 radians. Reordering any operation, or raising its precision, changes the speech.
+
+
+def time_grid(timesteps: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The starting time and the length of each interval in which the DiT is called."""
+    u = torch.linspace(1, 0, timesteps + 1, dtype=dtype, device=device)
+    targets = u + ((torch.cos(math.pi / 2 * u) - 1) + u)
+    t, starts, lengths = targets[0], [], []
+    for target in targets[1:]:
+        starts.append(t)
+        lengths.append(t - target)
+        t = t - lengths[-1]
+    idle = max(1, int(0.04 * (timesteps + 1)))  # the first intervals leave the noise as it is
+    return torch.stack(starts)[idle:], torch.stack(lengths)[idle:]
+
+
+def time_features(t: Tensor, width: int) -> Tensor:
+    """[N] to sines and cosines [N, width]."""
+    pairs = width // 2
+    exponents = torch.arange(pairs, dtype=t.dtype, device=t.device) * -(math.log(10_000) / (pairs - 1))
+    angles = (1000 * t)[:, None] * exponents.exp()
+    return torch.cat([angles.sin(), angles.cos()], -1)
+
+
+class Flow:
+    def __init__(self, weights: Weights, config: ModelConfig, timesteps: int) -> None:
+        own, width, latent = weights / "feat_decoder.estimator", config.dit.width, config.vae.latent_size
+        self._project_semantic = Linear.load(weights / "lm_to_dit_proj", config.base_lm.width, width)
+        self._project_residual = Linear.load(weights / "res_to_dit_proj", config.base_lm.width, width)
+        self._project_previous = Linear.load(own / "cond_proj", latent, width)
+        self._project_in = Linear.load(own / "in_proj", latent, width)
+        self._project_out = Linear.load(own / "out_proj", width, latent)
+        # Two conditions, the time, the previous patch and the noisy one.
+        self._stack = FullStack(own / "decoder", config.dit, 3 + 2 * config.patch_frames)
+
+        def embed(name: str, t: Tensor) -> Tensor:
+            first, second = (Linear.load(own / name / f"linear_{n}", width, width) for n in (1, 2))
+            return second(F.silu(first(time_features(t, width))))
+
+        starts, lengths = time_grid(timesteps, weights.dtype, weights.device)
+        time_tokens = embed("time_mlp", starts) + embed("delta_time_mlp", torch.zeros_like(starts))
+        self._intervals: list[tuple[Tensor, float]] = list(zip(time_tokens, lengths.tolist(), strict=True))
+
+    def solve(self, semantic: Tensor, residual: Tensor, previous: Tensor, noise: Tensor, cfg: Tensor) -> Tensor:
+        """The next patch, by Euler steps under classifier-free guidance.
+
+        `semantic` and `residual` are [B, C]; `previous`, `noise` and the result [B, frames, latent]; `cfg` [B].
+        """
+        conditions = torch.stack([self._project_semantic(semantic), self._project_residual(residual)], 1)
+        # Rows B to 2B repeat the first B without their conditions.
+        conditions = torch.cat([conditions, torch.zeros_like(conditions)])
+        context = self._project_previous(previous).repeat(2, 1, 1)
+        x = noise
+        for time_token, length in self._intervals:
+            time = time_token.expand(len(conditions), 1, -1)
+            tokens = torch.cat([conditions, time, context, self._project_in(x).repeat(2, 1, 1)], 1)
+            velocities = self._project_out(self._stack(tokens, keep=slice(-x.shape[1], None)))
+            x = torch.sub(x, _guide(velocities.float(), cfg), alpha=length).to(x.dtype)
+        return x
+
+
+def _guide(velocities: Tensor, cfg: Tensor) -> Tensor:
+    """Push away from the unconditioned velocity, first scaled to its best fit of the conditioned one."""
+    conditioned, free = velocities.chunk(2)
+    fit = (conditioned * free).sum((1, 2), keepdim=True) / (free.square().sum((1, 2), keepdim=True) + 1e-8)
+    return torch.lerp(fit * free, conditioned, cfg[:, None, None])

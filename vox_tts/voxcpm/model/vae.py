@@ -1,0 +1,192 @@
+"""The audio VAE: 16 kHz samples to latent frames, and latent frames to 48 kHz samples.
+
+Every convolution is causal, so both directions stream. Each layer holds one convolution that looks back,
+and is handed that convolution's latest inputs as `past`, which it updates in place. Signals are [B, T, C]:
+with channels last, every dense convolution is one matrix product.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vox_tts.voxcpm.config import VaeConfig
+from vox_tts.voxcpm.model.linear import Linear
+from vox_tts.voxcpm.weights import Weights
+
+_KERNEL = 7
+_DILATIONS = (1, 3, 9)
+
+
+class Layer(Protocol):
+    past_shape: tuple[int, int]  # frames, channels
+
+    def __call__(self, x: Tensor, past: Tensor) -> Tensor: ...
+
+
+class CausalNetwork:
+    def __init__(self, layers: Sequence[Layer], device: torch.device) -> None:
+        self._layers = layers
+        self._device = device
+
+    def new_history(self, streams: int) -> tuple[Tensor, ...]:
+        """The history of streams that have not begun."""
+        return tuple(torch.zeros(streams, *layer.past_shape, device=self._device) for layer in self._layers)
+
+    def __call__(self, x: Tensor, history: Sequence[Tensor]) -> Tensor:
+        for layer, past in zip(self._layers, history, strict=True):
+            x = layer(x, past)
+        return x
+
+
+def build_encoder(weights: Weights, config: VaeConfig) -> CausalNetwork:
+    """Samples [B, T, 1] to latents [B, T / 640, latent]."""
+    width = config.encoder_width
+    layers: list[Layer] = [Conv.load(weights / "block.0", 1, width, _KERNEL)]
+    for number, stride in enumerate(config.encoder_strides, 1):
+        stage = weights / "block" / number / "block"
+        layers += [ResidualUnit(stage / n, width, dilation) for n, dilation in enumerate(_DILATIONS)]
+        layers.append(Downsample(stage, width, stride))
+        width *= 2
+    layers.append(Conv.load(weights / "fc_mu", width, config.latent_size, 3))
+    return CausalNetwork(layers, weights.device)
+
+
+def build_decoder(weights: Weights, config: VaeConfig) -> CausalNetwork:
+    """Latents [B, T, latent] to samples [B, T * 1920, 1]."""
+    width, model = config.decoder_width, weights / "model"
+    layers: list[Layer] = [DecoderInput(model, config.latent_size, width)]
+    for number, stride in enumerate(config.decoder_strides, 2):
+        stage = model / number / "block"
+        layers.append(Upsample(stage, weights / "sr_cond_model" / number, config, width, stride))
+        width //= 2
+        layers += [ResidualUnit(stage / n, width, dilation) for n, dilation in enumerate(_DILATIONS, 2)]
+    end = 2 + len(config.decoder_strides)
+    layers.append(DecoderOutput(model / end, model / (end + 1), width))
+    return CausalNetwork(layers, weights.device)
+
+
+def _kernel(weights: Weights, *shape: int) -> Tensor:
+    """A convolution's weight, with its weight norm folded in."""
+    direction = weights.get("weight_v", *shape)
+    norm: Tensor = torch.linalg.vector_norm(direction, dim=(1, 2), keepdim=True)
+    return direction * (weights.get("weight_g", shape[0], 1, 1) / norm)
+
+
+def _pointwise(weights: Weights, inputs: int, outputs: int) -> Linear:
+    return Linear(_kernel(weights, outputs, inputs, 1)[..., 0], weights.get("bias", outputs))
+
+
+def _continue_from(past: Tensor, x: Tensor) -> Tensor:
+    """`x` with its past in front. Leaves in `past` what the next piece will need."""
+    joined = torch.cat([past, x], 1)
+    past.copy_(joined[:, -past.shape[1] :])
+    return joined
+
+
+class Snake:
+    def __init__(self, weights: Weights, channels: int) -> None:
+        self._alpha = weights.get("alpha", 1, channels, 1).flatten()
+        self._inverse = (self._alpha + 1e-9).reciprocal()
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.addcmul(x, (x * self._alpha).sin_().square_(), self._inverse)
+
+
+class Conv:
+    """A dense convolution, from a kernel [outputs, taps, inputs] with the oldest tap first."""
+
+    def __init__(self, kernel: Tensor, bias: Tensor) -> None:
+        _, self._taps, inputs = kernel.shape
+        self._linear = Linear(kernel.flatten(1), bias)
+        self.past_shape = (self._taps - 1, inputs)
+
+    @classmethod
+    def load(cls, weights: Weights, inputs: int, outputs: int, taps: int) -> "Conv":
+        return cls(_kernel(weights, outputs, inputs, taps).mT, weights.get("bias", outputs))
+
+    def __call__(self, x: Tensor, past: Tensor) -> Tensor:
+        windows = _continue_from(past, x).unfold(1, self._taps, 1).mT  # [B, T, taps, inputs]
+        return self._linear(windows.flatten(2).contiguous())
+
+
+class DepthwiseConv:
+    def __init__(self, weights: Weights, channels: int, dilation: int) -> None:
+        self._kernel = _kernel(weights, channels, 1, _KERNEL)[:, :, None]
+        self._bias = weights.get("bias", channels)
+        self._dilation = (1, dilation)
+        self.past_shape = ((_KERNEL - 1) * dilation, channels)
+
+    def __call__(self, x: Tensor, past: Tensor) -> Tensor:
+        # As an image one row high, because conv1d would first copy the channels to the front.
+        image = _continue_from(past, x)[:, None].permute(0, 3, 1, 2)
+        image = F.conv2d(image, self._kernel, self._bias, dilation=self._dilation, groups=x.shape[-1])
+        return image[:, :, 0].mT
+
+
+class ResidualUnit:
+    def __init__(self, weights: Weights, channels: int, dilation: int) -> None:
+        self._snake_in = Snake(weights / "block.0", channels)
+        self._depthwise = DepthwiseConv(weights / "block.1", channels, dilation)
+        self._snake_out = Snake(weights / "block.2", channels)
+        self._mix = _pointwise(weights / "block.3", channels, channels)
+        self.past_shape = self._depthwise.past_shape
+
+    def __call__(self, x: Tensor, past: Tensor) -> Tensor:
+        return x + self._mix(self._snake_out(self._depthwise(self._snake_in(x), past)))
+
+
+class Downsample:
+    """Kernel 2s at stride s: a two-tap convolution over frames that each hold s of the input's."""
+
+    def __init__(self, stage: Weights, channels: int, stride: int) -> None:
+        self._snake = Snake(stage / 3, channels)
+        kernel = _kernel(stage / 4, 2 * channels, channels, 2 * stride)
+        self._conv = Conv(kernel.mT.reshape(2 * channels, 2, -1), (stage / 4).get("bias", 2 * channels))
+        self.past_shape = self._conv.past_shape
+
+    def __call__(self, x: Tensor, past: Tensor) -> Tensor:
+        return self._conv(self._snake(x).reshape(len(x), -1, past.shape[-1]), past)
+
+
+class Upsample:
+    """Transposed kernel 2s at stride s: a two-tap convolution whose frames each hold s of the output's."""
+
+    def __init__(self, stage: Weights, rate: Weights, config: VaeConfig, channels: int, stride: int) -> None:
+        bins, row = len(config.rate_boundaries) + 1, bisect_left(config.rate_boundaries, config.output_rate)
+        self._scale = rate.get("scale_embed.weight", bins, channels)[row]
+        self._shift = rate.get("bias_embed.weight", bins, channels)[row]
+        self._snake = Snake(stage / 0, channels)
+        self._outputs = channels // 2
+        # The kernel's first half acts on the current frame and its second half on the one before.
+        halves = _kernel(stage / 1, channels, self._outputs, 2 * stride).unflatten(2, (2, stride)).flip(2)
+        kernel = halves.permute(3, 1, 2, 0).flatten(0, 1)  # [stride * outputs, 2, channels]
+        self._conv = Conv(kernel, (stage / 1).get("bias", self._outputs).repeat(stride))
+        self.past_shape = self._conv.past_shape
+
+    def __call__(self, x: Tensor, past: Tensor) -> Tensor:
+        x = self._snake(torch.addcmul(self._shift, x, self._scale))
+        return self._conv(x, past).reshape(len(x), -1, self._outputs)
+
+
+class DecoderInput:
+    def __init__(self, model: Weights, latent_size: int, channels: int) -> None:
+        self._depthwise = DepthwiseConv(model / 0, latent_size, dilation=1)
+        self._widen = _pointwise(model / 1, latent_size, channels)
+        self.past_shape = self._depthwise.past_shape
+
+    def __call__(self, x: Tensor, past: Tensor) -> Tensor:
+        return self._widen(self._depthwise(x, past))
+
+
+class DecoderOutput:
+    def __init__(self, snake: Weights, conv: Weights, channels: int) -> None:
+        self._snake = Snake(snake, channels)
+        self._conv = Conv.load(conv, channels, 1, _KERNEL)
+        self.past_shape = self._conv.past_shape
+
+    def __call__(self, x: Tensor, past: Tensor) -> Tensor:
+        return self._conv(self._snake(x), past).tanh()

@@ -1,0 +1,65 @@
+"""The four prompt layouts.
+
+    plain, designed   text, AUDIO_START
+    reference         REFERENCE_START, R…, REFERENCE_END, text, AUDIO_START
+    continuation      transcript + text, AUDIO_START, C…
+    both              REFERENCE_START, R…, REFERENCE_END, transcript + text, AUDIO_START, C…
+
+R is the clip padded to whole patches on the right. C is the clip padded on the left, so that the new
+speech follows its last sample.
+"""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from vox_tts.engine import Clip, Samples, Segment
+from vox_tts.voxcpm.model.backbone import PATCH
+from vox_tts.voxcpm.tokenizer import AUDIO_START, REFERENCE_END, REFERENCE_START, Tokenizer
+
+
+@dataclass(frozen=True)
+class PaddedClip:
+    clip: Clip
+    left: int  # samples of silence
+    right: int
+
+    @property
+    def key(self) -> tuple[bytes, int]:
+        return self.clip.digest, self.left
+
+    def samples(self) -> Samples:
+        return np.pad(self.clip.samples, (self.left, self.right))
+
+
+@dataclass(frozen=True)
+class Prompt:
+    tokens: tuple[int, ...]  # an id at each position, or PATCH
+    clips: tuple[PaddedClip, ...]  # their patches fill the PATCH positions, in order
+    text_tokens: int  # of the text and its style alone
+
+    @property
+    def runaway_patches(self) -> int:
+        """The makers' cap: speech this long has lost its place in the text."""
+        return 6 * self.text_tokens + 10
+
+
+def build_prompt(segment: Segment, tokenizer: Tokenizer, samples_per_patch: int) -> Prompt:
+    style = re.sub("[()（）]", "", segment.style).strip()
+    text = re.sub(r"\s+", " ", f"({style}){segment.text}" if style else segment.text)
+    text_ids = tokenizer.encode(text)
+    tokens = [*text_ids, AUDIO_START]
+    clips: list[PaddedClip] = []
+
+    if reference := segment.reference:
+        padding = -len(reference.clip.samples) % samples_per_patch
+        patches = [PATCH] * ((len(reference.clip.samples) + padding) // samples_per_patch)
+        if reference.mode in ("continuation", "both"):
+            tokens = [*tokenizer.encode(reference.transcript + text), AUDIO_START, *patches]
+            clips = [PaddedClip(reference.clip, left=padding, right=0)]
+        if reference.mode in ("reference", "both"):
+            tokens = [REFERENCE_START, *patches, REFERENCE_END, *tokens]
+            clips = [PaddedClip(reference.clip, left=0, right=padding), *clips]
+
+    return Prompt(tuple(tokens), tuple(clips), len(text_ids))

@@ -1,0 +1,62 @@
+"""Who runs next. Policy alone: no tensors, threads or I/O."""
+
+from collections import deque
+from typing import Generic, Protocol, TypeVar
+
+from vox_tts.errors import BusyError
+
+# Prompt positions prefilled between two steps, which bounds the pause that newcomers cause running streams.
+PREFILL_BUDGET = 512
+
+
+class Schedulable(Protocol):
+    @property
+    def prompt_length(self) -> int: ...
+
+    @property
+    def cancelled(self) -> bool: ...
+
+
+Job = TypeVar("Job", bound=Schedulable)
+
+
+class Scheduler(Generic[Job]):
+    """First come, first served, into a fixed number of slots. Nothing is preempted."""
+
+    def __init__(self, max_streams: int, max_queue: int) -> None:
+        self._max_streams = max_streams
+        self._capacity = max_streams + max_queue
+        self.waiting: deque[Job] = deque()
+        self.running: list[Job] = []
+
+    def add(self, job: Job, *, admitted: bool = False) -> None:
+        """Queue the job. One that continues an `admitted` request goes to the front, and is never refused."""
+        if admitted:
+            self.waiting.appendleft(job)
+            return
+        if sum(not other.cancelled for other in (*self.running, *self.waiting)) >= self._capacity:
+            raise BusyError
+        self.waiting.append(job)
+
+    def drop_cancelled(self) -> list[Job]:
+        """Forget every cancelled job, and return those that held a slot."""
+        self.waiting = deque(job for job in self.waiting if not job.cancelled)
+        dropped = [job for job in self.running if job.cancelled]
+        for job in dropped:
+            self.finish(job)
+        return dropped
+
+    def admit(self) -> list[Job]:
+        """Give free slots to the head of the queue. The first job is taken however long its prompt is."""
+        admitted: list[Job] = []
+        budget = PREFILL_BUDGET
+        while self.waiting and len(self.running) < self._max_streams:
+            budget -= self.waiting[0].prompt_length
+            if admitted and budget < 0:
+                break
+            admitted.append(self.waiting.popleft())
+            self.running.append(admitted[-1])
+        return admitted
+
+    def finish(self, job: Job) -> None:
+        self.running.remove(job)

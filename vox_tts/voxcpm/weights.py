@@ -1,0 +1,118 @@
+"""A checkpoint's files, and strict access to their tensors.
+
+Each layer asks for the tensors that it needs, by name and shape, as it is built. So nothing is ever
+initialised at random, and a wrong file is an error that names the tensor, not a voice full of noise.
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from vox_tts import hub
+from vox_tts.errors import LoadError
+
+logger = logging.getLogger(__name__)
+
+# In order of size, so that a wrong repository fails before gigabytes are fetched.
+_FILES = (
+    ("config.json",),
+    ("tokenizer.json",),
+    ("audiovae.safetensors", "audiovae.pth"),
+    ("model.safetensors",),
+)
+_TRAINING_ONLY = ("encoder.fc_logvar.", "decoder.sr_bin_boundaries")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    config: Path
+    tokenizer: Path
+    vae: Path
+    model: Path
+
+
+def find_checkpoint(model: str) -> Checkpoint:
+    """The files of a folder, or of a hub repository. None of a repository's code is fetched."""
+    folder = Path(model).expanduser()
+    if folder.is_dir():
+        return Checkpoint(folder.resolve().name, *(_first_present(folder, names) for names in _FILES))
+    if folder.exists():
+        raise LoadError(f"{model} is a file; name the checkpoint's folder.")
+    if model.startswith((".", "/", "~")) or model.count("/") != 1:
+        raise LoadError(f"{model!r} is neither a folder nor a hub id such as openbmb/VoxCPM2.")
+    return Checkpoint(model, *(hub.download(model, *names) for names in _FILES))
+
+
+def _first_present(folder: Path, names: tuple[str, ...]) -> Path:
+    for name in names:
+        if (folder / name).is_file():
+            return folder / name
+    raise LoadError(f"{folder} has no {' or '.join(names)}, so it is not a whole VoxCPM2 checkpoint.")
+
+
+@dataclass(frozen=True)
+class Weights:
+    """The tensors under one prefix: `(weights / "norm").get("weight", 2048)`."""
+
+    fetch: Callable[[str, tuple[int, ...]], Tensor]
+    device: torch.device
+    dtype: torch.dtype
+    prefix: str = ""
+
+    def __truediv__(self, name: str | int) -> "Weights":
+        return replace(self, prefix=f"{self.prefix}{name}.")
+
+    def get(self, name: str, *shape: int) -> Tensor:
+        # Copied, because the source may be a map of a file that someone later overwrites.
+        tensor = self.fetch(self.prefix + name, shape).to(self.device, self.dtype, copy=True)
+        if not tensor.sum().isfinite():
+            raise LoadError(f"The tensor {self.prefix}{name} holds NaN or infinity: its file is damaged.")
+        return tensor
+
+
+@contextmanager
+def open_weights(path: Path, device: torch.device, dtype: torch.dtype) -> Iterator[Weights]:
+    """The file's tensors. On leaving, warns of those that nobody asked for."""
+    tensors = _read_tensors(path)
+    unused = {name for name in tensors if not name.startswith(_TRAINING_ONLY)}
+
+    def fetch(name: str, shape: tuple[int, ...]) -> Tensor:
+        tensor = tensors.get(name)
+        if not isinstance(tensor, Tensor):
+            raise LoadError(f"{path} has no tensor {name}.")
+        if tensor.shape != shape:
+            raise LoadError(f"In {path}, {name} has the shape {list(tensor.shape)}; config.json implies {list(shape)}.")
+        if not tensor.is_floating_point():
+            raise LoadError(f"In {path}, {name} is {tensor.dtype}; quantised checkpoints are not supported.")
+        unused.discard(name)
+        return tensor
+
+    yield Weights(fetch, device, dtype)
+    if unused:
+        logger.warning("%s has %d unused tensors, such as %s", path, len(unused), min(unused))
+
+
+def _read_tensors(path: Path) -> Mapping[str, object]:
+    try:
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+        return dict(saved.get("state_dict", saved))
+    except Exception as error:  # a damaged pickle or archive can raise nearly anything
+        raise LoadError(f"{path} can't be read as tensors: {_diagnose(path, error)}") from error
+
+
+def _diagnose(path: Path, error: Exception) -> str:
+    if isinstance(error, PermissionError):
+        return "permission denied."
+    with path.open("rb") as file:
+        if file.read(64).startswith(b"version https://git-lfs"):
+            return "it is a Git LFS pointer. Run `git lfs pull` in its folder."
+    return f"it is damaged, cut short, or holds more than tensors ({type(error).__name__}). Fetch it again."

@@ -1,0 +1,171 @@
+"""The one thread that owns the device. It loads, captures, prefills and steps, and never waits for a reader."""
+
+import asyncio
+import atexit
+import logging
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from vox_tts.engine import PATCH_SECONDS, AudioStream, EngineStatus, Samples, Segment
+from vox_tts.errors import RunawayError, SynthesisError, UnavailableError, VoxError
+from vox_tts.voxcpm.prompt import Prompt
+from vox_tts.voxcpm.runner import Patch, Row, Runner
+from vox_tts.voxcpm.scheduler import Scheduler
+
+logger = logging.getLogger(__name__)
+
+_MIN_PATCHES = 4  # the stop head is not heeded sooner
+
+
+class Channel(AudioStream):
+    """Carries audio from the worker to the event loop that made the channel."""
+
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._items: asyncio.Queue[Samples | VoxError | None] = asyncio.Queue()  # bounded by the runaway cap
+        self.closed = False
+
+    def send(self, item: Samples | VoxError | None) -> None:
+        """From any thread: audio, the error that ends the stream, or None at its proper end."""
+        try:
+            self._loop.call_soon_threadsafe(self._items.put_nowait, item)
+        except RuntimeError:  # the loop is gone, and the reader with it
+            self.closed = True
+
+    async def __anext__(self) -> Samples:
+        item = None if self.closed else await self._items.get()
+        if isinstance(item, np.ndarray):
+            return item
+        self.closed = True
+        raise item or StopAsyncIteration
+
+    def close(self) -> None:
+        self.closed = True
+        self.send(None)  # wakes a reader that is waiting
+
+
+@dataclass(eq=False)
+class Job:
+    segment: Segment
+    prompt: Prompt
+    channel: Channel
+    patches: int = 0  # made so far
+
+    @property
+    def prompt_length(self) -> int:
+        return len(self.prompt.tokens)
+
+    @property
+    def cancelled(self) -> bool:
+        return self.channel.closed
+
+
+class Worker:
+    def __init__(self, build_runner: Callable[[], Runner], max_streams: int, max_queue: int) -> None:
+        """Returns once the runner is built, or raises what building it raised."""
+        self._scheduler: Scheduler[Job] = Scheduler(max_streams, max_queue)
+        self._failure: str | None = None
+        self._changed = threading.Condition()  # guards the two above; never held while the device works
+        self._rows: dict[Job, Row] = {}
+        built: Future[str | None] = Future()
+        self._thread = threading.Thread(
+            target=self._main, args=(build_runner, built), name="voxcpm-worker", daemon=True
+        )
+        self._thread.start()
+        try:
+            self.eager_reason = built.result()
+        except BaseException:  # Ctrl-C too: the thread must not go on to serve nobody
+            self._stop("Loading was abandoned.")
+            raise
+        atexit.register(self.close)  # a thread still inside torch when Python exits aborts the process
+
+    def submit(self, job: Job, *, admitted: bool) -> None:
+        with self._changed:
+            if self._failure:
+                raise UnavailableError(self._failure)
+            self._scheduler.add(job, admitted=admitted)
+            self._changed.notify()
+
+    def status(self) -> EngineStatus:
+        with self._changed:
+            return EngineStatus(len(self._scheduler.running), len(self._scheduler.waiting), self._failure)
+
+    def close(self) -> None:
+        self._stop("The engine was closed.")
+        self._thread.join()
+        atexit.unregister(self.close)
+
+    def _stop(self, reason: str) -> None:
+        with self._changed:
+            self._failure = self._failure or reason
+            self._changed.notify()
+
+    @torch.inference_mode()
+    def _main(self, build_runner: Callable[[], Runner], built: Future[str | None]) -> None:
+        try:
+            runner = build_runner()
+        except BaseException as error:
+            built.set_exception(error)
+            return
+        built.set_result(runner.eager_reason)
+        try:
+            while self._wait_for_work():
+                self._admit(runner)
+                if self._rows:
+                    self._step(runner)
+        except Exception as error:
+            logger.exception("The engine has failed")
+            self._stop(f"The engine has failed with {type(error).__name__}; its log has the details.")
+        with self._changed:
+            for jobs in (self._scheduler.running, self._scheduler.waiting):
+                while jobs:
+                    jobs.pop().channel.send(UnavailableError(self._failure))
+
+    def _wait_for_work(self) -> bool:
+        with self._changed:
+            self._changed.wait_for(lambda: self._failure or self._scheduler.running or self._scheduler.waiting)
+            return self._failure is None
+
+    def _admit(self, runner: Runner) -> None:
+        with self._changed:
+            dropped = self._scheduler.drop_cancelled()
+            admitted = self._scheduler.admit()
+        for job in dropped:
+            runner.release(self._rows.pop(job))
+        for job in admitted:
+            try:
+                self._rows[job] = runner.admit(job.prompt, job.segment.seed, job.segment.cfg)
+            except torch.OutOfMemoryError:
+                self._finish(runner, job, SynthesisError("The device ran out of memory for this prompt."))
+
+    def _step(self, runner: Runner) -> None:
+        patches = runner.step()
+        for job, row in list(self._rows.items()):
+            self._publish(runner, job, patches[row])
+
+    def _publish(self, runner: Runner, job: Job, patch: Patch) -> None:
+        if not np.isfinite(patch.audio).all():
+            self._finish(runner, job, SynthesisError("The model produced NaN instead of audio."))
+            return
+        job.channel.send(patch.audio)
+        job.patches += 1
+        if (patch.wants_stop and job.patches >= _MIN_PATCHES) or job.patches == job.segment.max_patches:
+            self._finish(runner, job, None)
+        elif job.patches == job.prompt.runaway_patches:
+            message = (
+                f"The model was still speaking after {job.patches * PATCH_SECONDS:.1f} s, "
+                "far longer than the text takes. Try another seed."
+            )
+            self._finish(runner, job, RunawayError(message))
+
+    def _finish(self, runner: Runner, job: Job, error: VoxError | None) -> None:
+        if row := self._rows.pop(job, None):
+            runner.release(row)
+        with self._changed:
+            self._scheduler.finish(job)
+        job.channel.send(error)  # last, so that whoever sees the end also sees the slot free
