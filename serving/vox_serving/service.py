@@ -1,0 +1,43 @@
+"""What the routes share."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from vox_tts import Synthesizer, UnavailableError
+from vox_tts.engine import Engine
+
+
+class Service:
+    """The server listens while the model loads, so that a health check can tell loading from dead."""
+
+    def __init__(self) -> None:
+        self._loaded: tuple[Engine, Synthesizer] | None = None
+
+    def attach(self, engine: Engine) -> None:
+        self._loaded = engine, Synthesizer(engine)
+
+    @property
+    def ready(self) -> bool:
+        return self._loaded is not None
+
+    @property
+    def engine(self) -> Engine:
+        return self._require()[0]
+
+    @property
+    def synthesizer(self) -> Synthesizer:
+        return self._require()[1]
+
+    def _require(self) -> tuple[Engine, Synthesizer]:
+        if self._loaded is None:
+            raise UnavailableError("The model is still loading.")
+        return self._loaded
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+CurrentService = Annotated[Service, Depends(_service)]
