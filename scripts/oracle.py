@@ -1,0 +1,32 @@
+"""Load the makers' `voxcpm` package on a checkpoint, for tests and benchmarks to compare against."""
+
+import importlib.machinery
+import importlib.util
+import json
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+
+def import_oracle() -> Any:
+    # The package imports torchaudio for an older model only, and torchaudio is tied to one torch build.
+    placeholder = importlib.util.module_from_spec(importlib.machinery.ModuleSpec("torchaudio", None))
+    added = sys.modules.setdefault("torchaudio", placeholder) is placeholder
+    try:
+        return importlib.import_module("voxcpm")
+    finally:
+        if added:
+            del sys.modules["torchaudio"]
+
+
+def load_oracle(folder: Path, dtype: str, device: str = "cpu") -> Any:
+    """The makers' `VoxCPM` pipeline; their model is its `tts_model`."""
+    # They take the dtype from config.json alone, so they are shown a copy that names the one we want.
+    with tempfile.TemporaryDirectory() as scratch:
+        for file in folder.iterdir():
+            if file.name != "config.json":
+                (Path(scratch) / file.name).symlink_to(file.resolve())
+        config = json.loads((folder / "config.json").read_bytes()) | {"dtype": dtype}
+        (Path(scratch) / "config.json").write_text(json.dumps(config))
+        return import_oracle().VoxCPM(scratch, enable_denoiser=False, optimize=False, device=device)

@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+# Install what is missing, then serve. Arguments go to `vox-tts serve`.
+set -euo pipefail
+root="$(dirname "$0")/.."
+"$root/scripts/setup.sh"
+VOX_TTS_MODEL="${VOX_TTS_MODEL:-auto}" exec "$root/.venv/bin/vox-tts" serve "$@"

@@ -1,0 +1,55 @@
+#!/usr/bin/env bash
+# Install vox-tts into .venv, with the build of torch that suits this machine. `--dev` adds the test tools.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+find_python() {
+  for candidate in "${PYTHON:-python3}" python3.13 python3.12 python3.11; do
+    if "$candidate" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+      echo "$candidate"
+      return
+    fi
+  done
+  echo "vox-tts needs Python 3.11 or later. Install it, or name it in PYTHON." >&2
+  return 1
+}
+
+install() { .venv/bin/python -m pip install --quiet "$@"; }
+torch_has() { .venv/bin/python -c "import sys, torch; sys.exit(not $1)" 2>/dev/null; }
+
+install_cuda_torch() {
+  torch_has torch.version.cuda || {
+    # PyPI's Linux builds are CUDA builds. The exclusion keeps pip from settling for a CPU build that it has.
+    present=$(.venv/bin/python -c 'import torch; print(",!=" + torch.__version__)' 2>/dev/null || true)
+    install --upgrade "torch>=2.11$present"
+  }
+  torch_has 'torch.cuda.is_available()' && return
+  # PyPI's build needs a recent driver; uv knows which of PyTorch's own builds suits this one.
+  install uv
+  .venv/bin/uv pip install --python .venv/bin/python --torch-backend auto --reinstall-package torch 'torch>=2.11' || true
+  torch_has 'torch.cuda.is_available()' ||
+    echo "torch can't use this machine's NVIDIA GPU. Update the driver, delete .venv, and run this again." >&2
+}
+
+if ! .venv/bin/python -m pip --version >/dev/null 2>&1; then
+  python=$(find_python)
+  "$python" -m venv .venv || {
+    echo "Python can't make a virtual environment. On Debian and Ubuntu: apt install python3-venv" >&2
+    exit 1
+  }
+fi
+
+gpu=$(nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU' || true)
+stamp=".venv/installed${1:-}"
+wanted="$(cat pyproject.toml scripts/setup.sh | cksum) $gpu"
+[ "$(cat "$stamp" 2>/dev/null)" = "$wanted" ] && exit 0  # so that later starts are quick, and work offline
+
+echo "Installing into .venv. The first time takes a few minutes." >&2
+install 'pip>=25.1'  # for dependency groups
+if [ "$gpu" -gt 0 ]; then install_cuda_torch; else install --group torch; fi
+install --editable '.[all]'
+if [ "${1:-}" = --dev ]; then
+  install --group dev
+  install --no-deps --group oracle
+fi
+echo "$wanted" >"$stamp"
