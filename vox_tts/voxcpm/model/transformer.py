@@ -13,12 +13,12 @@ from vox_tts.voxcpm.weights import Weights
 Rotation = tuple[Tensor, Tensor]  # cosines and signed sines, each [..., T, 1, head_size] in fp32
 
 
-def rope_tables(rope: RopeConfig, positions: int, weights: Weights) -> Rotation:
+def rope_tables(rope: RopeConfig, positions: int, device: torch.device, dtype: torch.dtype) -> Rotation:
     pairs = len(rope.factors)
     frequencies = 1.0 / rope.theta ** (torch.arange(pairs) / pairs)
     angles = torch.outer(torch.arange(positions).float(), 1.0 / torch.tensor(rope.factors)) * frequencies
     # Rounded to the model's dtype as the makers' tables are, though applied in fp32.
-    cos, sin = (table.to(weights.device, weights.dtype).float() for table in (angles.cos(), angles.sin()))
+    cos, sin = (table.to(device, dtype).float() for table in (angles.cos(), angles.sin()))
     return torch.cat([cos, cos], -1)[:, None], torch.cat([-sin, sin], -1)[:, None]
 
 
@@ -85,7 +85,7 @@ class _Stack:
         self._config = config
         self._blocks = [Block(weights / "layers" / layer, config) for layer in range(config.layers)]
         self._norm = RmsNorm(weights / "norm", config)
-        self._rope = rope_tables(config.rope, positions, weights) if config.rope else None
+        self._rope = rope_tables(config.rope, positions, weights.device, weights.dtype) if config.rope else None
 
 
 class FullStack(_Stack):

@@ -1,0 +1,99 @@
+import os
+
+os.environ.setdefault("NUMBA_DISABLE_JIT", "1")  # else the oracle's librosa compiles for 40 s on its first import
+
+import jiwer
+import pytest
+import soxr
+import torch
+from hypothesis import settings
+
+from live_server import live_server
+from make_standin import make_standin
+from oracle import load_oracle
+from vox_tts import Synthesizer
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("torch sees no NVIDIA GPU")
+
+
+@pytest.fixture(scope="session")
+def standin(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("standin", numbered=False)
+    make_standin(folder, stop_rate=0.1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def endless_standin(tmp_path_factory):
+    """A model that never stops by itself."""
+    folder = tmp_path_factory.mktemp("endless")
+    make_standin(folder, stop_rate=0)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def oracle(standin):
+    return load_oracle(standin, "float32")
+
+
+@pytest.fixture(scope="session")
+def oracle_speaks(oracle, tmp_path_factory):
+    """The makers' waveform for a request, spelled as their `generate` wants it."""
+    clip = tmp_path_factory.mktemp("clips") / "clip.wav"
+
+    def speak(text, seed, mode="plain", ref_audio=None, ref_text=None, **options):
+        if ref_audio:
+            clip.write_bytes(ref_audio)
+        if mode in ("reference", "both"):
+            options["reference_wav_path"] = str(clip)
+        if mode in ("continuation", "both"):
+            options.update(prompt_wav_path=str(clip), prompt_text=ref_text)
+        torch.manual_seed(seed)
+        return oracle.generate(text, retry_badcase=False, **options)
+
+    return speak
+
+
+@pytest.fixture(scope="session")
+def tts(standin):
+    with Synthesizer.load(standin, device="cpu") as synthesizer:
+        yield synthesizer
+
+
+@pytest.fixture(scope="session")
+def server(standin):
+    with live_server("--model", str(standin), "--device", "cpu") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def piper_server():
+    with live_server("--model", "piper") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def error_rate():
+    """How far what Whisper hears is from the text: by word, or by character for Chinese."""
+    from transformers import pipeline
+    from transformers.models.whisper.english_normalizer import BasicTextNormalizer
+
+    recognisers, normalise = {}, BasicTextNormalizer()
+
+    def measure(text, samples, rate, language="en", model="openai/whisper-base"):
+        if model not in recognisers:
+            recognisers[model] = pipeline("automatic-speech-recognition", model, device="cpu")
+        options = {"language": language, "num_beams": 1, "max_new_tokens": 100}
+        heard = recognisers[model](soxr.resample(samples, rate, 16_000), generate_kwargs=options)["text"]
+        print(f"Whisper heard {heard!r}")
+        if language == "zh":
+            return jiwer.cer(normalise(text).replace(" ", ""), normalise(heard).replace(" ", ""))
+        return jiwer.wer(normalise(text), normalise(heard))
+
+    return measure

@@ -1,0 +1,61 @@
+"""Helpers that several test files share."""
+
+import base64
+import io
+import time
+
+import numpy as np
+import soundfile
+import torch
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from vox_tts.voxcpm.config import read_config
+from vox_tts.voxcpm.model import load_model
+from vox_tts.voxcpm.weights import find_checkpoint
+
+PATCH_SAMPLES = 7680
+
+
+def relative_error(actual, expected):
+    actual, expected = (torch.as_tensor(values).double() for values in (actual, expected))
+    assert actual.shape == expected.shape
+    return ((actual - expected).norm() / expected.norm()).item()
+
+
+def recording(samples=20_000, rate=16_000, channels=1, seed=0, format="WAV", subtype=None):
+    """An audio file's bytes: a tone with noise, different in each channel."""
+    rng = np.random.default_rng(seed)
+    tones = np.sin(2 * np.pi * np.arange(samples)[:, None] / rate * rng.uniform(150, 400, channels))
+    return audio_file(0.1 * tones + rng.normal(0, 0.05, (samples, channels)), rate, format, subtype)
+
+
+def audio_file(samples, rate, format="WAV", subtype=None):
+    file = io.BytesIO()
+    soundfile.write(file, samples, rate, subtype, format=format)
+    return file.getvalue()
+
+
+def read_audio(data):
+    return soundfile.read(io.BytesIO(data), dtype="float32")
+
+
+def data_url(data):
+    return "data:audio/wav;base64," + base64.b64encode(data).decode()
+
+
+def open_model(folder, dtype=torch.float32, timesteps=10, device="cpu"):
+    checkpoint = find_checkpoint(str(folder))
+    return load_model(checkpoint, read_config(checkpoint.config), torch.device(device), dtype, timesteps)
+
+
+def record(function):
+    """CUDA capture's counterpart on a CPU: it keeps the operators and their tensors, and none of the Python."""
+    return make_fx(lambda: function())()
+
+
+def wait_until(condition):
+    """The deadline only turns a hang into a failure; no test measures time."""
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)

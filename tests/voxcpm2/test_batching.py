@@ -1,0 +1,207 @@
+"""Requests share the engine and never each other's state, whatever goes wrong with one of them."""
+
+import asyncio
+import threading
+
+import numpy as np
+import pytest
+import torch
+
+from support import PATCH_SAMPLES, recording, relative_error, wait_until
+from vox_tts import (
+    BusyError,
+    InvalidRequestError,
+    RunawayError,
+    SpeechRequest,
+    SynthesisError,
+    Synthesizer,
+    UnavailableError,
+)
+from vox_tts.voxcpm.engine import VoxCpmEngine
+from vox_tts.voxcpm.runner import Runner
+
+LONG = "Good evening. " * 30
+
+
+@pytest.fixture
+def engine(endless_standin):
+    return VoxCpmEngine(str(endless_standin), device="cpu", timesteps=3, max_streams=3, max_queue=8)
+
+
+@pytest.fixture
+def endless(engine):
+    with Synthesizer(engine) as synthesizer:
+        yield synthesizer
+
+
+@pytest.fixture
+def steps(endless, monkeypatch):
+    """Holds the worker before each step until the test allows it, and notes each batch's size."""
+
+    class Steps:
+        def __init__(self):
+            self.sizes, self.allowed, self.waiting = [], threading.Semaphore(0), 0
+
+        def run(self):
+            """One step, returning when the worker is about to take the next."""
+            before = self.waiting
+            self.allowed.release()
+            wait_until(lambda: self.waiting > before)
+
+    def held_step(runner, step=Runner.step):
+        control.waiting += 1
+        control.allowed.acquire()
+        patches = step(runner)
+        control.sizes.append(len(patches))
+        return patches
+
+    control = Steps()
+    monkeypatch.setattr(Runner, "step", held_step)
+    yield control
+    control.allowed.release(10_000)
+
+
+def varied_request(number):
+    voices = [
+        {},
+        {"instructions": "warm"},
+        {"ref_audio": recording(seed=number)},
+        {"ref_audio": recording(30_000, seed=number), "ref_text": "你好。", "clone_mode": "continuation"},
+        {"ref_audio": recording(seed=number), "ref_text": "Hello."},
+    ]
+    text = "Hello 世界. " * (1 + number % 3)
+    length = 4 + number * 5 % 11
+    return SpeechRequest(text, seed=number, cfg_value=1 + number / 5, max_new_tokens=length, **voices[number % 5])
+
+
+def test_streamed_equals_whole(tts):
+    request = SpeechRequest("Hello world.", seed=3, ref_audio=recording(), ref_text="Hello.")
+    chunks = list(tts.stream(request))
+    assert len(chunks) >= 4
+    assert {len(chunk) for chunk in chunks} == {PATCH_SAMPLES}
+    assert np.array_equal(np.concatenate(chunks), tts.speak(request).samples)
+
+
+def test_each_request_of_a_staggered_batch_equals_its_solo_run(endless, steps):
+    requests = [varied_request(number) for number in range(10)]
+    streams = [endless.stream(requests[0])]
+    wait_until(lambda: steps.waiting)
+    for request in requests[1:]:
+        streams.append(endless.stream(request))
+        steps.run()
+    steps.allowed.release(10_000)
+    batched = [np.concatenate(list(stream)) for stream in streams]
+    assert steps.sizes[:4] == [1, 2, 3, 3]
+    for request, samples in zip(requests, batched, strict=True):
+        assert relative_error(samples, endless.speak(request).samples) < 1e-5
+
+
+def test_a_hang_up_frees_its_place_within_a_step(endless, engine, steps):
+    def load():
+        return engine.status().active_streams, engine.status().queued_requests
+
+    heard = endless.stream(LONG)
+    wait_until(lambda: steps.waiting)
+    stayer = endless.stream(request := SpeechRequest("Hello.", seed=1, max_new_tokens=8))
+    unheard, queued = endless.stream(LONG), endless.stream(LONG)
+    steps.run()
+    assert load() == (3, 1)
+    for stream, remaining in ((queued, (3, 0)), (unheard, (2, 0)), (heard, (1, 0))):
+        if stream is heard:
+            assert len(next(iter(stream))) == PATCH_SAMPLES
+        stream.close()
+        steps.run()
+        assert load() == remaining
+    steps.allowed.release(10_000)
+    assert relative_error(np.concatenate(list(stayer)), endless.speak(request).samples) < 1e-5
+    assert load() == (0, 0)
+
+
+def test_a_full_queue_refuses_before_any_audio(endless, steps):
+    streams = [endless.stream(LONG) for _ in range(3 + 8)]
+    with pytest.raises(BusyError):
+        endless.stream(LONG)
+    streams.pop().close()
+    assert endless.stream(LONG).sample_rate == 48_000
+
+
+def test_a_reader_whose_event_loop_is_gone_frees_its_slot(endless, engine, steps):
+    asyncio.run(endless.astream(LONG))
+    steps.allowed.release()
+    wait_until(lambda: steps.sizes and engine.status().active_streams == 0)
+    assert engine.status().failure is None
+
+
+def test_a_runaway_stream_is_bounded_and_fails_visibly(endless, oracle):
+    chunks = []
+    with pytest.raises(RunawayError, match="still speaking"):
+        chunks.extend(endless.stream("Good evening."))
+    assert len(chunks) == 6 * len(oracle.tts_model.text_tokenizer("Good evening.")) + 10
+
+
+def test_a_prompt_that_cannot_fit_is_refused(endless):
+    with pytest.raises(InvalidRequestError, match=r"input is too long to fit.*2,048"):
+        endless.stream("图" * 291)
+    with pytest.raises(InvalidRequestError, match="ref_text is too long to fit"):
+        endless.stream(SpeechRequest("Hello.", ref_audio=recording(), ref_text="图" * 2100))
+
+
+def test_a_stream_can_use_its_last_position(endless):
+    assert len(endless.speak(SpeechRequest("图" * 2043, max_new_tokens=3)).samples) == 3 * PATCH_SAMPLES
+    with pytest.raises(InvalidRequestError):
+        endless.speak(SpeechRequest("图" * 2043, max_new_tokens=4))
+
+
+def test_a_clip_is_encoded_once_whatever_its_file(endless, monkeypatch):
+    encoded, encode = [], Runner._encode
+    monkeypatch.setattr(Runner, "_encode", lambda runner, clip: encoded.append(clip) or encode(runner, clip))
+    clips = [recording(), recording(), recording() + b"JUNK\0\0\0\0", recording(seed=1)]
+    heard = [endless.speak(SpeechRequest("Hi.", ref_audio=clip, seed=0, max_new_tokens=1)).samples for clip in clips]
+    assert len(encoded) == 2
+    assert np.array_equal(heard[0], heard[2])
+    assert relative_error(heard[3], heard[0]) > 1e-2
+
+
+def test_nan_fails_its_own_stream_and_leaves_no_trace(endless, monkeypatch):
+    def poison(runner, slot, prompt, prefill=Runner._prefill):
+        prefill(runner, slot, prompt)
+        if len(prompt.tokens) > 50:
+            slot.kv.fill_(torch.nan)
+
+    request = SpeechRequest("Hello.", seed=0, max_new_tokens=3)
+    expected = endless.speak(request).samples
+    monkeypatch.setattr(Runner, "_prefill", poison)
+    with endless.stream(SpeechRequest("图" * 40)):  # keeps the batch attending over the poisoned positions
+        with pytest.raises(SynthesisError, match="NaN"):
+            endless.speak(LONG)
+        assert relative_error(endless.speak(request).samples, expected) < 1e-5
+
+
+def test_running_out_of_memory_in_prefill_fails_that_request_alone(endless, monkeypatch):
+    def exhausted(runner, clip):
+        raise torch.OutOfMemoryError
+
+    monkeypatch.setattr(Runner, "_encode", exhausted)
+    with pytest.raises(SynthesisError, match="out of memory"):
+        endless.speak(SpeechRequest("Hello.", ref_audio=recording()))
+    assert len(endless.speak(SpeechRequest("Hello.", max_new_tokens=1)).samples) == PATCH_SAMPLES
+
+
+def test_a_dead_worker_fails_every_stream(endless, engine, steps, monkeypatch):
+    streams = [endless.stream(LONG) for _ in range(5)]
+    wait_until(lambda: steps.waiting)
+    monkeypatch.setattr(Runner, "step", lambda runner: 1 / 0)
+    steps.allowed.release()
+    for stream in streams:
+        with pytest.raises(UnavailableError, match="ZeroDivisionError"):
+            list(stream)
+    with pytest.raises(UnavailableError):
+        endless.stream("Hello.")
+    assert "failed" in engine.status().failure
+
+
+def test_closing_fails_open_streams(endless):
+    stream = endless.stream(LONG)
+    endless.close()
+    with pytest.raises(UnavailableError, match="closed"):
+        list(stream)
