@@ -6,6 +6,9 @@ with Synthesizer.load("auto") as tts:
     tts.speak("Good evening.").save("evening.wav")
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from vox_tts.errors import (
     BusyError,
     InvalidRequestError,
@@ -16,8 +19,18 @@ from vox_tts.errors import (
     VoxError,
 )
 from vox_tts.request import SpeechRequest
-from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream
-from vox_tts.synthesizer import Synthesizer
+
+if TYPE_CHECKING:
+    from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream
+    from vox_tts.synthesizer import Synthesizer
+else:
+
+    def __getattr__(name: str) -> object:
+        # These bring in the audio libraries, which `vox_tts.voxcpm` must be able to run without.
+        if name not in __all__:
+            raise AttributeError(f"module 'vox_tts' has no attribute {name!r}")
+        return getattr(import_module("vox_tts.synthesizer" if name == "Synthesizer" else "vox_tts.speech"), name)
+
 
 __all__ = [
     "BlockingSpeechStream",

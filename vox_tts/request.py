@@ -63,6 +63,8 @@ class SpeechRequest:
         self._check_cloning()
 
     def _check_cloning(self) -> None:
+        if not isinstance(self.ref_audio, bytes | str | os.PathLike | None):
+            raise InvalidRequestError("ref_audio must be an audio file's bytes, or its path.", "ref_audio")
         mode = self.clone_mode
         if mode is not None and mode not in get_args(CloneMode):
             raise InvalidRequestError("clone_mode must be reference, continuation or both.", "clone_mode")

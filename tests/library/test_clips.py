@@ -1,0 +1,94 @@
+import contextlib
+import io
+
+import av
+import librosa
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import audio_file, recording, relative_error
+from vox_tts import InvalidRequestError
+from vox_tts.audio.clips import decode_clip
+
+
+@pytest.mark.parametrize(
+    ("rate", "channels", "format", "subtype"),
+    [
+        (16_000, 1, "WAV", "PCM_16"),
+        (44_100, 2, "WAV", "PCM_24"),
+        (8_000, 1, "WAV", "ULAW"),
+        (11_025, 1, "WAV", "PCM_U8"),
+        (96_000, 8, "WAVEX", "FLOAT"),
+        (48_000, 3, "WAV", "DOUBLE"),
+        (22_050, 2, "FLAC", "PCM_24"),
+        (44_100, 1, "AIFF", "PCM_16"),
+        (44_100, 2, "MP3", None),
+    ],
+)
+def test_a_clip_is_what_the_makers_loader_reads(rate, channels, format, subtype):
+    data = recording(rate + 1234, rate, channels, format=format, subtype=subtype)
+    expected, _ = librosa.load(io.BytesIO(data), sr=16_000, mono=True)
+    assert relative_error(decode_clip(data, 16_000).samples, expected) < 1e-5
+
+
+@pytest.mark.parametrize(("container", "codec"), [("ipod", "aac"), ("webm", "libopus"), ("ogg", "libopus")])
+def test_phone_and_browser_recordings(container, codec):
+    file = io.BytesIO()
+    with av.open(file, "w", format=container) as output:
+        stream = output.add_stream(codec, rate=48_000, layout="stereo")
+        tone = np.sin(2 * np.pi * 440 * np.arange(96_000) / 48_000, dtype=np.float32) / 4
+        frame = av.AudioFrame.from_ndarray(np.stack([tone, tone]), format="fltp", layout="stereo")
+        frame.sample_rate = 48_000
+        output.mux(stream.encode(frame) + stream.encode(None))
+    samples = decode_clip(file.getvalue(), 16_000).samples
+    assert len(samples) == pytest.approx(32_000, abs=700)
+    assert np.abs(np.fft.rfft(samples[:16_000])).argmax() == 440
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "damaged"),
+        (b"Good evening." * 100, "damaged"),
+        (recording()[:30], "damaged"),
+        (recording(1600), r"0\.10 s long; a clip must be 1 to 60 s"),
+        (audio_file(np.full(200 * 8000, 0.1), 8000, "FLAC"), "too long; a clip must be 1 to 60 s"),
+        (audio_file(np.zeros(32_000), 16_000), "silent"),
+        (audio_file(np.full(32_000, np.nan), 16_000, subtype="FLOAT"), "NaN"),
+        (bytes(25 * 2**20 + 1), "25 MB"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_clip_is_refused_with_its_cause(data, cause):
+    with pytest.raises(InvalidRequestError, match=cause):
+        decode_clip(data, 16_000)
+
+
+@pytest.mark.parametrize(
+    "playlist",
+    [
+        "ffconcat version 1.0\nfile clip.wav\n",
+        "#EXTM3U\n#EXT-X-TARGETDURATION:2\n#EXTINF:2,\nclip.wav\n#EXT-X-ENDLIST\n",
+    ],
+)
+def test_a_file_that_points_elsewhere_is_refused(playlist, tmp_path, monkeypatch):
+    (tmp_path / "clip.wav").write_bytes(recording())
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InvalidRequestError, match="is not wav"):
+        decode_clip(playlist.encode(), 16_000)
+
+
+@given(
+    format=st.sampled_from(["WAV", "FLAC", "OGG", "MP3"]),
+    damage=st.dictionaries(st.integers(0, 90), st.integers(0, 255)),
+)
+def test_a_damaged_header_gives_a_clip_or_a_refusal(format, damage):
+    data = bytearray(recording(format=format))
+    for index, value in damage.items():
+        data[index] = value
+    with contextlib.suppress(InvalidRequestError):
+        samples = decode_clip(bytes(data), 16_000).samples
+        assert 16_000 <= len(samples) <= 61 * 16_000
+        assert np.isfinite(samples).all()

@@ -1,0 +1,75 @@
+import shutil
+import sys
+
+import pytest
+
+from vox_tts import BusyError, InvalidRequestError, LoadError, SpeechRequest, Synthesizer, UnavailableError
+from vox_tts.piper import DEFAULT_VOICE, _find_voice
+
+
+@pytest.fixture(scope="module")
+def piper():
+    with Synthesizer.load("piper", max_streams=1, max_queue=1) as synthesizer:
+        yield synthesizer
+
+
+def test_each_sentence_is_a_chunk(piper):
+    assert len(list(piper.stream("One fish. Two fish! Red fish?"))) == 3
+
+
+def test_text_without_punctuation_is_spoken_in_bounded_pieces(piper):
+    assert len(next(iter(piper.stream("and so on " * 2000)))) < 40 * 22_050
+
+
+def test_max_new_tokens_cuts_the_speech(piper):
+    speech = piper.speak(SpeechRequest("Hi. This goes on for far longer than that.", max_new_tokens=10))
+    assert len(speech.samples) == 1.6 * speech.sample_rate
+
+
+def test_odd_characters_lose_no_words(piper, error_rate):
+    speech = piper.speak("The library\0opens [[tomorrow]] ｍｏｒｎｉｎｇ.")
+    assert error_rate("The library opens tomorrow morning.", speech.samples, speech.sample_rate) <= 0.2
+
+
+@pytest.mark.parametrize("text", ["A naïve café, 5 µm, 2πr, 1ª.", "It’s 20 °C — “fine”."])
+def test_accents_and_symbols_are_read(piper, text):
+    assert len(piper.speak(text).samples) > 22_050
+
+
+@pytest.mark.parametrize("text", ["你好。", "Say привет", "καλημέρα", "こんにちは"])
+def test_a_script_that_the_voice_cannot_read_is_refused(piper, text):
+    with pytest.raises(InvalidRequestError, match=r"can't read.*--model openbmb/VoxCPM2"):
+        piper.stream(text)
+
+
+def test_punctuation_alone_is_refused(piper):
+    with pytest.raises(InvalidRequestError, match="pronounce"):
+        piper.stream("...")
+
+
+def test_a_closed_stream_frees_its_place(piper):
+    streams = [piper.stream("Hello."), piper.stream("Hello.")]
+    with pytest.raises(BusyError):
+        piper.stream("Hello.")
+    streams[0].close()
+    assert len(piper.speak("Hello.").samples)
+
+
+def test_a_voice_on_disk(tmp_path):
+    for file in _find_voice(DEFAULT_VOICE):
+        shutil.copy(file, tmp_path)
+    with Synthesizer.load(f"piper:{tmp_path / DEFAULT_VOICE}.onnx") as piper:
+        assert len(piper.speak("Hello.").samples)
+    with pytest.raises(UnavailableError):
+        piper.speak("Hello.")
+    (tmp_path / f"{DEFAULT_VOICE}.onnx").write_bytes(b"cut short")
+    with pytest.raises(LoadError, match="not a working Piper voice"):
+        Synthesizer.load(f"piper:{tmp_path / DEFAULT_VOICE}.onnx")
+
+
+def test_a_wrong_name_and_a_missing_extra(monkeypatch):
+    with pytest.raises(LoadError, match=DEFAULT_VOICE):
+        Synthesizer.load("piper:amy")
+    monkeypatch.setitem(sys.modules, "piper", None)
+    with pytest.raises(LoadError, match=r"\[piper\]"):
+        Synthesizer.load("piper")

@@ -1,0 +1,63 @@
+import math
+
+import pytest
+
+from vox_tts import InvalidRequestError, SpeechRequest
+from vox_tts.request import clone_mode_of, spoken_text, style_of
+
+CLIP = {"ref_audio": b"clip"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "param"),
+    [
+        ({"input": ""}, "input"),
+        ({"input": " \n\u3000\u200b\ufeff\0"}, "input"),
+        ({"input": "(calm) "}, "input"),
+        ({"input": "a\ud800"}, "input"),
+        ({"input": "a" * 20_001}, "input"),
+        ({"input": None}, "input"),
+        ({"instructions": "\udfff"}, "instructions"),
+        ({"seed": -1}, "seed"),
+        ({"seed": 2**63}, "seed"),
+        ({"seed": 1.5}, "seed"),
+        ({"cfg_value": math.nan}, "cfg_value"),
+        ({"cfg_value": 10.1}, "cfg_value"),
+        ({"max_new_tokens": 0}, "max_new_tokens"),
+        ({"sample_rate": 7_999}, "sample_rate"),
+        ({"ref_audio": 7}, "ref_audio"),
+        ({"ref_text": "Hello."}, "ref_text"),
+        ({"clone_mode": "reference"}, "clone_mode"),
+        ({**CLIP, "clone_mode": "exact"}, "clone_mode"),
+        ({**CLIP, "clone_mode": "both", "ref_text": " "}, "ref_text"),
+        ({**CLIP, "clone_mode": "continuation", "ref_text": "Hi.", "instructions": "sleepy"}, "clone_mode"),
+        ({**CLIP, "clone_mode": "both", "ref_text": "Hi.", "input": "(sleepy)Hello."}, "clone_mode"),
+    ],
+)
+def test_a_refusal_names_its_field(fields, param):
+    with pytest.raises(InvalidRequestError, match=param) as refusal:
+        SpeechRequest(**{"input": "Hello."} | fields)
+    assert refusal.value.param == param
+
+
+@pytest.mark.parametrize(
+    ("text", "instructions", "style", "spoken"),
+    [
+        ("Hello (again).", None, "", "Hello (again)."),
+        (" (calm) Hello (again).", None, "calm", " Hello (again)."),
+        ("(calm)Hello.", "an old man", "an old man, calm", "Hello."),
+        ("Hello.", "None", "", "Hello."),
+        ("(unclosed Hello.", " ", "", "(unclosed Hello."),
+    ],
+)
+def test_styles(text, instructions, style, spoken):
+    request = SpeechRequest(text, instructions=instructions)
+    assert (style_of(request), spoken_text(request)) == (style, spoken)
+
+
+@pytest.mark.parametrize(
+    ("fields", "mode"),
+    [({}, "reference"), ({"ref_text": "Hi."}, "both"), ({"ref_text": "Hi.", "instructions": "sleepy"}, "reference")],
+)
+def test_the_default_clone_mode_never_reads_a_style_aloud(fields, mode):
+    assert clone_mode_of(SpeechRequest("Hello.", **CLIP, **fields)) == mode
