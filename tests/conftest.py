@@ -7,11 +7,13 @@ import pytest
 import soxr
 import torch
 from hypothesis import settings
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from live_server import live_server
 from make_standin import make_standin
 from oracle import load_oracle
 from vox_tts import Synthesizer
+from vox_tts.voxcpm.model import linear
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -35,6 +37,13 @@ def endless_standin(tmp_path_factory):
     folder = tmp_path_factory.mktemp("endless")
     make_standin(folder, stop_rate=0)
     return folder
+
+
+@pytest.fixture
+def record(monkeypatch):
+    """CUDA capture's counterpart on a CPU: it keeps the operators and their tensors, and none of the Python."""
+    monkeypatch.setattr(linear, "_works", lambda packer: False)  # plain products, as on a GPU
+    return lambda function: make_fx(lambda: function())()
 
 
 @pytest.fixture(scope="session")

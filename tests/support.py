@@ -7,7 +7,6 @@ import time
 import numpy as np
 import soundfile
 import torch
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.model import load_model
@@ -46,11 +45,6 @@ def data_url(data):
 def open_model(folder, dtype=torch.float32, timesteps=10, device="cpu"):
     checkpoint = find_checkpoint(str(folder))
     return load_model(checkpoint, read_config(checkpoint.config), torch.device(device), dtype, timesteps)
-
-
-def record(function):
-    """CUDA capture's counterpart on a CPU: it keeps the operators and their tensors, and none of the Python."""
-    return make_fx(lambda: function())()
 
 
 def wait_until(condition):

@@ -3,6 +3,7 @@
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from vox_tts import BusyError, InvalidRequestError, RunawayError, SynthesisError, UnavailableError, VoxError
 
@@ -11,7 +12,7 @@ def install_error_handlers(app: FastAPI) -> None:
     async def handle(_: Request, error: Exception) -> JSONResponse:
         return error_response(error)
 
-    for kind in (VoxError, HTTPException, Exception):
+    for kind in (VoxError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(kind, handle)
 
 
@@ -31,6 +32,8 @@ def error_response(error: Exception) -> JSONResponse:
             status, code = 500, "synthesis_failed"
         case HTTPException():
             status, message, headers = error.status_code, error.detail, dict(error.headers or {})
+        case ClientDisconnect():
+            status, message = 400, "The connection closed before the whole body had arrived."
         case _:
             status, message = 500, "The server hit an internal error; its log has the details."
     kind = "rate_limit_error" if status == 429 else "invalid_request_error" if status < 500 else "server_error"

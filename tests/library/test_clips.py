@@ -57,6 +57,7 @@ def test_phone_and_browser_recordings(container, codec):
         (audio_file(np.full(200 * 8000, 0.1), 8000, "FLAC"), "too long; a clip must be 1 to 60 s"),
         (audio_file(np.zeros(32_000), 16_000), "silent"),
         (audio_file(np.full(32_000, np.nan), 16_000, subtype="FLOAT"), "NaN"),
+        (audio_file(np.full(32_000, 9000.0), 16_000, subtype="FLOAT"), "far outside"),
         (bytes(25 * 2**20 + 1), "25 MB"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import gpu_check
-from support import open_model, record
+from support import open_model
 from vox_tts.voxcpm import graphs
 from vox_tts.voxcpm.state import Slots
 from vox_tts.voxcpm.tokenizer import Tokenizer
@@ -56,7 +56,7 @@ def failures(standin, monkeypatch):
     return run
 
 
-def test_the_gpu_check_passes_right_graphs(failures):
+def test_the_gpu_check_passes_right_graphs(failures, record):
     assert failures(record, streams=1) == failures(lambda function: function, streams=4) == set()
 
 

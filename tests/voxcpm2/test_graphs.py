@@ -1,12 +1,13 @@
 """The graph path, with `make_fx` recording the step in place of CUDA."""
 
+import re
 from itertools import count
 
 import numpy as np
 import pytest
 import torch
 
-from support import open_model, record, relative_error
+from support import open_model, relative_error
 from vox_tts import SpeechRequest, Synthesizer
 from vox_tts.engine import Clip, Reference, Segment
 from vox_tts.voxcpm import graphs
@@ -23,7 +24,7 @@ def test_row_buckets(rows, buckets):
 
 
 @torch.inference_mode()
-def test_replay_equals_eager_while_streams_join_and_leave(standin, monkeypatch):
+def test_replay_equals_eager_while_streams_join_and_leave(standin, record, monkeypatch):
     monkeypatch.setattr(graphs, "SPAN_BUCKETS", (24, 2048))  # so that streams cross from one to the next
     replayed = set()
 
@@ -74,12 +75,19 @@ def forget_history(function):
     return lambda: (function(), function.args[1].history[-1].zero_())
 
 
-@pytest.mark.parametrize("faulty_step", [with_a_python_counter(), with_a_host_read()], ids=["counter", "host read"])
+@pytest.mark.parametrize(
+    ("faulty_step", "reason"),
+    [
+        (with_a_python_counter(), "differs from the eager step"),
+        (with_a_host_read(), "differs from the eager step|data-dependent"),
+    ],
+    ids=["counter", "host read"],
+)
 @torch.inference_mode()
-def test_the_start_up_check_catches_python_in_the_step(standin, monkeypatch, faulty_step):
+def test_the_start_up_check_catches_python_in_the_step(standin, record, monkeypatch, faulty_step, reason):
     monkeypatch.setattr(graphs, "step", faulty_step)
     monkeypatch.setattr(graphs, "SPAN_BUCKETS", (2048,))
-    assert Runner(open_model(standin, timesteps=2), 1, record).eager_reason
+    assert re.search(reason, Runner(open_model(standin, timesteps=2), 1, record).eager_reason)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +108,7 @@ def test_a_bad_graph_is_reported_and_the_engine_runs_eagerly(standin, tts, caplo
     assert reason in caplog.text
 
 
-def test_an_engine_on_recorded_steps_matches_the_oracle(standin, oracle_speaks):
+def test_an_engine_on_recorded_steps_matches_the_oracle(standin, record, oracle_speaks):
     engine = VoxCpmEngine(str(standin), device="cpu", timesteps=3, max_streams=1, capture=record)
     with Synthesizer(engine) as tts:
         actual = tts.speak(SpeechRequest("你好，世界。", seed=2)).samples

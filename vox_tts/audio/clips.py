@@ -14,6 +14,7 @@ MIN_SECONDS, MAX_SECONDS = 1, 60
 MAX_BYTES = 25 * 2**20
 
 _SILENCE = 1e-4  # peak, -80 dBFS
+_OVERLOAD = 100  # peak, +40 dBFS: 16-bit values that were saved as floats
 _CODEC_PADDING_SECONDS = 0.2  # a lossy file of 60 s can decode to a little more
 
 # Containers that hold their own audio. FFmpeg also reads playlists, and would open what they point to.
@@ -33,9 +34,9 @@ def decode_clip(data: bytes, sample_rate: int) -> Clip:
         raise _refusal("is damaged, or is not wav, flac, mp3, m4a, ogg or webm audio") from error
     if (seconds := len(samples) / source_rate) < MIN_SECONDS:
         raise _refusal(f"is {seconds:.2f} s long; a clip must be {MIN_SECONDS} to {MAX_SECONDS} s")
-    if not np.isfinite(samples).all():
-        raise _refusal("holds NaN or infinite samples")
-    if np.abs(samples).max() < _SILENCE:
+    if not (peak := np.abs(samples).max()) < _OVERLOAD:
+        raise _refusal("holds NaN, or floating-point samples far outside -1 to 1")
+    if peak < _SILENCE:
         raise _refusal("is silent")
     if source_rate != sample_rate:
         length = math.ceil(len(samples) * sample_rate / source_rate)
