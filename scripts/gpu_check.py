@@ -26,8 +26,17 @@ from make_standin import make_standin
 from vox_tts.engine import PATCH_SECONDS, Clip, Reference, Samples, Segment
 from vox_tts.errors import LoadError
 from vox_tts.voxcpm.config import read_config
-from vox_tts.voxcpm.device import DTYPES, pick_device
-from vox_tts.voxcpm.graphs import SPAN_BUCKETS, Capture, CudaCapture, Stepper, probe, row_buckets, worst_row_error
+from vox_tts.voxcpm.device import DTYPES, claim_gpu, pick_device
+from vox_tts.voxcpm.graphs import (
+    REPLAY_TOLERANCE,
+    SPAN_BUCKETS,
+    Capture,
+    CudaCapture,
+    Stepper,
+    probe,
+    row_buckets,
+    worst_row_error,
+)
 from vox_tts.voxcpm.model import Model, load_model
 from vox_tts.voxcpm.prompt import build_prompt
 from vox_tts.voxcpm.runner import Row, Runner
@@ -36,9 +45,11 @@ from vox_tts.voxcpm.step import step
 from vox_tts.voxcpm.tokenizer import Tokenizer
 from vox_tts.voxcpm.weights import find_checkpoint
 
-# Relative L2, between runs at different batch sizes, whose kernels round differently. In fp32 that leaves
-# 1e-5, unless it tips one of the quantiser's ties. A row that reads another's state is off by about 1.
-TOLERANCE = {torch.float32: 3e-2, torch.bfloat16: 2e-1}
+# Relative L2 between runs at different batch sizes, whose kernels sum in different orders. That can tip a tie
+# in the quantiser and carry one request well away, so only the median is held tight. A row that reads
+# another's state is off by about 1.
+MEDIAN_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15}
+WORST_TOLERANCE = {torch.float32: 0.3, torch.bfloat16: 0.5}
 # bf16 runs drift apart, so there only a stream's first patch can be compared.
 COMPARED_PATCHES = {torch.float32: 4, torch.bfloat16: 1}
 
@@ -65,8 +76,10 @@ def check_graphs(model: Model, streams: int, capture: Capture) -> Iterator[Findi
         for rows in sorted({smaller + 1, bucket}):  # as empty as the bucket gets, and full
             slots.clear()
             live = slots.view(slice(rows), span)
-            error = worst_row_error(probe(live, partial(stepper, rows, span)), probe(live, partial(step, model, live)))
-            yield _judge(model, error, f"graph against eager, {rows} of {bucket} rows over {span} positions")
+            eager = partial(step, model, slots.view(slice(bucket), span))  # the graph's shapes, so its kernels
+            error = worst_row_error(probe(live, partial(stepper, rows, span)), probe(live, eager))
+            subject = f"graph against eager, {rows} of {bucket} rows over {span} positions"
+            yield Finding(error <= REPLAY_TOLERANCE[model.dtype], f"{subject}: {error:.1e}")
 
 
 def check_batching(runner: Runner, tokenizer: Tokenizer, streams: int) -> Iterator[Finding]:
@@ -84,16 +97,30 @@ def check_batching(runner: Runner, tokenizer: Tokenizer, streams: int) -> Iterat
                 runner.release(row)
                 del live[row]
 
+    errors = []
     for number, batched in enumerate(heard):
         row = _admit(runner, tokenizer, number)
         solo = np.concatenate([runner.step()[row].audio for _ in range(patches)])
         runner.release(row)
-        error = np.linalg.norm(np.concatenate(batched[:patches]) - solo) / np.linalg.norm(solo)
-        yield _judge(runner.model, float(error), f"batched against solo, request {number}")
+        errors.append(float(np.linalg.norm(np.concatenate(batched[:patches]) - solo) / np.linalg.norm(solo)))
+    for name, error, bounds in (
+        ("median", float(np.median(errors)), MEDIAN_TOLERANCE),
+        ("worst", float(np.max(errors)), WORST_TOLERANCE),
+    ):
+        yield Finding(
+            error <= bounds[runner.model.dtype], f"batched against solo, {name} of {len(errors)}: {error:.1e}"
+        )
 
 
 def time_steps(runner: Runner, tokenizer: Tokenizer, streams: int, repeats: int = 10) -> Iterator[Finding]:
-    rows: list[Row] = []
+    prompt = build_prompt(
+        Segment("A length of text that has not been seen yet."), tokenizer, runner.model.config.input_samples_per_patch
+    )
+    start = time.perf_counter()
+    first = runner.admit(prompt, seed=0, cfg=2.0)
+    runner.step()
+    yield Finding(True, f"first audio for a new prompt: {(time.perf_counter() - start) * 1000:.1f} ms")
+    rows = [first]
     for bucket in row_buckets(streams):
         rows += [_admit(runner, tokenizer, number) for number in range(len(rows), bucket)]
         times = [time.perf_counter()]
@@ -115,10 +142,6 @@ def _admit(runner: Runner, tokenizer: Tokenizer, number: int) -> Row:
     return runner.admit(prompt, seed=number, cfg=1.5 + number % 3 / 2)
 
 
-def _judge(model: Model, error: float, subject: str) -> Finding:
-    return Finding(error <= TOLERANCE[model.dtype], f"{subject}: {error:.1e}")
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--model", help="a hub id or folder")
@@ -131,7 +154,7 @@ def main() -> int:
     try:
         if (device := pick_device(args.device)).type != "cuda":
             parser.error("--device must be an NVIDIA GPU")
-        torch.cuda.set_device(device)
+        claim_gpu(device)
         print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
         with tempfile.TemporaryDirectory() as standin, torch.inference_mode():
             if not args.model:

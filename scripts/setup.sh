@@ -14,8 +14,10 @@ find_python() {
   return 1
 }
 
-install() { .venv/bin/python -m pip install --quiet "$@"; }
+# The conflicts that pip would warn of are the oracle's dependencies, which are left out on purpose.
+install() { .venv/bin/python -m pip install --quiet --no-warn-conflicts "$@"; }
 torch_has() { .venv/bin/python -c "import sys, torch; sys.exit(not $1)" 2>/dev/null; }
+gpu_works() { torch_has 'torch.ones(1, device="cuda").sum().item()'; }
 
 install_cuda_torch() {
   torch_has torch.version.cuda || {
@@ -23,12 +25,15 @@ install_cuda_torch() {
     present=$(.venv/bin/python -c 'import torch; print(",!=" + torch.__version__)' 2>/dev/null || true)
     install --upgrade "torch>=2.11$present"
   }
-  torch_has 'torch.cuda.is_available()' && return
-  # PyPI's build needs a recent driver; uv knows which of PyTorch's own builds suits this one.
-  install uv
-  .venv/bin/uv pip install --python .venv/bin/python --torch-backend auto --reinstall-package torch 'torch>=2.11' || true
-  torch_has 'torch.cuda.is_available()' ||
-    echo "torch can't use this machine's NVIDIA GPU. Update the driver, delete .venv, and run this again." >&2
+  # PyPI's build needs a recent driver and card. uv knows which of PyTorch's own builds suits this driver,
+  # and the CUDA 12.6 build still has kernels for Pascal and Volta.
+  for backend in auto cu126; do
+    gpu_works && return
+    install uv
+    .venv/bin/uv pip install --python .venv/bin/python --torch-backend "$backend" \
+      --reinstall-package torch 'torch>=2.11' || true
+  done
+  gpu_works || echo "torch can't use this machine's NVIDIA GPU. Update the driver, delete .venv, and try again." >&2
 }
 
 if ! .venv/bin/python -m pip --version >/dev/null 2>&1; then

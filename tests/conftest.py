@@ -12,6 +12,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from live_server import live_server
 from make_standin import make_standin
 from oracle import load_oracle
+from scripted import ScriptedEngine, serving
 from vox_tts import Synthesizer
 from vox_tts.voxcpm.model import linear
 
@@ -84,6 +85,12 @@ def server(standin):
 @pytest.fixture(scope="session")
 def piper_server():
     with live_server("--model", "piper") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def scripted():
+    with serving(ScriptedEngine()) as running:
         yield running
 
 

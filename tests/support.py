@@ -4,6 +4,7 @@ import base64
 import io
 import time
 
+import av
 import numpy as np
 import soundfile
 import torch
@@ -36,6 +37,26 @@ def audio_file(samples, rate, format="WAV", subtype=None):
 
 def read_audio(data):
     return soundfile.read(io.BytesIO(data), dtype="float32")
+
+
+def tone(seconds, peak=0.5):
+    """440 Hz at 48 kHz."""
+    return (peak * np.sin(2 * np.pi * 440 * np.arange(round(seconds * 48_000)) / 48_000)).astype(np.float32)
+
+
+def pitch(samples, rate):
+    return np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples)
+
+
+def decode(data, format, pcm_rate=24_000):
+    """Samples and their rate, from any of the formats that the server sends."""
+    if format == "pcm":
+        return np.frombuffer(data, "<i2").astype(np.float32) / 32768, pcm_rate
+    with av.open(io.BytesIO(data)) as container:
+        assert container.format.name == {"opus": "ogg"}.get(format, format)
+        to_float = av.AudioResampler("flt")
+        frames = [piece for frame in container.decode(audio=0) for piece in to_float.resample(frame)]
+    return np.concatenate([frame.to_ndarray()[0] for frame in frames]), frames[0].sample_rate
 
 
 def data_url(data):

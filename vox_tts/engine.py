@@ -59,6 +59,7 @@ class EngineInfo:
     follows_style: bool
     follows_seed: bool  # and cfg
     timesteps: int | None
+    max_streams: int
 
 
 @dataclass(frozen=True)
@@ -95,4 +96,4 @@ class Engine(ABC):
 
     @abstractmethod
     def close(self) -> None:
-        """Fail the open streams and let go of the model."""
+        """Stop serving, and fail the open streams."""

@@ -17,6 +17,10 @@ class InvalidRequestError(VoxError, ValueError):
         self.param = param
 
 
+class TooLargeError(InvalidRequestError):
+    """An upload has too many bytes."""
+
+
 class BusyError(VoxError):
     """Every slot and every place in the queue is taken. The same request may succeed later."""
 
@@ -30,6 +34,10 @@ class UnavailableError(VoxError):
 
 class SynthesisError(VoxError):
     """A valid request failed while its speech was being made."""
+
+
+class OutOfMemoryError(SynthesisError):
+    """The device ran out of memory. The engine goes on, and the same request may succeed under less load."""
 
 
 class RunawayError(SynthesisError):

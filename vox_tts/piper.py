@@ -73,17 +73,17 @@ class PiperEngine(Engine):
             follows_style=False,
             follows_seed=False,
             timesteps=None,
+            max_streams=max_streams or 2,  # one pass already uses every core
         )
-        self._max_streams = max_streams or 2  # one pass already uses every core
         self._max_queue = max_queue
-        self._threads = ThreadPoolExecutor(self._max_streams, "piper")
+        self._threads = ThreadPoolExecutor(self.info.max_streams, "piper")
         self._streams: WeakSet[_SentenceStream] = WeakSet()
         self._failure: str | None = None
 
     async def start(self, segment: Segment, *, admitted: bool = False) -> AudioStream:
         sentences = await asyncio.to_thread(self._phonemize, segment.text)
         self._check_running()
-        if not admitted and self._open_streams() >= self._max_streams + self._max_queue:
+        if not admitted and self._streams_in_line() >= self.info.max_streams + self._max_queue:
             raise BusyError
         limit = segment.max_patches and segment.max_patches * round(PATCH_SECONDS * self.info.sample_rate)
         stream = _SentenceStream(sentences, self._speak, limit)
@@ -91,8 +91,8 @@ class PiperEngine(Engine):
         return stream
 
     def status(self) -> EngineStatus:
-        streams = self._open_streams()
-        active = min(streams, self._max_streams)
+        streams = self._streams_in_line()
+        active = min(streams, self.info.max_streams)
         details = {"device": "cpu", "execution": "onnxruntime"}
         return EngineStatus(active, streams - active, self._failure, details)
 
@@ -100,8 +100,8 @@ class PiperEngine(Engine):
         self._failure = "The engine was closed."
         self._threads.shutdown()
 
-    def _open_streams(self) -> int:
-        return sum(not stream.closed for stream in self._streams)
+    def _streams_in_line(self) -> int:
+        return sum(stream.in_line for stream in self._streams)
 
     def _check_running(self) -> None:
         if self._failure:
@@ -146,19 +146,24 @@ class _SentenceStream(AudioStream):
         self._sentences = deque(sentences)
         self._speak = speak
         self._samples_left = limit
-        self.closed = False
+        self.in_line = True  # for a thread; one whose reader has paused takes no place
 
     async def __anext__(self) -> Samples:
-        if self.closed or not self._sentences or self._samples_left == 0:
+        if not self._sentences or self._samples_left == 0:
             self.close()
             raise StopAsyncIteration
-        audio = (await self._speak(self._sentences.popleft()))[: self._samples_left]
+        self.in_line = True
+        try:
+            audio = (await self._speak(self._sentences.popleft()))[: self._samples_left]
+        finally:
+            self.in_line = False
         if self._samples_left is not None:
             self._samples_left -= len(audio)
         return audio
 
     def close(self) -> None:
-        self.closed = True
+        self._sentences.clear()
+        self.in_line = False
 
 
 def _cut(sentence: Phonemes) -> Iterator[Phonemes]:

@@ -11,7 +11,6 @@ from vox_tts.errors import InvalidRequestError
 
 CloneMode = Literal["reference", "continuation", "both"]
 
-MAX_TEXT_CHARACTERS = 20_000
 MAX_SEED = 2**63 - 1
 DEFAULT_CFG = 2.0
 
@@ -33,6 +32,7 @@ class SpeechRequest:
         cfg_value: The strength of guidance, 0 to 10; 2 by default.
         max_new_tokens: Cut the speech after this many patches of 160 ms.
         sample_rate: 8,000 to 48,000 Hz; the model's own by default.
+        speed: 0.25 to 4. The pitch is kept.
 
     Raises:
         InvalidRequestError: A field is out of range, or contradicts another.
@@ -49,6 +49,7 @@ class SpeechRequest:
     cfg_value: float | None = None
     max_new_tokens: int | None = None
     sample_rate: int | None = None
+    speed: float = 1
 
     def __post_init__(self) -> None:
         for name in ("input", "voice", "instructions", "ref_text"):
@@ -60,6 +61,7 @@ class SpeechRequest:
         _check_number("cfg_value", self.cfg_value, Real, 0, 10)
         _check_number("max_new_tokens", self.max_new_tokens, Integral, 1, None)
         _check_number("sample_rate", self.sample_rate, Integral, 8_000, 48_000)
+        _check_number("speed", self.speed, Real, 0.25, 4)
         self._check_cloning()
 
     def _check_cloning(self) -> None:
@@ -120,8 +122,6 @@ def _check_text(name: str, text: object) -> None:
         return
     if not isinstance(text, str):
         raise InvalidRequestError(f"{name} must be a string.", name)
-    if len(text) > MAX_TEXT_CHARACTERS:
-        raise InvalidRequestError(f"{name} has {len(text):,} characters; the limit is {MAX_TEXT_CHARACTERS:,}.", name)
     try:
         text.encode()
     except UnicodeEncodeError as error:
@@ -130,7 +130,7 @@ def _check_text(name: str, text: object) -> None:
         ) from None
 
 
-def _check_number(name: str, value: float | None, kind: type, low: int, high: int | None) -> None:
+def _check_number(name: str, value: float | None, kind: type, low: float, high: int | None) -> None:
     if value is None:
         return
     if not (isinstance(value, kind) and low <= value and (high is None or value <= high)):  # NaN fails too

@@ -9,8 +9,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from vox_tts.audio.output import Resampler, pcm16, wav_header
+import numpy as np
+
+from vox_tts.audio.encoding import FORMATS, encode
+from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Samples
+from vox_tts.errors import SynthesisError
 
 Result = TypeVar("Result")
 
@@ -34,10 +38,12 @@ class Speech:
     warnings: tuple[str, ...]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a 16-bit wav file."""
-        if Path(path).suffix.lower() != ".wav":
-            raise ValueError(f"Speech is saved as wav, so the name must end in .wav: {path}")
-        Path(path).write_bytes(wav_header(self.sample_rate, len(self.samples)) + pcm16(self.samples))
+        """Write a file in the format that its name ends with: mp3, opus, aac, flac, wav or pcm."""
+        if not (format := FORMATS.get(Path(path).suffix.lower().removeprefix("."))):
+            raise ValueError(f"The name must end in .{', .'.join(FORMATS)}: {path}")
+        rate = format.rate_for(self.sample_rate)
+        samples = Shaper(self.sample_rate, rate, speed=1).push(self.samples, last=True)
+        Path(path).write_bytes(encode(samples, format, rate))
 
 
 class SpeechStream:
@@ -50,7 +56,7 @@ class SpeechStream:
     def __init__(
         self,
         audio: AudioStream,
-        source_rate: int,
+        shaper: Shaper,
         sample_rate: int,
         seed: int | None,
         warnings: tuple[str, ...],
@@ -59,7 +65,7 @@ class SpeechStream:
         self.seed = seed
         self.warnings = warnings
         self._audio = audio
-        self._resampler = Resampler(source_rate, sample_rate)
+        self._shaper = shaper
         self._ended = False
 
     def close(self) -> None:
@@ -71,11 +77,15 @@ class SpeechStream:
 
     async def __anext__(self) -> Samples:
         while not self._ended:
-            try:
-                chunk = self._resampler.push(await anext(self._audio))
-            except StopAsyncIteration:
+            chunk = await anext(self._audio, None)
+            if chunk is None:
                 self.close()
-                chunk = self._resampler.flush()
+                chunk = await asyncio.to_thread(self._shaper.flush)
+            elif np.isfinite(chunk).all():
+                chunk = await asyncio.to_thread(self._shaper.push, chunk)
+            else:
+                self.close()
+                raise SynthesisError("The model produced NaN instead of audio.")
             if len(chunk):
                 return chunk
         raise StopAsyncIteration

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 
 from vox_tts.audio.clips import MAX_BYTES, decode_clip
+from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import Clip, Engine, Reference, Segment
 from vox_tts.errors import InvalidRequestError, RunawayError
 from vox_tts.loading import DEFAULT_MODEL, load_engine
@@ -24,6 +25,8 @@ OPENAI_VOICES = (
     *("alloy", "ash", "ballad", "cedar", "coral", "echo", "fable"),
     *("marin", "nova", "onyx", "sage", "shimmer", "verse"),
 )
+
+VOICES = ("default", *OPENAI_VOICES)
 
 _TRIES = 3
 _CACHED_CLIPS = 32  # at most 3.8 MB each
@@ -98,7 +101,7 @@ class Synthesizer:
         return await self._start(request, await self._segment_for(request), attempt=0)
 
     def close(self) -> None:
-        """Fail the open streams, and let go of the model."""
+        """Stop the engine, failing the open streams. VoxCPM2's memory is released."""
         self._engine.close()
 
     def __enter__(self) -> Self:
@@ -110,10 +113,12 @@ class Synthesizer:
     async def _start(self, request: SpeechRequest, segment: Segment, attempt: int) -> SpeechStream:
         info = self._engine.info
         seeded = replace(segment, seed=derive_seed(segment.seed, attempt))
+        sample_rate = int(request.sample_rate or info.sample_rate)
+        shaper = await asyncio.to_thread(Shaper, info.sample_rate, sample_rate, float(request.speed))
         return SpeechStream(
             await self._engine.start(seeded, admitted=attempt > 0),
-            source_rate=info.sample_rate,
-            sample_rate=request.sample_rate or info.sample_rate,
+            shaper,
+            sample_rate,
             seed=segment.seed if info.follows_seed else None,
             warnings=self._warnings_for(request),
         )
@@ -123,9 +128,9 @@ class Synthesizer:
         if request.ref_audio is not None:
             clip = await asyncio.to_thread(self._read_clip, request)
             reference = Reference(clip, transcript_of(request), clone_mode_of(request))
-        elif _voice_of(request) not in ("default", *OPENAI_VOICES):
+        elif _voice_of(request) not in VOICES:
             raise InvalidRequestError(
-                f"There is no voice {request.voice[:100]!r}. The voices are default, {', '.join(OPENAI_VOICES)}.",
+                f"There is no voice {request.voice[:100]!r}. The voices are {', '.join(VOICES)}.",
                 "voice",
             )
         return Segment(
@@ -185,5 +190,5 @@ def _read_file(path: Path) -> bytes:
     try:
         with path.expanduser().open("rb") as file:
             return file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise InvalidRequestError(f"ref_audio can't be read from {path}: {error.strerror}.", "ref_audio") from error
+    except (OSError, RuntimeError, ValueError) as error:  # the last two: an unknown ~user, and a NUL
+        raise InvalidRequestError(f"ref_audio can't be read: {error}", "ref_audio") from error

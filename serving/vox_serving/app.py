@@ -1,18 +1,77 @@
 """The FastAPI application."""
 
 from importlib.metadata import version
+from typing import Any, NoReturn
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
+from pydantic.json_schema import models_json_schema
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 
-from vox_serving import health, speech
-from vox_serving.errors import install_error_handlers
+from vox_serving import batch, catalog, health, speech
+from vox_serving.errors import ErrorBody
+from vox_serving.guards import DropStalled, RequireKey
+from vox_serving.observe import Observe
+from vox_serving.schema import BatchBody, SpeechBody
 from vox_serving.service import Service
+
+_EXPOSED_HEADERS = (
+    "retry-after",
+    "x-audio-sample-rate",
+    "x-model",
+    "x-request-id",
+    "x-seed",
+    "x-should-retry",
+    "x-warning",
+)
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Adds the bodies that routes read for themselves, which FastAPI knows nothing of."""
+        document = super().openapi()
+        bodies = models_json_schema(
+            [(SpeechBody, "validation"), (BatchBody, "validation")], ref_template="#/components/schemas/{model}"
+        )
+        document["components"]["schemas"].update(bodies[1]["$defs"])
+        return document
 
 
 def create_app(service: Service) -> FastAPI:
-    app = FastAPI(title="vox-tts", version=version("vox-tts"))
+    app = _App(
+        title="vox-tts",
+        summary="Speech from VoxCPM2, over OpenAI's and vLLM-Omni's API.",
+        version=version("vox-tts"),
+        redoc_url=None,
+        middleware=_middleware(service),
+        exception_handlers={HTTPException: _leave_to_observe},
+    )
     app.state.service = service
-    app.include_router(speech.router)
+    for router in (speech.router, batch.router, catalog.router):
+        app.include_router(router, responses={"default": {"model": ErrorBody, "description": "An error."}})
     app.include_router(health.router)
-    install_error_handlers(app)
     return app
+
+
+def _middleware(service: Service) -> list[Middleware]:
+    """Outermost first. CORS leads, so that a preflight needs no key and a browser can read error replies."""
+    settings, stack = service.settings, []
+    if settings.cors_origin:
+        stack.append(
+            Middleware(
+                CORSMiddleware,
+                allow_origins=settings.cors_origin,
+                allow_methods=["*"],
+                allow_headers=["*"],
+                expose_headers=_EXPOSED_HEADERS,
+            )
+        )
+    stack.append(Middleware(Observe, service.metrics))
+    if settings.api_key:
+        stack.append(Middleware(RequireKey, settings.api_key.get_secret_value()))
+    return [*stack, Middleware(DropStalled, settings.stall_timeout)]
+
+
+async def _leave_to_observe(_: Request, error: Exception) -> NoReturn:
+    raise error

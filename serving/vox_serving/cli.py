@@ -21,8 +21,9 @@ def main(argv: list[str] | None = None) -> int:
         allow_abbrev=False,  # an abbreviation would stop working when a similar flag is added
     )
     for name, field in Settings.model_fields.items():
-        default = "" if field.default is None else f" (default: {field.default})"
-        serve_parser.add_argument(_flag(name), help=f"{field.description}{default}")
+        default = "" if field.default in (None, []) else f" (default: {field.default})"
+        action = "append" if field.default == [] else "store"
+        serve_parser.add_argument(_flag(name), action=action, help=f"{field.description}{default}")
 
     try:
         settings = Settings(**vars(parser.parse_args(argv)))
@@ -32,12 +33,9 @@ def main(argv: list[str] | None = None) -> int:
         serve_parser.error(f"{_flag(name)} (or VOX_TTS_{name.upper()}) is {first['input']!r}: {first['msg']}")
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
-    for name in ("vox_tts", "vox_serving", "uvicorn.access"):
+    for name in ("vox_tts", "vox_serving"):
         logging.getLogger(name).setLevel(logging.INFO)
-    try:
-        return serve(settings)
-    except KeyboardInterrupt:
-        return 130
+    return serve(settings)
 
 
 def _flag(name: str) -> str:

@@ -1,40 +1,90 @@
 """Every failure, in OpenAI's error shape. The status follows from the error's class, never from its words."""
 
-from fastapi import FastAPI, Request
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from http import HTTPStatus
+
 from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from vox_tts import BusyError, InvalidRequestError, RunawayError, SynthesisError, UnavailableError, VoxError
+from vox_tts.errors import (
+    BusyError,
+    InvalidRequestError,
+    OutOfMemoryError,
+    RunawayError,
+    SynthesisError,
+    TooLargeError,
+    UnavailableError,
+)
 
 
-def install_error_handlers(app: FastAPI) -> None:
-    async def handle(_: Request, error: Exception) -> JSONResponse:
-        return error_response(error)
-
-    for kind in (VoxError, HTTPException, ClientDisconnect, Exception):
-        app.add_exception_handler(kind, handle)
+class WrongKeyError(Exception):
+    """The request lacks the server's API key."""
 
 
-def error_response(error: Exception) -> JSONResponse:
-    message, param, code = str(error), None, None
-    headers: dict[str, str] = {}
+class StalledError(Exception):
+    """The client stopped sending its request, or reading its reply."""
+
+
+class ErrorDetail(BaseModel):
+    message: str
+    type: str = Field(examples=["invalid_request_error"])
+    param: str | None = Field(description="The field to change.")
+    code: str | None
+
+
+class ErrorBody(BaseModel):
+    error: ErrorDetail
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: int
+    code: str | None
+    message: str
+    param: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def cause(self) -> str:
+        """For logs and metrics: one of a fixed few, and never the user's text."""
+        return self.code or "invalid_request"
+
+    @property
+    def detail(self) -> ErrorDetail:
+        kind = "rate_limit" if self.status == 429 else "invalid_request" if self.status < 500 else "server"
+        return ErrorDetail(message=self.message, type=f"{kind}_error", param=self.param, code=self.code)
+
+    def response(self) -> JSONResponse:
+        return JSONResponse(ErrorBody(error=self.detail).model_dump(), self.status, self.headers)
+
+
+def classify(error: BaseException) -> Failure:
+    message = str(error)
     match error:
+        case TooLargeError():
+            return Failure(413, "too_large", message, error.param)
         case InvalidRequestError():
-            status, param = 400, error.param
-        case BusyError():
-            status, code, headers = 429, "queue_full", {"retry-after": "1"}
-        case UnavailableError():
-            status, code, headers = 503, "engine_unavailable", {"retry-after": "5"}
-        case RunawayError():  # it has been tried three times already
-            status, code, headers = 500, "runaway", {"x-should-retry": "false"}
-        case SynthesisError():
-            status, code = 500, "synthesis_failed"
-        case HTTPException():
-            status, message, headers = error.status_code, error.detail, dict(error.headers or {})
+            return Failure(400, None, message, error.param)
+        case WrongKeyError():
+            return Failure(401, "invalid_api_key", message, headers={"www-authenticate": "Bearer"})
+        case StalledError():
+            return Failure(408, "client_stalled", message, headers={"connection": "close"})
         case ClientDisconnect():
-            status, message = 400, "The connection closed before the whole body had arrived."
-        case _:
-            status, message = 500, "The server hit an internal error; its log has the details."
-    kind = "rate_limit_error" if status == 429 else "invalid_request_error" if status < 500 else "server_error"
-    return JSONResponse({"error": {"message": message, "type": kind, "param": param, "code": code}}, status, headers)
+            return Failure(499, "client_disconnected", "The client hung up.")  # nginx's status; only logs show it
+        case BusyError():
+            return Failure(429, "queue_full", message, headers={"retry-after": "1"})
+        case UnavailableError():
+            return Failure(503, "engine_unavailable", message, headers={"retry-after": "5"})
+        case RunawayError():  # it has been tried three times already
+            return Failure(500, "runaway", message, headers={"x-should-retry": "false"})
+        case OutOfMemoryError():
+            return Failure(500, "out_of_memory", message)
+        case SynthesisError():
+            return Failure(500, "synthesis_failed", message)
+        case HTTPException():
+            code = HTTPStatus(error.status_code).name.lower()
+            return Failure(error.status_code, code, error.detail, headers=error.headers or {})
+    return Failure(500, "internal_error", "The server hit an internal error; its log has the details.")

@@ -1,7 +1,8 @@
-"""`GET /health`."""
+"""`GET /health` and `GET /metrics`."""
 
-from fastapi import APIRouter
-from fastapi.responses import JSONResponse
+from fastapi import APIRouter, Response
+from fastapi.responses import JSONResponse, PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from vox_serving.service import CurrentService
 
@@ -23,6 +24,13 @@ async def health(service: CurrentService) -> JSONResponse:
             "sample_rate": info.sample_rate,
             "active_streams": status.active_streams,
             "queued_requests": status.queued_requests,
+            "max_streams": info.max_streams,
             **status.details,
         }
     )
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(service: CurrentService) -> Response:
+    """In Prometheus's text format."""
+    return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)

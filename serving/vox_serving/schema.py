@@ -1,133 +1,160 @@
-"""The body of `POST /v1/audio/speech`, and its translation into the library's request."""
+"""The JSON that the speech routes take and give. Types are checked here, and ranges by `SpeechRequest`."""
 
-import base64
-import json
-import re
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from vox_tts import InvalidRequestError, SpeechRequest
-from vox_tts.request import CloneMode
+from vox_tts.audio.encoding import FormatName
+from vox_tts.request import MAX_SEED, CloneMode
 
-PCM_SAMPLE_RATE = 24_000  # OpenAI's; clients play pcm at this rate whatever the headers say
+MAX_BATCH_ITEMS = 32
+
+
+def _about(description: str, example: object, **limits: Any) -> Any:
+    """For `/docs`. The limits are shown there, and enforced by the library with its own messages."""
+    return Field(description=description, examples=[example], json_schema_extra=limits)
 
 
 class WireModel(BaseModel):
-    """Unknown fields are ignored, and null means absent."""
-
     @model_validator(mode="before")
     @classmethod
     def _drop_nulls(cls, body: Any) -> Any:
+        """Null means absent."""
         return {key: value for key, value in body.items() if value is not None} if isinstance(body, dict) else body
 
 
 class ExtraParams(WireModel):
-    """Where vLLM-Omni's clients put the model's own settings."""
-
-    cfg_value: float | None = None
-    inference_timesteps: int | None = None
+    cfg_value: Annotated[float | None, _about("As at the top level, which wins.", 2.0)] = None
+    inference_timesteps: Annotated[int | None, _about("As at the top level.", 10)] = None
 
 
-class SpeechBody(WireModel):
-    """Types are checked here, and ranges by `SpeechRequest`."""
+class SpeechOptions(WireModel):
+    model: Annotated[str | None, _about("Any string. `x-model` in the reply names what spoke.", "voxcpm2")] = None
+    voice: Annotated[
+        str, _about('A name from `/v1/audio/voices`, in any letter case, or `{"id": name}`. Also `speaker`.', "default")
+    ] = "default"
+    instructions: Annotated[str | None, _about("A description of the voice or its manner.", "A calm old man")] = None
+    response_format: Annotated[
+        FormatName | None, _about("mp3 by default. opus is Ogg, aac ADTS, and pcm 16-bit little-endian mono.", "wav")
+    ] = None
+    sample_rate: Annotated[
+        int | None,
+        _about(
+            "In Hz, as the codec allows. By default 24,000 for pcm, else the model's.",
+            24_000,
+            minimum=8_000,
+            maximum=48_000,
+        ),
+    ] = None
+    speed: Annotated[float, _about("The pitch is kept.", 1.25, minimum=0.25, maximum=4)] = 1
+    stream_format: Annotated[
+        Literal["audio", "sse"] | None,
+        _about(
+            "`audio` streams the file's bytes; `sse` sends them in events. By default wav and flac come whole.", "audio"
+        ),
+    ] = None
+    stream: Annotated[bool | None, _about("Without `stream_format`: true means `sse`, and false whole.", False)] = None
+    seed: Annotated[
+        int | None, _about("Random by default, and returned in `x-seed`.", 7, minimum=0, maximum=MAX_SEED)
+    ] = None
+    cfg_value: Annotated[
+        float | None, _about("The strength of guidance; 2 by default.", 2.0, minimum=0, maximum=10)
+    ] = None
+    inference_timesteps: Annotated[int | None, _about("Refused unless it is the server's `--timesteps`.", 10)] = None
+    extra_params: Annotated[
+        ExtraParams, _about("Where vLLM-Omni's clients put the model's settings.", {"cfg_value": 2.0})
+    ] = ExtraParams()
+    max_new_tokens: Annotated[int | None, _about("Cut the speech after this many 160 ms patches.", 50, minimum=1)] = (
+        None
+    )
+    ref_audio: Annotated[
+        str | None,
+        _about(
+            "A clip to clone, 1 to 60 s and up to 25 MB, as base64 or a `data:` URL.", "data:audio/wav;base64,UklG…"
+        ),
+    ] = None
+    ref_text: Annotated[str | None, _about("What is said in `ref_audio`.", "Good morning.")] = None
+    clone_mode: Annotated[
+        CloneMode | None, _about("By default `both` with a transcript and no style, else `reference`.", "reference")
+    ] = None
+    language: Annotated[str | None, _about("Ignored with a warning: the model needs no hint.", "zh")] = None
+    normalize: Annotated[bool, _about("Not supported; true gets a warning.", False)] = False
+    word_timestamps: Annotated[bool, _about("Not supported; true gets a warning.", False)] = False
+    verify: Annotated[bool, _about("Not supported; true is refused.", False)] = False
 
-    input: str
-    model: str | None = None
-    voice: str = Field("default", validation_alias=AliasChoices("voice", "speaker"))
-    instructions: str | None = None
-    response_format: Literal["wav", "pcm"] = "wav"
-    sample_rate: int | None = None
-    speed: float = 1
-    stream: bool | None = None
-    stream_format: Literal["audio", "sse"] | None = None
-    seed: int | None = None
-    cfg_value: float | None = None
-    inference_timesteps: int | None = None
-    extra_params: ExtraParams = ExtraParams()
-    max_new_tokens: int | None = None
-    ref_audio: str | None = None
-    ref_text: str | None = None
-    clone_mode: CloneMode | None = None
-    language: str | None = None
-    normalize: bool = False
-    verify: bool = False
-    word_timestamps: bool = False
-
-    @field_validator("voice", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _unwrap_voice(cls, voice: Any) -> Any:
-        return voice.get("id") if isinstance(voice, dict) else voice
+    def _resolve_voice(cls, body: Any) -> Any:
+        if not isinstance(body, dict):
+            return body
+        voice = body.get("speaker") if body.get("voice") is None else body["voice"]
+        return body if voice is None else body | {"voice": voice.get("id", voice) if isinstance(voice, dict) else voice}
 
-    @property
-    def streamed(self) -> bool:
-        if self.stream is False:
-            return False
-        return self.stream_format == "audio" or self.response_format == "pcm"
+    @field_validator("response_format", mode="before")
+    @classmethod
+    def _fold_case(cls, name: Any) -> Any:
+        return name.strip().lower() if isinstance(name, str) else name
 
-    @property
-    def warnings(self) -> list[str]:
-        unsupported = ("language", "normalize", "word_timestamps")
-        return [f"{name} is ignored: it is not supported" for name in unsupported if getattr(self, name)]
 
-    def to_request(self, timesteps: int | None) -> SpeechRequest:
-        """`timesteps` is the engine's, which no request can change."""
-        self._refuse_unsupported(timesteps)
-        default_rate = PCM_SAMPLE_RATE if self.response_format == "pcm" else None
-        return SpeechRequest(
-            self.input,
-            voice=self.voice,
-            instructions=self.instructions,
-            ref_audio=None if self.ref_audio is None else _decode_audio(self.ref_audio),
-            ref_text=self.ref_text,
-            clone_mode=self.clone_mode,
-            seed=self.seed,
-            cfg_value=self.extra_params.cfg_value if self.cfg_value is None else self.cfg_value,
-            max_new_tokens=self.max_new_tokens,
-            sample_rate=default_rate if self.sample_rate is None else self.sample_rate,
-        )
+class SpeechBody(SpeechOptions):
+    """Unknown fields are ignored, and null means absent."""
 
-    def _refuse_unsupported(self, timesteps: int | None) -> None:
-        if self.speed != 1:
-            raise InvalidRequestError("speed other than 1 is not supported.", "speed")
-        if self.verify:
-            raise InvalidRequestError("verify is not supported: this server has no recogniser.", "verify")
-        if self.stream is not False and (self.stream_format or self.stream) in ("sse", True):
-            raise InvalidRequestError(
-                'Server-sent events are not supported. Send "stream_format": "audio".', "stream_format"
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {"model": "voxcpm2", "voice": "default", "input": "Good evening."},
+                {"input": "你好，世界。", "instructions": "温柔的女声", "seed": 7, "response_format": "wav"},
+            ]
+        }
+    )
+
+    input: Annotated[
+        str, _about("The text; 20,000 characters at most by default. A leading `(description)` is a style.", "Hello.")
+    ]
+
+
+class BatchBody(SpeechOptions):
+    """Every field but `items` is a default for the items."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"response_format": "wav", "items": [{"input": "One."}, {"input": "Two."}]}]}
+    )
+
+    items: Annotated[list[SpeechBody], _about("Each is answered whole.", [{"input": "Hello."}])] = Field(
+        min_length=1, max_length=MAX_BATCH_ITEMS
+    )
+
+    def merged_items(self) -> list[SpeechBody]:
+        defaults = {name: getattr(self, name) for name in self.model_fields_set - {"items"}}
+        return [
+            item.model_copy(
+                update={name: value for name, value in defaults.items() if name not in item.model_fields_set}
             )
-        if {self.inference_timesteps, self.extra_params.inference_timesteps} - {None, timesteps}:
-            current = "this model has none" if timesteps is None else f"it is {timesteps}"
-            raise InvalidRequestError(
-                f"inference_timesteps is set for the whole server, with --timesteps; {current}.",
-                "inference_timesteps",
-            )
+            for item in self.items
+        ]
 
 
-def parse_body(raw: bytes) -> SpeechBody:
-    """Read as JSON whatever the Content-Type says, since a bare `curl -d` calls it a form."""
-    try:
-        document = json.loads(raw)
-    except (ValueError, RecursionError) as error:
-        raise InvalidRequestError(f"The body is not valid JSON: {error}.") from error
-    if not isinstance(document, dict):
-        raise InvalidRequestError("The body must be a JSON object.")
-    try:
-        return SpeechBody.model_validate(document)
-    except ValidationError as error:
-        first = error.errors()[0]
-        param = ".".join(map(str, first["loc"]))
-        problem = "is required" if first["type"] == "missing" else first["msg"].removeprefix("Input ")
-        raise InvalidRequestError(f"{param} {problem}.", param) from error
+class Usage(BaseModel):
+    input_tokens: int = Field(description="Characters of input.")
+    output_tokens: int = Field(description="Patches of 160 ms, at normal speed.")
+    total_tokens: int
 
 
-def _decode_audio(text: str) -> bytes:
-    """A `data:` URL or bare base64. Nothing that a client sends is ever opened as a URL or a path."""
-    encoded = "".join(re.sub(r"^\s*data:.{0,200}?base64,", "", text).split())  # `base64` wraps its lines
-    try:
-        return base64.b64decode(encoded + "=" * (-len(encoded) % 4), altchars=b"-_", validate=True)
-    except ValueError as error:
-        raise InvalidRequestError(
-            "ref_audio must be base64 or a data: URL that holds the audio itself. URLs and paths are not opened.",
-            "ref_audio",
-        ) from error
+class BatchResult(BaseModel):
+    index: int
+    status: Literal["success", "error"]
+    audio_data: str | None = Field(default=None, description="The file, in base64.")
+    media_type: str | None = None
+    sample_rate: int | None = None
+    seed: int | None = None
+    warnings: list[str] | None = None
+    usage: Usage | None = None
+    error: str | None = None
+
+
+class BatchReply(BaseModel):
+    id: str
+    total: int
+    succeeded: int
+    failed: int
+    results: list[BatchResult]

@@ -1,6 +1,9 @@
-"""`vox-tts serve`: listen, load the model, and say how to try it."""
+"""`vox-tts serve`: listen, load the model, say how to try it, and drain on a signal."""
 
+import ipaddress
 import logging
+import os
+import signal
 import socket
 import threading
 
@@ -15,18 +18,37 @@ from vox_tts.loading import load_engine
 logger = logging.getLogger(__name__)
 
 
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if requests := len(self.server_state.tasks):
+            seconds = self.config.timeout_graceful_shutdown
+            logger.info("Finishing %d open requests, for up to %s s. Press Ctrl-C to stop now.", requests, seconds)
+        await super().shutdown(sockets)
+
+
 def serve(settings: Settings) -> int:
     """Run until a signal arrives or the model fails to load. Returns the exit status."""
     try:  # first, so that a port in use shows before gigabytes are downloaded
-        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-        listener = socket.create_server((settings.host, settings.port), family=family)
+        listener = _listen(settings)
     except OSError as error:
         logger.error("Can't listen on %s port %d: %s. Change --host or --port.", settings.host, settings.port, error)
         return 1
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # inherited; else first audio can wait 40 ms
+    host, port = listener.getsockname()[:2]
+    if not (settings.api_key or ipaddress.ip_address(host).is_loopback):
+        logger.warning("Listening on %s without --api-key: anyone who can reach port %d can use it.", host, port)
 
-    service = Service()
-    server = uvicorn.Server(uvicorn.Config(create_app(service), log_config=None))
+    service, load_failed = Service(settings), threading.Event()
+    server = _Server(
+        uvicorn.Config(
+            create_app(service),
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=settings.drain_timeout,
+            timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so they never reuse a dead one
+        )
+    )
+    # That is how a failed stream is cut off on purpose, and the request's own log line says why.
+    logging.getLogger("uvicorn.error").addFilter(lambda entry: "without completing" not in entry.getMessage())
 
     def load() -> None:
         try:
@@ -34,18 +56,34 @@ def serve(settings: Settings) -> int:
             service.attach(load_engine(settings.model, **options))
         except Exception as error:
             logger.error("%s", error, exc_info=not isinstance(error, LoadError))
+            load_failed.set()
             server.should_exit = True
         else:
-            print(_greeting(service.engine.info.model, listener), flush=True)
+            print(_greeting(service.engine.info.model, host, port, bool(settings.api_key)), flush=True)
 
+    # uvicorn raises the signal again once it has drained. With its own handler in place, that is a clean exit.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, server.handle_exit)
     threading.Thread(target=load, name="loader", daemon=True).start()
     server.run([listener])
-    return 0 if service.ready else 1
+    if not (service.ready or load_failed.is_set()):
+        os._exit(0)  # loading can't be interrupted, and an ordinary exit would wait for it or abort inside torch
+    return 1 if load_failed.is_set() else 0
 
 
-def _greeting(model: str, listener: socket.socket) -> str:
-    host, port = listener.getsockname()[:2]
+def _listen(settings: Settings) -> socket.socket:
+    """Accepted connections inherit the options set here."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    listener = socket.create_server((settings.host, settings.port), family=family)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else first audio can wait 40 ms
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # Linux: also close the socket of a reader that was given up on
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(2000 * settings.stall_timeout))
+    return listener
+
+
+def _greeting(model: str, host: str, port: int, needs_key: bool) -> str:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    key = ' -H "Authorization: Bearer $VOX_TTS_API_KEY"' if needs_key else ""
     body = '{"input": "Hello! This server is ready to speak.", "response_format": "wav"}'
-    return f"\nServing {model} at {url}. Try:\n\n  curl {url}/v1/audio/speech -d '{body}' -o hello.wav\n"
+    return f"\nServing {model} at {url}. Try:\n\n  curl {url}/v1/audio/speech{key} -d '{body}' -o hello.wav\n"

@@ -1,17 +1,23 @@
 """What the routes share."""
 
+import time
 from typing import Annotated
 
 from fastapi import Depends, Request
 
+from vox_serving.metrics import Metrics
+from vox_serving.settings import Settings
 from vox_tts import Synthesizer, UnavailableError
-from vox_tts.engine import Engine
+from vox_tts.engine import Engine, EngineStatus
 
 
 class Service:
     """The server listens while the model loads, so that a health check can tell loading from dead."""
 
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.started_at = int(time.time())
+        self.metrics = Metrics(lambda: self.engine.status() if self.ready else EngineStatus(0, 0))
         self._loaded: tuple[Engine, Synthesizer] | None = None
 
     def attach(self, engine: Engine) -> None:

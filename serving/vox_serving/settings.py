@@ -1,26 +1,49 @@
 """The server's settings. Each is a flag of `vox-tts serve` and a `VOX_TTS_*` variable; the flag wins."""
 
-from pydantic import Field
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from typing import Annotated, Literal
+
+from pydantic import Field, SecretStr, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from vox_tts.loading import DEFAULT_MODEL
+
+Origin = Annotated[str, Field(pattern=r"^(\*|[a-z][a-z0-9+.-]*://[^/\s]+)$")]
 
 
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="VOX_TTS_", env_ignore_empty=True, frozen=True)
 
     model: str = Field(
-        DEFAULT_MODEL,
+        default=DEFAULT_MODEL,
         min_length=1,
         description="a VoxCPM2 hub id or folder; piper or piper:NAME, a small CPU voice; or auto, which is "
         "VoxCPM2 on a GPU and piper without one",
     )
-    device: str = Field("auto", description="auto, cpu, cuda, cuda:N or mps")
-    dtype: str = Field("auto", description="auto, bfloat16 or float32")
-    host: str = Field("127.0.0.1", description="the address to listen on")
-    port: int = Field(8000, ge=0, le=65535, description="0 picks a free port")
-    max_streams: int | None = Field(
-        None, ge=1, description="requests spoken at once (default: 16 on CUDA, 2 with piper, else 4)"
+    device: str = Field(default="auto", description="auto, cpu, cuda, cuda:N or mps")
+    dtype: str = Field(default="auto", description="auto, bfloat16 or float32")
+    timesteps: int = Field(default=10, ge=2, le=100, description="solver steps for each patch; fewer is rougher")
+    host: str = Field(default="127.0.0.1", description="the address to listen on")
+    port: int = Field(default=8000, ge=0, le=65535, description="0 picks a free port")
+    compat: Literal["openai", "vllm-omni"] = Field(
+        default="openai", description="whose defaults to use: openai or vllm-omni"
     )
-    max_queue: int = Field(64, ge=0, description="requests that may wait for a stream")
-    timesteps: int = Field(10, ge=2, le=100, description="solver steps for each patch; fewer is faster and rougher")
+    api_key: SecretStr | None = Field(default=None, min_length=1, description="the key that clients must send")
+    cors_origin: Annotated[list[Origin], NoDecode] = Field(
+        default=[], description="a web origin that may call the server, or *; repeat it, or use commas"
+    )
+    max_streams: int | None = Field(
+        default=None, ge=1, description="requests spoken at once (default: 16 on CUDA, 2 with piper, else 4)"
+    )
+    max_queue: int = Field(default=64, ge=0, description="requests that may wait for a stream")
+    max_input_chars: int = Field(default=20_000, ge=1, description="the longest text that a request may hold")
+    stall_timeout: float = Field(
+        default=300, gt=0, le=86_400, description="seconds to wait for a client that stops sending or reading"
+    )
+    drain_timeout: int = Field(default=30, ge=0, description="seconds that open requests get to finish on SIGTERM")
+
+    @field_validator("cors_origin", mode="before")
+    @classmethod
+    def _split_origins(cls, value: str | list[str]) -> list[str]:
+        """As browsers send them: in lower case, with no slash at the end."""
+        text = value if isinstance(value, str) else ",".join(value)
+        return [origin.strip().rstrip("/").lower() for origin in text.split(",") if origin.strip()]

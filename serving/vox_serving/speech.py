@@ -1,88 +1,117 @@
 """`POST /v1/audio/speech`."""
 
 import asyncio
-import logging
-import string
-import uuid
-from urllib.parse import quote
+import base64
+import json
+from collections.abc import AsyncIterator
 
 from fastapi import APIRouter, Request, Response
-from starlette.types import Receive, Scope, Send
 
-from vox_serving.schema import SpeechBody, parse_body
+from vox_serving.body import documented_as, read_body
+from vox_serving.errors import classify
+from vox_serving.observe import CurrentRecord, Record
+from vox_serving.order import Order, take_order
+from vox_serving.reply import Head, Parts, Reply
+from vox_serving.schema import SpeechBody
 from vox_serving.service import CurrentService, Service
-from vox_tts import Speech, SpeechRequest, SpeechStream, VoxError
-from vox_tts.audio.output import pcm16, wav_header
-
-logger = logging.getLogger(__name__)
+from vox_tts import Speech, SpeechStream
+from vox_tts.audio.encoding import FORMATS, encode, stream_encoder
 
 router = APIRouter()
 
+_EVENTS = "text/event-stream"
+_UNBUFFERED = {"x-accel-buffering": "no", "cache-control": "no-cache"}  # or nginx holds the audio back
+_REPLY = {
+    "description": "The audio; or, with `sse`, `speech.audio.delta` events and then `speech.audio.done`. "
+    "A failure after this status aborts the connection.",
+    "content": {media_type: {} for media_type in (*(format.media_type for format in FORMATS.values()), _EVENTS)},
+    "headers": {
+        name: {"description": description, "schema": {"type": "string"}}
+        for name, description in {
+            "x-request-id": "Also in the server's log.",
+            "x-model": "What spoke.",
+            "x-audio-sample-rate": "In Hz.",
+            "x-seed": "Repeats this speech. Absent where the model has no seed.",
+            "x-warning": "The fields that were not honoured, if any.",
+        }.items()
+    },
+}
 
-@router.post("/v1/audio/speech")
-async def create_speech(http: Request, service: CurrentService) -> Response:
-    body = parse_body(await http.body())
-    return SpeechResponse(service, body, body.to_request(service.engine.info.timesteps))
+
+@router.post(
+    "/v1/audio/speech", response_class=Response, responses={200: _REPLY}, openapi_extra=documented_as(SpeechBody)
+)
+async def create_speech(request: Request, service: CurrentService, record: CurrentRecord) -> Response:
+    """Speak the input, in a plain, designed or cloned voice. The headers wait for the first audio."""
+    body = await read_body(request, SpeechBody)
+    record.characters = len(body.input)
+    order = await asyncio.to_thread(take_order, body, service.settings, service.engine.info)
+    record.delivery = order.delivery
+    return Reply((_whole if order.delivery == "whole" else _streamed)(order, service, record))
 
 
-class SpeechResponse(Response):
-    """Makes the speech while it listens for a hang-up, which cancels the work at any stage.
+async def render(order: Order, service: Service, record: Record) -> tuple[Speech, bytes]:
+    """The whole speech, and its file."""
+    speech = await service.synthesizer.aspeak(order.request)
+    data = await asyncio.to_thread(encode, speech.samples, order.format, speech.sample_rate)
+    record.add_audio(len(speech.samples) / speech.sample_rate)
+    return speech, data
 
-    The headers wait for the first audio, so whatever fails before that is an ordinary error reply.
-    """
 
-    def __init__(self, service: Service, body: SpeechBody, request: SpeechRequest) -> None:
-        super().__init__()
-        self._service = service
-        self._body = body
-        self._request = request
+async def _whole(order: Order, service: Service, record: Record) -> Parts:
+    speech, data = await render(order, service, record)
+    yield Head(_headers(order, service, speech) | {"content-length": len(data)})
+    yield data
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        reply = asyncio.ensure_future(self._stream(send) if self._body.streamed else self._whole(send))
-        hang_up = asyncio.ensure_future(receive())  # the body has been read, so only a disconnect is left
+
+async def _streamed(order: Order, service: Service, record: Record) -> Parts:
+    async with await service.synthesizer.astream(order.request) as stream:
+        pieces = _encoded(stream, order, record)
+        first = await anext(pieces)
+        headers = _headers(order, service, stream) | _UNBUFFERED
+        if order.delivery == "audio":
+            yield Head(headers)
+            yield first
+            async for piece in pieces:
+                yield piece
+            return
+
+        yield Head(headers | {"content-type": _EVENTS})
+        yield _delta(first)
         try:
-            await asyncio.wait([reply, hang_up], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            reply.cancel()
-            hang_up.cancel()
-        if reply.done():
-            reply.result()
+            async for piece in pieces:
+                yield _delta(piece)
+        except Exception as error:
+            yield _event("speech.audio.error", error=classify(error).detail.model_dump())
+            raise  # which aborts the connection too, since some clients ignore the event
+        yield _event("speech.audio.done", usage=order.usage(record.audio_seconds).model_dump())
 
-    async def _whole(self, send: Send) -> None:
-        speech = await self._service.synthesizer.aspeak(self._request)
-        data = self._preamble(speech.sample_rate, len(speech.samples)) + pcm16(speech.samples)
-        await self._send_headers(send, speech, {"content-length": str(len(data))})
-        await send({"type": "http.response.body", "body": data})
 
-    async def _stream(self, send: Send) -> None:
-        async with await self._service.synthesizer.astream(self._request) as stream:
-            first = self._preamble(stream.sample_rate, None) + pcm16(await anext(stream))
-            await self._send_headers(send, stream, {"x-accel-buffering": "no"})  # or nginx holds the audio back
-            await send({"type": "http.response.body", "body": first, "more_body": True})
-            try:
-                async for chunk in stream:
-                    await send({"type": "http.response.body", "body": pcm16(chunk), "more_body": True})
-            except VoxError as error:
-                # Returning without the final chunk aborts the connection: cut-off audio never ends like a success.
-                logger.error("A stream was cut off: %s", error)
-                return
-        await send({"type": "http.response.body"})
+async def _encoded(stream: SpeechStream, order: Order, record: Record) -> AsyncIterator[bytes]:
+    """Never an empty piece. Each call of the codec runs in a thread, one after another."""
+    encoder = await asyncio.to_thread(stream_encoder, order.format, stream.sample_rate)
+    async for chunk in stream:
+        piece = await asyncio.to_thread(encoder.push, chunk)
+        record.add_audio(len(chunk) / stream.sample_rate)
+        if piece:
+            yield piece
+    if piece := await asyncio.to_thread(encoder.flush):
+        yield piece
 
-    def _preamble(self, sample_rate: int, samples: int | None) -> bytes:
-        return wav_header(sample_rate, samples) if self._body.response_format == "wav" else b""
 
-    async def _send_headers(self, send: Send, speech: Speech | SpeechStream, extra: dict[str, str]) -> None:
-        headers = {
-            "content-type": f"audio/{self._body.response_format}",
-            "x-request-id": f"req_{uuid.uuid4().hex}",
-            "x-model": self._service.engine.info.model,
-            "x-audio-sample-rate": str(speech.sample_rate),
-            "x-seed": "" if speech.seed is None else str(speech.seed),
-            "x-warning": "; ".join([*speech.warnings, *self._body.warnings]),
-            **extra,
-        }
-        # A model is named after its folder, which can be any text.
-        raw = [
-            (name.encode(), quote(value, string.punctuation + " ").encode()) for name, value in headers.items() if value
-        ]
-        await send({"type": "http.response.start", "status": 200, "headers": raw})
+def _headers(order: Order, service: Service, speech: Speech | SpeechStream) -> dict[str, object]:
+    return {
+        "content-type": order.format.media_type,
+        "x-model": service.engine.info.model,
+        "x-audio-sample-rate": speech.sample_rate,
+        "x-seed": speech.seed,
+        "x-warning": "; ".join(speech.warnings + order.warnings),
+    }
+
+
+def _delta(piece: bytes) -> bytes:
+    return _event("speech.audio.delta", audio=base64.b64encode(piece).decode())
+
+
+def _event(kind: str, **fields: object) -> bytes:
+    return f"data: {json.dumps({'type': kind, **fields})}\n\n".encode()

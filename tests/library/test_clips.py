@@ -33,6 +33,13 @@ def test_a_clip_is_what_the_makers_loader_reads(rate, channels, format, subtype)
     assert relative_error(decode_clip(data, 16_000).samples, expected) < 1e-5
 
 
+@pytest.mark.parametrize("tail", [bytes(3000), b"LYRICSBEGIN" + b"la " * 300 + b"000911LYRICS200"], ids=len)
+def test_what_follows_an_mp3s_audio_is_ignored(tail):
+    data = recording(60_000, 44_100, format="MP3")
+    expected = decode_clip(data, 16_000).samples
+    assert relative_error(decode_clip(data + tail, 16_000).samples[:20_000], expected[:20_000]) < 1e-5
+
+
 @pytest.mark.parametrize(("container", "codec"), [("ipod", "aac"), ("webm", "libopus"), ("ogg", "libopus")])
 def test_phone_and_browser_recordings(container, codec):
     file = io.BytesIO()

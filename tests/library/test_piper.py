@@ -48,11 +48,18 @@ def test_punctuation_alone_is_refused(piper):
 
 
 def test_a_closed_stream_frees_its_place(piper):
-    streams = [piper.stream("Hello."), piper.stream("Hello.")]
-    with pytest.raises(BusyError):
-        piper.stream("Hello.")
-    streams[0].close()
+    with piper.stream("Hello.") as first, piper.stream("Hello."):
+        with pytest.raises(BusyError):
+            piper.stream("Hello.")
+        first.close()
+        assert len(piper.speak("Hello.").samples)
+
+
+def test_a_reader_that_has_paused_takes_no_place(piper):
+    paused = [iter(piper.stream("One. Two.")) for _ in range(2)]
+    assert all(len(next(chunks)) for chunks in paused)
     assert len(piper.speak("Hello.").samples)
+    assert [len(list(chunks)) for chunks in paused] == [1, 1]
 
 
 def test_a_voice_on_disk(tmp_path):

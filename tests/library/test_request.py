@@ -15,7 +15,7 @@ CLIP = {"ref_audio": b"clip"}
         ({"input": " \n\u3000\u200b\ufeff\0"}, "input"),
         ({"input": "(calm) "}, "input"),
         ({"input": "a\ud800"}, "input"),
-        ({"input": "a" * 20_001}, "input"),
+        ({"speed": 0}, "speed"),
         ({"input": None}, "input"),
         ({"instructions": "\udfff"}, "instructions"),
         ({"seed": -1}, "seed"),

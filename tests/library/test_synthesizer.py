@@ -22,14 +22,19 @@ def test_speak_and_save(tts, tmp_path):
     np.testing.assert_allclose(samples, speech.samples, atol=1 / 32768)
     assert np.array_equal(tts.speak(SpeechRequest("Hello world.", seed=speech.seed)).samples, speech.samples)
     with pytest.raises(ValueError, match=r"\.wav"):
-        speech.save(tmp_path / "speech.mp3")
+        speech.save(tmp_path / "speech.txt")
+
+
+def test_saving_resamples_for_a_codec_that_needs_it(tts, tmp_path):
+    tts.speak(SpeechRequest("Hello.", sample_rate=22_050, speed=0.5, **SHORT)).save(tmp_path / "speech.OPUS")
+    assert soundfile.info(tmp_path / "speech.OPUS").duration == pytest.approx(0.64, abs=0.001)
 
 
 def test_a_clip_can_be_a_path(tts, tmp_path):
     (clip := tmp_path / "clip.wav").write_bytes(recording())
     heard = [tts.speak(SpeechRequest("Hi.", ref_audio=source, **SHORT)) for source in (recording(), clip, str(clip))]
     assert all(np.array_equal(speech.samples, heard[0].samples) for speech in heard)
-    with pytest.raises(InvalidRequestError, match=r"gone\.wav: No such file"):
+    with pytest.raises(InvalidRequestError, match=r"No such file.*gone\.wav"):
         tts.speak(SpeechRequest("Hi.", ref_audio=tmp_path / "gone.wav"))
 
 
@@ -50,7 +55,7 @@ def test_threads_tasks_and_notebooks_get_the_same_speech(tts):
 class RunsAway(Engine):
     """Fails its first `failures` segments after one chunk. Each chunk holds the number of its try."""
 
-    info = EngineInfo("faulty", 48_000, None, True, True, None)
+    info = EngineInfo("faulty", 48_000, None, True, True, None, 1)
     status = close = None
 
     def __init__(self, failures):

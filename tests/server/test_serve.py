@@ -15,6 +15,7 @@ from fastapi.testclient import TestClient
 from live_server import VOX_TTS, live_server
 from vox_serving.app import create_app
 from vox_serving.service import Service
+from vox_serving.settings import Settings
 from vox_tts.voxcpm.engine import VoxCpmEngine
 
 
@@ -29,7 +30,7 @@ def test_health_shows_the_live_path(server):
 
 
 def test_nothing_is_healthy_before_loading_or_after_failing(standin):
-    service = Service()
+    service = Service(Settings())
     client = TestClient(create_app(service))
 
     def statuses():
@@ -48,7 +49,7 @@ def test_auto_says_what_it_chose_and_its_curl_line_works(tmp_path):
         log = server.log.read_text()
         subprocess.run(log[log.index("curl ") :].splitlines()[0], shell=True, cwd=tmp_path, check=True)
         server.process.send_signal(signal.SIGINT)
-        assert server.process.wait() == 130
+        assert server.process.wait() == 0
         assert "Traceback" not in server.log.read_text()
     assert "Chose piper" in log
     assert "--model openbmb/VoxCPM2" in log

@@ -1,8 +1,6 @@
 """The speech route, over real sockets."""
 
 import base64
-import json
-import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,23 +11,10 @@ import pytest
 import soxr
 
 from live_server import live_server
-from support import PATCH_SAMPLES, data_url, read_audio, recording, wait_until
+from support import data_url, read_audio, recording, wait_until
+from wire import load, open_request, post, sdk
 
-SHORT = {"input": "Hello world.", "seed": 0, "max_new_tokens": 3, "response_format": "wav"}
 STEP = 1 / 32768  # of 16-bit audio
-
-
-def post(server, **fields):
-    return httpx.post(f"{server.url}/v1/audio/speech", content=json.dumps(SHORT | fields), timeout=120)
-
-
-def sdk(server):
-    return openai.OpenAI(base_url=f"{server.url}/v1", api_key="unused", max_retries=0).audio.speech
-
-
-def load(server):
-    health = httpx.get(f"{server.url}/health").json()
-    return health["active_streams"], health["queued_requests"]
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +30,7 @@ def endless_server(endless_standin):
 def test_the_sdk_gets_the_oracles_waveform(server, oracle_speaks, mode, text):
     clip, transcript = recording(60_000, 44_100, channels=2), "今天 is warm."
     cloning = {} if mode == "plain" else {"ref_audio": data_url(clip), "ref_text": transcript, "clone_mode": mode}
-    reply = sdk(server).create(
+    reply = sdk(server).audio.speech.create(
         model="tts-1", voice="default", input=text, response_format="wav", extra_body={"seed": 11, **cloning}
     )
     samples, rate = read_audio(reply.content)
@@ -55,7 +40,7 @@ def test_the_sdk_gets_the_oracles_waveform(server, oracle_speaks, mode, text):
 
 def test_whisper_hears_the_sentence_that_piper_was_sent(piper_server, error_rate):
     text = "The library opens tomorrow morning, and everyone is welcome."
-    reply = sdk(piper_server).create(model="tts-1", voice="alloy", input=text, response_format="pcm")
+    reply = sdk(piper_server).audio.speech.create(model="tts-1", voice="alloy", input=text, response_format="pcm")
     samples = np.frombuffer(reply.content, "<i2").astype(np.float32) * STEP
     assert error_rate(text, samples, 24_000) == 0
     assert error_rate("The museum closes early on Friday night.", samples, 24_000) > 0.5
@@ -100,6 +85,10 @@ def test_the_returned_seed_repeats_the_speech(server):
         {"instructions": "warm"},
         {"ref_audio": data_url(recording())},
         {"max_new_tokens": 2},
+        {"speed": 1.1},
+        {"sample_rate": 16_000},
+        {"language": "zh"},
+        {"normalize": True},
         {"voice": " Alloy "},
         {"speaker": {"id": "nova"}},
         {"word_timestamps": True},
@@ -155,6 +144,11 @@ def test_simultaneous_clients_each_get_their_own_speech(server):
         ({"voice": {}}, "voice"),
         ({"response_format": "midi"}, "response_format"),
         ({"speed": float("nan")}, "speed"),
+        ({"speed": 0}, "speed"),
+        ({"speed": 4.01}, "speed"),
+        ({"response_format": "opus", "sample_rate": 44_100}, "sample_rate"),
+        ({"input": "a" * 20_001}, "input"),
+        ({"instructions": "a" * 20_001}, "instructions"),
         ({"seed": "seven"}, "seed"),
         ({"cfg_value": float("inf")}, "cfg_value"),
         ({"sample_rate": 0}, "sample_rate"),
@@ -200,23 +194,16 @@ def test_piper_says_what_it_cannot_do(piper_server):
     assert all(name in reply.headers["x-warning"] for name in ("seed", "cfg_value", "instructions"))
     for fields in ({"input": "你好。"}, {"input": "Hi.", "extra_body": {"ref_audio": data_url(recording())}}):
         with pytest.raises(openai.BadRequestError, match="--model openbmb/VoxCPM2"):
-            sdk(piper_server).create(model="tts-1", voice="default", **fields)
-
-
-def open_request(server, **fields):
-    body = json.dumps({"input": "图" * 280} | fields).encode()
-    connection = socket.create_connection(("127.0.0.1", httpx.URL(server.url).port))
-    connection.sendall(b"POST /v1/audio/speech HTTP/1.1\r\nHost: x\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
-    return connection
+            sdk(piper_server).audio.speech.create(model="tts-1", voice="default", **fields)
 
 
 @pytest.mark.parametrize("response_format", ["wav", "pcm"], ids=["before the first byte", "mid-stream"])
 def test_hanging_up_frees_the_slot_and_the_queue(endless_server, response_format):
-    with open_request(endless_server, response_format=response_format) as speaking:
+    with open_request(endless_server, input="图" * 280, response_format=response_format) as speaking:
         wait_until(lambda: load(endless_server) == (1, 0))
         if response_format == "pcm":
-            assert speaking.recv(PATCH_SAMPLES).startswith(b"HTTP/1.1 200")
-        with open_request(endless_server, response_format=response_format):
+            assert speaking.recv(100).startswith(b"HTTP/1.1 200")
+        with open_request(endless_server, input="图" * 280, response_format=response_format):
             wait_until(lambda: load(endless_server) == (1, 1))
             refused = post(endless_server)
             assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")

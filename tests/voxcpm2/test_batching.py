@@ -18,6 +18,7 @@ from vox_tts import (
     UnavailableError,
 )
 from vox_tts.voxcpm.engine import VoxCpmEngine
+from vox_tts.voxcpm.model.flow import Flow
 from vox_tts.voxcpm.runner import Runner
 
 LONG = "Good evening. " * 30
@@ -142,6 +143,8 @@ def test_a_runaway_stream_is_bounded_and_fails_visibly(endless, oracle):
 def test_a_prompt_that_cannot_fit_is_refused(endless):
     with pytest.raises(InvalidRequestError, match=r"input is too long to fit.*2,048"):
         endless.stream("图" * 291)
+    with pytest.raises(InvalidRequestError, match="instructions is too long to fit"):
+        endless.stream(SpeechRequest("Hello.", instructions="图" * 300))
     with pytest.raises(InvalidRequestError, match="ref_text is too long to fit"):
         endless.stream(SpeechRequest("Hello.", ref_audio=recording(), ref_text="图" * 2100))
 
@@ -185,6 +188,24 @@ def test_running_out_of_memory_in_prefill_fails_that_request_alone(endless, monk
     with pytest.raises(SynthesisError, match="out of memory"):
         endless.speak(SpeechRequest("Hello.", ref_audio=recording()))
     assert len(endless.speak(SpeechRequest("Hello.", max_new_tokens=1)).samples) == PATCH_SAMPLES
+
+
+def test_running_out_of_memory_in_a_step_fails_that_step_alone(endless, engine, steps, monkeypatch):
+    def exhausted(*_):
+        monkeypatch.setattr(Flow, "solve", solve)
+        torch.empty(2**60, dtype=torch.uint8)  # midway: the LMs have written their KV
+
+    request, solve = SpeechRequest("Hello.", seed=0, max_new_tokens=3), Flow.solve
+    running, queued = [endless.stream(LONG) for _ in range(3)], endless.stream(request)
+    wait_until(lambda: steps.waiting)
+    while engine.status().active_streams < 3:
+        steps.run()
+    monkeypatch.setattr(Flow, "solve", exhausted)
+    steps.allowed.release(10_000)
+    for stream in running:
+        with pytest.raises(SynthesisError, match="out of memory"):
+            list(stream)
+    assert relative_error(np.concatenate(list(queued)), endless.speak(request).samples) < 1e-5
 
 
 def test_a_dead_worker_fails_every_stream(endless, engine, steps, monkeypatch):

@@ -151,6 +151,7 @@ def test_a_config_that_we_cannot_honour_is_refused_by_name(path, value):
         ({"dtype": "float16"}, "float32 or bfloat16"),
         ({"timesteps": 1}, "timesteps"),
         ({"max_streams": 0}, "max_streams"),
+        ({"max_streams": 10**12, "device": "cpu"}, "too little free memory.*--max-streams"),
     ],
 )
 def test_wrong_options(standin, options, cause):

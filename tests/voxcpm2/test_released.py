@@ -2,6 +2,7 @@
 
 import os
 
+import psutil
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
@@ -44,6 +45,8 @@ def test_token_ids(checkpoint):
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_single_steps_match_the_oracle(checkpoint, dtype):
+    if psutil.virtual_memory().available < 16e9:
+        pytest.skip("the oracle needs 16 GB of free memory")
     assert_parts_agree(checkpoint.model.parent, dtype)
 
 

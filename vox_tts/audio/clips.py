@@ -2,13 +2,14 @@
 
 import io
 import math
+from collections.abc import Iterator
 
 import av
 import numpy as np
 import soxr
 
 from vox_tts.engine import Clip, Samples
-from vox_tts.errors import InvalidRequestError
+from vox_tts.errors import InvalidRequestError, TooLargeError
 
 MIN_SECONDS, MAX_SECONDS = 1, 60
 MAX_BYTES = 25 * 2**20
@@ -27,7 +28,7 @@ _FFMPEG_OPTIONS = {
 def decode_clip(data: bytes, sample_rate: int) -> Clip:
     """Average the channels and resample, exactly as the makers do. Nothing is trimmed or levelled."""
     if len(data) > MAX_BYTES:
-        raise _refusal(f"is larger than the limit of {MAX_BYTES // 2**20} MB")
+        raise TooLargeError(f"ref_audio is larger than the limit of {MAX_BYTES // 2**20} MB.", "ref_audio")
     try:
         samples, source_rate = _decode_mono(data)
     except av.FFmpegError as error:
@@ -51,7 +52,7 @@ def _decode_mono(data: bytes) -> tuple[Samples, int]:
     with av.open(io.BytesIO(data), "r", options=_FFMPEG_OPTIONS, metadata_errors="ignore") as container:
         if not container.streams.audio:
             raise _refusal("has no audio track")
-        for frame in container.decode(audio=0):
+        for frame in _frames(container):
             if rate and frame.sample_rate != rate:
                 raise _refusal("changes its sample rate midway")
             rate, length = frame.sample_rate, length + frame.samples
@@ -61,6 +62,20 @@ def _decode_mono(data: bytes) -> tuple[Samples, int]:
     if not pieces:
         raise _refusal("holds no samples")
     return np.concatenate(pieces), rate
+
+
+def _frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
+    """Forgives what follows the audio, as padding and tags do in many mp3 files, but not a hole inside it."""
+    damage = None
+    for packet in container.demux(container.streams.audio[0]):
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError as error:
+            damage = error
+            continue
+        if frames and damage:
+            raise damage
+        yield from frames
 
 
 def _to_mono(frame: av.AudioFrame) -> Samples:

@@ -38,3 +38,17 @@ def pick_dtype(name: str, device: torch.device) -> torch.dtype:
         return DTYPES[_DTYPE_ALIASES.get(name, name)]
     except KeyError:
         raise LoadError(f"The dtype must be auto, float32 or bfloat16, not {name!r}.") from None
+
+
+def claim_gpu(device: torch.device) -> None:
+    """Make it this thread's device."""
+    torch.cuda.set_device(device)
+    # cuDNN's attention builds a plan for each new shape, so every new prompt length would stall all streams.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """CUDA's allocator has an error class of its own. The CPU's and Apple's have only their words."""
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    return any(words in str(error) for words in ("DefaultCPUAllocator", "MPS backend out of memory"))

@@ -5,12 +5,11 @@ import logging
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from vox_tts.engine import AudioStream, Engine, EngineInfo, EngineStatus, Segment
 from vox_tts.errors import InvalidRequestError, LoadError
 from vox_tts.voxcpm.config import read_config
-from vox_tts.voxcpm.device import pick_device, pick_dtype
+from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory, pick_device, pick_dtype
 from vox_tts.voxcpm.graphs import Capture, CudaCapture
 from vox_tts.voxcpm.model import load_model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
@@ -38,7 +37,6 @@ class VoxCpmEngine(Engine):
         """Returns once the engine is warm. `capture` replaces CUDA's, to run the graph path without a GPU."""
         self._device = pick_device(device)
         self._dtype = pick_dtype(dtype, self._device)
-        self._max_streams = max_streams or (16 if self._device.type == "cuda" else 4)
         self._checkpoint = find_checkpoint(model)
         self._config = read_config(self._checkpoint.config)
         self._tokenizer = Tokenizer(self._checkpoint.tokenizer)
@@ -54,14 +52,17 @@ class VoxCpmEngine(Engine):
             follows_style=True,
             follows_seed=True,
             timesteps=timesteps,
+            max_streams=max_streams or (16 if self._device.type == "cuda" else 4),
         )
         logger.info("Loading %s on %s in %s", self.info.model, self._device, self._dtype_name)
         try:
-            self._worker = Worker(lambda: self._build_runner(timesteps, capture), self._max_streams, max_queue)
-        except torch.OutOfMemoryError as error:
+            self._worker = Worker(lambda: self._build_runner(timesteps, capture), self.info.max_streams, max_queue)
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
             raise LoadError(
                 f"{self._device} has too little free memory for the model in {self._dtype_name} "
-                f"with {self._max_streams} streams. Free some, or lower --max-streams."
+                f"with {self.info.max_streams} streams. Free some, or lower --max-streams."
             ) from error
 
     async def start(self, segment: Segment, *, admitted: bool = False) -> AudioStream:
@@ -78,7 +79,6 @@ class VoxCpmEngine(Engine):
             details={
                 "device": str(self._device),
                 "dtype": self._dtype_name,
-                "max_streams": self._max_streams,
                 "execution": "eager" if eager_reason else "cuda_graphs",
                 "eager_reason": eager_reason,
             },
@@ -97,10 +97,10 @@ class VoxCpmEngine(Engine):
     def _build_runner(self, timesteps: int, capture: Capture | None) -> Runner:
         """Runs on the worker's thread: CUDA's current device and its libraries' handles belong to a thread."""
         if self._device.type == "cuda":
-            torch.cuda.set_device(self._device)
+            claim_gpu(self._device)
             capture = capture or CudaCapture()
         model = load_model(self._checkpoint, self._config, self._device, self._dtype, timesteps)
-        runner = Runner(model, self._max_streams, capture)
+        runner = Runner(model, self.info.max_streams, capture)
         # One patch of speech, so that no request pays for first use and a broken model never looks healthy.
         row = runner.admit(self._prompt_for(Segment("Hello.")), seed=0, cfg=2.0)
         if not np.isfinite(runner.step()[row].audio).all():
@@ -115,11 +115,15 @@ def _check_room(prompt: Prompt, segment: Segment) -> None:
     if len(prompt.tokens) + speech <= MAX_POSITIONS:
         return
     voice = len(prompt.tokens) - prompt.text_tokens
-    param = "ref_text" if voice > MAX_POSITIONS * 3 // 4 else "input"  # clips alone never take that many
+    if voice > MAX_POSITIONS * 3 // 4:  # clips alone never take that many
+        param, advice = "ref_text", "Send only the words that are spoken in ref_audio"
+    elif len(segment.style) > len(segment.text):
+        param, advice = "instructions", "Describe the voice in a few words"
+    else:
+        param, advice = "input", "Send a few sentences at a time"
     cloned = f", the reference {voice:,}" if segment.reference else ""
-    advice = ", or use a shorter reference" if segment.reference else ""
     raise InvalidRequestError(
-        f"{param} is too long to fit: the text takes {prompt.text_tokens:,} positions{cloned} and the speech "
-        f"up to {speech:,}, but a stream has {MAX_POSITIONS:,}. Send a few sentences at a time{advice}.",
+        f"{param} is too long to fit: the text and its style take {prompt.text_tokens:,} positions{cloned} "
+        f"and the speech up to {speech:,}, but a stream has {MAX_POSITIONS:,}. {advice}.",
         param,
     )

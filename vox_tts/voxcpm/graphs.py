@@ -20,10 +20,11 @@ Replay = Callable[[], object]
 Capture = Callable[[Callable[[], None]], Replay]  # records a function, and returns what replays it
 
 SPAN_BUCKETS = (256, 768, MAX_POSITIONS)  # KV positions attended over
+_EAGER_SPAN_STEP = 128  # MPS compiles, and keeps, a kernel for each shape that it sees
 
-# Relative L2. A replay runs eager's kernels on eager's shapes, so it should be exact; this leaves room for a
-# library that picks another algorithm under capture. A frozen input shows as an error near 1.
-_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}
+# Relative L2. A replay runs eager's kernels on eager's shapes, so it should be exact. These bounds are not
+# meant to cover another order of summation, which in bf16 can grow as large as a fault.
+REPLAY_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}
 
 
 def row_buckets(rows: int) -> list[int]:
@@ -74,7 +75,7 @@ class Stepper:
         if self._graphs:
             self._graphs[min(key for key in self._graphs if key[0] >= rows and key[1] >= span)]()
         else:
-            step(self._model, self._slots.view(slice(rows), span))
+            step(self._model, self._slots.view(slice(rows), span + -span % _EAGER_SPAN_STEP))
 
     def _capture_all(self, capture: Capture) -> dict[tuple[int, int], Replay]:
         # Largest first, so that the smaller graphs fit in the memory that it leaves in the pool.
@@ -85,7 +86,7 @@ class Stepper:
         for (rows, span), view in views.items():
             expected = probe(view, partial(step, self._model, view))
             error = worst_row_error(probe(view, graphs[rows, span]), expected)
-            if not error <= _TOLERANCE[self._model.dtype]:
+            if not error <= REPLAY_TOLERANCE[self._model.dtype]:
                 raise RuntimeError(
                     f"the graph for {rows} streams over {span} positions differs from the eager step "
                     f"by {error:.2g} (relative L2)"

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from vox_tts.engine import PATCH_SECONDS, AudioStream, EngineStatus, Samples, Segment
-from vox_tts.errors import RunawayError, SynthesisError, UnavailableError, VoxError
+from vox_tts.errors import OutOfMemoryError, RunawayError, UnavailableError, VoxError
+from vox_tts.voxcpm.device import is_out_of_memory
 from vox_tts.voxcpm.prompt import Prompt
 from vox_tts.voxcpm.runner import Patch, Row, Runner
 from vox_tts.voxcpm.scheduler import Scheduler
@@ -77,12 +78,12 @@ class Worker:
             target=self._main, args=(build_runner, built), name="voxcpm-worker", daemon=True
         )
         self._thread.start()
+        atexit.register(self.close)  # a thread still inside torch when Python exits aborts the process
         try:
             self.eager_reason = built.result()
         except BaseException:  # Ctrl-C too: the thread must not go on to serve nobody
             self._stop("Loading was abandoned.")
             raise
-        atexit.register(self.close)  # a thread still inside torch when Python exits aborts the process
 
     def submit(self, job: Job, *, admitted: bool) -> None:
         with self._changed:
@@ -140,18 +141,27 @@ class Worker:
         for job in admitted:
             try:
                 self._rows[job] = runner.admit(job.prompt, job.segment.seed, job.segment.cfg)
-            except torch.OutOfMemoryError:
-                self._finish(runner, job, SynthesisError("The device ran out of memory for this prompt."))
+            except Exception as error:
+                self._survive(error, runner, [job])
 
     def _step(self, runner: Runner) -> None:
-        patches = runner.step()
+        try:
+            patches = runner.step()
+        except Exception as error:
+            self._survive(error, runner, list(self._rows))
+            return
         for job, row in list(self._rows.items()):
             self._publish(runner, job, patches[row])
 
+    def _survive(self, error: Exception, runner: Runner, jobs: list[Job]) -> None:
+        """Out of memory fails only these jobs. Any other error may have spoilt the device itself."""
+        if not is_out_of_memory(error):
+            raise error
+        logger.error("Out of memory; failing %d requests. Lower --max-streams if this recurs.", len(jobs))
+        for job in jobs:
+            self._finish(runner, job, OutOfMemoryError("The device ran out of memory. Try again."))
+
     def _publish(self, runner: Runner, job: Job, patch: Patch) -> None:
-        if not np.isfinite(patch.audio).all():
-            self._finish(runner, job, SynthesisError("The model produced NaN instead of audio."))
-            return
         job.channel.send(patch.audio)
         job.patches += 1
         if (patch.wants_stop and job.patches >= _MIN_PATCHES) or job.patches == job.segment.max_patches:

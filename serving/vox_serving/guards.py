@@ -1,0 +1,78 @@
+"""Middleware that keeps out clients without the key, and lets go of those that stall."""
+
+import asyncio
+import hashlib
+import hmac
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from vox_serving.errors import StalledError, WrongKeyError
+
+# Front ends fetch these before they have been given a key. Everything else needs it, routes yet unwritten too.
+OPEN_PATHS = ("/health", "/v1/models", "/v1/audio/models", "/v1/audio/voices")
+
+MAX_STALLED = 128  # each holds its body or its audio in memory
+
+
+class RequireKey:
+    def __init__(self, app: ASGIApp, key: str) -> None:
+        self._app = app
+        self._digest = hashlib.sha256(key.strip().encode()).digest()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_open = scope["type"] == "lifespan" or (scope.get("method") == "GET" and scope["path"] in OPEN_PATHS)
+        if not is_open:
+            scheme, _, key = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+            # Digests, so that the time taken tells nothing of the key's length either.
+            matches = hmac.compare_digest(hashlib.sha256(key.strip()).digest(), self._digest)
+            if not (matches and scheme.lower() == b"bearer"):
+                raise WrongKeyError("The API key is missing or wrong. Send it as: Authorization: Bearer KEY")
+        await self._app(scope, receive, send)
+
+
+class DropStalled:
+    """Gives up on a client that has sent or read nothing for `timeout` seconds.
+
+    Time alone bounds memory only loosely, so when too many are waited for, the one silent longest goes at once.
+    """
+
+    def __init__(self, app: ASGIApp, timeout: float) -> None:
+        self._app = app
+        self._timeout = timeout
+        self._waits: dict[asyncio.Timeout, None] = {}  # oldest first
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        body_is_due = scope["type"] == "http"
+
+        async def receive_in_time() -> Message:
+            nonlocal body_is_due
+            if not body_is_due:  # only a hang-up is left to hear, and the client owes none
+                return await receive()
+            async with self._patience("sending its request"):
+                message = await receive()
+            body_is_due = message.get("more_body", False)
+            return message
+
+        async def send_in_time(message: Message) -> None:
+            async with self._patience("reading its reply"):
+                await send(message)
+
+        await self._app(scope, receive_in_time, send_in_time)
+
+    @asynccontextmanager
+    async def _patience(self, duty: str) -> AsyncIterator[None]:
+        wait = asyncio.timeout(self._timeout)
+        try:
+            async with wait:
+                if len(self._waits) >= MAX_STALLED:
+                    del self._waits[oldest := next(iter(self._waits))]
+                    if not oldest.expired():
+                        oldest.reschedule(0)
+                self._waits[wait] = None
+                yield
+        except TimeoutError:
+            raise StalledError(f"The client stopped {duty}.") from None
+        finally:
+            self._waits.pop(wait, None)

@@ -1,0 +1,105 @@
+"""The end of every request: its id, its error reply if it failed, its one log line, and its metrics."""
+
+import asyncio
+import logging
+import time
+import uuid
+from dataclasses import dataclass, field
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import Depends, Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from vox_serving.errors import classify
+from vox_serving.metrics import Metrics
+from vox_tts import UnavailableError
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Record:
+    """What is known of a request. It has no place for the user's text."""
+
+    request_id: str = field(default_factory=lambda: f"req_{uuid.uuid4().hex}")
+    arrival: float = field(default_factory=time.perf_counter)
+    status: int = 0  # until the headers are sent
+    delivery: str = ""
+    characters: int = 0
+    audio_seconds: float = 0
+    first_audio: float = 0  # seconds after arrival
+    last_audio: float = 0
+    causes: list[str] = field(default_factory=list)  # of failure; a batch can have several
+
+    def add_audio(self, seconds: float) -> None:
+        self.last_audio = time.perf_counter() - self.arrival
+        self.first_audio = self.first_audio or self.last_audio
+        self.audio_seconds += seconds
+
+
+async def _record(request: Request) -> Record:
+    record: Record = request.scope["vox_record"]
+    return record
+
+
+CurrentRecord = Annotated[Record, Depends(_record)]
+
+
+class Observe:
+    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
+        self._app = app
+        self._metrics = metrics
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        record = scope["vox_record"] = Record()
+
+        async def send_with_id(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                record.status = message["status"]
+                message["headers"] = [*message["headers"], (b"x-request-id", record.request_id.encode())]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_with_id)
+        except (Exception, asyncio.CancelledError) as error:
+            drained = isinstance(error, asyncio.CancelledError)  # the server's way of saying that time is up
+            failure = classify(UnavailableError("The server is shutting down.") if drained else error)
+            record.causes.append(failure.cause)
+            if failure.code == "internal_error":
+                logger.exception("%s failed", record.request_id)
+            # Once the headers are out, returning with the body unfinished makes the server abort the
+            # connection. So cut-off audio never ends like a success.
+            if not record.status:
+                await failure.response()(scope, receive, send_with_id)
+        finally:
+            self._count(scope, record)
+            _log(scope, record)
+
+    def _count(self, scope: Scope, record: Record) -> None:
+        metrics = self._metrics
+        metrics.requests.labels(getattr(scope.get("route"), "path", "other"), record.status).inc()
+        for cause in record.causes:
+            metrics.errors.labels(cause).inc()
+        if record.audio_seconds:
+            metrics.audio_seconds.inc(record.audio_seconds)
+            metrics.first_audio.labels(record.delivery).observe(record.first_audio)
+            if not record.causes:
+                metrics.real_time_factor.observe(record.last_audio / record.audio_seconds)
+
+
+def _log(scope: Scope, record: Record) -> None:
+    fields = {
+        "id": record.request_id,
+        "ms": f"{(time.perf_counter() - record.arrival) * 1000:.0f}",
+        "delivery": record.delivery,
+        "characters": record.characters,
+        "first_audio_ms": record.audio_seconds and f"{record.first_audio * 1000:.0f}",
+        "audio_s": record.audio_seconds and f"{record.audio_seconds:.2f}",
+        "error": ",".join(sorted(set(record.causes))),
+    }
+    details = " ".join(f"{name}={value}" for name, value in fields.items() if value)
+    logger.info("%s %s %d %s", scope["method"], quote(scope["path"][:100]), record.status, details)

@@ -1,0 +1,110 @@
+"""From a request's body to an order: what to say and how to deliver it, with every default filled in."""
+
+import base64
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from vox_serving.schema import SpeechBody, Usage
+from vox_serving.settings import Settings
+from vox_tts import InvalidRequestError, SpeechRequest
+from vox_tts.audio.encoding import FORMATS, Format
+from vox_tts.engine import PATCH_SECONDS, EngineInfo
+from vox_tts.request import clone_mode_of
+
+OPENAI_PCM_RATE = 24_000  # clients play pcm at this rate, whatever the headers say
+
+Delivery = Literal["whole", "audio", "sse"]
+
+
+@dataclass(frozen=True)
+class Order:
+    request: SpeechRequest
+    format: Format
+    delivery: Delivery
+    warnings: tuple[str, ...]
+
+    def usage(self, audio_seconds: float) -> Usage:
+        characters, patches = len(self.request.input), round(audio_seconds * self.request.speed / PATCH_SECONDS)
+        return Usage(input_tokens=characters, output_tokens=patches, total_tokens=characters + patches)
+
+
+def take_order(body: SpeechBody, settings: Settings, engine: EngineInfo) -> Order:
+    _check_limits(body, settings, engine)
+    vllm_omni = settings.compat == "vllm-omni"
+    format = FORMATS[body.response_format or ("wav" if vllm_omni else "mp3")]
+    if body.sample_rate is not None:
+        sample_rate = format.check_rate(body.sample_rate)
+    elif format.name == "pcm" and not vllm_omni:
+        sample_rate = OPENAI_PCM_RATE
+    else:
+        sample_rate = format.rate_for(engine.sample_rate)
+
+    request = SpeechRequest(
+        body.input,
+        voice=body.voice,
+        instructions=body.instructions,
+        ref_audio=None if body.ref_audio is None else _decode_audio(body.ref_audio),
+        ref_text=body.ref_text,
+        clone_mode=body.clone_mode,
+        seed=body.seed,
+        cfg_value=body.extra_params.cfg_value if body.cfg_value is None else body.cfg_value,
+        max_new_tokens=body.max_new_tokens,
+        sample_rate=sample_rate,
+        speed=body.speed,
+    )
+    if vllm_omni and body.clone_mode is None and clone_mode_of(request) == "both":
+        request = replace(request, clone_mode="continuation")
+
+    whole_by_default = vllm_omni or format.name in ("wav", "flac")  # these two have the length in their header
+    return Order(request, format, _delivery(body, whole_by_default), _warnings(body))
+
+
+def check_length(param: str, characters: int, settings: Settings) -> None:
+    if characters > settings.max_input_chars:
+        raise InvalidRequestError(
+            f"{param} has {characters:,} characters; the limit is {settings.max_input_chars:,} (--max-input-chars).",
+            param,
+        )
+
+
+def _check_limits(body: SpeechBody, settings: Settings, engine: EngineInfo) -> None:
+    for name in ("input", "instructions", "ref_text", "voice"):
+        check_length(name, len(getattr(body, name) or ""), settings)
+    if body.verify:
+        raise InvalidRequestError("verify is not supported: this server has no recogniser.", "verify")
+    if {body.inference_timesteps, body.extra_params.inference_timesteps} - {None, engine.timesteps}:
+        current = "this model has none" if engine.timesteps is None else f"it is {engine.timesteps}"
+        raise InvalidRequestError(
+            f"inference_timesteps is set for the whole server, with --timesteps; {current}.", "inference_timesteps"
+        )
+
+
+def _delivery(body: SpeechBody, whole_by_default: bool) -> Delivery:
+    if body.stream_format:
+        return body.stream_format
+    if body.stream is None:
+        return "whole" if whole_by_default else "audio"
+    return "sse" if body.stream else "whole"
+
+
+def _warnings(body: SpeechBody) -> tuple[str, ...]:
+    checks = {
+        "language is ignored: the model needs no hint": body.language,
+        "normalize is ignored: it is not supported": body.normalize,
+        "word_timestamps is ignored: it is not supported": body.word_timestamps,
+        "stream is ignored: stream_format wins": body.stream_format and body.stream is False,
+    }
+    return tuple(warning for warning, applies in checks.items() if applies)
+
+
+def _decode_audio(text: str) -> bytes:
+    """A `data:` URL or bare base64. Nothing that a client sends is ever opened as a URL or a path."""
+    encoded = "".join(re.sub(r"^\s*data:.{0,200}?base64,", "", text).split())  # `base64` wraps its lines
+    try:
+        return base64.b64decode(encoded + "=" * (-len(encoded) % 4), altchars=b"-_", validate=True)
+    except ValueError as error:
+        raise InvalidRequestError(
+            "ref_audio must be base64 or a data: URL that holds the audio itself. URLs and paths are not opened.",
+            "ref_audio",
+        ) from error

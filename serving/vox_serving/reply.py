@@ -1,0 +1,64 @@
+"""A response that does its work while it is sent, so that a hang-up cancels the work at any stage."""
+
+import asyncio
+import string
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from fastapi import Response
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
+
+_WRITE_BYTES = 2**16  # the server buffers a whole write, however large, for a client that isn't reading
+
+
+@dataclass(frozen=True)
+class Head:
+    """The headers of a 200. Those whose value is None or empty are left out."""
+
+    headers: Mapping[str, object]
+
+
+Parts = AsyncGenerator[Head | bytes]
+
+
+class Reply(Response):
+    """Sends a `Head` and then bytes. What is raised before the head becomes an ordinary error reply."""
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__()
+        self._parts = parts
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        work = asyncio.ensure_future(self._send_parts(send))
+        hang_up = asyncio.ensure_future(receive())  # the body has been read, so only a disconnect is left
+        try:
+            await asyncio.wait([work, hang_up], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            work.cancel()
+            hang_up.cancel()
+        if not work.done():
+            raise ClientDisconnect
+        work.result()
+
+    async def _send_parts(self, send: Send) -> None:
+        async with aclosing(self._parts) as parts:
+            async for part in parts:
+                if isinstance(part, Head):
+                    await send({"type": "http.response.start", "status": 200, "headers": _encode(part.headers)})
+                    continue
+                for start in range(0, len(part), _WRITE_BYTES):
+                    body = part[start : start + _WRITE_BYTES]
+                    await send({"type": "http.response.body", "body": body, "more_body": True})
+        await send({"type": "http.response.body"})
+
+
+def _encode(headers: Mapping[str, object]) -> list[tuple[bytes, bytes]]:
+    """Percent-encoded outside printable ASCII: a model is named after its folder, which can be any text."""
+    return [
+        (name.encode(), quote(str(value).strip(), string.punctuation + " ").encode())
+        for name, value in headers.items()
+        if value not in (None, "")
+    ]

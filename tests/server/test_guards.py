@@ -1,0 +1,129 @@
+import base64
+import http.client as http_client
+import json
+from contextlib import ExitStack
+
+import httpx
+import openai
+import pytest
+
+from live_server import live_server
+from scripted import ScriptedEngine, serving
+from support import wait_until
+from vox_serving import guards
+from vox_serving.body import MAX_BODY_BYTES
+from wire import http, load, metric, open_request, open_socket, post, request_head, sdk
+
+KEY = {"authorization": "Bearer sk-right"}
+
+
+def read_reply(connection):
+    reply = http_client.HTTPResponse(connection)
+    reply.begin()
+    return reply
+
+
+@pytest.fixture(scope="module")
+def guarded():
+    origins = ["--cors-origin", "https://app.example/", "--cors-origin", "http://localhost:3000,https://B.example"]
+    with live_server("--model", "piper", "--api-key", "sk-right", "--max-input-chars", "20", *origins) as server:
+        yield server
+
+
+@pytest.mark.parametrize(
+    "header", [b"", b"Bearer", b"Bearer sk-righ", b"Bearer sk-right1", b"Basic sk-right", b"Bearer \xff"]
+)
+def test_a_wrong_key_is_a_401(guarded, header):
+    reply = post(guarded, headers={"authorization": header})
+    assert (reply.status_code, reply.json()["error"]["code"]) == (401, "invalid_api_key")
+
+
+def test_the_key_opens_everything_and_is_never_logged(guarded):
+    request = {"model": "tts-1", "voice": "alloy", "input": "Hello."}
+    assert sdk(guarded, "sk-right").audio.speech.create(**request).content
+    with pytest.raises(openai.AuthenticationError):
+        sdk(guarded, "sk-wrong").audio.speech.create(**request)
+    assert "sk-" not in guarded.log.read_text()
+
+
+def test_only_health_and_the_lists_stay_open(guarded):
+    paths = http.get(f"{guarded.url}/openapi.json", headers=KEY).json()["paths"]
+    routes = [(method, path) for path, methods in paths.items() for method in methods]
+    routes += [("get", "/docs"), ("get", "/openapi.json"), ("post", "/v1/audio/voices")]
+    open_routes = {path for method, path in routes if http.request(method, guarded.url + path).status_code != 401}
+    assert open_routes == {"/health", "/v1/models", "/v1/audio/models", "/v1/audio/voices"}
+
+
+@pytest.mark.parametrize("origin", ["https://app.example", "http://localhost:3000", "https://b.example"])
+def test_a_listed_origin_can_read_replies_and_errors(guarded, origin):
+    asks = {"access-control-request-method": "POST", "access-control-request-headers": "authorization"}
+    assert http.options(f"{guarded.url}/v1/audio/speech", headers={"origin": origin} | asks).status_code == 200
+    for key in (KEY, {}):
+        reply = post(guarded, headers={"origin": origin} | key)
+        assert reply.headers["access-control-allow-origin"] == origin
+        assert "x-seed" in reply.headers["access-control-expose-headers"]
+
+
+def test_other_origins_cannot(guarded, scripted):
+    for server in (guarded, scripted):
+        reply = post(server, input="1", headers={"origin": "https://other.example"} | KEY)
+        assert "access-control-allow-origin" not in reply.headers
+
+
+def test_the_text_limit_is_a_setting(guarded):
+    assert post(guarded, input="a " * 10, headers=KEY).status_code == 200
+    assert "the limit is 20" in post(guarded, input="a " * 10 + "a", headers=KEY).json()["error"]["message"]
+
+
+def test_a_body_that_declares_too_much_is_refused_unread(scripted):
+    with open_socket(scripted, request_head(MAX_BODY_BYTES + 1)) as connection:
+        reply = read_reply(connection)
+        assert (reply.status, json.load(reply)["error"]["code"]) == (413, "too_large")
+
+
+def test_a_body_that_never_ends_is_refused_while_it_is_read(scripted):
+    head = b"POST /v1/audio/speech HTTP/1.1\r\nHost: test\r\nTransfer-Encoding: chunked\r\n\r\n"
+    chunks = (b"100000\r\n" + b" " * 2**20 + b"\r\n") * (MAX_BODY_BYTES // 2**20 + 1)
+    with open_socket(scripted, head + chunks) as connection:
+        assert read_reply(connection).status == 413
+
+
+def test_a_clip_over_the_limit_is_a_413(server):
+    reply = post(server, ref_audio=base64.b64encode(bytes(25 * 2**20 + 1)).decode())
+    assert (reply.status_code, reply.json()["error"]["param"]) == (413, "ref_audio")
+
+
+def test_a_client_that_stops_reading_stalls_nobody_and_is_let_go():
+    with serving(ScriptedEngine(), stall_timeout=1) as server:
+        with open_request(server, input="endless", response_format="pcm") as stalled:
+            wait_until(lambda: server.engine.chunks_made)
+            assert post(server, input="1").status_code == 200
+            wait_until(lambda: metric(server, "vox_tts_errors_total", cause="client_stalled") == 1)
+            assert load(server) == (0, 0)
+            assert server.engine.chunks_made < 1000, "audio was made beyond what the sockets hold"
+            with pytest.raises(http_client.IncompleteRead):
+                read_reply(stalled).read()
+        with open_socket(server, request_head(100) + b'{"input"') as silent:
+            assert read_reply(silent).status == 408
+
+
+def test_only_so_many_stalled_clients_are_waited_for(monkeypatch):
+    monkeypatch.setattr(guards, "MAX_STALLED", 4)
+    with serving(ScriptedEngine()) as server, ExitStack() as connections:
+        for _ in range(8):
+            connections.enter_context(
+                open_request(server, input="endless", stream_format="audio", response_format="wav")
+            )
+        wait_until(lambda: metric(server, "vox_tts_errors_total", cause="client_stalled") >= 4)
+        assert load(server)[0] <= 4
+        assert post(server, input="1").status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("host", "key", "warns"), [("0.0.0.0", "", True), ("0.0.0.0", "k", False), ("localhost", "", False)]
+)
+def test_listening_beyond_loopback_without_a_key_gets_a_warning(monkeypatch, host, key, warns):
+    monkeypatch.setenv("VOX_TTS_API_KEY", key)
+    with live_server("--model", "piper", "--host", host) as server:
+        assert httpx.URL(server.url).host == "127.0.0.1"
+        assert ("without --api-key" in server.log.read_text()) == warns

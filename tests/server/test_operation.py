@@ -1,0 +1,114 @@
+"""Metrics, the log, shutting down, and what the server does when its engine fails."""
+
+import signal
+import subprocess
+
+import httpx
+import pytest
+import torch
+
+from live_server import VOX_TTS, live_server
+from scripted import ScriptedEngine, serving
+from support import wait_until
+from vox_tts.voxcpm.engine import VoxCpmEngine
+from vox_tts.voxcpm.runner import Runner
+from wire import http, load, metric, open_request, post
+
+
+def test_metrics_count_what_happened():
+    with serving(ScriptedEngine()) as server:
+        post(server, input="2")
+        post(server, input="1", response_format="mp3")
+        post(server, input=" ")
+        post(server, "/a/path/of/the/users")
+        with pytest.raises(httpx.RemoteProtocolError):
+            post(server, input="cut off", response_format="pcm", sample_rate=48_000)
+        with open_request(server, input="endless", response_format="pcm"):
+            wait_until(lambda: metric(server, "vox_tts_active_streams") == 1)
+            assert metric(server, "vox_tts_audio_seconds_total") == pytest.approx(5)
+        wait_until(lambda: metric(server, "vox_tts_errors_total", cause="client_disconnected") == 1)
+        expected = [
+            (4, "vox_tts_requests_total", {"route": "/v1/audio/speech", "status": "200"}),
+            (1, "vox_tts_requests_total", {"route": "other", "status": "404"}),
+            (1, "vox_tts_errors_total", {"cause": "invalid_request"}),
+            (1, "vox_tts_errors_total", {"cause": "synthesis_failed"}),
+            (3, "vox_tts_first_audio_seconds_count", {"delivery": "audio"}),
+            (2, "vox_tts_real_time_factor_count", {}),
+        ]
+        assert [metric(server, name, **labels) for _, name, labels in expected] == [row[0] for row in expected]
+
+
+def test_one_log_line_for_each_request_without_the_users_text(server):
+    start = len(server.log.read_text())
+    replies = [
+        post(server, input="secret words", instructions="secret manner"),
+        post(server, voice="secret voice"),
+        post(server, "/v1/audio/speech?input=secret", seed="secret"),
+        post(server, "/forged%0Aline"),
+    ]
+    ids = [reply.headers["x-request-id"] for reply in replies]
+    wait_until(lambda: ids[-1] in server.log.read_text())
+    lines = server.log.read_text()[start:].splitlines()[-4:]
+    assert [request_id in line for request_id, line in zip(ids, lines, strict=True)] == [True] * 4
+    assert "POST /v1/audio/speech 200" in lines[0]
+    assert "audio_s=0.48" in lines[0]
+    assert "error=invalid_request" in lines[1]
+    assert "secret" not in server.log.read_text()
+
+
+def test_sigterm_lets_open_and_queued_requests_finish(endless_standin):
+    with live_server("--model", str(endless_standin), "--device", "cpu", "--max-streams", "1") as server:
+        body = {"input": "Good evening, all.", "response_format": "pcm", "max_new_tokens": 50}
+        with (
+            http.stream("POST", f"{server.url}/v1/audio/speech", json=body) as reply,
+            open_request(server, **body) as queued,
+        ):
+            wait_until(lambda: metric(server, "vox_tts_queued_requests") == 1)
+            server.process.send_signal(signal.SIGTERM)
+            wait_until(lambda: "Finishing 2 open requests" in server.log.read_text())
+            assert len(reply.read()) == 50 * 7680
+            assert queued.makefile("rb").read().endswith(b"\r\n0\r\n\r\n")
+        assert server.process.wait() == 0
+
+
+def test_a_drain_that_runs_out_of_time_fails_what_is_left(endless_standin):
+    flags = ["--device", "cpu", "--timesteps", "100", "--drain-timeout", "1"]
+    with live_server("--model", str(endless_standin), *flags) as server:
+        with (
+            http.stream("POST", f"{server.url}/v1/audio/speech", json={"input": "图" * 280}) as reply,
+            open_request(server, input="图" * 280, response_format="wav") as whole,
+        ):
+            wait_until(lambda: load(server) == (2, 0))
+            server.process.send_signal(signal.SIGTERM)
+            with pytest.raises(httpx.RemoteProtocolError):
+                reply.read()
+            assert whole.recv(100).startswith(b"HTTP/1.1 503")
+        assert server.process.wait() == 0
+        assert "Traceback" not in server.log.read_text()
+
+
+def test_ctrl_c_while_loading_exits_cleanly(standin):
+    command = [VOX_TTS, "serve", "--port", "0", "--model", standin, "--device", "cpu", "--timesteps", "100"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert "Loading" in process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        assert (process.stderr.read(), process.wait()) == ("", 0)
+
+
+def test_out_of_memory_is_survived_and_a_dead_worker_is_not_healthy(standin, monkeypatch):
+    def failing_with(error):
+        def step(runner):
+            raise error
+
+        return step
+
+    with serving(VoxCpmEngine(str(standin), device="cpu")) as server:
+        with monkeypatch.context() as patch:
+            patch.setattr(Runner, "step", failing_with(torch.OutOfMemoryError()))
+            assert post(server).json()["error"]["code"] == "out_of_memory"
+        assert (post(server).status_code, load(server)) == (200, (0, 0))
+
+        monkeypatch.setattr(Runner, "step", failing_with(RuntimeError("CUDA error: an illegal memory access")))
+        assert post(server).status_code == 503
+        health = http.get(f"{server.url}/health")
+        assert (health.status_code, health.json()["status"]) == (503, "failed")

@@ -1,0 +1,90 @@
+"""The batch route, the lists and the OpenAPI document."""
+
+import base64
+
+import numpy as np
+import pytest
+
+from scripted import serving
+from support import read_audio, wait_until
+from vox_tts.voxcpm.engine import VoxCpmEngine
+from wire import http, load, open_request, post, sdk
+
+BATCH = "/v1/audio/speech/batch"
+
+
+@pytest.fixture(scope="module")
+def cramped(endless_standin):
+    with serving(VoxCpmEngine(str(endless_standin), device="cpu", timesteps=30, max_streams=2, max_queue=0)) as server:
+        yield server
+
+
+def test_batch_items_inherit_defaults_and_fail_alone(server):
+    items = [
+        {"input": "One."},
+        {"input": " "},
+        {"input": "你好。", "seed": 5, "response_format": "flac", "speaker": "nova", "stream": True},
+        {"input": "Two.", "voice": "nobody"},
+    ]
+    reply = post(server, BATCH, items=items, voice="default", cfg_value=1.5)
+    batch = reply.json()
+    assert (batch["id"], batch["total"], batch["succeeded"], batch["failed"]) == (
+        reply.headers["x-request-id"],
+        4,
+        2,
+        2,
+    )
+    assert [(result["index"], result["status"]) for result in batch["results"]] == [
+        *enumerate(["success", "error"] * 2)
+    ]
+    assert "no text" in batch["results"][1]["error"]
+    assert [warning.split()[0] for warning in batch["results"][2]["warnings"]] == ["voice", "stream"]
+    for index, media_type in ((0, "audio/wav"), (2, "audio/flac")):
+        result, alone = batch["results"][index], post(server, **items[index] | {"cfg_value": 1.5, "stream": False})
+        assert result["media_type"] == media_type
+        samples = read_audio(base64.b64decode(result["audio_data"]))[0]
+        np.testing.assert_allclose(samples, read_audio(alone.content)[0], atol=1.01 / 32768)
+
+
+@pytest.mark.parametrize(
+    ("items", "param"),
+    [
+        (None, "items"),
+        ([], "items"),
+        ([{"input": "Hi."}] * 33, "items"),
+        ([{"input": "a" * 11_000}] * 2, "items"),
+        ([{"input": "Hi."}, {"input": "Hi.", "seed": "x"}], "items.1.seed"),
+    ],
+)
+def test_a_malformed_batch_is_a_400(server, items, param):
+    reply = post(server, BATCH, items=items)
+    assert (reply.status_code, reply.json()["error"]["param"]) == (400, param)
+
+
+def test_a_batch_larger_than_the_queue_succeeds(cramped):
+    assert post(cramped, BATCH, items=[{"input": "Hi."}] * 8, max_new_tokens=1).json()["succeeded"] == 8
+
+
+def test_a_batch_meets_a_full_server_with_a_429_and_a_hang_up_cancels_it(cramped):
+    with open_request(cramped, BATCH, items=[{"input": "图" * 280}] * 5):
+        wait_until(lambda: load(cramped) == (2, 0))
+        assert post(cramped, BATCH, items=[{"input": "Hi."}] * 2).status_code == 429
+    wait_until(lambda: load(cramped) == (0, 0))
+    assert post(cramped, max_new_tokens=1).status_code == 200
+
+
+def test_the_lists(server):
+    assert [model.id for model in sdk(server).models.list()] == ["standin"]
+    assert http.get(f"{server.url}/v1/audio/models").json() == {"models": [{"id": "standin", "name": "standin"}]}
+    voices = http.get(f"{server.url}/v1/audio/voices").json()["voices"]
+    assert len(voices) == 14
+    assert {post(server, voice=voice, max_new_tokens=1).status_code for voice in voices} == {200}
+
+
+def test_docs_describe_every_field_and_their_examples_work(server):
+    assert "swagger" in http.get(f"{server.url}/docs").text
+    schemas = http.get(f"{server.url}/openapi.json").json()["components"]["schemas"]
+    for name, path in (("SpeechBody", "/v1/audio/speech"), ("BatchBody", BATCH)):
+        assert all(field["description"] and field["examples"] for field in schemas[name]["properties"].values())
+        for example in schemas[name]["examples"]:
+            assert http.post(server.url + path, json=example | {"max_new_tokens": 1}).status_code == 200

@@ -1,0 +1,78 @@
+"""2,000 mixed requests on loopback, eight at a time."""
+
+import random
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import product
+
+import psutil
+import pytest
+
+from live_server import live_server
+from support import data_url, decode, recording, relative_error, wait_until
+from vox_tts.audio.encoding import FORMATS
+from wire import audio_of, http, load, metric, open_request, open_socket, post, request_head
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
+
+ROUNDS, REQUESTS = 5, 400
+KINDS = {"speech": 65, "hang up": 15, "half a body": 4, "bad body": 15, "stall": 1}  # in a hundred
+BAD_BODIES = [b"{", b'{"input": " "}', b'{"input": "Hi", "speed": 0}', b'{"input": "Hi", "ref_audio": "UklGRg=="}']
+STALLING = {"input": "图" * 20, "max_new_tokens": 100, "speed": 0.25, "stream": True, "response_format": "wav"}  # 8 MB
+
+
+def good_requests():
+    voices = [{}, {"instructions": "warm"}, {"ref_audio": data_url(recording()), "ref_text": "你好。"}, {"speed": 1.5}]
+    deliveries = [{"stream": False}, {"stream_format": "audio"}, {"stream_format": "sse"}]
+    return [
+        {"input": "Hello 世界.", "seed": seed, "max_new_tokens": 1 + seed % 5, "response_format": format}
+        | voice
+        | delivery
+        for seed, (format, voice, delivery) in enumerate(product(FORMATS, voices, deliveries))
+    ]
+
+
+def test_soak(endless_standin):
+    flags = ["--device", "cpu", "--timesteps", "2", "--stall-timeout", "3"]
+    with live_server("--model", str(endless_standin), *flags) as server, ExitStack() as stalled:
+
+        def hear(fields):
+            return decode(audio_of(post(server, **fields)), fields["response_format"])[0]
+
+        def act(seed):
+            rng = random.Random(seed)
+            fields, expected = rng.choice(solo)
+            match kind := rng.choices(list(KINDS), KINDS.values())[0]:
+                case "speech":
+                    # Another request's audio is off by 1.4; a lossy codec can magnify one step of rounding.
+                    lossy = fields["response_format"] in ("mp3", "opus", "aac")
+                    assert relative_error(hear(fields), expected) < (0.3 if lossy else 1e-3)
+                case "hang up":
+                    with open_request(server, **fields | {"max_new_tokens": 40}) as connection:
+                        if "stream_format" in fields and rng.random() < 0.7:
+                            connection.recv(1000)
+                case "half a body":
+                    open_socket(server, request_head(100) + b'{"input"').close()
+                case "bad body":
+                    assert http.post(f"{server.url}/v1/audio/speech", content=rng.choice(BAD_BODIES)).status_code == 400
+                case "stall":
+                    stalled.enter_context(open_request(server, **STALLING))
+            return kind
+
+        solo = [(fields, hear(fields)) for fields in good_requests()]
+        process, kinds, megabytes, files = psutil.Process(server.process.pid), Counter(), [], []
+        for first in range(0, ROUNDS * REQUESTS, REQUESTS):
+            with ThreadPoolExecutor(8) as clients:
+                kinds.update(clients.map(act, range(first, first + REQUESTS)))
+            wait_until(lambda: metric(server, "vox_tts_errors_total", cause="client_stalled") == kinds["stall"])
+            stalled.close()
+            wait_until(lambda: load(server) == (0, 0))
+            megabytes.append(process.memory_info().rss // 2**20)
+            files.append(process.num_fds())
+
+        print(f"{dict(kinds)}; after each round, {megabytes} MB and {files} open files")
+        assert set(kinds) == set(KINDS)
+        assert megabytes[-1] - megabytes[1] < 30  # the first rounds fill caches and the allocator's pools
+        assert files[-1] - files[0] <= 3
+        assert "Traceback" not in server.log.read_text()

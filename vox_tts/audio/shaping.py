@@ -1,0 +1,78 @@
+"""Changing speech's speed and sample rate, chunk by chunk. Each stage keeps its state, so joins don't click."""
+
+from fractions import Fraction
+from typing import Protocol
+
+import av
+import numpy as np
+import soxr
+
+from vox_tts.engine import Samples
+
+_NOTHING: Samples = np.empty(0, np.float32)
+
+
+class Stage(Protocol):
+    def __call__(self, samples: Samples, last: bool) -> Samples: ...
+
+
+class Shaper:
+    """However the input is cut into chunks, the output is the same, and lasts its length divided by the speed."""
+
+    def __init__(self, source_rate: int, sample_rate: int, speed: float) -> None:
+        self._stages: list[Stage] = []
+        if speed != 1:
+            self._stages.append(_Tempo(source_rate, speed))
+        if sample_rate != source_rate:
+            self._stages.append(soxr.ResampleStream(source_rate, sample_rate, 1).resample_chunk)
+
+    def push(self, samples: Samples, last: bool = False) -> Samples:
+        for stage in self._stages:
+            samples = stage(samples, last)
+        return samples
+
+    def flush(self) -> Samples:
+        return self.push(_NOTHING, last=True)
+
+
+class _Tempo:
+    """FFmpeg's `atempo`, which keeps the pitch."""
+
+    def __init__(self, rate: int, speed: float) -> None:
+        self._rate, self._speed = rate, speed
+        self._block = rate // 25  # 40 ms. The filter's result depends on its input's sizes, so they are fixed
+        self._held = _NOTHING
+        self._samples_in = self._samples_out = 0
+        # One filter can't go below 0.5, and above 2 it skips audio instead of blending it.
+        factors = [speed] if 0.5 <= speed <= 2 else [speed**0.5] * 2
+        self._graph = graph = av.filter.Graph()
+        graph.threads = 1
+        graph.link_nodes(
+            graph.add_abuffer(sample_rate=rate, format="flt", layout="mono", time_base=Fraction(1, rate)),
+            *(graph.add("atempo", str(factor)) for factor in factors),
+            graph.add("abuffersink"),
+        ).configure()
+
+    def __call__(self, samples: Samples, last: bool) -> Samples:
+        self._samples_in += len(samples)
+        # Silence pushes out the end of the speech, part of which the filter's own flush would drop.
+        silence = np.zeros(self._rate if last else 0, np.float32)
+        joined = np.concatenate([self._held, samples, silence])
+        whole_blocks, self._held = np.split(joined, [len(joined) - len(joined) % self._block])
+        pieces = [piece for block in whole_blocks.reshape(-1, self._block) for piece in self._filter(block)]
+        output = np.concatenate([_NOTHING, *pieces])
+        if last:
+            output = output[: max(0, round(self._samples_in / self._speed) - self._samples_out)]
+        self._samples_out += len(output)
+        return output
+
+    def _filter(self, block: Samples) -> list[Samples]:
+        frame = av.AudioFrame.from_ndarray(block[None], format="flt", layout="mono")
+        frame.sample_rate = self._rate
+        self._graph.push(frame)
+        pieces: list[Samples] = []
+        while True:
+            try:
+                pieces.append(np.asarray(self._graph.pull().to_ndarray()[0], np.float32))
+            except av.BlockingIOError:  # it needs more input
+                return pieces
