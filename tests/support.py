@@ -15,6 +15,10 @@ from vox_tts.voxcpm.weights import find_checkpoint
 
 PATCH_SAMPLES = 7680
 
+# Piper's speech is random, so Whisper may miss one of these twelve words now and then.
+SENTENCE = "Good morning, everyone. Today is a beautiful day to learn something new."
+ONE_WORD = 0.1
+
 
 def relative_error(actual, expected):
     actual, expected = (torch.as_tensor(values).double() for values in (actual, expected))

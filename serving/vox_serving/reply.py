@@ -36,12 +36,13 @@ class Reply(Response):
         hang_up = asyncio.ensure_future(receive())  # the body has been read, so only a disconnect is left
         try:
             await asyncio.wait([work, hang_up], return_when=asyncio.FIRST_COMPLETED)
+            if not work.done():
+                raise ClientDisconnect
+            work.result()
         finally:
             work.cancel()
             hang_up.cancel()
-        if not work.done():
-            raise ClientDisconnect
-        work.result()
+            del work  # else its error's traceback leads back to it, and the cycle keeps the unsent audio alive
 
     async def _send_parts(self, send: Send) -> None:
         async with aclosing(self._parts) as parts:

@@ -1,5 +1,6 @@
 """`vox-tts serve`: listen, load the model, say how to try it, and drain on a signal."""
 
+import gc
 import ipaddress
 import logging
 import os
@@ -59,6 +60,7 @@ def serve(settings: Settings) -> int:
             load_failed.set()
             server.should_exit = True
         else:
+            _freeze_start_up_objects()
             print(_greeting(service.engine.info.model, host, port, bool(settings.api_key)), flush=True)
 
     # uvicorn raises the signal again once it has drained. With its own handler in place, that is a clean exit.
@@ -69,6 +71,16 @@ def serve(settings: Settings) -> int:
     if not (service.ready or load_failed.is_set()):
         os._exit(0)  # loading can't be interrupted, and an ordinary exit would wait for it or abort inside torch
     return 1 if load_failed.is_set() else 0
+
+
+def _freeze_start_up_objects() -> None:
+    """Codecs and failed requests leave cycles that hold much memory in few objects.
+
+    Python paces full collections by the number of live objects. With torch's counted, they would be rare,
+    and each would pause every stream.
+    """
+    gc.freeze()
+    gc.collect()  # which is when the pace is set
 
 
 def _listen(settings: Settings) -> socket.socket:

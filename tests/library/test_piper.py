@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from support import ONE_WORD, SENTENCE
 from vox_tts import BusyError, InvalidRequestError, LoadError, SpeechRequest, Synthesizer, UnavailableError
 from vox_tts.piper import DEFAULT_VOICE, _find_voice
 
@@ -27,8 +28,8 @@ def test_max_new_tokens_cuts_the_speech(piper):
 
 
 def test_odd_characters_lose_no_words(piper, error_rate):
-    speech = piper.speak("The library\0opens [[tomorrow]] ｍｏｒｎｉｎｇ.")
-    assert error_rate("The library opens tomorrow morning.", speech.samples, speech.sample_rate) <= 0.2
+    speech = piper.speak("Good morning, everyone. Today is a\0beautiful day [[to learn]] ｓｏｍｅｔｈｉｎｇ new.")
+    assert error_rate(SENTENCE, speech.samples, speech.sample_rate) < ONE_WORD
 
 
 @pytest.mark.parametrize("text", ["A naïve café, 5 µm, 2πr, 1ª.", "It’s 20 °C — “fine”."])

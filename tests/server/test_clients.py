@@ -7,7 +7,7 @@ import numpy as np
 import openai
 import pytest
 
-from support import decode
+from support import ONE_WORD, SENTENCE, decode, pitch
 from wire import sdk
 
 pytestmark = pytest.mark.slow
@@ -82,13 +82,15 @@ CLIENTS = [sdk_sync, sdk_streaming, sdk_async, sdk_async_streaming, pipecat, liv
 
 @pytest.mark.parametrize("client", CLIENTS)
 def test_whisper_hears_what_the_client_played(client, piper_server, error_rate):
-    text = "The library opens tomorrow morning, and everyone is welcome."
-    assert error_rate(text, *speak(client, piper_server, text)) <= 0.12  # one word: Piper's speech is random
+    assert error_rate(SENTENCE, *speak(client, piper_server, SENTENCE)) < ONE_WORD
 
 
 @pytest.mark.parametrize("client", CLIENTS)
 def test_the_client_plays_it_all_and_notices_a_cut(client, scripted):
     samples, rate = speak(client, scripted, "2.")
-    assert np.sum(np.abs(samples) > 0.25) / rate == pytest.approx(2 * 2 / 3, abs=0.02)  # a sine's time above half
+    # LiveKit's decoder discards the first mp3 frame that it probes, which costs it 11 ms.
+    lost = 0.011 if client is livekit else 0
+    assert np.ptp(np.flatnonzero(np.abs(samples) > 0.25)) / rate == pytest.approx(2 - lost, abs=0.005)
+    assert pitch(samples, rate) == pytest.approx(440, abs=1)
     with pytest.raises(Exception, match=r"(?i)connection|incomplete chunked read"):
         speak(client, scripted, "Cut off.")

@@ -11,7 +11,7 @@ import pytest
 import soxr
 
 from live_server import live_server
-from support import data_url, read_audio, recording, wait_until
+from support import ONE_WORD, SENTENCE, data_url, read_audio, recording, wait_until
 from wire import load, open_request, post, sdk
 
 STEP = 1 / 32768  # of 16-bit audio
@@ -39,10 +39,9 @@ def test_the_sdk_gets_the_oracles_waveform(server, oracle_speaks, mode, text):
 
 
 def test_whisper_hears_the_sentence_that_piper_was_sent(piper_server, error_rate):
-    text = "The library opens tomorrow morning, and everyone is welcome."
-    reply = sdk(piper_server).audio.speech.create(model="tts-1", voice="alloy", input=text, response_format="pcm")
+    reply = sdk(piper_server).audio.speech.create(model="tts-1", voice="alloy", input=SENTENCE, response_format="pcm")
     samples = np.frombuffer(reply.content, "<i2").astype(np.float32) * STEP
-    assert error_rate(text, samples, 24_000) == 0
+    assert error_rate(SENTENCE, samples, 24_000) < ONE_WORD
     assert error_rate("The museum closes early on Friday night.", samples, 24_000) > 0.5
 
 

@@ -9,7 +9,7 @@ import httpx
 import pytest
 
 from live_server import live_server
-from support import read_audio
+from support import ONE_WORD, SENTENCE, read_audio
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
@@ -35,5 +35,4 @@ def test_a_wheel_and_a_git_url_both_speak(standin, tmp_path, error_rate):
 
     run(pip, "uninstall", "--yes", "vox-tts")
     run(pip, "install", "--quiet", f"vox-tts[all] @ git+{ROOT.as_uri()}")
-    text = "The library opens tomorrow morning."
-    assert error_rate(text, *speak("piper", text)) <= 0.2
+    assert error_rate(SENTENCE, *speak("piper", SENTENCE)) < ONE_WORD

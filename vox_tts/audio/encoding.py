@@ -27,7 +27,8 @@ class Format:
     codec: str = ""
     rates: tuple[int, ...] = ()  # Hz; empty where any will do
     bit_rate: int = 0  # from 32 kHz up; half of it from 16 kHz, and a quarter below
-    options: Mapping[str, str] = field(default_factory=dict)
+    container_options: Mapping[str, str] = field(default_factory=dict)
+    codec_options: Mapping[str, str] = field(default_factory=dict)
 
     def check_rate(self, rate: int) -> int:
         if self.rates and rate not in self.rates:
@@ -43,22 +44,35 @@ class Format:
 FORMATS: dict[str, Format] = {
     format.name: format
     for format in (
-        # A constant bit rate and no tags, so that replies can be joined end to end.
         Format(
-            "mp3", "audio/mpeg", "mp3", "libmp3lame", _MPEG_RATES, 128_000, {"id3v2_version": "0", "write_xing": "0"}
+            "mp3",
+            "audio/mpeg",
+            container="mp3",
+            codec="libmp3lame",
+            rates=_MPEG_RATES,
+            bit_rate=128_000,
+            container_options={"id3v2_version": "0", "write_xing": "0"},  # so that replies can be joined
+            codec_options={"reservoir": "0"},  # LiveKit drops the first frame, which the next must not need
         ),
-        # Pages of 60 ms, where the default would hold back a second of audio.
         Format(
             "opus",
             "audio/ogg",
-            "ogg",
-            "libopus",
-            (8_000, 12_000, 16_000, 24_000, 48_000),
-            64_000,
-            {"page_duration": "60000"},
+            container="ogg",
+            codec="libopus",
+            rates=(8_000, 12_000, 16_000, 24_000, 48_000),
+            bit_rate=64_000,
+            container_options={"page_duration": "60000"},  # µs; the default holds back a second of audio
         ),
-        Format("aac", "audio/aac", "adts", "aac", _MPEG_RATES, 96_000),
-        Format("flac", "audio/flac", "flac", "flac", options={"metadata_header_padding": "0"}),
+        Format(
+            "aac",
+            "audio/aac",
+            container="adts",
+            codec="aac",
+            rates=_MPEG_RATES,
+            bit_rate=96_000,
+            codec_options={"aac_pns": "0"},  # keep noisy bands, where the default has the player make them up
+        ),
+        Format("flac", "audio/flac", "flac", "flac", container_options={"metadata_header_padding": "0"}),
         Format("wav", "audio/wav"),
         Format("pcm", "audio/pcm"),
     )
@@ -127,9 +141,10 @@ class _CodecEncoder:
         self._file = file
         self._position = 0
         # bitexact leaves out random stream ids and version tags, so that one seed gives one file.
-        options = {"fflags": "bitexact", "flush_packets": "1", **format.options}
+        options = {"fflags": "bitexact", "flush_packets": "1", **format.container_options}
         self._container = av.open(file, "w", format.container, container_options=options)
         self._stream = cast(av.AudioStream, self._container.add_stream(format.codec, rate=rate, layout="mono"))
+        self._stream.codec_context.options = dict(format.codec_options)
         self._stream.bit_rate = format.bit_rate // (1 if rate >= 32_000 else 2 if rate >= 16_000 else 4)
 
     def write(self, samples: Samples) -> None:
