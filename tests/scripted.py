@@ -77,7 +77,7 @@ def serving(engine, **settings):
         thread.start()
         wait_until(lambda: server.started)
         try:
-            yield SimpleNamespace(url=url, engine=engine)
+            yield SimpleNamespace(url=url, engine=engine, service=service)
         finally:
             server.should_exit = True
             thread.join()

@@ -25,7 +25,7 @@ class BusyError(VoxError):
     """Every slot and every place in the queue is taken. The same request may succeed later."""
 
     def __init__(self) -> None:
-        super().__init__("Every stream is in use and the queue is full. Try again shortly.")
+        super().__init__("The server is busy, and its queue is full. Try again shortly.")
 
 
 class UnavailableError(VoxError):

@@ -16,11 +16,15 @@ class LruCache(Generic[Value]):
         self._values: OrderedDict[Hashable, Value] = OrderedDict()
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+    def find(self, key: Hashable) -> Value | None:
         with self._lock:
             if key in self._values:
                 self._values.move_to_end(key)
-                return self._values[key]
+            return self._values.get(key)
+
+    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        if (found := self.find(key)) is not None:
+            return found
         value = make()  # outside the lock, so that a slow miss delays no hit
         with self._lock:
             self._values[key] = value

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import math
 import re
+import time
 import unicodedata
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
@@ -22,6 +24,7 @@ Phonemes = list[str]
 DEFAULT_VOICE = "en_US-ljspeech-medium"
 
 _VOICE_NAME = re.compile(r"(?P<locale>(?P<language>[a-z]+)_[A-Z]+)-(?P<speaker>\w+)-(?P<quality>\w+)")
+_PAUSE_SECONDS = 2  # a reader that takes longer to ask for the next sentence has paused
 _MAX_PHONEMES = 400  # in one pass, about 25 s; the model's memory grows with the square of this
 
 # The scripts, as Unicode names begin, that a language's voices read besides Latin.
@@ -146,24 +149,29 @@ class _SentenceStream(AudioStream):
         self._sentences = deque(sentences)
         self._speak = speak
         self._samples_left = limit
-        self.in_line = True  # for a thread; one whose reader has paused takes no place
+        self._in_line_until = math.inf
+
+    @property
+    def in_line(self) -> bool:
+        """Whether it counts against the queue, which it doesn't while its reader has paused."""
+        return time.monotonic() < self._in_line_until
 
     async def __anext__(self) -> Samples:
         if not self._sentences or self._samples_left == 0:
             self.close()
             raise StopAsyncIteration
-        self.in_line = True
+        self._in_line_until = math.inf
         try:
             audio = (await self._speak(self._sentences.popleft()))[: self._samples_left]
         finally:
-            self.in_line = False
+            self._in_line_until = time.monotonic() + _PAUSE_SECONDS if self._sentences else 0
         if self._samples_left is not None:
             self._samples_left -= len(audio)
         return audio
 
     def close(self) -> None:
         self._sentences.clear()
-        self.in_line = False
+        self._in_line_until = 0
 
 
 def _cut(sentence: Phonemes) -> Iterator[Phonemes]:

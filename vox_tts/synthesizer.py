@@ -10,12 +10,11 @@ from typing import Self
 
 import numpy as np
 
-from vox_tts.audio.clips import MAX_BYTES, decode_clip
+from vox_tts.audio.clips import ClipReader
 from vox_tts.audio.shaping import Shaper
-from vox_tts.engine import Clip, Engine, Reference, Segment
+from vox_tts.engine import Engine, Reference, Segment
 from vox_tts.errors import InvalidRequestError, RunawayError
 from vox_tts.loading import DEFAULT_MODEL, load_engine
-from vox_tts.lru import LruCache
 from vox_tts.request import DEFAULT_CFG, SpeechRequest, clone_mode_of, spoken_text, style_of, transcript_of
 from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
 
@@ -29,7 +28,6 @@ OPENAI_VOICES = (
 VOICES = ("default", *OPENAI_VOICES)
 
 _TRIES = 3
-_CACHED_CLIPS = 32  # at most 3.8 MB each
 
 
 class Synthesizer:
@@ -41,7 +39,7 @@ class Synthesizer:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._clips: LruCache[Clip] = LruCache(_CACHED_CLIPS)
+        self._clips = ClipReader(rate) if (rate := engine.info.clip_sample_rate) else None
 
     @classmethod
     def load(
@@ -126,7 +124,13 @@ class Synthesizer:
     async def _segment_for(self, request: SpeechRequest) -> Segment:
         reference = None
         if request.ref_audio is not None:
-            clip = await asyncio.to_thread(self._read_clip, request)
+            if self._clips is None:
+                raise InvalidRequestError(
+                    f"{self._engine.info.model} can't clone a voice. Leave out ref_audio, or serve VoxCPM2 with "
+                    f"--model {DEFAULT_MODEL}.",
+                    "ref_audio",
+                )
+            clip = await self._clips.read(request.ref_audio)
             reference = Reference(clip, transcript_of(request), clone_mode_of(request))
         elif _voice_of(request) not in VOICES:
             raise InvalidRequestError(
@@ -142,17 +146,6 @@ class Synthesizer:
             cfg=DEFAULT_CFG if request.cfg_value is None else float(request.cfg_value),
             max_patches=request.max_new_tokens,
         )
-
-    def _read_clip(self, request: SpeechRequest) -> Clip:
-        info, source = self._engine.info, request.ref_audio
-        if (rate := info.clip_sample_rate) is None:
-            raise InvalidRequestError(
-                f"{info.model} can't clone a voice. Leave out ref_audio, or serve VoxCPM2 with "
-                f"--model {DEFAULT_MODEL}.",
-                "ref_audio",
-            )
-        data = source if isinstance(source, bytes) else _read_file(Path(source or ""))
-        return self._clips.get(hashlib.sha256(data).digest(), lambda: decode_clip(data, rate))
 
     def _warnings_for(self, request: SpeechRequest) -> tuple[str, ...]:
         info, cloned = self._engine.info, request.ref_audio is not None
@@ -184,11 +177,3 @@ def _as_request(request: SpeechRequest | str) -> SpeechRequest:
 
 def _voice_of(request: SpeechRequest) -> str:
     return request.voice.strip().casefold() or "default"
-
-
-def _read_file(path: Path) -> bytes:
-    try:
-        with path.expanduser().open("rb") as file:
-            return file.read(MAX_BYTES + 1)
-    except (OSError, RuntimeError, ValueError) as error:  # the last two: an unknown ~user, and a NUL
-        raise InvalidRequestError(f"ref_audio can't be read: {error}", "ref_audio") from error

@@ -35,6 +35,8 @@ class _App(FastAPI):
             [(SpeechBody, "validation"), (BatchBody, "validation")], ref_template="#/components/schemas/{model}"
         )
         document["components"]["schemas"].update(bodies[1]["$defs"])
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{}, {"key": []}]  # needed only with --api-key
         return document
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import hmac
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -14,12 +15,13 @@ from vox_serving.errors import StalledError, WrongKeyError
 OPEN_PATHS = ("/health", "/v1/models", "/v1/audio/models", "/v1/audio/voices")
 
 MAX_STALLED = 128  # each holds its body or its audio in memory
+GRACE_SECONDS = 5  # a shorter silence is ordinary, however many clients share it
 
 
 class RequireKey:
     def __init__(self, app: ASGIApp, key: str) -> None:
         self._app = app
-        self._digest = hashlib.sha256(key.strip().encode()).digest()
+        self._digest = hashlib.sha256(key.encode()).digest()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_open = scope["type"] == "lifespan" or (scope.get("method") == "GET" and scope["path"] in OPEN_PATHS)
@@ -35,13 +37,13 @@ class RequireKey:
 class DropStalled:
     """Gives up on a client that has sent or read nothing for `timeout` seconds.
 
-    Time alone bounds memory only loosely, so when too many are waited for, the one silent longest goes at once.
+    Time alone bounds memory only loosely, so when too many are waited for, those silent longest go early.
     """
 
     def __init__(self, app: ASGIApp, timeout: float) -> None:
         self._app = app
         self._timeout = timeout
-        self._waits: dict[asyncio.Timeout, None] = {}  # oldest first
+        self._waits: dict[asyncio.Timeout, float] = {}  # when each began, oldest first
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         body_is_due = scope["type"] == "http"
@@ -66,13 +68,19 @@ class DropStalled:
         wait = asyncio.timeout(self._timeout)
         try:
             async with wait:
-                if len(self._waits) >= MAX_STALLED:
-                    del self._waits[oldest := next(iter(self._waits))]
-                    if not oldest.expired():
-                        oldest.reschedule(0)
-                self._waits[wait] = None
+                self._make_room()
+                self._waits[wait] = time.monotonic()
                 yield
         except TimeoutError:
             raise StalledError(f"The client stopped {duty}.") from None
         finally:
             self._waits.pop(wait, None)
+
+    def _make_room(self) -> None:
+        while len(self._waits) >= MAX_STALLED:
+            oldest, since = next(iter(self._waits.items()))
+            if time.monotonic() - since < GRACE_SECONDS:
+                return
+            del self._waits[oldest]
+            if not oldest.expired():
+                oldest.reschedule(0)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Annotated
 from urllib.parse import quote
@@ -13,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from vox_serving.errors import classify
 from vox_serving.metrics import Metrics
+from vox_serving.reply import event
 from vox_tts import UnavailableError
 
 logger = logging.getLogger(__name__)
@@ -75,6 +77,11 @@ class Observe:
             # connection. So cut-off audio never ends like a success.
             if not record.status:
                 await failure.response()(scope, receive, send_with_id)
+            elif record.delivery == "sse":
+                body = event("speech.audio.error", error=failure.detail.model_dump())
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(1):  # the client may not be reading
+                        await send({"type": "http.response.body", "body": body, "more_body": True})
         finally:
             self._count(scope, record)
             _log(scope, record)

@@ -29,7 +29,8 @@ class Order:
         return Usage(input_tokens=characters, output_tokens=patches, total_tokens=characters + patches)
 
 
-def take_order(body: SpeechBody, settings: Settings, engine: EngineInfo) -> Order:
+def take_order(body: SpeechBody, settings: Settings, engine: EngineInfo, can_abort: bool = True) -> Order:
+    """`can_abort` is false over HTTP/1.0, where a stream that is cut off ends exactly like a finished one."""
     _check_limits(body, settings, engine)
     vllm_omni = settings.compat == "vllm-omni"
     format = FORMATS[body.response_format or ("wav" if vllm_omni else "mp3")]
@@ -48,7 +49,7 @@ def take_order(body: SpeechBody, settings: Settings, engine: EngineInfo) -> Orde
         ref_text=body.ref_text,
         clone_mode=body.clone_mode,
         seed=body.seed,
-        cfg_value=body.extra_params.cfg_value if body.cfg_value is None else body.cfg_value,
+        cfg_value=body.cfg_value,
         max_new_tokens=body.max_new_tokens,
         sample_rate=sample_rate,
         speed=body.speed,
@@ -57,13 +58,28 @@ def take_order(body: SpeechBody, settings: Settings, engine: EngineInfo) -> Orde
         request = replace(request, clone_mode="continuation")
 
     whole_by_default = vllm_omni or format.name in ("wav", "flac")  # these two have the length in their header
-    return Order(request, format, _delivery(body, whole_by_default), _warnings(body))
+    delivery, warnings = _delivery(body, whole_by_default), _warnings(body)
+    if delivery == "audio" and not can_abort:
+        delivery, warnings = "whole", (*warnings, "the reply is whole: streaming needs HTTP/1.1")
+    if delivery == "whole":
+        check_whole_length("input", [body], settings)
+    return Order(request, format, delivery, warnings)
 
 
 def check_length(param: str, characters: int, settings: Settings) -> None:
     if characters > settings.max_input_chars:
         raise InvalidRequestError(
             f"{param} has {characters:,} characters; the limit is {settings.max_input_chars:,} (--max-input-chars).",
+            param,
+        )
+
+
+def check_whole_length(param: str, bodies: list[SpeechBody], settings: Settings) -> None:
+    """A whole reply is held in memory, so its text counts for more when it is spoken slowly."""
+    if sum(len(body.input) / min(body.speed, 1) for body in bodies if body.speed >= 0.25) > settings.max_input_chars:
+        raise InvalidRequestError(
+            f"{param} is too long to send whole at this speed: the limit is {settings.max_input_chars:,} "
+            "characters times the speed. Stream it instead.",
             param,
         )
 

@@ -1,6 +1,7 @@
 """A response that does its work while it is sent, so that a hang-up cancels the work at any stage."""
 
 import asyncio
+import json
 import string
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import aclosing
@@ -10,6 +11,8 @@ from urllib.parse import quote
 from fastapi import Response
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
+
+EVENT_STREAM = "text/event-stream"
 
 _WRITE_BYTES = 2**16  # the server buffers a whole write, however large, for a client that isn't reading
 
@@ -54,6 +57,10 @@ class Reply(Response):
                     body = part[start : start + _WRITE_BYTES]
                     await send({"type": "http.response.body", "body": body, "more_body": True})
         await send({"type": "http.response.body"})
+
+
+def event(kind: str, **fields: object) -> bytes:
+    return f"data: {json.dumps({'type': kind, **fields})}\n\n".encode()
 
 
 def _encode(headers: Mapping[str, object]) -> list[tuple[bytes, bytes]]:

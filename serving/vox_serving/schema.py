@@ -1,6 +1,6 @@
 """The JSON that the speech routes take and give. Types are checked here, and ranges by `SpeechRequest`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -89,6 +89,13 @@ class SpeechOptions(WireModel):
             return body
         voice = body.get("speaker") if body.get("voice") is None else body["voice"]
         return body if voice is None else body | {"voice": voice.get("id", voice) if isinstance(voice, dict) else voice}
+
+    @model_validator(mode="after")
+    def _lift_cfg(self) -> Self:
+        """So that an item's own value beats its batch's, wherever each was written."""
+        if self.cfg_value is None and self.extra_params.cfg_value is not None:
+            self.cfg_value = self.extra_params.cfg_value
+        return self
 
     @field_validator("response_format", mode="before")
     @classmethod

@@ -44,6 +44,7 @@ def serve(settings: Settings) -> int:
             create_app(service),
             log_config=None,
             access_log=False,
+            lifespan="off",
             timeout_graceful_shutdown=settings.drain_timeout,
             timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so they never reuse a dead one
         )

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request
 
+from vox_serving.body import BodyReader
 from vox_serving.metrics import Metrics
 from vox_serving.settings import Settings
 from vox_tts import Synthesizer, UnavailableError
@@ -16,6 +17,7 @@ class Service:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.bodies = BodyReader()
         self.started_at = int(time.time())
         self.metrics = Metrics(lambda: self.engine.status() if self.ready else EngineStatus(0, 0))
         self._loaded: tuple[Engine, Synthesizer] | None = None

@@ -41,6 +41,12 @@ class Settings(BaseSettings):
     )
     drain_timeout: int = Field(default=30, ge=0, description="seconds that open requests get to finish on SIGTERM")
 
+    @field_validator("api_key", mode="before")
+    @classmethod
+    def _strip_key(cls, key: str | None) -> str | None:
+        """A key read from a file ends in a newline, which no header can carry."""
+        return key and key.strip()
+
     @field_validator("cors_origin", mode="before")
     @classmethod
     def _split_origins(cls, value: str | list[str]) -> list[str]:

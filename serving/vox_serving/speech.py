@@ -2,16 +2,14 @@
 
 import asyncio
 import base64
-import json
 from collections.abc import AsyncIterator
 
 from fastapi import APIRouter, Request, Response
 
-from vox_serving.body import documented_as, read_body
-from vox_serving.errors import classify
+from vox_serving.body import documented_as
 from vox_serving.observe import CurrentRecord, Record
 from vox_serving.order import Order, take_order
-from vox_serving.reply import Head, Parts, Reply
+from vox_serving.reply import EVENT_STREAM, Head, Parts, Reply, event
 from vox_serving.schema import SpeechBody
 from vox_serving.service import CurrentService, Service
 from vox_tts import Speech, SpeechStream
@@ -19,12 +17,11 @@ from vox_tts.audio.encoding import FORMATS, encode, stream_encoder
 
 router = APIRouter()
 
-_EVENTS = "text/event-stream"
 _UNBUFFERED = {"x-accel-buffering": "no", "cache-control": "no-cache"}  # or nginx holds the audio back
 _REPLY = {
     "description": "The audio; or, with `sse`, `speech.audio.delta` events and then `speech.audio.done`. "
     "A failure after this status aborts the connection.",
-    "content": {media_type: {} for media_type in (*(format.media_type for format in FORMATS.values()), _EVENTS)},
+    "content": {media_type: {} for media_type in (*(format.media_type for format in FORMATS.values()), EVENT_STREAM)},
     "headers": {
         name: {"description": description, "schema": {"type": "string"}}
         for name, description in {
@@ -43,9 +40,10 @@ _REPLY = {
 )
 async def create_speech(request: Request, service: CurrentService, record: CurrentRecord) -> Response:
     """Speak the input, in a plain, designed or cloned voice. The headers wait for the first audio."""
-    body = await read_body(request, SpeechBody)
+    body = await service.bodies.read(request, SpeechBody)
     record.characters = len(body.input)
-    order = await asyncio.to_thread(take_order, body, service.settings, service.engine.info)
+    can_abort = request.scope["http_version"] != "1.0"
+    order = await asyncio.to_thread(take_order, body, service.settings, service.engine.info, can_abort)
     record.delivery = order.delivery
     return Reply((_whole if order.delivery == "whole" else _streamed)(order, service, record))
 
@@ -69,22 +67,14 @@ async def _streamed(order: Order, service: Service, record: Record) -> Parts:
         pieces = _encoded(stream, order, record)
         first = await anext(pieces)
         headers = _headers(order, service, stream) | _UNBUFFERED
-        if order.delivery == "audio":
-            yield Head(headers)
-            yield first
-            async for piece in pieces:
-                yield piece
-            return
-
-        yield Head(headers | {"content-type": _EVENTS})
-        yield _delta(first)
-        try:
-            async for piece in pieces:
-                yield _delta(piece)
-        except Exception as error:
-            yield _event("speech.audio.error", error=classify(error).detail.model_dump())
-            raise  # which aborts the connection too, since some clients ignore the event
-        yield _event("speech.audio.done", usage=order.usage(record.audio_seconds).model_dump())
+        events = order.delivery == "sse"
+        wrap = _delta if events else bytes
+        yield Head(headers | {"content-type": EVENT_STREAM} if events else headers)
+        yield wrap(first)
+        async for piece in pieces:
+            yield wrap(piece)
+        if events:
+            yield event("speech.audio.done", usage=order.usage(record.audio_seconds).model_dump())
 
 
 async def _encoded(stream: SpeechStream, order: Order, record: Record) -> AsyncIterator[bytes]:
@@ -110,8 +100,4 @@ def _headers(order: Order, service: Service, speech: Speech | SpeechStream) -> d
 
 
 def _delta(piece: bytes) -> bytes:
-    return _event("speech.audio.delta", audio=base64.b64encode(piece).decode())
-
-
-def _event(kind: str, **fields: object) -> bytes:
-    return f"data: {json.dumps({'type': kind, **fields})}\n\n".encode()
+    return event("speech.audio.delta", audio=base64.b64encode(piece).decode())

@@ -1,5 +1,7 @@
+import asyncio
 import contextlib
 import io
+import threading
 
 import av
 import librosa
@@ -9,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import audio_file, recording, relative_error
-from vox_tts import InvalidRequestError
+from vox_tts import BusyError, InvalidRequestError
+from vox_tts.audio import clips
 from vox_tts.audio.clips import decode_clip
 
 
@@ -100,3 +103,22 @@ def test_a_damaged_header_gives_a_clip_or_a_refusal(format, damage):
         samples = decode_clip(bytes(data), 16_000).samples
         assert 16_000 <= len(samples) <= 61 * 16_000
         assert np.isfinite(samples).all()
+
+
+def test_new_clips_wait_in_a_bounded_line_that_known_ones_skip(monkeypatch):
+    monkeypatch.setattr(clips, "_BACKLOG", 2)
+    reader, proceed = clips.ClipReader(16_000), threading.Event()
+
+    async def read_in_a_burst():
+        known = await reader.read(recording())
+        monkeypatch.setattr(clips, "decode_clip", lambda *arguments: proceed.wait() and decode_clip(*arguments))
+        reads = [asyncio.ensure_future(reader.read(recording(seed=seed))) for seed in (1, 2, 3)]
+        try:
+            (refused,), waiting = await asyncio.wait(reads, return_when=asyncio.FIRST_COMPLETED)
+            assert isinstance(refused.exception(), BusyError)
+            assert await reader.read(recording()) is known
+        finally:
+            proceed.set()
+        assert len({clip.digest for clip in await asyncio.gather(*waiting)}) == 2
+
+    asyncio.run(read_in_a_burst())

@@ -56,7 +56,17 @@ def test_a_closed_stream_frees_its_place(piper):
         assert len(piper.speak("Hello.").samples)
 
 
-def test_a_reader_that_has_paused_takes_no_place(piper):
+def test_a_reader_between_sentences_keeps_its_place(piper, monkeypatch):
+    monkeypatch.setattr("vox_tts.piper._PAUSE_SECONDS", 600)
+    with piper.stream("One. Two.") as first, piper.stream("One. Two.") as second:
+        readers = [iter(first), iter(second)]
+        assert all(len(next(chunks)) for chunks in readers)
+        with pytest.raises(BusyError):
+            piper.stream("Hello.")
+
+
+def test_a_reader_that_has_paused_takes_no_place(piper, monkeypatch):
+    monkeypatch.setattr("vox_tts.piper._PAUSE_SECONDS", 0)
     paused = [iter(piper.stream("One. Two.")) for _ in range(2)]
     assert all(len(next(chunks)) for chunks in paused)
     assert len(piper.speak("Hello.").samples)

@@ -13,7 +13,7 @@ from support import data_url, decode, pitch, read_audio, recording, tone
 from vox_tts.audio import encoding, shaping
 from vox_tts.audio.encoding import FORMATS
 from vox_tts.voxcpm.engine import VoxCpmEngine
-from wire import SHORT, audio_of, events, http, post
+from wire import SHORT, audio_of, events, http, open_socket, post, request_head
 
 DELIVERIES = {"whole": {"stream": False}, "audio": {"stream_format": "audio"}, "sse": {"stream_format": "sse"}}
 
@@ -74,6 +74,12 @@ def test_opus_from_a_model_at_a_rate_that_it_lacks(piper_server):
 def test_default_delivery(scripted, format, media_type, delivery):
     reply = post(scripted, input="1", response_format=format)
     assert (reply.headers["content-type"], delivery_of(reply)) == (media_type, delivery)
+
+
+def test_http_1_0_gets_whole_replies_since_a_cut_would_not_show(scripted):
+    for text, expected in ((b'{"input": "1.00000"}', b"content-length"), (b'{"input": "cut off"}', b" 500 ")):
+        with open_socket(scripted, request_head(len(text)).replace(b"1.1", b"1.0") + text) as connection:
+            assert expected in connection.recv(1000)
 
 
 def test_stream_and_stream_format_together(scripted):

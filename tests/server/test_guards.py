@@ -10,8 +10,9 @@ import pytest
 from live_server import live_server
 from scripted import ScriptedEngine, serving
 from support import wait_until
-from vox_serving import guards
+from vox_serving import body, guards
 from vox_serving.body import MAX_BODY_BYTES
+from vox_tts.voxcpm.engine import VoxCpmEngine
 from wire import http, load, metric, open_request, open_socket, post, request_head, sdk
 
 KEY = {"authorization": "Bearer sk-right"}
@@ -93,6 +94,47 @@ def test_a_clip_over_the_limit_is_a_413(server):
     assert (reply.status_code, reply.json()["error"]["param"]) == (413, "ref_audio")
 
 
+def test_a_body_of_countless_values_is_refused_unparsed(scripted):
+    assert post(scripted, input="1", padding=[[]] * 200_000).status_code == 413
+
+
+def test_slow_uploads_share_a_budget_that_spares_small_requests(monkeypatch):
+    monkeypatch.setattr(body, "_MAX_HELD_BYTES", 2**20)
+    large = {"input": "1", "padding": "x" * 2**19}
+    with serving(ScriptedEngine()) as server:
+        with open_socket(server, request_head(2**21) + b" " * 2**20):
+            wait_until(lambda: server.service.bodies._held == 2**20)
+            assert (post(server, **large).status_code, post(server, input="1").status_code) == (429, 200)
+        wait_until(lambda: post(server, **large).status_code == 200)
+
+
+def test_slow_speech_counts_for_more_in_a_whole_reply(guarded):
+    slow = {"input": "Hello there.", "speed": 0.5, "headers": KEY}
+    assert "Stream it instead" in post(guarded, **slow).json()["error"]["message"]
+    assert post(guarded, **slow, stream_format="audio").status_code == 200
+
+
+def test_a_burst_of_healthy_clients_is_not_taken_for_stalled(monkeypatch):
+    monkeypatch.setattr(guards, "MAX_STALLED", 2)
+    monkeypatch.setattr(guards, "GRACE_SECONDS", 600)
+    data = b'{"input": "0.1"}'
+    with serving(ScriptedEngine()) as server, ExitStack() as stack:
+        connections = [stack.enter_context(open_socket(server, request_head(len(data)))) for _ in range(8)]
+        assert load(server) == (0, 0)
+        for connection in connections:
+            connection.sendall(data)
+        assert {read_reply(connection).status for connection in connections} == {200}
+
+
+def test_a_client_that_stops_reading_holds_no_slot(endless_standin):
+    engine = VoxCpmEngine(str(endless_standin), device="cpu", timesteps=2, max_streams=1)
+    eight_megabytes = {"input": "图" * 20, "max_new_tokens": 100, "speed": 0.25, "response_format": "wav"}
+    with serving(engine) as server, open_request(server, **eight_megabytes, stream=True) as stalled:
+        reply = read_reply(stalled)
+        assert post(server).status_code == 200
+        assert b"speech.audio.done" in reply.read()
+
+
 def test_a_client_that_stops_reading_stalls_nobody_and_is_let_go():
     with serving(ScriptedEngine(), stall_timeout=1) as server:
         with open_request(server, input="endless", response_format="pcm") as stalled:
@@ -109,6 +151,7 @@ def test_a_client_that_stops_reading_stalls_nobody_and_is_let_go():
 
 def test_only_so_many_stalled_clients_are_waited_for(monkeypatch):
     monkeypatch.setattr(guards, "MAX_STALLED", 4)
+    monkeypatch.setattr(guards, "GRACE_SECONDS", 0)
     with serving(ScriptedEngine()) as server, ExitStack() as connections:
         for _ in range(8):
             connections.enter_context(

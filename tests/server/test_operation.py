@@ -12,7 +12,7 @@ from scripted import ScriptedEngine, serving
 from support import wait_until
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.runner import Runner
-from wire import http, load, metric, open_request, post
+from wire import events, http, load, metric, open_request, post
 
 
 def test_metrics_count_what_happened():
@@ -75,15 +75,29 @@ def test_a_drain_that_runs_out_of_time_fails_what_is_left(endless_standin):
     flags = ["--device", "cpu", "--timesteps", "100", "--drain-timeout", "1"]
     with live_server("--model", str(endless_standin), *flags) as server:
         with (
-            http.stream("POST", f"{server.url}/v1/audio/speech", json={"input": "图" * 280}) as reply,
+            http.stream("POST", f"{server.url}/v1/audio/speech", json={"input": "图" * 280, "stream": True}) as reply,
             open_request(server, input="图" * 280, response_format="wav") as whole,
         ):
             wait_until(lambda: load(server) == (2, 0))
             server.process.send_signal(signal.SIGTERM)
+            lines = []
             with pytest.raises(httpx.RemoteProtocolError):
-                reply.read()
+                lines.extend(reply.iter_lines())
+            assert events("\n".join(lines))[-1]["error"]["code"] == "engine_unavailable"
             assert whole.recv(100).startswith(b"HTTP/1.1 503")
         assert server.process.wait() == 0
+        assert "Traceback" not in server.log.read_text()
+
+
+def test_a_second_ctrl_c_stops_at_once(endless_standin):
+    flags = ["--device", "cpu", "--timesteps", "100", "--drain-timeout", "3600"]
+    with live_server("--model", str(endless_standin), *flags) as server, open_request(server, input="图" * 280):
+        wait_until(lambda: load(server) == (1, 0))
+        server.process.send_signal(signal.SIGINT)
+        wait_until(lambda: "Finishing" in server.log.read_text())
+        server.process.send_signal(signal.SIGINT)
+        assert server.process.wait() == 0
+        assert "error=engine_unavailable" in server.log.read_text()
         assert "Traceback" not in server.log.read_text()
 
 

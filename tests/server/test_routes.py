@@ -73,6 +73,18 @@ def test_a_batch_meets_a_full_server_with_a_429_and_a_hang_up_cancels_it(cramped
     assert post(cramped, max_new_tokens=1).status_code == 200
 
 
+def test_a_batch_that_has_begun_waits_for_the_queue(cramped):
+    with open_request(cramped, input="图" * 280, response_format="wav"):
+        wait_until(lambda: load(cramped) == (1, 0))
+        assert post(cramped, BATCH, items=[{"input": "Hi."}] * 6, max_new_tokens=1).json()["succeeded"] == 6
+    wait_until(lambda: load(cramped) == (0, 0))
+
+
+def test_an_items_cfg_wins_wherever_it_is_written(server):
+    batch = post(server, BATCH, items=[{"input": "Hi.", "extra_params": {"cfg_value": 8}}], cfg_value=1).json()
+    assert base64.b64decode(batch["results"][0]["audio_data"]) == post(server, input="Hi.", cfg_value=8).content
+
+
 def test_the_lists(server):
     assert [model.id for model in sdk(server).models.list()] == ["standin"]
     assert http.get(f"{server.url}/v1/audio/models").json() == {"models": [{"id": "standin", "name": "standin"}]}

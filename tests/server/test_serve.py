@@ -72,6 +72,10 @@ def test_a_wrong_setting_is_named():
     assert "--max-queue (or VOX_TTS_MAX_QUEUE) is 'many'" in result.stderr
 
 
+def test_a_blank_key_is_refused():
+    assert run_serve("--api-key", " ").returncode == 2
+
+
 def test_a_port_in_use_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = run_serve("--port", str(taken.getsockname()[1]))

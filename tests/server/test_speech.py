@@ -97,7 +97,8 @@ def test_the_returned_seed_repeats_the_speech(server):
 def test_a_field_changes_the_audio_or_is_named_in_a_warning(server, fields):
     reply = post(server, **fields)
     assert reply.status_code == 200
-    assert (reply.content != post(server).content) != ("x-warning" in reply.headers)
+    named = next(iter(fields)).replace("speaker", "voice") in reply.headers.get("x-warning", "")
+    assert (reply.content != post(server).content) != named
 
 
 def test_nulls_unknown_fields_and_defaults_change_nothing(server):

@@ -104,7 +104,8 @@ def encode(samples: Samples, format: Format, rate: int) -> bytes:
 
 def _to_int16(samples: Samples) -> np.ndarray:
     """Clamped, because a sample that wraps around is a loud crack."""
-    return np.rint(samples * 32768).clip(-32768, 32767).astype("<i2")
+    scaled = samples * 32768
+    return np.rint(scaled, out=scaled).clip(-32768, 32767, out=scaled).astype("<i2")
 
 
 class _PcmEncoder:
