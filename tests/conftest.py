@@ -1,7 +1,3 @@
-import os
-
-os.environ.setdefault("NUMBA_DISABLE_JIT", "1")  # else the oracle's librosa compiles for 40 s on its first import
-
 import jiwer
 import pytest
 import soxr
