@@ -34,5 +34,5 @@ def test_a_wheel_and_a_git_url_both_speak(standin, tmp_path, error_rate):
         speak("piper", "Hello.")
 
     run(pip, "uninstall", "--yes", "vox-tts")
-    run(pip, "install", "--quiet", f"vox-tts[all] @ git+{ROOT.as_uri()}")
+    run(pip, "install", "--quiet", f"vox-tts[all] @ git+file://localhost{ROOT}")  # older pips want a host
     assert error_rate(SENTENCE, *speak("piper", SENTENCE)) < ONE_WORD
