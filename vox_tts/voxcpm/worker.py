@@ -34,9 +34,14 @@ class Channel(AudioStream):
     def send(self, item: Samples | VoxError | None) -> None:
         """From any thread: audio, the error that ends the stream, or None at its proper end."""
         try:
-            self._loop.call_soon_threadsafe(self._items.put_nowait, item)
+            self._loop.call_soon_threadsafe(self._deliver, item)
         except RuntimeError:  # the loop is gone, and the reader with it
             self.closed = True
+
+    def _deliver(self, item: Samples | VoxError | None) -> None:
+        while self.closed and not self._items.empty():  # unread audio goes now, not when the channel is collected
+            self._items.get_nowait()
+        self._items.put_nowait(None if self.closed else item)
 
     async def __anext__(self) -> Samples:
         item = None if self.closed else await self._items.get()
