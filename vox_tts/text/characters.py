@@ -1,0 +1,66 @@
+"""The first and the last step of the clean-up: invisible characters, and then emoji and white space."""
+
+import regex
+
+from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, STOPS, is_unspaced, space_between
+
+# What one step tells the next. None of them gets past `visible`, except as the line end that it is.
+WRAP = "\n"  # a line end inside a paragraph
+PARAGRAPH = "\u2029"  # the end of a paragraph, a heading, a list item or a table row
+CELL = "\x1f"  # the border between two cells of a table
+OMISSION = "\x00"  # where something that is not read aloud stood
+
+# Of the pictographs, © stands for a word, and the others here are punctuation.
+EMOJI = r"[[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]--[©‼⁉↔〰]]|[0-9#*]?\u20e3"
+
+_LINE_END = regex.compile(r"\r\n?|[\v\x85\u2028]")
+_PAGE_END = regex.compile(r"[\f\u2029]")
+_CONTROL = regex.compile(r"(?V1)[\p{Cc}--\n]")
+_INVISIBLE = regex.compile(r"(?V1)[[\p{Cf}\p{Cs}\p{Co}\p{Variation_Selector}\ufffc\ufffd]--[\u200c\u200d]]")
+_EMOJI = regex.compile(f"(?V1){EMOJI}")
+# Joiners spell words in Persian and in the Indic scripts, and are noise elsewhere.
+_STRAY_JOINER = regex.compile(r"(?<![\u0600-\u0dff\p{Myanmar}\p{Khmer}])[\u200c\u200d]")
+
+_BLANK = regex.compile(rf"(?! [^\s{CELL}{OMISSION}])(?:[^\S{PARAGRAPH}]|[{CELL}{OMISSION}])++")
+_PUNCTUATION = regex.compile(f"[{STOPS}{CLAUSE_MARKS}]")
+_CLOSING = regex.compile(rf"(?![\"'])[{STOPS}{CLAUSE_MARKS}{CLOSERS}]")
+_OPENING = regex.compile(r"[\p{Ps}\p{Pi}]")
+
+
+def visible(text: str) -> str:
+    """`text` with LF for every line end, spaces for control characters, and without what has no width."""
+    text = _PAGE_END.sub("\n\n", _LINE_END.sub("\n", text))
+    return _INVISIBLE.sub("", _CONTROL.sub(" ", text))
+
+
+class Spacing:
+    """Drops emoji, and makes each run of blanks what its neighbours call for: a space, a comma or nothing."""
+
+    def __init__(self) -> None:
+        self._last = PARAGRAPH  # the last character given out
+        self._blank = ""  # the kinds of blank seen since, which wait for their other neighbour
+
+    @property
+    def is_after_blank(self) -> bool:
+        return bool(self._blank)
+
+    def feed(self, text: str) -> str:
+        text = self._last + self._blank + _STRAY_JOINER.sub("", _EMOJI.sub(OMISSION, text))
+        self._blank = ""
+        spaced = _BLANK.sub(self._fill, text)
+        self._last = spaced[-1]
+        return spaced[1:]
+
+    def _fill(self, blank: regex.Match[str]) -> str:
+        kinds = set(blank[0])
+        if blank.end() == len(blank.string):
+            self._blank = "".join(kinds)
+            return ""
+        left, right = blank.string[blank.start() - 1], blank.string[blank.end()]
+        if PARAGRAPH in (left, right):
+            return ""
+        if CELL in kinds and not _PUNCTUATION.match(left):
+            return "，" if is_unspaced(left) or is_unspaced(right) else ", "
+        if OMISSION in kinds and (_OPENING.match(left) or _CLOSING.match(right)):
+            return ""
+        return space_between(left, right) if kinds & {WRAP, CELL, OMISSION} else " "

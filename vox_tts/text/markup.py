@@ -1,0 +1,149 @@
+"""The markup inside a paragraph. Whatever could as well be plain text is left as it is."""
+
+import html
+from html.entities import html5
+
+import regex
+
+from vox_tts.text.blocks import BULLETS
+from vox_tts.text.characters import CELL, OMISSION, PARAGRAPH, visible
+from vox_tts.text.writing import LONGEST_DIRECTIVE, UNSPACED, is_unspaced
+
+_SPAN = "{0,300}+"  # how far to look for the end of a link's label, a code span or a tag
+_CONTEXT = 3  # characters that a pattern may look back at
+
+_URL_CHARACTER = rf"[[\w/#%&=+@$\-]--[{UNSPACED}]]"
+_URL = (
+    r"(?<![a-zA-Z0-9])(?i:(?:https?|ftp)://|www\.(?=\w))"
+    rf"(?:[.,;:!?~]*+(?:{_URL_CHARACTER}|\([\w%.,\-]*+\)))++"
+)
+_LABEL = rf"(?:\\.|[^\[\]\\]|\[[^\[\]]{_SPAN}\]){_SPAN}"
+_TITLE = rf"""(?:\s++(?:"[^"]{_SPAN}"|'[^']{_SPAN}'))?"""
+_TARGET = rf"\((?:<[^<>]{_SPAN}>|(?:[^()\s]|\([^()\s]*+\))*+){_TITLE}\)"
+_LINE_START = rf"(?<=[\n{PARAGRAPH}])"
+
+_BLOCK_TAGS = "blockquote|br|d[dlt]|details|div|h[1-6r]|li|[ou]l|p|pre|summary|table|tbody|thead|tr"
+_INLINE_TAGS = "a|abbr|b|center|cite|code|del|em|font|i|img|ins|kbd|mark|s|small|span|strong|su[bp]|u"
+# An attribute needs its value, or "a<b and c>d" would hold a tag.
+_ATTRIBUTES = r"""(?:\s++[\w\-]++=(?:"[^"<]*+"|'[^'<]*+'|[^\s"'<>]++)|\sopen)*+\s*+/?"""
+
+# At any one place, the first that matches counts.
+_CONSTRUCTS = {
+    "escaped": rf"\\[!-/:-@\[-`{{-~{regex.escape(BULLETS)}]",
+    "entity": r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z][a-zA-Z0-9]{1,31});",
+    "code": rf"(?P<ticks>`++)(?P<literal>(?:[^`]|(?!(?P=ticks)(?!`))`++){_SPAN})(?P=ticks)",
+    "definition": rf"{_LINE_START}\[[^\[\]^]{_SPAN}\]:\ *+(?:<?{_URL}>?|(?:\.*+/|#|mailto:)\S++){_TITLE}",
+    "footnote": rf"{_LINE_START}\[\^[\w\-]{{1,30}}\]:|\[\^(?:\d{{1,4}}|[\w]{{2,30}}(?:-\w{{2,30}})?)\]",
+    "task": rf"(?:{_LINE_START}|(?<=\d[.)]\ ))\[[\ xX]\](?=\s)",
+    "link": rf"(?:(?<![\p{{L}}\p{{N}}])!)?\[(?P<label>{_LABEL})\]{_TARGET}",
+    # But not two tags in a row, two citations, or a[i][j].
+    "reference": rf"(?<![a-zA-Z0-9\]])\[(?!\d++\]|[a-zA-Z\-]++\]\[[a-zA-Z\-]++\])(?P<label>{_LABEL})\]\[[\w\-]*+\]",
+    "url": rf"[(（<]{_URL}[)）>]|{_URL}",
+    "comment": r"<!--(?:(?!<!--|-->).){0,2000}+-->",
+    "line_break": rf"\\\n|</?(?i:{_BLOCK_TAGS}){_ATTRIBUTES}>",
+    "cell": rf"</?(?i:t[dh]){_ATTRIBUTES}>",
+    "tag": rf"</?(?i:{_INLINE_TAGS}){_ATTRIBUTES}>",
+    "unfinished": (
+        rf"(?:!?\[{_LABEL}(?:\]\([^()]{_SPAN})?|`++[^`]{_SPAN}|\{{[^{{}}]{{0,{LONGEST_DIRECTIVE}}}+"
+        rf"|<(?:!--|\w++\ ++[\w\-]++=)[^<>]{_SPAN})(?<!{PARAGRAPH})\Z"
+    ),
+    "stray_ticks": r"``++|(?<!\p{L})`|`(?!\p{L})",
+    "emphasis": r"\*++(?!\u20e3)|_++|~~++",
+}
+# Each ends in an empty group, so that `lastgroup` names it.
+_MARKUP = regex.compile(
+    r"(?V1s)(?=[\\&`\[!(（<{*_~]|(?i:ht|ft|ww))(?:"  # saves trying every construct at every letter
+    + "|".join(f"(?:{pattern})(?P<{name}>)" for name, pattern in _CONSTRUCTS.items())
+    + ")"
+)
+_BARE_URL = regex.compile(f"(?V1){_URL}")
+_NEEDS_ESCAPE = regex.compile(rf"[\\`*_~\[<&]|^[{BULLETS}#>|]|:(?=//)|(?<=(?i:www))\.")
+
+
+def escape(text: str) -> str:
+    """Protect a passage's text, so that cleaning it a second time changes nothing."""
+    return _NEEDS_ESCAPE.sub(r"\\\g<0>", text)
+
+
+class Markup:
+    """Strips the pieces of a text in turn. One that ends inside a link, a tag or code is finished with the next."""
+
+    def __init__(self) -> None:
+        self._before = PARAGRAPH
+        self._held = ""
+        self._open_emphasis: set[str] = set()
+
+    @property
+    def is_holding(self) -> bool:
+        return bool(self._held)
+
+    def feed(self, piece: str) -> str:
+        text = self._before + self._held + piece
+        plain, end = self._strip(text, len(self._before))
+        self._before, self._held = text[:end][-_CONTEXT:], text[end:]
+        if piece.endswith(PARAGRAPH):
+            self._open_emphasis.clear()
+        return plain
+
+    def _strip(self, text: str, position: int) -> tuple[str, int]:
+        """The plain text from `position` on, and how far it could be read."""
+        parts, end = [], len(text)
+        for found in _MARKUP.finditer(text, position):
+            if found.lastgroup == "unfinished":
+                end = found.start()
+                break
+            parts += [text[position : found.start()], self._read(found)]
+            position = found.end()
+        return "".join(parts) + text[position:end], end
+
+    def _read(self, found: regex.Match[str]) -> str:
+        match found.lastgroup:
+            case "escaped":
+                return found[0][1]
+            case "code":
+                return _BARE_URL.sub(OMISSION, found["literal"])
+            case "entity":
+                return _decode(found[0])
+            case "link" | "reference":
+                # As a paragraph of its own, in which nothing waits for more.
+                return Markup().feed(f"{OMISSION}{found['label']}{PARAGRAPH}")[1:-1] or OMISSION
+            case "emphasis":
+                return "" if self._is_emphasis(found) else found[0]
+            case "line_break":
+                return PARAGRAPH
+            case "cell":
+                return CELL
+            case "tag" | "stray_ticks":
+                return ""
+            case _:
+                return OMISSION
+
+    def _is_emphasis(self, found: regex.Match[str]) -> bool:
+        """Judges a run of marks by its neighbours, as its partner may be sentences away."""
+        marks, text = found[0], found.string
+        left, right = text[found.start() - 1], text[found.end() : found.end() + 1] or " "
+        if len(marks) > 3 or (marks[0] == "_" and _is_in_spaced_word(left) and _is_in_spaced_word(right)):
+            return False
+        is_double = len(marks) > 1
+        if marks[0] in self._open_emphasis and (is_double or not left.isspace()) and not (left + right).isdigit():
+            self._open_emphasis.remove(marks[0])
+            return True
+        if right.isspace():
+            return is_double and not left.isspace()
+        has_partner = text.find(marks, found.end(), found.end() + 100) >= 0
+        if (_is_in_spaced_word(left) or left == ")") and (_is_in_spaced_word(right) or right == "("):
+            opens = is_double and has_partner and right.isalpha()  # un**believ**able, but not a*b*c or 2**3
+        else:
+            opens = is_double or has_partner or not (left.isalnum() or right in ".,)")
+        if opens:
+            self._open_emphasis.add(marks[0])
+        return opens
+
+
+def _is_in_spaced_word(character: str) -> bool:
+    return character.isalnum() and not is_unspaced(character)
+
+
+def _decode(entity: str) -> str:
+    # Given an unknown name, `unescape` would take "&notes;" for "¬es;".
+    return visible(html.unescape(entity)) if entity[1] == "#" or entity[1:] in html5 else entity

@@ -1,0 +1,78 @@
+"""Spells out numbers and dates in Chinese and English, with the `text` extra."""
+
+import threading
+from importlib.util import find_spec
+
+import regex
+
+from vox_tts.errors import InvalidRequestError
+from vox_tts.text.languages import hinted_language, language_of
+from vox_tts.text.writing import DIRECTIVE
+
+_LANGUAGES = ("zh", "en")
+
+_LOCK = threading.Lock()  # the grammars and the identifier load once, and promise nothing about threads
+
+_DIGIT = regex.compile(r"\d")
+# wetext would spell out the digit in {zhong4}, put a backslash before " and \, and read GPT-4 as "GPT minus four".
+_KEPT_FROM_WETEXT = regex.compile(rf'({DIRECTIVE.pattern}|["\\]|(?<=[a-zA-Z]{{2}})-(?=\d))')
+# Its English grammar also rewrites words, so it gets only the numbers, with the months and units beside them.
+_NUMBER_WORD = r"[^\s\d]*+\d\S*+"
+_ENGLISH_NUMBERS = regex.compile(rf"(?<!\S)(?:\S++ )?{_NUMBER_WORD}(?: (?:\S++ )?{_NUMBER_WORD})*(?: \S++)?")
+# It reads these as "three point five dollars" and "1,990 seconds".
+_PRICE = regex.compile(r"\$(\d[\d,]*+)\.(?!00)(\d\d)\b(?! (?:thousand|[mb]illion|trillion))")
+_DECADE = regex.compile(r"\b(1[1-9]|20)([1-9])0['’]?s\b")
+_DECADES = ("tens", "twenties", "thirties", "forties", "fifties", "sixties", "seventies", "eighties", "nineties")
+
+
+def check_available() -> None:
+    """Raises `InvalidRequestError` unless `normalize` can be used. It loads nothing."""
+    if not (find_spec("wetext") and find_spec("py3langid")):
+        raise InvalidRequestError(
+            "normalize needs the text extra. In the vox-tts folder, run: pip install '.[text]'", "normalize"
+        )
+
+
+def covers(language: str) -> bool:
+    """Whether `normalize` acts under this hint. Blank and `auto` are no hint, and so are covered."""
+    return hinted_language(language) in (None, *_LANGUAGES)
+
+
+def normalize(text: str, language: str | None) -> str:
+    """One passage with its numbers as words, if it is in Chinese or English. `language` is a hint, or None."""
+    if not (_DIGIT.search(text) and covers(language or "")):
+        return text
+    with _LOCK:
+        spoken_in = language_of(DIRECTIVE.sub(" ", text), hinted_language(language))
+        if spoken_in is None:
+            return text
+        spell = _spell_english if spoken_in == "en" else _spell_chinese
+        parts = _KEPT_FROM_WETEXT.split(text)
+        parts[::2] = map(spell, parts[::2])
+    return "".join(parts)
+
+
+def _spell_chinese(text: str) -> str:
+    return _through_wetext(text, "zh")
+
+
+def _spell_english(text: str) -> str:
+    text = _DECADE.sub(lambda decade: f"{decade[1]} {_DECADES[int(decade[2]) - 1]}", text)
+    text = _PRICE.sub(_in_dollars_and_cents, text)
+    return _ENGLISH_NUMBERS.sub(lambda numbers: _through_wetext(numbers[0], "en"), text)
+
+
+def _in_dollars_and_cents(price: regex.Match[str]) -> str:
+    cents = "1 cent" if int(price[2]) == 1 else f"{int(price[2])} cents"
+    return cents if price[1] == "0" else f"${price[1]} and {cents}"
+
+
+def _through_wetext(text: str, language: str) -> str:
+    from wetext import Normalizer
+
+    stripped = text.strip()
+    try:
+        spelled = Normalizer(lang=language).normalize(stripped)
+    except Exception:  # its parser fails in several ways, and the model can read digits by itself
+        return text
+    return text.replace(stripped, " ".join(spelled.split()) or stripped, 1)

@@ -1,0 +1,73 @@
+"""Cuts a stream into pieces at places that depend on its text alone, never on how it arrived.
+
+The later steps see the same pieces for any delivery, and so give the same passages. A piece ends wherever a sentence
+might, so that none is kept waiting.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import regex
+
+from vox_tts.text.characters import PARAGRAPH
+from vox_tts.text.writing import CLOSERS, STOPS, THAI_OR_LAO, UNSPACED
+
+_LONG = 300  # characters, after which a piece ends at the next word
+
+_WORD_CHARACTER = regex.compile(r"[\p{L}\p{M}\p{N}]")
+_GAP = regex.compile(r"[^\p{L}\p{M}\p{N}]++|(?<=\p{Han})(?=\p{Han})")
+_STOP = regex.compile(rf"[{STOPS};\u037e]|(?<=[{THAI_OR_LAO}])\s")
+_LAST_SPACE = regex.compile(r"(?r)\s")
+# With no space after it, an ASCII stop is likely part of a number or a URL.
+_UNSPACED_STOP = regex.compile(rf"(?:(?![.!?])[{STOPS}]|(?<=[{UNSPACED}])[.!?])[{STOPS}{CLOSERS}*_~]*+")
+
+
+class Piece(NamedTuple):
+    text: str
+    ahead: str  # the next letter or digit; empty at the end of a paragraph
+
+
+class Pieces:
+    def __init__(self) -> None:
+        self._examined: list[str] = []  # the start of the next piece
+        self._length = 0  # of that start
+        self._unexamined: list[str] = []  # from its last letter on
+
+    def feed(self, text: str) -> Iterator[Piece]:
+        *paragraphs, unfinished = text.split(PARAGRAPH)
+        for paragraph in paragraphs:
+            yield from self._extend(paragraph)
+            rest, self._unexamined = "".join(self._unexamined), []
+            yield self._take(rest + PARAGRAPH, ahead="")
+        yield from self._extend(unfinished)
+
+    def _extend(self, more: str) -> Iterator[Piece]:
+        self._unexamined.append(more)
+        if not _WORD_CHARACTER.search(more):  # a gap is judged once, when it is whole
+            return
+        text = "".join(self._unexamined)
+        start, last_letter = 0, len(text) - 1
+        for gap in _GAP.finditer(text):
+            if gap.end() == len(text):
+                last_letter = gap.start() - 1
+            elif (cut := _cut_in(gap, is_long=self._length + gap.start() - start > _LONG)) is not None:
+                yield self._take(text[start:cut], ahead=text[gap.end()])
+                start = cut
+        self._examined.append(text[start:last_letter])
+        self._length += last_letter - start
+        self._unexamined = [text[last_letter:]]
+
+    def _take(self, end: str, ahead: str) -> Piece:
+        text = "".join(self._examined) + end
+        self._examined, self._length = [], 0
+        return Piece(text, ahead)
+
+
+def _cut_in(gap: regex.Match[str], is_long: bool) -> int | None:
+    text, (start, end) = gap.string, gap.span()
+    if start == end:
+        return end if is_long else None
+    if not (is_long or _STOP.search(text, start, end)):
+        return None
+    place = _LAST_SPACE.search(text, start, end) or _UNSPACED_STOP.search(text, start, end)
+    return place.end() if place else None
