@@ -10,6 +10,7 @@ noise, and because at full size it is exactly as slow as the real model.
 import argparse
 import json
 import math
+import re
 import string
 import sys
 from itertools import pairwise
@@ -20,7 +21,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare c
 
 import tokenizers
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from vox_tts.voxcpm.config import ModelConfig, parse_config
@@ -54,6 +55,24 @@ def make_standin(folder: Path, size: str = "tiny", seed: int = 0, stop_rate: flo
     save_file(model_tensors.tensors, folder / "model.safetensors")
     torch.save({"state_dict": vae_tensors.tensors | _training_tensors(config, vae_tensors)}, folder / "audiovae.pth")
     _write_tokenizer(folder)
+
+
+def make_lora(folder: Path, standin: Path, rank: int = 4, alpha: int = 6, size: float = 0.1, seed: int = 0) -> None:
+    """A LoRA as the makers' trainer writes it. Each update's norm is about `size` times its weight's."""
+    targets = ["q_proj", "v_proj", "o_proj", "up_proj", "down_proj"]  # some, not all, of each fused product
+    stacks = rf"(base_lm|residual_lm|feat_decoder)\..*\.({'|'.join(targets)})"
+    projections = r"(enc_to_lm|lm_to_dit|res_to_dit|fusion_concat)_proj"
+    generator, tensors = torch.Generator().manual_seed(seed), {}
+    for name, weight in sorted(load_file(standin / "model.safetensors").items()):
+        if re.fullmatch(rf"({stacks}|{projections})\.weight", name):
+            layer, (outputs, inputs) = name.removesuffix(".weight"), weight.shape
+            tensors[f"{layer}.lora_A"] = torch.randn(rank, inputs, generator=generator) / math.sqrt(inputs)
+            tensors[f"{layer}.lora_B"] = torch.randn(outputs, rank, generator=generator) * size * rank**0.5 / alpha
+    enabled = dict.fromkeys(("enable_lm", "enable_dit", "enable_proj"), True)
+    settings = {"r": rank, "alpha": alpha, "target_modules_lm": targets, "target_modules_dit": targets, **enabled}
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "lora_config.json").write_text(json.dumps({"base_model": str(standin), "lora_config": settings}))
+    save_file(tensors, folder / "lora_weights.safetensors")
 
 
 def config_document(size: str) -> dict[str, Any]:

@@ -20,8 +20,12 @@ def import_oracle() -> Any:
             del sys.modules["torchaudio"]
 
 
-def load_oracle(folder: Path, dtype: str, device: str = "cpu") -> Any:
+def load_oracle(folder: Path, dtype: str, device: str = "cpu", lora: Path | None = None) -> Any:
     """The makers' `VoxCPM` pipeline; their model is its `tts_model`."""
+    voxcpm, options = import_oracle(), {}
+    if lora:  # they don't read a LoRA's own JSON
+        settings = json.loads((lora / "lora_config.json").read_bytes())["lora_config"]
+        options = {"lora_config": voxcpm.model.voxcpm2.LoRAConfig(**settings), "lora_weights_path": str(lora)}
     # They take the dtype from config.json alone, so they are shown a copy that names the one we want.
     with tempfile.TemporaryDirectory() as scratch:
         for file in folder.iterdir():
@@ -29,4 +33,4 @@ def load_oracle(folder: Path, dtype: str, device: str = "cpu") -> Any:
                 (Path(scratch) / file.name).symlink_to(file.resolve())
         config = json.loads((folder / "config.json").read_bytes()) | {"dtype": dtype}
         (Path(scratch) / "config.json").write_text(json.dumps(config))
-        return import_oracle().VoxCPM(scratch, enable_denoiser=False, optimize=False, device=device)
+        return voxcpm.VoxCPM(scratch, enable_denoiser=False, optimize=False, device=device, **options)

@@ -11,15 +11,19 @@ from vox_tts.errors import InvalidRequestError, LoadError
 from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory, pick_device, pick_dtype
 from vox_tts.voxcpm.graphs import Capture, CudaCapture
+from vox_tts.voxcpm.lora import Lora, read_lora
 from vox_tts.voxcpm.model import load_model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 from vox_tts.voxcpm.prompt import Prompt, build_prompt
 from vox_tts.voxcpm.runner import Runner
 from vox_tts.voxcpm.tokenizer import Tokenizer
-from vox_tts.voxcpm.weights import find_checkpoint
+from vox_tts.voxcpm.weights import Checkpoint, find_checkpoint, fingerprint, read_tensors
 from vox_tts.voxcpm.worker import Channel, Job, Worker
 
 logger = logging.getLogger(__name__)
+
+# 40 s, twice the longest segment. The makers' cap can be minutes in a script that takes three tokens a letter.
+_AMPLE_PATCHES = 250
 
 
 class VoxCpmEngine(Engine):
@@ -27,6 +31,7 @@ class VoxCpmEngine(Engine):
         self,
         model: str,
         *,
+        lora: str | None = None,
         device: str = "auto",
         dtype: str = "auto",
         timesteps: int = 10,
@@ -37,6 +42,7 @@ class VoxCpmEngine(Engine):
         """Returns once the engine is warm. `capture` replaces CUDA's, to run the graph path without a GPU."""
         self._device = pick_device(device)
         self._dtype = pick_dtype(dtype, self._device)
+        adapter = read_lora(lora) if lora else None  # before a download of gigabytes
         self._checkpoint = find_checkpoint(model)
         self._config = read_config(self._checkpoint.config)
         self._tokenizer = Tokenizer(self._checkpoint.tokenizer)
@@ -46,17 +52,20 @@ class VoxCpmEngine(Engine):
                 f"embeddings for {self._config.vocab_size:,}."
             )
         self.info = EngineInfo(
-            model=self._checkpoint.name,
+            model=f"{self._checkpoint.name}+{adapter.name}" if adapter else self._checkpoint.name,
             sample_rate=self._config.vae.output_rate,
             clip_sample_rate=self._config.vae.input_rate,
             follows_style=True,
             follows_seed=True,
             timesteps=timesteps,
             max_streams=max_streams or (16 if self._device.type == "cuda" else 4),
+            fingerprint=_identify(self._checkpoint, adapter),
         )
         logger.info("Loading %s on %s in %s", self.info.model, self._device, self._dtype_name)
         try:
-            self._worker = Worker(lambda: self._build_runner(timesteps, capture), self.info.max_streams, max_queue)
+            self._worker = Worker(
+                lambda: self._build_runner(adapter, timesteps, capture), self.info.max_streams, max_queue
+            )
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
@@ -94,12 +103,12 @@ class VoxCpmEngine(Engine):
     def _prompt_for(self, segment: Segment) -> Prompt:
         return build_prompt(segment, self._tokenizer, self._config.input_samples_per_patch)
 
-    def _build_runner(self, timesteps: int, capture: Capture | None) -> Runner:
+    def _build_runner(self, lora: Lora | None, timesteps: int, capture: Capture | None) -> Runner:
         """Runs on the worker's thread: CUDA's current device and its libraries' handles belong to a thread."""
         if self._device.type == "cuda":
             claim_gpu(self._device)
             capture = capture or CudaCapture()
-        model = load_model(self._checkpoint, self._config, self._device, self._dtype, timesteps)
+        model = load_model(self._checkpoint, self._config, self._device, self._dtype, timesteps, lora)
         runner = Runner(model, self.info.max_streams, capture)
         # One patch of speech, so that no request pays for first use and a broken model never looks healthy.
         row = runner.admit(self._prompt_for(Segment("Hello.")), seed=0, cfg=2.0)
@@ -109,9 +118,14 @@ class VoxCpmEngine(Engine):
         return runner
 
 
+def _identify(checkpoint: Checkpoint, lora: Lora | None) -> str:
+    """The VAE is left out: it only renders the voice that these weights choose, and fine-tuning leaves it alone."""
+    return fingerprint(read_tensors(checkpoint.model) | (lora.tensors if lora else {}))
+
+
 def _check_room(prompt: Prompt, segment: Segment) -> None:
-    """A stream is admitted only with room for its longest allowed speech, so none ever runs out midway."""
-    speech = min(prompt.runaway_patches, segment.max_patches or prompt.runaway_patches)
+    """A stream is admitted only with room for its speech, so none but a runaway runs out midway."""
+    speech = min(prompt.makers_cap, _AMPLE_PATCHES, segment.max_patches or _AMPLE_PATCHES)
     if len(prompt.tokens) + speech <= MAX_POSITIONS:
         return
     voice = len(prompt.tokens) - prompt.text_tokens
@@ -120,7 +134,7 @@ def _check_room(prompt: Prompt, segment: Segment) -> None:
     elif len(segment.style) > len(segment.text):
         param, advice = "instructions", "Describe the voice in a few words"
     else:
-        param, advice = "input", "Send a few sentences at a time"
+        param, advice = "input", "Use a shorter reference"
     cloned = f", the reference {voice:,}" if segment.reference else ""
     raise InvalidRequestError(
         f"{param} is too long to fit: the text and its style take {prompt.text_tokens:,} positions{cloned} "

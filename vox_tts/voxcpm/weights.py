@@ -4,10 +4,11 @@ Each layer asks for the tensors that it needs, by name and shape, as it is built
 initialised at random, and a wrong file is an error that names the tensor, not a voice full of noise.
 """
 
+import hashlib
 import logging
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import safetensors.torch
@@ -42,7 +43,7 @@ def find_checkpoint(model: str) -> Checkpoint:
     """The files of a folder, or of a hub repository. None of a repository's code is fetched."""
     folder = Path(model).expanduser()
     if folder.is_dir():
-        return Checkpoint(folder.resolve().name, *(_first_present(folder, names) for names in _FILES))
+        return Checkpoint(folder.resolve().name, *(first_present(folder, names) for names in _FILES))
     if folder.exists():
         raise LoadError(f"{model} is a file; name the checkpoint's folder.")
     if model.startswith((".", "/", "~")) or model.count("/") != 1:
@@ -50,11 +51,34 @@ def find_checkpoint(model: str) -> Checkpoint:
     return Checkpoint(model, *(hub.download(model, *names) for names in _FILES))
 
 
-def _first_present(folder: Path, names: tuple[str, ...]) -> Path:
+def first_present(folder: Path, names: tuple[str, ...], whole: str = "VoxCPM2 checkpoint") -> Path:
     for name in names:
         if (folder / name).is_file():
             return folder / name
-    raise LoadError(f"{folder} has no {' or '.join(names)}, so it is not a whole VoxCPM2 checkpoint.")
+    raise LoadError(f"{folder} has no {' or '.join(names)}, so it is not a whole {whole}.")
+
+
+def fingerprint(tensors: Mapping[str, Tensor]) -> str:
+    """Tells sets of weights apart, by each tensor's name, size and a few evenly spaced runs of its values.
+
+    Sampling each tensor, not the file, notices a fine-tune of one small layer and ignores how the file was
+    written. Folders on users' disks are named after the result, so the recipe must never change.
+    """
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        values = tensors[name].flatten()
+        runs = values.unfold(0, min(len(values), 64), max(len(values) // 4, 1))
+        digest.update(f"{name} {len(values)} ".encode() + runs.float().numpy().astype("<f4").tobytes())
+    return digest.hexdigest()[:12]
+
+
+@dataclass
+class Update:
+    """A LoRA's change to a dense layer's weight, `b @ a`, in fp32."""
+
+    a: Tensor  # [rank, inputs]
+    b: Tensor  # [outputs, rank]
+    merged: bool | None = None  # set by the layer that takes it
 
 
 @dataclass(frozen=True)
@@ -65,6 +89,7 @@ class Weights:
     device: torch.device
     dtype: torch.dtype
     prefix: str = ""
+    updates: Mapping[str, Update] = field(default_factory=dict)  # by layer
 
     def __truediv__(self, name: str | int) -> "Weights":
         return replace(self, prefix=f"{self.prefix}{name}.")
@@ -76,16 +101,21 @@ class Weights:
             raise LoadError(f"The tensor {self.prefix}{name} holds NaN or infinity: its file is damaged.")
         return tensor
 
+    def update(self, inputs: int, outputs: int) -> Update:
+        """The change to the dense layer at this prefix; of rank 0 where there is none."""
+        unchanged = Update(torch.empty(0, inputs), torch.empty(outputs, 0))
+        return self.updates.get(self.prefix.removesuffix("."), unchanged)
+
 
 @contextmanager
 def open_weights(path: Path, device: torch.device, dtype: torch.dtype) -> Iterator[Weights]:
     """The file's tensors. On leaving, warns of those that nobody asked for."""
-    tensors = _read_tensors(path)
+    tensors = read_tensors(path)
     unused = {name for name in tensors if not name.startswith(_TRAINING_ONLY)}
 
     def fetch(name: str, shape: tuple[int, ...]) -> Tensor:
         tensor = tensors.get(name)
-        if not isinstance(tensor, Tensor):
+        if tensor is None:
             raise LoadError(f"{path} has no tensor {name}.")
         if tensor.shape != shape:
             raise LoadError(f"In {path}, {name} has the shape {list(tensor.shape)}; config.json implies {list(shape)}.")
@@ -99,12 +129,13 @@ def open_weights(path: Path, device: torch.device, dtype: torch.dtype) -> Iterat
         logger.warning("%s has %d unused tensors, such as %s", path, len(unused), min(unused))
 
 
-def _read_tensors(path: Path) -> Mapping[str, object]:
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    """A safetensors file is only mapped, so its values cost nothing until they are used."""
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
         saved = torch.load(path, map_location="cpu", weights_only=True)
-        return dict(saved.get("state_dict", saved))
+        return {str(name): value for name, value in saved.get("state_dict", saved).items() if isinstance(value, Tensor)}
     except Exception as error:  # a damaged pickle or archive can raise nearly anything
         raise LoadError(f"{path} can't be read as tensors: {_diagnose(path, error)}") from error
 

@@ -4,13 +4,16 @@ Shapes in comments: B streams, T positions or frames, C channels. A patch is 4 f
 values, and stands for 160 ms of audio.
 """
 
+from dataclasses import replace
+
 import torch
 
 from vox_tts.voxcpm.config import ModelConfig
+from vox_tts.voxcpm.lora import Lora
 from vox_tts.voxcpm.model import vae
 from vox_tts.voxcpm.model.backbone import Backbone, PatchEncoder
 from vox_tts.voxcpm.model.flow import Flow
-from vox_tts.voxcpm.weights import Checkpoint, Weights, open_weights
+from vox_tts.voxcpm.weights import Checkpoint, Weights, open_weights, read_tensors
 
 
 class Model:
@@ -26,10 +29,20 @@ class Model:
 
 
 def load_model(
-    checkpoint: Checkpoint, config: ModelConfig, device: torch.device, dtype: torch.dtype, timesteps: int
+    checkpoint: Checkpoint,
+    config: ModelConfig,
+    device: torch.device,
+    dtype: torch.dtype,
+    timesteps: int,
+    lora: Lora | None = None,
 ) -> Model:
+    if lora:
+        lora.check_fits(read_tensors(checkpoint.model))
     with (
         open_weights(checkpoint.model, device, dtype) as weights,
         open_weights(checkpoint.vae, device, torch.float32) as vae_weights,  # half precision is audible here
     ):
-        return Model(config, weights, vae_weights, timesteps)
+        model = Model(config, replace(weights, updates=lora.updates if lora else {}), vae_weights, timesteps)
+    if lora:
+        lora.check_applied()
+    return model

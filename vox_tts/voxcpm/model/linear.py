@@ -1,18 +1,20 @@
 """The one matrix product behind every layer, the VAE's convolutions included."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vox_tts.voxcpm.weights import Weights
+from vox_tts.voxcpm.weights import Update, Weights
 
 Product = Callable[[Tensor], Tensor]
 Packer = Callable[[Tensor, Tensor | None], Product]  # from a weight and a bias
 
 _TYPICAL_ROWS = 22  # one stream's DiT pass, which is most of the arithmetic
+# How much of a LoRA's update merging may lose, in units of the model's precision: 3 % in bf16.
+_MERGE_TOLERANCE = 4
 
 
 class Linear:
@@ -22,20 +24,56 @@ class Linear:
     again on every call, which at a few rows costs more than the product.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
-        self._product = _best_packer(weight)(weight.contiguous(), bias)
+    def __init__(self, weight: Tensor, bias: Tensor | None = None, updates: Sequence[Update] = ()) -> None:
+        """`updates` are a LoRA's, one for each of the layers that are stacked in `weight`."""
+        packer, weight = _best_packer(weight), weight.contiguous()
+        adapted = any(len(update.a) for update in updates)
+        self._product = _adapt(packer, weight, bias, updates) if adapted else packer(weight, bias)
 
     @classmethod
     def load(cls, weights: Weights, inputs: int, outputs: int, *, bias: bool = True) -> "Linear":
-        return cls(weights.get("weight", outputs, inputs), weights.get("bias", outputs) if bias else None)
+        weight = weights.get("weight", outputs, inputs)
+        return cls(weight, weights.get("bias", outputs) if bias else None, [weights.update(inputs, outputs)])
 
     @classmethod
     def fuse(cls, weights: Weights, inputs: int, **outputs: int) -> "Linear":
         """Several layers without bias that read the same input, as one product."""
-        return cls(torch.cat([(weights / name).get("weight", size, inputs) for name, size in outputs.items()]))
+        layers = [(weights / name, size) for name, size in outputs.items()]
+        weight = torch.cat([layer.get("weight", size, inputs) for layer, size in layers])
+        return cls(weight, None, [layer.update(inputs, size) for layer, size in layers])
 
     def __call__(self, x: Tensor) -> Tensor:
         return self._product(x)
+
+
+def _adapt(packer: Packer, weight: Tensor, bias: Tensor | None, updates: Sequence[Update]) -> Product:
+    """Merge the updates into the weight, unless its storage would lose them; then keep their factors apart.
+
+    Merging is free at run time, but bf16 garbles a sixth of an update that is 1 % of the weight, and FBGEMM's
+    fp16 is far from the fp32 that it stands for. Two thin products cost less than a wider storage would.
+    """
+    a = torch.cat([update.a for update in updates]).to(weight.device)  # [ranks, inputs]
+    b = torch.block_diag(*(update.b for update in updates)).to(weight.device)  # [outputs, ranks]
+    change = b @ a
+    exact = weight + change
+    stored = exact.to(torch.float16 if packer is _fbgemm else weight.dtype)
+    merged = bool(torch.dist(stored, exact) <= _MERGE_TOLERANCE * torch.finfo(weight.dtype).eps * change.norm())
+    for update in updates:
+        update.merged = merged
+    if merged:
+        return packer(stored.to(weight.dtype), bias)
+
+    a, b = a.to(weight.dtype), b.to(weight.dtype)
+    if packer is _fbgemm:
+        base = packer(weight, bias)
+        return lambda x: base(x).add_(F.linear(F.linear(x, a), b))
+
+    def product(x: Tensor) -> Tensor:
+        # The update joins the sum before its one rounding. Added to a bf16 result, it would be rounded away again.
+        rows = x.flatten(0, -2)
+        return F.linear(F.linear(rows, a), b, bias).addmm_(rows, weight.T).view(*x.shape[:-1], len(weight))
+
+    return product
 
 
 def _best_packer(weight: Tensor) -> Packer:

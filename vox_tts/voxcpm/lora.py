@@ -1,0 +1,119 @@
+"""A LoRA in the folder that the makers' trainer writes. Each layer that it names becomes W + (alpha / r) · B · A.
+
+This module reads and checks it; `model/linear.py` applies it.
+"""
+
+import json
+import logging
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from vox_tts.errors import LoadError
+from vox_tts.voxcpm.weights import Update, first_present, read_tensors
+
+logger = logging.getLogger(__name__)
+
+_FACTORS = ("lora_A", "lora_B")
+
+
+@dataclass(frozen=True)
+class Lora:
+    name: str
+    path: Path
+    updates: dict[str, Update]  # by layer, such as base_lm.layers.0.self_attn.q_proj
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        """All that sets it apart from another LoRA, alpha included."""
+        return {
+            f"{layer}.{factor}": tensor
+            for layer, update in self.updates.items()
+            for factor, tensor in zip(_FACTORS, (update.a, update.b), strict=True)
+        }
+
+    def check_fits(self, model: Mapping[str, Tensor]) -> None:
+        """Needs only the shapes of the checkpoint's tensors, so it can refuse before gigabytes are read."""
+        for layer, update in self.updates.items():
+            weight, shape = model.get(f"{layer}.weight"), [len(update.b), update.a.shape[1]]
+            if weight is None:
+                raise LoadError(f"{self.path} adapts {layer}, which this model does not have.")
+            if list(weight.shape) != shape:
+                raise LoadError(
+                    f"{self.path} was made for another model: {layer} has the shape {shape} there, "
+                    f"and {list(weight.shape)} here."
+                )
+
+    def check_applied(self) -> None:
+        """Once the model is built: refuses an update that no layer took, and logs what became of the rest."""
+        if left := [layer for layer, update in self.updates.items() if update.merged is None]:
+            raise LoadError(f"{self.path} adapts {left[0]}, which is not a dense layer of this model.")
+        merged = sum(update.merged is True for update in self.updates.values())
+        logger.info(
+            "LoRA %s: %d layers merged, %d kept apart because merging would round their updates",
+            self.name,
+            merged,
+            len(self.updates) - merged,
+        )
+
+
+def read_lora(location: str) -> Lora:
+    """`location` is the folder, or the weights file in it."""
+    path = Path(location).expanduser()
+    if not path.exists():
+        raise LoadError(f"There is no LoRA folder {location}.")
+    folder = path if path.is_dir() else path.parent
+    rank, alpha = _read_config(first_present(folder, ("lora_config.json",), "LoRA"))
+    if path.is_dir() or path.suffix == ".json":
+        path = first_present(folder, ("lora_weights.safetensors", "lora_weights.ckpt"), "LoRA")
+    return Lora(folder.resolve().name, path, _read_updates(path, rank, alpha))
+
+
+def _read_config(path: Path) -> tuple[int, float]:
+    try:
+        document = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise LoadError(f"{path} is not readable JSON: {error}") from error
+    match document:
+        case {"lora_config": {"r": rank, "alpha": alpha}}:
+            if type(rank) is int and type(alpha) in (int, float) and rank > 0 and 0 < alpha < math.inf:
+                return rank, alpha
+            raise LoadError(
+                f"In {path}, r must be a positive whole number and alpha a positive number, not {rank!r} and {alpha!r}."
+            )
+    raise LoadError(f'{path} must give both r and alpha, as in {{"lora_config": {{"r": 32, "alpha": 16}}}}.')
+
+
+def _read_updates(path: Path, rank: int, alpha: float) -> dict[str, Update]:
+    # torch.compile puts its wrapper's name into the keys of the modules that it wraps.
+    tensors = {name.replace("_orig_mod.", ""): tensor for name, tensor in read_tensors(path).items()}
+    others = [name for name in tensors if name.rpartition(".")[2] not in _FACTORS]
+    if len(others) == len(tensors):
+        raise LoadError(f"{path} holds no LoRA: no tensor's name ends in .lora_A or .lora_B.")
+    if others:
+        raise LoadError(f"{path} holds {others[0]}, which is no part of a LoRA and would not be applied.")
+
+    def factor(name: str) -> Tensor:
+        if name not in tensors:
+            raise LoadError(f"{path} has only half of a pair: {name} is missing.")
+        if not tensors[name].is_floating_point():
+            raise LoadError(f"In {path}, {name} is {tensors[name].dtype}; quantised LoRAs are not supported.")
+        tensor = tensors[name].detach().to(torch.float32, copy=True)  # the source may be a map of the file
+        if not tensor.isfinite().all():
+            raise LoadError(f"In {path}, {name} holds NaN or infinity: its training diverged, or the file is damaged.")
+        return tensor
+
+    def update(layer: str) -> Update:
+        a, b = (factor(f"{layer}.{name}") for name in _FACTORS)
+        if a.shape[:-1] != (rank,) or b.shape[1:] != (rank,):
+            raise LoadError(
+                f"In {path}, the factors of {layer} have the shapes {list(a.shape)} and {list(b.shape)}, "
+                f"but lora_config.json gives the rank r = {rank}."
+            )
+        return Update(a, b * (alpha / rank))
+
+    return {layer: update(layer) for layer in sorted({name.rpartition(".")[0] for name in tensors})}
