@@ -2,7 +2,7 @@
 
 import regex
 
-from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, STOPS, is_unspaced, space_between
+from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, STOPS, UNSPACED, is_unspaced, space_between
 
 # What one step tells the next. None of them gets past `visible`, except as the line end that it is.
 WRAP = "\n"  # a line end inside a paragraph
@@ -26,6 +26,10 @@ _PUNCTUATION = regex.compile(f"[{STOPS}{CLAUSE_MARKS}]")
 _CLOSING = regex.compile(rf"(?![\"'])[{STOPS}{CLAUSE_MARKS}{CLOSERS}]")
 _OPENING = regex.compile(r"[\p{Ps}\p{Pi}]")
 
+_CONTEXT = 20  # characters
+# Chinese is wrapped anywhere, even inside a number or a pair of dashes.
+_WRAP_IN_UNSPACED_LINE = regex.compile(rf"(?<=[{UNSPACED}][^\p{{L}}\s]{{1,{_CONTEXT}}}){WRAP}[\d\p{{P}}]")
+
 
 def visible(text: str) -> str:
     """`text` with LF for every line end, spaces for control characters, and without what has no width."""
@@ -37,19 +41,22 @@ class Spacing:
     """Drops emoji, and makes each run of blanks what its neighbours call for: a space, a comma or nothing."""
 
     def __init__(self) -> None:
-        self._last = PARAGRAPH  # the last character given out
+        self._before = PARAGRAPH  # the last characters given out
         self._blank = ""  # the kinds of blank seen since, which wait for their other neighbour
 
-    @property
-    def is_after_blank(self) -> bool:
-        return bool(self._blank)
+    def glimpse(self, letter: str) -> str:
+        """How the text would go on if `letter` came next."""
+        if not letter:
+            return ""
+        return _BLANK.sub(self._fill, self._before + self._blank + letter)[len(self._before) :]
 
     def feed(self, text: str) -> str:
-        text = self._last + self._blank + _STRAY_JOINER.sub("", _EMOJI.sub(OMISSION, text))
+        before = self._before
+        text = before + self._blank + _STRAY_JOINER.sub("", _EMOJI.sub(OMISSION, text))
         self._blank = ""
         spaced = _BLANK.sub(self._fill, text)
-        self._last = spaced[-1]
-        return spaced[1:]
+        self._before = spaced[-_CONTEXT:]
+        return spaced[len(before) :]
 
     def _fill(self, blank: regex.Match[str]) -> str:
         kinds = set(blank[0])
@@ -57,7 +64,7 @@ class Spacing:
             self._blank = "".join(kinds)
             return ""
         left, right = blank.string[blank.start() - 1], blank.string[blank.end()]
-        if PARAGRAPH in (left, right):
+        if PARAGRAPH in (left, right) or _WRAP_IN_UNSPACED_LINE.match(blank.string, blank.start()):
             return ""
         if CELL in kinds and not _PUNCTUATION.match(left):
             return "，" if is_unspaced(left) or is_unspaced(right) else ", "

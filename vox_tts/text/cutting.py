@@ -13,6 +13,7 @@ from vox_tts.text.writing import (
     LONGEST_DIRECTIVE,
     STOPS,
     character_milliseconds,
+    milliseconds,
 )
 
 Ending = Literal["paragraph", "sentence", "clause", "word"]
@@ -47,9 +48,9 @@ def first_cut(text: str, start: int, end: int) -> tuple[int, Ending] | None:
     if text.startswith(" ", start):
         start += 1
     window = text[start : min(end, start + _WINDOW)]
-    elapsed = list(accumulate(map(character_milliseconds, window)))
-    if not elapsed or elapsed[-1] <= MAX_MILLISECONDS:
+    if milliseconds(window) <= MAX_MILLISECONDS:
         return None
+    elapsed = list(accumulate(map(character_milliseconds, window)))
     # Neither side of the cut is left tiny.
     earliest, target, latest = (
         bisect_right(elapsed, limit)

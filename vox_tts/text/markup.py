@@ -1,6 +1,7 @@
 """The markup inside a paragraph. Whatever could as well be plain text is left as it is."""
 
 import html
+from collections.abc import Iterator
 from html.entities import html5
 
 import regex
@@ -37,7 +38,7 @@ _CONSTRUCTS = {
     "task": rf"(?:{_LINE_START}|(?<=\d[.)]\ ))\[[\ xX]\](?=\s)",
     "link": rf"(?:(?<![\p{{L}}\p{{N}}])!)?\[(?P<label>{_LABEL})\]{_TARGET}",
     # But not two tags in a row, two citations, or a[i][j].
-    "reference": rf"(?<![a-zA-Z0-9\]])\[(?!\d++\]|[a-zA-Z\-]++\]\[[a-zA-Z\-]++\])(?P<label>{_LABEL})\]\[[\w\-]*+\]",
+    "reference": rf"(?<![a-zA-Z0-9\]])\[(?!\d++\]|[a-zA-Z\-]++\]\[[a-zA-Z\-]++\])(?P<name>{_LABEL})\]\[[\w\-]*+\]",
     "url": rf"[(（<]{_URL}[)）>]|{_URL}",
     "comment": r"<!--(?:(?!<!--|-->).){0,2000}+-->",
     "line_break": rf"\\\n|</?(?i:{_BLOCK_TAGS}){_ATTRIBUTES}>",
@@ -51,11 +52,8 @@ _CONSTRUCTS = {
     "emphasis": r"\*++(?!\u20e3)|_++|~~++",
 }
 # Each ends in an empty group, so that `lastgroup` names it.
-_MARKUP = regex.compile(
-    r"(?V1s)(?=[\\&`\[!(（<{*_~]|(?i:ht|ft|ww))(?:"  # saves trying every construct at every letter
-    + "|".join(f"(?:{pattern})(?P<{name}>)" for name, pattern in _CONSTRUCTS.items())
-    + ")"
-)
+_MARKUP = regex.compile("(?V1s)" + "|".join(f"(?:{pattern})(?P<{name}>)" for name, pattern in _CONSTRUCTS.items()))
+_POSSIBLE_MARKUP = regex.compile(r"[\\&`\[!(（<{*_~]|[hH][tT][tT]|[fF][tT][pP]|[wW]{3}")  # far quicker to search for
 _BARE_URL = regex.compile(f"(?V1){_URL}")
 _NEEDS_ESCAPE = regex.compile(rf"[\\`*_~\[<&]|^[{BULLETS}#>|]|:(?=//)|(?<=(?i:www))\.")
 
@@ -88,7 +86,7 @@ class Markup:
     def _strip(self, text: str, position: int) -> tuple[str, int]:
         """The plain text from `position` on, and how far it could be read."""
         parts, end = [], len(text)
-        for found in _MARKUP.finditer(text, position):
+        for found in _find_markup(text, position):
             if found.lastgroup == "unfinished":
                 end = found.start()
                 break
@@ -105,8 +103,9 @@ class Markup:
             case "entity":
                 return _decode(found[0])
             case "link" | "reference":
+                label = found["label"] or found["name"]
                 # As a paragraph of its own, in which nothing waits for more.
-                return Markup().feed(f"{OMISSION}{found['label']}{PARAGRAPH}")[1:-1] or OMISSION
+                return Markup().feed(f" {label}{PARAGRAPH}")[1:-1] if label else OMISSION
             case "emphasis":
                 return "" if self._is_emphasis(found) else found[0]
             case "line_break":
@@ -138,6 +137,14 @@ class Markup:
         if opens:
             self._open_emphasis.add(marks[0])
         return opens
+
+
+def _find_markup(text: str, position: int) -> Iterator[regex.Match[str]]:
+    while possible := _POSSIBLE_MARKUP.search(text, position):
+        position = possible.start() + 1
+        if found := _MARKUP.match(text, possible.start()):
+            position = found.end()
+            yield found
 
 
 def _is_in_spaced_word(character: str) -> bool:

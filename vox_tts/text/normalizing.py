@@ -19,9 +19,17 @@ _KEPT_FROM_WETEXT = regex.compile(rf'({DIRECTIVE.pattern}|["\\]|(?<=[a-zA-Z]{{2}
 # Its English grammar also rewrites words, so it gets only the numbers, with the months and units beside them.
 _NUMBER_WORD = r"[^\s\d]*+\d\S*+"
 _ENGLISH_NUMBERS = regex.compile(rf"(?<!\S)(?:\S++ )?{_NUMBER_WORD}(?: (?:\S++ )?{_NUMBER_WORD})*(?: \S++)?")
-# It reads these as "three point five dollars" and "1,990 seconds".
+
+# What wetext misreads, each with what it would say.
+_THOUSANDS = regex.compile(r"(?<![\d,])\d{1,3}(?:,\d{3})++(?!\d)")  # ¥1,200: 一元,两百
+_NOT_A_YEAR = regex.compile(r"(?<![\w.,:/-])1(00\d)(?![\w:/-])")  # 1000: ten hundred
+# 1,200: thousand two hundred
+_BARE_THOUSAND = regex.compile(
+    r"(?<!(?:one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|teen|ty|hundred) )thousand"
+)
+# $3.50: three point five dollars
 _PRICE = regex.compile(r"\$(\d[\d,]*+)\.(?!00)(\d\d)\b(?! (?:thousand|[mb]illion|trillion))")
-_DECADE = regex.compile(r"\b(1[1-9]|20)([1-9])0['’]?s\b")
+_DECADE = regex.compile(r"\b(1[1-9]|20)([1-9])0['’]?s\b")  # the 1990s: 1,990 seconds
 _DECADES = ("tens", "twenties", "thirties", "forties", "fifties", "sixties", "seventies", "eighties", "nineties")
 
 
@@ -53,13 +61,19 @@ def normalize(text: str, language: str | None) -> str:
 
 
 def _spell_chinese(text: str) -> str:
-    return _through_wetext(text, "zh")
+    return _through_wetext(_THOUSANDS.sub(lambda number: number[0].replace(",", ""), text), "zh")
 
 
 def _spell_english(text: str) -> str:
     text = _DECADE.sub(lambda decade: f"{decade[1]} {_DECADES[int(decade[2]) - 1]}", text)
     text = _PRICE.sub(_in_dollars_and_cents, text)
-    return _ENGLISH_NUMBERS.sub(lambda numbers: _through_wetext(numbers[0], "en"), text)
+    text = _NOT_A_YEAR.sub(r"1,\1", text)
+    return _ENGLISH_NUMBERS.sub(_spell_english_numbers, text)
+
+
+def _spell_english_numbers(numbers: regex.Match[str]) -> str:
+    spelled = _through_wetext(numbers[0], "en")
+    return spelled if "thousand" in numbers[0] else _BARE_THOUSAND.sub("one thousand", spelled)
 
 
 def _in_dollars_and_cents(price: regex.Match[str]) -> str:

@@ -10,14 +10,15 @@ from typing import NamedTuple
 import regex
 
 from vox_tts.text.characters import PARAGRAPH
-from vox_tts.text.writing import CLOSERS, STOPS, THAI_OR_LAO, UNSPACED
+from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, STOPS, THAI_OR_LAO, UNSPACED
 
 _LONG = 300  # characters, after which a piece ends at the next word
 
 _WORD_CHARACTER = regex.compile(r"[\p{L}\p{M}\p{N}]")
 _GAP = regex.compile(r"[^\p{L}\p{M}\p{N}]++|(?<=\p{Han})(?=\p{Han})")
 _STOP = regex.compile(rf"[{STOPS};\u037e]|(?<=[{THAI_OR_LAO}])\s")
-_LAST_SPACE = regex.compile(r"(?r)\s")
+# Chinese is wrapped anywhere, even before the quote that closes a sentence.
+_LAST_SPACE = regex.compile(rf"(?r)\n(?:(?![ -~])[{STOPS}{CLAUSE_MARKS}{CLOSERS}])+|\s")
 # With no space after it, an ASCII stop is likely part of a number or a URL.
 _UNSPACED_STOP = regex.compile(rf"(?:(?![.!?])[{STOPS}]|(?<=[{UNSPACED}])[.!?])[{STOPS}{CLOSERS}*_~]*+")
 

@@ -39,7 +39,7 @@ class Segmenter:
         passages: list[Passage] = []
         for piece, next_letter in self._pieces.feed(paragraphs):
             clean = self._spacing.feed(self._markup.feed(piece))
-            ahead = "" if self._markup.is_holding else " " * self._spacing.is_after_blank + next_letter
+            ahead = "" if self._markup.is_holding else self._spacing.glimpse(next_letter)
             for sentence in self._sentences.feed(clean, ahead):
                 passages += self._packer.feed(sentence)
         return passages

@@ -34,6 +34,7 @@ _ABBREVIATION = regex.compile(
 _NUMBER_PREFIX = regex.compile(rf"(?ri)(?<!\p{{L}})(?:{_BEFORE_NUMBERS})")
 _LIST_NUMBER = regex.compile(r" ?\d{1,3}(?:\.\d{1,3})*")
 _CAPITAL = regex.compile(r"\p{Lu}")
+_LOOK_BACK = 300  # characters
 
 _POLITE_ENDINGS = ("ครับ", "ค่ะ", "คะ")
 _SHORTEST_THAI_SENTENCE = 25  # characters; spaces also part names and the items of a list
@@ -66,7 +67,6 @@ class Sentences:
         text = self._unfinished + more + ahead
         start = 0
         for gap in _GAP.finditer(text, last_word.end() if last_word else 0):
-            start = yield from _shorten(text, start, gap.start())
             if (end := _sentence_end(gap, start)) is not None:
                 start = yield from _shorten(text, start, end)
                 yield Sentence(text[start:end], "sentence")
@@ -104,7 +104,7 @@ def _sentence_end(gap: regex.Match[str], start: int) -> int | None:
 
 def _goes_on(end: regex.Match[str], start: int, following: str) -> bool:
     """Whether the sentence goes on after what looks like its end. `following` is the next letter or digit."""
-    before = end.string[start : end.start()]
+    before = end.string[max(start, end.start() - _LOOK_BACK) : end.start()]
     if end["closers"] and following in "とっ":  # 「はい。」と言った
         return True
     # A small letter says nothing about a writer who uses no capitals.

@@ -1,0 +1,133 @@
+import pytest
+
+from vox_tts.text.markup import escape
+from vox_tts.text.segmenting import split
+
+PLAIN = [
+    "Hello 你好，this is 一个测试",
+    "Good evening, world.",
+    "图书馆明天上午开门。",
+    "0.5",
+    "2.7",
+    "3",
+    "3.",
+    "1984.",
+    "Hi.",
+    '“Ｆｕｌｌ width”, ﬁne ½ and it’s "straight"…',
+    "Keep it < 5 and the load > 2.",
+    "2 * 3 * 4",
+    "2*3*4",
+    "2**3 is (1+1)*(2+2), and a*b*c",
+    "长*宽",
+    "a 5* hotel has *.txt files",
+    "snake_case and snake__case_too",
+    "C# is #1",
+    "#1",
+    "-5 degrees",
+    ">5 people",
+    "a<b and c>d",
+    "20 °C, ~3 km",
+    "© 2031 AT&T &notes;",
+    r"C:\Users\me",
+    "a | b",
+    "m[i][j] and [1][2]",
+    "[Alice]: Hello",
+    "他很{zhong4}。",
+    "The {K AE1 T} sat. [laughing] Oh [sigh][laughing] well",
+    "an [unclosed bracket. And {another. And more",
+    "Awww. Write to me@example.com",
+    "می\u200cخواهم",
+    "क्\u200dष",
+]
+
+
+def spoken(text):
+    return " ".join(passage.text for passage in split(text))
+
+
+@pytest.mark.parametrize("text", PLAIN)
+def test_plain_text_is_unchanged(text):
+    assert [passage.text for passage in split(text)] == [text]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("## Plan: **buy** pears 🍐", "Plan: buy pears"),
+        ("# One #\nTwo", "One. Two"),
+        ("# C#\nTwo", "C#. Two"),
+        ("One\n===\nTwo\n---\nThree", "One. Two. Three"),
+        ("One\n\n* * *\n\nTwo", "One. Two"),
+        ("**One**\nTwo", "One. Two"),
+        ("One  \nTwo\\\nThree", "One. Two. Three"),
+        ("Buy:\n- eggs\n  * brown\n+ milk\n• tea", "Buy: eggs. brown. milk. tea"),
+        ("- [ ] eggs\n- [x] milk", "eggs. milk"),
+        ("Steps\n1. Mix\n2. Bake\n   well\n3) Eat", "Steps. 1. Mix. 2. Bake well. 3) Eat"),
+        ("Pros:\n✅ Fast\n✅ Small", "Pros: Fast. Small"),
+        ("He said\n> one\n> two\n>\n> > three", "He said. one two. three"),
+        ("| Fruit | Price |\n|:--|--:|\n| Pear | 3 |\n| a \\| b | ✅ |", "Fruit, Price. Pear, 3. a | b"),
+        ("| 水果 | 价格 |\n|---|---|\n| 梨 | 3 |", "水果，价格。梨，3"),
+        ("Run:\n```sh\nls -l\n\n# all\n```\nDone", "Run: Done"),
+        ("Run:\n~~~\nls\n~~~\nDone", "Run: Done"),
+        ("Run:\n````md\n```\nls\n```\n````\nDone", "Run: Done"),
+        ("- Run:\n  ```\n  ls\n  ```\n- Done", "Run: Done"),
+        ("```ls``` lists\n\nfiles", "ls lists. files"),
+        ("One.\n\n~~~\n\nTwo.", "One. Two."),
+        ("    Indented prose.\n\n\tMore.", "Indented prose. More."),
+        ("\u3000\u3000第一章\n\u3000\u3000天亮了。", "第一章。天亮了。"),
+        ("# शीर्षक\nपाठ", "शीर्षक। पाठ"),
+        ("# 安装 Python\n很简单", "安装 Python。很简单"),
+    ],
+)
+def test_structure(text, expected):
+    assert spoken(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("*a* _b_ **c** __d__ ***e*** ~~f~~ un**believ**able", "a b c d e f unbelievable"),
+        ("It is *so. Very so.* And **this. Too.** Yes", "It is so. Very so. And this. Too. Yes"),
+        ("这是**“重点”**，也是*难点*。**注意：**别忘了。**好。**对", "这是“重点”，也是难点。注意：别忘了。好。对"),
+        ("**2*3** is 6", "2*3 is 6"),
+        ("Use `a_b *c*. D` or ``x`y``", "Use a_b *c*. D or x`y"),
+        ("An `unclosed span. It goes on", "An unclosed span. It goes on"),
+        (r"\*a\* \[b\](c)", "*a* [b](c)"),
+        ("a &amp; b&nbsp;&lt;i&gt; &#233;&#x1F350;", "a & b <i> é"),
+        ('a<br>b <b>c</b> <a href="x. Y">d</a><!-- e. F -->', "a. b c d"),
+        ("Fact[^1].\n\n[^1]: Source", "Fact. Source"),
+        ('See [the **docs**. Now](https://a.b/c_(d) "Title").', "See the docs. Now."),
+        ('See [the docs][1].\n\n[1]: https://a.b "Title"', "See the docs."),
+        ("[![A pear](pear.png)](https://a.b) ![](b.png) here", "A pear here"),
+        (f"A ![pear](data:image/png;base64,{'AbC+/' * 2000}) here", "A pear here"),
+        ("Go (https://a.b/c?d=1&e) to www.a.b, or <http://a.b>. Now", "Go to, or. Now"),
+        ("访问https://a.b/c了解更多。", "访问了解更多。"),
+        ("a 👨‍👩‍👧 b 🇩🇪 c 1️⃣ d 👍🏽 e❤️f 🎉!", "a b c d e f!"),
+        ("好🎉的", "好的"),
+        ("Acme™ and Bolt®.", "Acme and Bolt."),
+        ("\ufeffze\u200bro soft\u00adly one\0two a\u200db\x07", "zero softly one two ab"),
+        ("a \t\u00a0 b", "a b"),
+        ("Index" + "." * 40 + "5", "Index...5"),
+        ("It was in\n1984. Then\r\nit\rended.", "It was in 1984. Then it ended."),
+        ("图书馆在\n2031\n年开门，\n欢迎。", "图书馆在2031年开门，欢迎。"),
+        ("号码：\n12\n34", "号码：12 34"),
+        ("(Quietly) he left (again).", "Quietly he left (again)."),
+        ("**（注意）**别忘了", "注意别忘了"),
+        ("((a)b) c", "a b c"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_markup(text, expected):
+    assert spoken(text) == expected
+
+
+@pytest.mark.parametrize("text", ["", " \n", "---", "🍐", "...", "https://a.b", "```\ncode\n```", "\u200b\u0301"])
+def test_nothing_to_speak(text):
+    assert split(text) == []
+
+
+@pytest.mark.parametrize(
+    "text", [*PLAIN, "# a", "- a", "• a", "> a", "| a |", "```a", "*a* `b` [c](d) <br> &amp; \\* http://a.b www.a.b"]
+)
+def test_escaped_text_is_spoken_as_it_stands(text):
+    assert spoken(escape(text)) == text

@@ -1,0 +1,89 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vox_tts.errors import InvalidRequestError
+from vox_tts.text.normalizing import check_available, covers, normalize
+
+SPELLED = [
+    ("会议定在2031-04-17。", "会议定在二零三一年四月十七日。"),
+    ("他很{zhong4}，有3个[sigh]。", "他很{zhong4}，有三个[sigh]。"),
+    ("這裡有3個小孩兒，啊，呃，哪儿？“Hello”！", "這裡有三個小孩兒，啊，呃，哪儿？“Hello”！"),
+    ('我用 GPT-4 写了 "100" 行', '我用 GPT-四 写了 "一百" 行'),
+    ("他花了¥1,200。", "他花了一千二百元。"),
+    ("I have 12 cups.", "I have twelve cups."),
+    ("It costs $3.50.", "It costs three dollars and fifty cents."),
+    ("It costs $0.01.", "It costs one cent."),
+    ("The {K AE1 T} ate 3 fish [sigh] today.", "The {K AE1 T} ate three fish [sigh] today."),
+    ('Dr. Lee doesn\'t say "2 cats" in C#.', 'Dr. Lee doesn\'t say "two cats" in C#.'),
+    ("It was built in the 1990s.", "It was built in the nineteen nineties."),
+    ("They sold 1000 of them.", "They sold one thousand of them."),
+    ("They sold 1,200 or 21,000.", "They sold one thousand two hundred or twenty one thousand."),
+    ("The word 你好 has 2 characters in it.", "The word 你好 has two characters in it."),
+]
+
+
+@pytest.mark.parametrize(("text", "expected"), SPELLED)
+def test_chinese_and_english_need_no_hint(text, expected):
+    assert normalize(text, None) == normalize(text, "auto") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "language"),
+    [
+        ("Wir haben 12 Tassen.", "de"),
+        ("J'ai 12 tasses.", "fr"),
+        ("Tengo 12 tazas.", "Spanish"),
+        ("Ik heb 12 kopjes.", "nl"),
+        ("У меня 12 чашек.", "ru"),
+        ("会議は3時です。", "ja"),
+        ("合計300円", "ja"),
+        ("컵이 12개 있어요.", "ko"),
+        ("他很{zhong4}。", "zh"),
+        ("12", "de"),
+    ],
+)
+def test_other_text_is_left_alone(text, language):
+    assert normalize(text, None) == normalize(text, language) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "language", "expected"),
+    [
+        ("12", "en_US", "twelve"),
+        ("12", "zh-CN", "十二"),
+        ("I have 12 cups.", "de", "I have 12 cups."),
+        ("会議は3時です。", "zh", "会議は3時です。"),
+        ("我有12个杯子。", "en", "我有十二个杯子。"),
+    ],
+)
+def test_a_hint_counts_unless_the_script_denies_it(text, language, expected):
+    assert normalize(text, language) == expected
+
+
+def test_covered_hints():
+    assert all(map(covers, ["zh", "zh-CN", "en_US", "English", " Chinese ", "auto", "", " "]))
+    assert not any(map(covers, ["de", "ja-JP", "French", "enm"]))
+
+
+@given(st.text('0123456789 .,:/-$%"\\{}[]a好٣²\0', min_size=1, max_size=40), st.sampled_from([None, "en", "zh"]))
+def test_odd_text_still_comes_back(text, language):
+    assert "x" in normalize(f"x {text}", language).lower()
+
+
+def test_threads_get_their_own_answers():
+    texts, expected = zip(*SPELLED * 3, strict=True)
+    with ThreadPoolExecutor(4) as pool:
+        assert tuple(pool.map(normalize, texts, [None] * len(texts))) == expected
+
+
+@pytest.mark.parametrize("package", ["wetext", "py3langid"])
+def test_a_missing_extra_is_named(monkeypatch, package):
+    check_available()
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(InvalidRequestError, match=r"pip install '\.\[text\]'") as caught:
+        check_available()
+    assert caught.value.param == "normalize"
