@@ -21,6 +21,14 @@ def pytest_runtest_setup(item):
         pytest.skip("torch sees no NVIDIA GPU")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def default_voices_dir(tmp_path_factory):
+    """So that no test, and no server that one starts, touches the user's own voices."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VOX_TTS_VOICES_DIR", str(tmp_path_factory.mktemp("voices")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def standin(tmp_path_factory):
     folder = tmp_path_factory.mktemp("standin", numbered=False)
@@ -33,6 +41,14 @@ def endless_standin(tmp_path_factory):
     """A model that never stops by itself."""
     folder = tmp_path_factory.mktemp("endless")
     make_standin(folder, stop_rate=0)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def terse_standin(tmp_path_factory):
+    """A model that stops as soon as it may, and so never runs away."""
+    folder = tmp_path_factory.mktemp("terse")
+    make_standin(folder, stop_rate=1)
     return folder
 
 

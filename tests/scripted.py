@@ -1,9 +1,9 @@
 """An engine that plays a known tone, or the fault that its text names, and a real server around any engine."""
 
+import asyncio
 import socket
 import threading
 from contextlib import contextmanager
-from itertools import repeat
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,6 +15,8 @@ from vox_serving.service import Service
 from vox_serving.settings import Settings
 from vox_tts import SynthesisError
 from vox_tts.engine import AudioStream, Engine, EngineInfo, EngineStatus
+
+HOURS = "Drone on. " * 1_900  # far more speech than sockets hold
 
 
 class ScriptedEngine(Engine):
@@ -40,8 +42,11 @@ def script(text):
             yield tone(1, peak=1.3)
         case "nan":
             yield np.full(PATCH_SAMPLES, np.nan, np.float32)
-        case "endless":
-            yield from repeat(tone(1), 20_000)
+        case "hang":
+            yield tone(1)
+            yield asyncio.Event().wait()
+        case _ if text.startswith("drone on"):
+            yield from [tone(1)] * 20
         case "cut off" | "bug":
             yield from script("2")
             raise SynthesisError("The test's fault.") if text == "cut off" else KeyError("internal detail")
@@ -59,7 +64,7 @@ class ScriptedStream(AudioStream):
         if (chunk := next(self.chunks, None)) is None:
             raise StopAsyncIteration
         self.engine.chunks_made += 1
-        return chunk
+        return await chunk if asyncio.iscoroutine(chunk) else chunk
 
     def close(self):
         self.engine.open.discard(self)

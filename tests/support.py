@@ -39,6 +39,21 @@ def audio_file(samples, rate, format="WAV", subtype=None):
     return file.getvalue()
 
 
+def compressed(container, codec, cover=False):
+    """Two seconds of tone in stereo, as a phone, a browser or a music player saves it."""
+    file = io.BytesIO()
+    with av.open(file, "w", format=container) as output:
+        stream = output.add_stream(codec, rate=48_000, layout="stereo")
+        if cover:
+            picture = output.add_stream("png", width=16, height=16, pix_fmt="rgb24")
+            picture.disposition = av.stream.Disposition.attached_pic
+            output.mux(picture.encode(av.VideoFrame(16, 16, "rgb24")) + picture.encode(None))
+        frame = av.AudioFrame.from_ndarray(np.stack([tone(2)] * 2), format="fltp", layout="stereo")
+        frame.sample_rate = 48_000
+        output.mux(stream.encode(frame) + stream.encode(None))
+    return file.getvalue()
+
+
 def read_audio(data):
     return soundfile.read(io.BytesIO(data), dtype="float32")
 

@@ -16,6 +16,7 @@ from vox_tts.errors import (
     RunawayError,
     SynthesisError,
     UnavailableError,
+    VoiceStoreError,
     VoxError,
 )
 from vox_tts.request import SpeechRequest
@@ -23,13 +24,16 @@ from vox_tts.request import SpeechRequest
 if TYPE_CHECKING:
     from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream
     from vox_tts.synthesizer import Synthesizer
+    from vox_tts.voices.store import VoiceStore
+    from vox_tts.voices.voice import Voice
 else:
+    _HOMES = {"Synthesizer": "synthesizer", "Voice": "voices.voice", "VoiceStore": "voices.store"}
 
     def __getattr__(name: str) -> object:
         # These bring in the audio libraries, which `vox_tts.voxcpm` must be able to run without.
         if name not in __all__:
             raise AttributeError(f"module 'vox_tts' has no attribute {name!r}")
-        return getattr(import_module("vox_tts.synthesizer" if name == "Synthesizer" else "vox_tts.speech"), name)
+        return getattr(import_module(f"vox_tts.{_HOMES.get(name, 'speech')}"), name)
 
 
 __all__ = [
@@ -44,5 +48,8 @@ __all__ = [
     "SynthesisError",
     "Synthesizer",
     "UnavailableError",
+    "Voice",
+    "VoiceStore",
+    "VoiceStoreError",
     "VoxError",
 ]

@@ -25,6 +25,7 @@ class Clip:
     """A recording at the engine's `clip_sample_rate`."""
 
     samples: Samples
+    advice: tuple[str, ...] = ()  # what would make it a better reference
 
     @cached_property
     def digest(self) -> bytes:
@@ -60,6 +61,7 @@ class EngineInfo:
     follows_seed: bool  # and cfg
     timesteps: int | None
     max_streams: int
+    fingerprint: str = ""  # hex; tells apart sets of weights, whatever they are called
 
 
 @dataclass(frozen=True)
@@ -90,6 +92,9 @@ class Engine(ABC):
         Raises:
             InvalidRequestError, BusyError, UnavailableError
         """
+
+    def check(self, text: str) -> None:  # noqa: B027
+        """Refuse text that `start` would, so that a request fails at once and not at its tenth segment."""
 
     @abstractmethod
     def status(self) -> EngineStatus: ...

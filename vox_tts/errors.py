@@ -16,9 +16,19 @@ class InvalidRequestError(VoxError, ValueError):
         super().__init__(message)
         self.param = param
 
+    def renamed(self, **names: str) -> "InvalidRequestError":
+        """The same refusal, for a caller who knows the field by another name."""
+        if self.param not in names:
+            return type(self)(str(self), self.param)
+        return type(self)(str(self).replace(self.param, names[self.param], 1), names[self.param])
+
 
 class TooLargeError(InvalidRequestError):
     """An upload has too many bytes."""
+
+
+class VoiceStoreError(VoxError):
+    """The voice store can't be read or written, an entry is damaged, or a newer release wrote it."""
 
 
 class BusyError(VoxError):

@@ -16,7 +16,7 @@ _WAYS_OUT = (
 
 
 def load_engine(
-    model: str, *, device: str, dtype: str, timesteps: int, max_streams: int | None, max_queue: int
+    model: str, *, device: str, dtype: str, timesteps: int, max_streams: int | None, max_queue: int, lora: str | None
 ) -> Engine:
     limits = (("timesteps", timesteps, 2), ("max_streams", max_streams, 1), ("max_queue", max_queue, 0))
     for name, value, least in limits:
@@ -28,6 +28,8 @@ def load_engine(
     if model == "piper" or model.startswith("piper:"):
         from vox_tts.piper import PiperEngine
 
+        if lora:
+            raise LoadError(f"--lora needs VoxCPM2, not Piper. Name the checkpoint, as in --model {DEFAULT_MODEL}.")
         return PiperEngine(model.partition(":")[2], max_streams=max_streams, max_queue=max_queue)
 
     from vox_tts.voxcpm.engine import VoxCpmEngine
@@ -40,6 +42,7 @@ def load_engine(
             timesteps=timesteps,
             max_streams=max_streams,
             max_queue=max_queue,
+            lora=lora,
         )
     except LoadError as error:
         raise LoadError(f"{error}\n{_WAYS_OUT}") from error

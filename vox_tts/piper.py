@@ -2,9 +2,7 @@
 
 import asyncio
 import json
-import math
 import re
-import time
 import unicodedata
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
@@ -24,7 +22,6 @@ Phonemes = list[str]
 DEFAULT_VOICE = "en_US-ljspeech-medium"
 
 _VOICE_NAME = re.compile(r"(?P<locale>(?P<language>[a-z]+)_[A-Z]+)-(?P<speaker>\w+)-(?P<quality>\w+)")
-_PAUSE_SECONDS = 2  # a reader that takes longer to ask for the next sentence has paused
 _MAX_PHONEMES = 400  # in one pass, about 25 s; the model's memory grows with the square of this
 
 # The scripts, as Unicode names begin, that a language's voices read besides Latin.
@@ -104,7 +101,7 @@ class PiperEngine(Engine):
         self._threads.shutdown()
 
     def _streams_in_line(self) -> int:
-        return sum(stream.in_line for stream in self._streams)
+        return sum(stream.is_open for stream in list(self._streams))
 
     def _check_running(self) -> None:
         if self._failure:
@@ -112,8 +109,8 @@ class PiperEngine(Engine):
 
     def _phonemize(self, text: str) -> list[Phonemes]:
         """The phonemes of each sentence, with overlong sentences cut between words."""
+        self.check(text)
         text = unicodedata.normalize("NFKC", text)
-        self._check_scripts(text)
         # espeak stops at a NUL, and Piper takes what is inside [[ ]] for phonemes.
         text = re.sub(r"[\s\x00-\x1f]+|(?<=\[)(?=\[)", " ", text)
         pieces = [piece for sentence in self._voice.phonemize(text) for piece in _cut(sentence)]
@@ -121,9 +118,9 @@ class PiperEngine(Engine):
             raise InvalidRequestError(f"input has nothing that {self.info.model} can pronounce.", "input")
         return pieces
 
-    def _check_scripts(self, text: str) -> None:
+    def check(self, text: str) -> None:
         """Given another script, espeak says "Chinese letter" once for each character."""
-        for script, letters in groupby(text, _script_of):
+        for script, letters in groupby(unicodedata.normalize("NFKC", text), _script_of):
             word = "".join(letters)
             symbol = script == "GREEK" and len(word) == 1  # π and μ are read by name
             if script and script not in self._scripts and not symbol:
@@ -141,7 +138,7 @@ class PiperEngine(Engine):
 
 
 class _SentenceStream(AudioStream):
-    """Speaks a sentence only when it is asked for, so that streams take turns and a slow reader costs nothing."""
+    """Speaks a sentence only when it is asked for, so that streams take turns."""
 
     def __init__(
         self, sentences: list[Phonemes], speak: Callable[[Phonemes], Awaitable[Samples]], limit: int | None
@@ -149,29 +146,20 @@ class _SentenceStream(AudioStream):
         self._sentences = deque(sentences)
         self._speak = speak
         self._samples_left = limit
-        self._in_line_until = math.inf
-
-    @property
-    def in_line(self) -> bool:
-        """Whether it counts against the queue, which it doesn't while its reader has paused."""
-        return time.monotonic() < self._in_line_until
+        self.is_open = True
 
     async def __anext__(self) -> Samples:
         if not self._sentences or self._samples_left == 0:
             self.close()
             raise StopAsyncIteration
-        self._in_line_until = math.inf
-        try:
-            audio = (await self._speak(self._sentences.popleft()))[: self._samples_left]
-        finally:
-            self._in_line_until = time.monotonic() + _PAUSE_SECONDS if self._sentences else 0
+        audio = (await self._speak(self._sentences.popleft()))[: self._samples_left]
         if self._samples_left is not None:
             self._samples_left -= len(audio)
         return audio
 
     def close(self) -> None:
         self._sentences.clear()
-        self._in_line_until = 0
+        self.is_open = False
 
 
 def _cut(sentence: Phonemes) -> Iterator[Phonemes]:

@@ -12,7 +12,9 @@ from vox_tts.errors import InvalidRequestError
 CloneMode = Literal["reference", "continuation", "both"]
 
 MAX_SEED = 2**63 - 1
+MIN_SPEED, MAX_SPEED = 0.25, 4
 DEFAULT_CFG = 2.0
+DEFAULT_VOICE = "default"
 
 _LEADING_STYLE = re.compile(r"\s*\(([^()]*)\)")
 
@@ -22,17 +24,19 @@ class SpeechRequest:
     """One piece of speech to make. The fields are those of `POST /v1/audio/speech`.
 
     Attributes:
-        input: The text. A leading `(description)` is a style, and is not spoken.
-        voice: A voice's name. With `default`, the seed draws the speaker.
+        input: The text, of any length, plain or Markdown. A leading `(description)` is a style, and is not spoken.
+        voice: A stored or built-in voice's name. With `default`, the seed draws the speaker.
         instructions: A description of the voice or its manner.
         ref_audio: A recording to clone, 1 to 60 s long: an audio file's bytes, or its path.
         ref_text: What is said in `ref_audio`.
         clone_mode: `both` by default when there is a transcript and no style, else `reference`.
         seed: 0 to 2**63 - 1; random by default.
         cfg_value: The strength of guidance, 0 to 10; 2 by default.
-        max_new_tokens: Cut the speech after this many patches of 160 ms.
+        max_new_tokens: Cut the speech after this many patches of 160 ms, over the whole text.
         sample_rate: 8,000 to 48,000 Hz; the model's own by default.
         speed: 0.25 to 4. The pitch is kept.
+        language: A hint for `normalize`, such as `zh` or `en`.
+        normalize: Spell out numbers and dates, in Chinese and English. It needs the `text` extra.
 
     Raises:
         InvalidRequestError: A field is out of range, or contradicts another.
@@ -40,7 +44,7 @@ class SpeechRequest:
 
     input: str
     _: KW_ONLY
-    voice: str = "default"
+    voice: str = DEFAULT_VOICE
     instructions: str | None = None
     ref_audio: bytes | str | os.PathLike[str] | None = field(default=None, repr=False)
     ref_text: str | None = None
@@ -50,18 +54,21 @@ class SpeechRequest:
     max_new_tokens: int | None = None
     sample_rate: int | None = None
     speed: float = 1
+    language: str | None = None
+    normalize: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("input", "voice", "instructions", "ref_text"):
-            _check_text(name, getattr(self, name))
-        if not _is_visible(spoken_text(self)):
+        for name in ("input", "voice", "instructions", "ref_text", "language"):
+            if (text := getattr(self, name)) is not None or name in ("input", "voice"):
+                check_text(name, text)
+        if not is_visible(spoken_text(self)):
             hint = " A leading (description) is a style, and is not spoken." if style_of(self) else ""
             raise InvalidRequestError(f"input has no text to speak.{hint}", "input")
         _check_number("seed", self.seed, Integral, 0, MAX_SEED)
         _check_number("cfg_value", self.cfg_value, Real, 0, 10)
         _check_number("max_new_tokens", self.max_new_tokens, Integral, 1, None)
         _check_number("sample_rate", self.sample_rate, Integral, 8_000, 48_000)
-        _check_number("speed", self.speed, Real, 0.25, 4)
+        _check_number("speed", self.speed, Real, MIN_SPEED, MAX_SPEED)
         self._check_cloning()
 
     def _check_cloning(self) -> None:
@@ -70,12 +77,10 @@ class SpeechRequest:
         mode = self.clone_mode
         if mode is not None and mode not in get_args(CloneMode):
             raise InvalidRequestError("clone_mode must be reference, continuation or both.", "clone_mode")
-        if self.ref_audio is None:
-            for name, value in (("ref_text", transcript_of(self)), ("clone_mode", mode)):
-                if value:
-                    raise InvalidRequestError(f"{name} needs ref_audio, the recording to clone.", name)
+        if self.ref_audio is None and transcript_of(self):
+            raise InvalidRequestError("ref_text needs ref_audio, the recording to clone.", "ref_text")
         if mode in ("continuation", "both"):
-            if not transcript_of(self):
+            if self.ref_audio is not None and not transcript_of(self):
                 raise InvalidRequestError(
                     f"clone_mode {mode} needs ref_text, the words that are spoken in ref_audio.", "ref_text"
                 )
@@ -101,25 +106,19 @@ def style_of(request: SpeechRequest) -> str:
         "" if instructions == "None" else instructions,  # "None" is Home Assistant's way of sending none
         match[1].strip() if match else "",
     ]
-    return ", ".join(filter(_is_visible, parts))
+    return ", ".join(filter(is_visible, parts))
 
 
 def transcript_of(request: SpeechRequest) -> str:
-    return request.ref_text if request.ref_text and _is_visible(request.ref_text) else ""
+    return request.ref_text if request.ref_text and is_visible(request.ref_text) else ""
 
 
-def clone_mode_of(request: SpeechRequest) -> CloneMode:
-    return request.clone_mode or ("both" if transcript_of(request) and not style_of(request) else "reference")
-
-
-def _is_visible(text: str) -> bool:
+def is_visible(text: str) -> bool:
     """Whether anything is left besides white space, control characters and bare marks."""
     return any(unicodedata.category(character)[0] not in "CMZ" for character in text)
 
 
-def _check_text(name: str, text: object) -> None:
-    if text is None and name in ("instructions", "ref_text"):
-        return
+def check_text(name: str, text: object) -> None:
     if not isinstance(text, str):
         raise InvalidRequestError(f"{name} must be a string.", name)
     try:

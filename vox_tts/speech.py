@@ -4,17 +4,15 @@ import asyncio
 import os
 import threading
 from collections.abc import Coroutine, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-import numpy as np
-
-from vox_tts.audio.encoding import FORMATS, encode
+from vox_tts.audio.encoding import encode, format_of
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Samples
-from vox_tts.errors import SynthesisError
 
 Result = TypeVar("Result")
 
@@ -39,8 +37,7 @@ class Speech:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file in the format that its name ends with: mp3, opus, aac, flac, wav or pcm."""
-        if not (format := FORMATS.get(Path(path).suffix.lower().removeprefix("."))):
-            raise ValueError(f"The name must end in .{', .'.join(FORMATS)}: {path}")
+        format = format_of(Path(path))
         rate = format.rate_for(self.sample_rate)
         samples = Shaper(self.sample_rate, rate, speed=1).push(self.samples, last=True)
         Path(path).write_bytes(encode(samples, format, rate))
@@ -72,6 +69,9 @@ class SpeechStream:
         self._ended = True
         self._audio.close()
 
+    def __del__(self) -> None:
+        self.close()  # else the work would wait for its reader for ever
+
     def __aiter__(self) -> Self:
         return self
 
@@ -81,11 +81,8 @@ class SpeechStream:
             if chunk is None:
                 self.close()
                 chunk = await asyncio.to_thread(self._shaper.flush)
-            elif np.isfinite(chunk).all():
+            elif self._shaper.alters:
                 chunk = await asyncio.to_thread(self._shaper.push, chunk)
-            else:
-                self.close()
-                raise SynthesisError("The model produced NaN instead of audio.")
             if len(chunk):
                 return chunk
         raise StopAsyncIteration
@@ -126,16 +123,16 @@ class BlockingSpeechStream:
 
 def run_blocking(work: Coroutine[Any, Any, Result]) -> Result:
     """Wait for `work` on a loop of our own, which serves in a notebook too, where `asyncio.run` refuses."""
-    future = asyncio.run_coroutine_threadsafe(work, _background_loop())
+    future = run_in_background(work)
     try:
         return future.result()
     finally:
         future.cancel()  # after Ctrl-C
 
 
-def _background_loop() -> asyncio.AbstractEventLoop:
+def run_in_background(work: Coroutine[Any, Any, Result]) -> Future[Result]:
     with _LOOP_LOCK:  # `cache` alone would let two threads start one each, and a stream belongs to one loop
-        return _start_loop()
+        return asyncio.run_coroutine_threadsafe(work, _start_loop())
 
 
 @cache

@@ -1,45 +1,46 @@
 """The public entry: a request in, speech out, over any engine."""
 
 import asyncio
-import hashlib
-import logging
+import os
 import secrets
+from collections.abc import AsyncIterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from vox_tts.audio.clips import ClipReader
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import Engine, Reference, Segment
-from vox_tts.errors import InvalidRequestError, RunawayError
+from vox_tts.errors import InvalidRequestError
 from vox_tts.loading import DEFAULT_MODEL, load_engine
-from vox_tts.request import DEFAULT_CFG, SpeechRequest, clone_mode_of, spoken_text, style_of, transcript_of
+from vox_tts.narration.narrator import Narrator
+from vox_tts.narration.take import Studio
+from vox_tts.request import DEFAULT_CFG, CloneMode, SpeechRequest, spoken_text, style_of, transcript_of
 from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
-
-logger = logging.getLogger(__name__)
-
-OPENAI_VOICES = (
-    *("alloy", "ash", "ballad", "cedar", "coral", "echo", "fable"),
-    *("marin", "nova", "onyx", "sage", "shimmer", "verse"),
-)
-
-VOICES = ("default", *OPENAI_VOICES)
-
-_TRIES = 3
+from vox_tts.text import normalizing
+from vox_tts.text.segmenting import Passage, split
+from vox_tts.voices.casting import Casting
+from vox_tts.voices.design import BUILT_IN
+from vox_tts.voices.store import VoiceStore
+from vox_tts.voices.voice import Voice, key_of
 
 
 class Synthesizer:
     """Speaks requests, batching those that overlap. Make one with `load`, and share it between threads or tasks.
 
-    Each way of speaking takes a `SpeechRequest` or plain text, and raises `InvalidRequestError`, `BusyError`
-    or `UnavailableError` before any audio is made.
+    Each way of speaking takes a `SpeechRequest` or plain text, of any length, and raises `InvalidRequestError`,
+    `BusyError` or `UnavailableError` before any audio is made.
+
+    Attributes:
+        voices: The store in which a request's `voice` is looked up.
     """
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, voices: VoiceStore | None = None, transcript_mode: CloneMode = "both") -> None:
+        self.voices = voices or VoiceStore()
         self._engine = engine
-        self._clips = ClipReader(rate) if (rate := engine.info.clip_sample_rate) else None
+        self._studio = Studio(engine)
+        self._casting = Casting(engine.info, self.voices, self.aspeak, transcript_mode)
 
     @classmethod
     def load(
@@ -51,52 +52,79 @@ class Synthesizer:
         timesteps: int = 10,
         max_streams: int | None = None,
         max_queue: int = 64,
+        lora: str | os.PathLike[str] | None = None,
+        voices_dir: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Load and warm a model. The arguments are the flags of `vox-tts serve`.
 
         Raises:
             LoadError: With the cause, and the ways out.
+            VoiceStoreError: A newer release wrote `voices_dir`.
         """
-        name = str(model.absolute()) if isinstance(model, Path) else model
-        return cls(
-            load_engine(
-                name,
-                device=device,
-                dtype=dtype,
-                timesteps=timesteps,
-                max_streams=max_streams,
-                max_queue=max_queue,
-            )
+        voices = VoiceStore(voices_dir)
+        engine = load_engine(
+            str(model.absolute()) if isinstance(model, Path) else model,
+            device=device,
+            dtype=dtype,
+            timesteps=timesteps,
+            max_streams=max_streams,
+            max_queue=max_queue,
+            lora=None if lora is None else os.fspath(lora),
         )
+        return cls(engine, voices)
 
     def speak(self, request: SpeechRequest | str) -> Speech:
-        """The whole speech. If the model fails to stop, it is tried again, three times in all."""
+        """The whole speech. A segment in which the model fails to stop is tried again, three times in all."""
         return run_blocking(self.aspeak(request))
 
-    def stream(self, request: SpeechRequest | str) -> BlockingSpeechStream:
-        """The speech in chunks, as it is made."""
-        return BlockingSpeechStream(run_blocking(self.astream(request)))
+    def stream(self, request: SpeechRequest | str, *, realtime: bool = True) -> BlockingSpeechStream:
+        """The speech in chunks, as it is made.
+
+        With `realtime=False`, each segment comes only once it is complete, and so can always be tried again.
+        That gives what `speak` does, without holding all of it.
+        """
+        return BlockingSpeechStream(run_blocking(self.astream(request, realtime=realtime)))
+
+    def design_voice(
+        self, name: str, description: str, *, ref_text: str | None = None, seed: int | None = None
+    ) -> Voice:
+        """Speak `ref_text` or a stock line once, as described, and store that as a voice. The same name replaces."""
+        return run_blocking(self.adesign_voice(name, description, ref_text=ref_text, seed=seed))
 
     async def aspeak(self, request: SpeechRequest | str) -> Speech:
         """`speak`, for asyncio."""
-        request = _as_request(request)
-        segment = await self._segment_for(request)
-        attempt = 0
-        while True:
-            try:
-                async with await self._start(request, segment, attempt) as stream:
-                    samples = np.concatenate([chunk async for chunk in stream])
-                    return Speech(samples, stream.sample_rate, stream.seed, stream.warnings)
-            except RunawayError:
-                attempt += 1
-                if attempt == _TRIES:
-                    raise
-                logger.warning("The model did not stop speaking; trying again with another seed")
+        async with await self.astream(request, realtime=False) as stream:
+            chunks = [chunk async for chunk in stream]
+        samples = await asyncio.to_thread(np.concatenate, chunks)
+        return Speech(samples, stream.sample_rate, stream.seed, stream.warnings)
 
-    async def astream(self, request: SpeechRequest | str) -> SpeechStream:
+    async def astream(self, request: SpeechRequest | str, *, realtime: bool = True) -> SpeechStream:
         """`stream`, for asyncio."""
-        request = _as_request(request)
-        return await self._start(request, await self._segment_for(request), attempt=0)
+        request = request if isinstance(request, SpeechRequest) else SpeechRequest(request)
+        info = self._engine.info
+        sample_rate, speed = int(request.sample_rate or info.sample_rate), float(request.speed)
+        passages, shaper = await asyncio.to_thread(
+            lambda: (self._passages_of(request), Shaper(info.sample_rate, sample_rate, speed))
+        )
+        manner = Segment(
+            text="",
+            style=style_of(request),
+            reference=await self._casting.reference_for(request),
+            # 32 bits, so that a seed survives a trip through JavaScript; torch's generator reads no more.
+            seed=secrets.randbits(32) if request.seed is None else int(request.seed),
+            cfg=DEFAULT_CFG if request.cfg_value is None else float(request.cfg_value),
+            max_patches=request.max_new_tokens,
+        )
+        narrator = Narrator(self._studio, manner, listening_speed=speed if realtime else None)
+        await narrator.begin(_as_spoken(passages, request))
+        seed = manner.seed if info.follows_seed else None
+        return SpeechStream(narrator, shaper, sample_rate, seed, self._warnings_for(request, manner.reference))
+
+    async def adesign_voice(
+        self, name: str, description: str, *, ref_text: str | None = None, seed: int | None = None
+    ) -> Voice:
+        """`design_voice`, for asyncio."""
+        return await self._casting.design(name, description, ref_text, seed)
 
     def close(self) -> None:
         """Stop the engine, failing the open streams. VoxCPM2's memory is released."""
@@ -108,47 +136,17 @@ class Synthesizer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    async def _start(self, request: SpeechRequest, segment: Segment, attempt: int) -> SpeechStream:
+    def _passages_of(self, request: SpeechRequest) -> list[Passage]:
+        if request.normalize:
+            normalizing.check_available()
+        if not (passages := split(spoken_text(request))):
+            raise InvalidRequestError("input has no words to speak, only markup, emoji or punctuation.", "input")
+        for passage in passages:
+            self._engine.check(passage.text)
+        return passages
+
+    def _warnings_for(self, request: SpeechRequest, reference: Reference | None) -> tuple[str, ...]:
         info = self._engine.info
-        seeded = replace(segment, seed=derive_seed(segment.seed, attempt))
-        sample_rate = int(request.sample_rate or info.sample_rate)
-        shaper = await asyncio.to_thread(Shaper, info.sample_rate, sample_rate, float(request.speed))
-        return SpeechStream(
-            await self._engine.start(seeded, admitted=attempt > 0),
-            shaper,
-            sample_rate,
-            seed=segment.seed if info.follows_seed else None,
-            warnings=self._warnings_for(request),
-        )
-
-    async def _segment_for(self, request: SpeechRequest) -> Segment:
-        reference = None
-        if request.ref_audio is not None:
-            if self._clips is None:
-                raise InvalidRequestError(
-                    f"{self._engine.info.model} can't clone a voice. Leave out ref_audio, or serve VoxCPM2 with "
-                    f"--model {DEFAULT_MODEL}.",
-                    "ref_audio",
-                )
-            clip = await self._clips.read(request.ref_audio)
-            reference = Reference(clip, transcript_of(request), clone_mode_of(request))
-        elif _voice_of(request) not in VOICES:
-            raise InvalidRequestError(
-                f"There is no voice {request.voice[:100]!r}. The voices are {', '.join(VOICES)}.",
-                "voice",
-            )
-        return Segment(
-            text=spoken_text(request),
-            style=style_of(request),
-            reference=reference,
-            # 32 bits, so that a seed survives a trip through JavaScript; torch's generator reads no more.
-            seed=secrets.randbits(32) if request.seed is None else int(request.seed),
-            cfg=DEFAULT_CFG if request.cfg_value is None else float(request.cfg_value),
-            max_patches=request.max_new_tokens,
-        )
-
-    def _warnings_for(self, request: SpeechRequest) -> tuple[str, ...]:
-        info, cloned = self._engine.info, request.ref_audio is not None
         unseeded = not info.follows_seed
         checks = {
             "seed is ignored: this model has none": unseeded and request.seed is not None,
@@ -156,24 +154,23 @@ class Synthesizer:
             "instructions and a leading (description) are ignored: this model has no styles": (
                 not info.follows_style and style_of(request)
             ),
-            "voice is ignored: OpenAI's names all mean the default voice": (
-                not cloned and _voice_of(request) in OPENAI_VOICES
-            ),
+            "voice is ignored: this model has one voice": not reference and key_of(request.voice) in BUILT_IN,
             "ref_text is ignored: clone_mode reference uses the audio alone": (
-                transcript_of(request) and clone_mode_of(request) == "reference"
+                reference and reference.mode == "reference" and transcript_of(request)
+            ),
+            "language is ignored: only normalize needs the hint": request.language and not request.normalize,
+            "normalize is ignored: it knows only Chinese and English": (
+                request.normalize and request.language and not normalizing.covers(request.language)
             ),
         }
-        return tuple(warning for warning, applies in checks.items() if applies)
+        advice = reference.clip.advice if reference else ()
+        return (*(warning for warning, applies in checks.items() if applies), *advice)
 
 
-def derive_seed(seed: int, attempt: int) -> int:
-    """A retry's seed follows from the request's, so the request's seed still repeats the result."""
-    return int.from_bytes(hashlib.sha256(f"{seed}/{attempt}".encode()).digest()[:4]) if attempt else seed
-
-
-def _as_request(request: SpeechRequest | str) -> SpeechRequest:
-    return request if isinstance(request, SpeechRequest) else SpeechRequest(request)
-
-
-def _voice_of(request: SpeechRequest) -> str:
-    return request.voice.strip().casefold() or "default"
+async def _as_spoken(passages: list[Passage], request: SpeechRequest) -> AsyncIterator[Passage]:
+    """Normalised one at a time, so that the first audio doesn't wait for the last sentence."""
+    for passage in passages:
+        if request.normalize:
+            text = await asyncio.to_thread(normalizing.normalize, passage.text, request.language)
+            passage = replace(passage, text=text)
+        yield passage

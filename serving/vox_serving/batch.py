@@ -75,7 +75,7 @@ async def _batch(items: list[SpeechBody], service: Service, record: Record) -> P
 
 async def _speak(index: int, item: SpeechBody, service: Service, record: Record) -> BatchResult:
     order = await asyncio.to_thread(take_order, item, service.settings, service.engine.info)
-    speech, data = await render(order, service, record)
+    speech, data, seconds = await render(order, service, record)
     warnings = [*speech.warnings, *order.warnings]
     if item.stream or item.stream_format:
         warnings.append("stream and stream_format are ignored: a batch comes whole")
@@ -87,5 +87,5 @@ async def _speak(index: int, item: SpeechBody, service: Service, record: Record)
         sample_rate=speech.sample_rate,
         seed=speech.seed,
         warnings=warnings or None,
-        usage=order.usage(len(speech.samples) / speech.sample_rate),
+        usage=order.usage(seconds),
     )

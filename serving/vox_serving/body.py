@@ -1,11 +1,14 @@
-"""Reading a JSON body. FastAPI's own way has no size limit, insists on a Content-Type, and answers 422."""
+"""Reading a body. FastAPI's own way has no size limit, insists on a Content-Type, and answers 422."""
 
 import asyncio
 import json
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar
 
 from fastapi import Request
 from pydantic import BaseModel, ValidationError
+from starlette.formparsers import MultiPartException, MultiPartParser
 
 from vox_tts.errors import BusyError, InvalidRequestError, TooLargeError
 
@@ -13,14 +16,15 @@ MAX_BODY_BYTES = 40 * 2**20  # the largest clip in base64, and text
 _MAX_HELD_BYTES = 10 * MAX_BODY_BYTES
 _SMALL_BODY_BYTES = 2**18  # always read, so that slow uploads can't shut out plain requests
 _MAX_SEPARATORS = 250_000  # the parser holds the GIL, and 40 MB of tiny values would take it seconds
+_MAX_FORM_PARTS = 50
 
 Body = TypeVar("Body", bound=BaseModel)
 
 
-def documented_as(model: type[BaseModel]) -> dict[str, Any]:
+def documented_as(model: type[BaseModel], media_type: str = "application/json") -> dict[str, Any]:
     """The `openapi_extra` of a route that reads its body with a `BodyReader`."""
     schema = {"$ref": f"#/components/schemas/{model.__name__}"}
-    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+    return {"requestBody": {"required": True, "content": {media_type: {"schema": schema}}}}
 
 
 class BodyReader:
@@ -29,18 +33,38 @@ class BodyReader:
 
     async def read(self, request: Request, model: type[Body]) -> Body:
         """As JSON whatever the Content-Type says, since a bare `curl -d` calls it a form."""
-        _check_size(int(request.headers.get("content-length", 0)))
-        raw = bytearray()
-        try:
+        with self._metered(request) as chunks:
+            return await asyncio.to_thread(_parse_json, [chunk async for chunk in chunks], model)
+
+    @asynccontextmanager
+    async def form(self, request: Request, model: type[Body]) -> AsyncIterator[Body]:
+        """A multipart form, or else JSON. Its files count as held until the block ends."""
+        if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+            yield await self.read(request, model)
+            return
+        with self._metered(request) as chunks:
+            parser = MultiPartParser(request.headers, chunks, max_files=_MAX_FORM_PARTS, max_fields=_MAX_FORM_PARTS)
+            yield _validate(await _parse_form(parser), model)
+
+    @contextmanager
+    def _metered(self, request: Request) -> Iterator[AsyncGenerator[bytes, None]]:
+        size = 0
+
+        async def chunks() -> AsyncGenerator[bytes, None]:
+            nonlocal size
             async for chunk in request.stream():
-                raw += chunk
+                size += len(chunk)
                 self._held += len(chunk)
-                _check_size(len(raw))
-                if self._held > _MAX_HELD_BYTES and len(raw) > _SMALL_BODY_BYTES:
+                _check_size(size)
+                if self._held > _MAX_HELD_BYTES and size > _SMALL_BODY_BYTES:
                     raise BusyError
-            return await asyncio.to_thread(_parse, raw, model)
+                yield chunk
+
+        _check_size(int(request.headers.get("content-length", 0)))
+        try:
+            yield chunks()
         finally:
-            self._held -= len(raw)
+            self._held -= size
 
 
 def _check_size(size: int) -> None:
@@ -48,7 +72,9 @@ def _check_size(size: int) -> None:
         raise TooLargeError(f"The body is larger than the limit of {MAX_BODY_BYTES // 2**20} MB.")
 
 
-def _parse(raw: bytearray, model: type[Body]) -> Body:
+def _parse_json(chunks: list[bytes], model: type[Body]) -> Body:
+    raw = b"".join(chunks)
+    chunks.clear()
     if sum(map(raw.count, b",[{")) > _MAX_SEPARATORS:
         raise TooLargeError(f"The body has more than {_MAX_SEPARATORS:,} commas and brackets.")
     try:
@@ -57,10 +83,28 @@ def _parse(raw: bytearray, model: type[Body]) -> Body:
         raise InvalidRequestError(f"The body is not valid JSON: {error}.") from error
     if not isinstance(document, dict):
         raise InvalidRequestError("The body must be a JSON object.")
+    return _validate(document, model)
+
+
+async def _parse_form(parser: MultiPartParser) -> dict[str, object]:
+    try:
+        form = await parser.parse()
+    except InvalidRequestError:
+        raise
+    except (MultiPartException, ValueError) as error:
+        raise InvalidRequestError(f"The body is not a valid multipart form: {error}") from error
+    try:
+        fields = {name: value if isinstance(value, str) else await value.read() for name, value in form.items()}
+    finally:
+        await form.close()
+    return {name: value for name, value in fields.items() if value != ""}  # a form's way of sending nothing
+
+
+def _validate(document: dict[str, object], model: type[Body]) -> Body:
     try:
         return model.model_validate(document)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         param = ".".join(map(str, first["loc"])) or None
-        problem = " is required" if first["type"] == "missing" else f": {first['msg']}"
+        problem = " is required" if first["type"] == "missing" else f": {first['msg'].removeprefix('Value error, ')}"
         raise InvalidRequestError(f"{param or 'The body'}{problem}.", param) from error

@@ -1,4 +1,4 @@
-"""The lists of models and voices, which front ends fetch to fill their menus."""
+"""The lists of models, which front ends fetch to fill their menus."""
 
 from typing import Literal
 
@@ -6,7 +6,6 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from vox_serving.service import CurrentService
-from vox_tts.synthesizer import VOICES
 
 router = APIRouter()
 
@@ -32,11 +31,6 @@ class AudioModelList(BaseModel):
     models: list[Named]
 
 
-class VoiceList(BaseModel):
-    voices: list[Named] | list[str]
-    uploaded_voices: list[Named] = []
-
-
 @router.get("/v1/models")
 async def list_models(service: CurrentService) -> OpenAIModelList:
     """The one model that this server speaks with, in OpenAI's shape."""
@@ -48,11 +42,3 @@ async def list_audio_models(service: CurrentService) -> AudioModelList:
     """The same, in Open WebUI's shape."""
     model = service.engine.info.model
     return AudioModelList(models=[Named(id=model, name=model)])
-
-
-@router.get("/v1/audio/voices")
-async def list_voices(service: CurrentService) -> VoiceList:
-    """The names that `voice` takes; bare strings with `--compat vllm-omni`."""
-    if service.settings.compat == "vllm-omni":
-        return VoiceList(voices=list(VOICES))
-    return VoiceList(voices=[Named(id=name, name=name) for name in VOICES])

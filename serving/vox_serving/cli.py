@@ -2,40 +2,118 @@
 
 import argparse
 import logging
+import sys
+from collections.abc import Iterable
+from importlib import import_module
 from importlib.metadata import version
+from pathlib import Path
+from typing import get_args
 
 from pydantic import ValidationError
 
-from vox_serving.serve import serve
 from vox_serving.settings import Settings
+from vox_tts import VoxError
+from vox_tts.request import CloneMode
+
+_MODEL_FLAGS = ("model", "lora", "device", "dtype", "timesteps")
 
 
 def main(argv: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="vox-tts", description="Speech from VoxCPM2.")
-    parser.add_argument("--version", action="version", version=version("vox-tts"))
-    serve_parser = parser.add_subparsers(required=True, metavar="command").add_parser(
-        "serve",
-        help="run the OpenAI-compatible speech server",
-        epilog="Each flag is also a variable: --max-streams is VOX_TTS_MAX_STREAMS.",
-        argument_default=argparse.SUPPRESS,  # so that an absent flag leaves its variable in force
-        allow_abbrev=False,  # an abbreviation would stop working when a similar flag is added
-    )
-    for name, field in Settings.model_fields.items():
-        default = "" if field.default in (None, []) else f" (default: {field.default})"
-        action = "append" if field.default == [] else "store"
-        serve_parser.add_argument(_flag(name), action=action, help=f"{field.description}{default}")
-
+    options = _build_parser().parse_args(argv)
     try:
-        settings = Settings(**vars(parser.parse_args(argv)))
+        settings = Settings(**{name: value for name, value in vars(options).items() if name in Settings.model_fields})
     except ValidationError as error:
         first = error.errors()[0]
         name = str(first["loc"][0])
-        serve_parser.error(f"{_flag(name)} (or VOX_TTS_{name.upper()}) is {first['input']!r}: {first['msg']}")
+        options.parser.error(f"{_flag(name)} (or VOX_TTS_{name.upper()}) is {first['input']!r}: {first['msg']}")
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
     for name in ("vox_tts", "vox_serving"):
         logging.getLogger(name).setLevel(logging.INFO)
-    return serve(settings)
+    module, function = options.run.split(".")
+    try:
+        return getattr(import_module(f"vox_serving.commands.{module}"), function)(settings, options) or 0
+    except (VoxError, OSError) as error:
+        print(f"{options.parser.prog}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="vox-tts", description="Speech from VoxCPM2.")
+    parser.add_argument("--version", action="version", version=version("vox-tts"))
+    commands = parser.add_subparsers(required=True, metavar="command")
+    _command(commands, "serve", "serve.serve", "run the OpenAI-compatible speech server", Settings.model_fields)
+    _add_say(commands)
+    _add_voices(commands.add_parser("voices", help="list, add, design and remove stored voices"))
+    return parser
+
+
+def _add_say(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    summary = "speak a text of any length into an audio file; run it again to resume"
+    say = _command(commands, "say", "say.say", summary, (*_MODEL_FLAGS, "max_streams", "voices_dir", "api_key"))
+    source = say.add_mutually_exclusive_group()
+    source.add_argument("text", nargs="?", help="the text; without it or --file, standard input is read")
+    source.add_argument("-f", "--file", type=Path, help="a file of plain text or Markdown")
+    say.add_argument("--encoding", help="the text's encoding, if it is not UTF-8 or UTF-16: gb18030, cp1252, ...")
+    say.add_argument("-o", "--output", type=Path, required=True, help="ends in .mp3, .opus, .aac, .flac, .wav or .pcm")
+    say.add_argument("--url", help="have this vox-tts server speak, instead of loading a model")
+    say.add_argument("--voice", default="default", help="a stored or built-in voice")
+    say.add_argument("--instructions", help="a description of the voice or its manner")
+    say.add_argument("--ref-audio", type=Path, help="a recording to clone")
+    say.add_argument("--ref-text", help="what is said in that recording")
+    say.add_argument("--clone-mode", choices=get_args(CloneMode))
+    say.add_argument("--seed", type=int, help="repeats a result")
+    say.add_argument("--cfg-value", type=float, help="the strength of guidance (default: 2)")
+    say.add_argument("--speed", type=float, default=1, help="0.25 to 4")
+    say.add_argument("--sample-rate", type=int, help="in Hz (default: the model's)")
+    say.add_argument("--normalize", action="store_true", help="spell out numbers and dates in Chinese and English")
+    say.add_argument("--language", help="a hint for --normalize, such as zh or en")
+
+
+def _add_voices(parser: argparse.ArgumentParser) -> None:
+    commands, store = parser.add_subparsers(required=True, metavar="command"), ["voices_dir"]
+    _command(commands, "list", "voices.show", "list the stored voices", store)
+
+    add = _command(commands, "add", "voices.add", "store a recording as a voice", store)
+    add.add_argument("name", help="the same name replaces")
+    add.add_argument("audio", type=Path, help="1 to 60 s of wav, flac, mp3, m4a, ogg or webm")
+    add.add_argument("--ref-text", help="what is said in it, for the closest likeness")
+    add.add_argument("--description", help="a note to keep with it")
+    add.add_argument("--consent", help="a note of the speaker's consent")
+
+    design = _command(commands, "design", "voices.design", "make a voice from a description", [*store, *_MODEL_FLAGS])
+    design.add_argument("name", help="the same name replaces")
+    design.add_argument("description", help="such as: an old man with a deep, calm voice")
+    design.add_argument("--ref-text", help="what it should say, in 5 to 10 s (default: a stock line)")
+    design.add_argument("--seed", type=int, help="repeats a result")
+
+    _command(commands, "remove", "voices.remove", "remove a stored voice", store).add_argument("name")
+
+
+def _command(
+    commands: "argparse._SubParsersAction[argparse.ArgumentParser]",
+    name: str,
+    run: str,
+    summary: str,
+    settings: Iterable[str],
+) -> argparse.ArgumentParser:
+    """`run` is a function in `vox_serving.commands`, and `settings` the fields of `Settings` that become flags."""
+    # No abbreviations: one would stop working when a similar flag is added.
+    parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    parser.set_defaults(run=run, parser=parser)
+    group = parser.add_argument_group("settings", "Each is also a variable: --voices-dir is VOX_TTS_VOICES_DIR.")
+    for setting in settings:
+        field = Settings.model_fields[setting]
+        default = "" if field.default in (None, []) else f" (default: {field.default})"
+        group.add_argument(
+            _flag(setting),
+            action="append" if field.default == [] else "store",
+            default=argparse.SUPPRESS,  # so that an absent flag leaves its variable in force
+            help=f"{field.description}{default}",
+        )
+    return parser
 
 
 def _flag(name: str) -> str:

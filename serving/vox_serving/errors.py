@@ -17,6 +17,7 @@ from vox_tts.errors import (
     SynthesisError,
     TooLargeError,
     UnavailableError,
+    VoiceStoreError,
 )
 
 
@@ -80,6 +81,8 @@ def classify(error: BaseException) -> Failure:
             return Failure(503, "engine_unavailable", message, headers={"retry-after": "5"})
         case RunawayError():  # it has been tried three times already
             return Failure(500, "runaway", message, headers={"x-should-retry": "false"})
+        case VoiceStoreError():
+            return Failure(500, "voice_store", message, headers={"x-should-retry": "false"})
         case OutOfMemoryError():
             return Failure(500, "out_of_memory", message)
         case SynthesisError():

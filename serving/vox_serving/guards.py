@@ -25,13 +25,18 @@ class RequireKey:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_open = scope["type"] == "lifespan" or (scope.get("method") == "GET" and scope["path"] in OPEN_PATHS)
-        if not is_open:
-            scheme, _, key = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
-            # Digests, so that the time taken tells nothing of the key's length either.
-            matches = hmac.compare_digest(hashlib.sha256(key.strip()).digest(), self._digest)
-            if not (matches and scheme.lower() == b"bearer"):
-                raise WrongKeyError("The API key is missing or wrong. Send it as: Authorization: Bearer KEY")
+        scheme, _, key = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
+        # Digests, so that the time taken tells nothing of the key's length either.
+        matches = hmac.compare_digest(hashlib.sha256(key.strip()).digest(), self._digest)
+        scope["vox_has_key"] = matches and scheme.lower() == b"bearer"
+        if not (is_open or has_key(scope)):
+            raise WrongKeyError("The API key is missing or wrong. Send it as: Authorization: Bearer KEY")
         await self._app(scope, receive, send)
+
+
+def has_key(scope: Scope) -> bool:
+    """Also true where the server has none."""
+    return bool(scope.get("vox_has_key", True))
 
 
 class DropStalled:

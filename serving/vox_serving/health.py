@@ -1,5 +1,7 @@
 """`GET /health` and `GET /metrics`."""
 
+from dataclasses import asdict
+
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -20,11 +22,9 @@ async def health(service: CurrentService) -> JSONResponse:
     return JSONResponse(
         {
             "status": "ok",
-            "model": info.model,
-            "sample_rate": info.sample_rate,
+            **asdict(info),
             "active_streams": status.active_streams,
             "queued_requests": status.queued_requests,
-            "max_streams": info.max_streams,
             **status.details,
         }
     )

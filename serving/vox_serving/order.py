@@ -2,7 +2,7 @@
 
 import base64
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from vox_serving.schema import SpeechBody, Usage
@@ -10,7 +10,7 @@ from vox_serving.settings import Settings
 from vox_tts import InvalidRequestError, SpeechRequest
 from vox_tts.audio.encoding import FORMATS, Format
 from vox_tts.engine import PATCH_SECONDS, EngineInfo
-from vox_tts.request import clone_mode_of
+from vox_tts.request import MIN_SPEED
 
 OPENAI_PCM_RATE = 24_000  # clients play pcm at this rate, whatever the headers say
 
@@ -53,9 +53,9 @@ def take_order(body: SpeechBody, settings: Settings, engine: EngineInfo, can_abo
         max_new_tokens=body.max_new_tokens,
         sample_rate=sample_rate,
         speed=body.speed,
+        language=body.language,
+        normalize=body.normalize,
     )
-    if vllm_omni and body.clone_mode is None and clone_mode_of(request) == "both":
-        request = replace(request, clone_mode="continuation")
 
     whole_by_default = vllm_omni or format.name in ("wav", "flac")  # these two have the length in their header
     delivery, warnings = _delivery(body, whole_by_default), _warnings(body)
@@ -76,7 +76,8 @@ def check_length(param: str, characters: int, settings: Settings) -> None:
 
 def check_whole_length(param: str, bodies: list[SpeechBody], settings: Settings) -> None:
     """A whole reply is held in memory, so its text counts for more when it is spoken slowly."""
-    if sum(len(body.input) / min(body.speed, 1) for body in bodies if body.speed >= 0.25) > settings.max_input_chars:
+    weight = sum(len(body.input) / min(body.speed, 1) for body in bodies if body.speed >= MIN_SPEED)
+    if weight > settings.max_input_chars:
         raise InvalidRequestError(
             f"{param} is too long to send whole at this speed: the limit is {settings.max_input_chars:,} "
             "characters times the speed. Stream it instead.",
@@ -85,7 +86,7 @@ def check_whole_length(param: str, bodies: list[SpeechBody], settings: Settings)
 
 
 def _check_limits(body: SpeechBody, settings: Settings, engine: EngineInfo) -> None:
-    for name in ("input", "instructions", "ref_text", "voice"):
+    for name in ("input", "instructions", "ref_text", "voice", "language"):
         check_length(name, len(getattr(body, name) or ""), settings)
     if body.verify:
         raise InvalidRequestError("verify is not supported: this server has no recogniser.", "verify")
@@ -106,8 +107,6 @@ def _delivery(body: SpeechBody, whole_by_default: bool) -> Delivery:
 
 def _warnings(body: SpeechBody) -> tuple[str, ...]:
     checks = {
-        "language is ignored: the model needs no hint": body.language,
-        "normalize is ignored: it is not supported": body.normalize,
         "word_timestamps is ignored: it is not supported": body.word_timestamps,
         "stream is ignored: stream_format wins": body.stream_format and body.stream is False,
     }

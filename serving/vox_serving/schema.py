@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, field_validator, model_validator
 
 from vox_tts.audio.encoding import FormatName
 from vox_tts.request import MAX_SEED, CloneMode
@@ -10,9 +10,18 @@ from vox_tts.request import MAX_SEED, CloneMode
 MAX_BATCH_ITEMS = 32
 
 
-def _about(description: str, example: object, **limits: Any) -> Any:
+def about(description: str, example: object, **limits: Any) -> Any:
     """For `/docs`. The limits are shown there, and enforced by the library with its own messages."""
     return Field(description=description, examples=[example], json_schema_extra=limits)
+
+
+def _require_file(value: object) -> object:
+    if not isinstance(value, bytes):
+        raise ValueError("it must be a file in a multipart form. With curl, put an @ before its path")
+    return value
+
+
+Upload = Annotated[bytes, BeforeValidator(_require_file), WithJsonSchema({"type": "string", "format": "binary"})]
 
 
 class WireModel(BaseModel):
@@ -24,63 +33,61 @@ class WireModel(BaseModel):
 
 
 class ExtraParams(WireModel):
-    cfg_value: Annotated[float | None, _about("As at the top level, which wins.", 2.0)] = None
-    inference_timesteps: Annotated[int | None, _about("As at the top level.", 10)] = None
+    cfg_value: Annotated[float | None, about("As at the top level, which wins.", 2.0)] = None
+    inference_timesteps: Annotated[int | None, about("As at the top level.", 10)] = None
 
 
 class SpeechOptions(WireModel):
-    model: Annotated[str | None, _about("Any string. `x-model` in the reply names what spoke.", "voxcpm2")] = None
+    model: Annotated[str | None, about("Any string. `x-model` in the reply names what spoke.", "voxcpm2")] = None
     voice: Annotated[
-        str, _about('A name from `/v1/audio/voices`, in any letter case, or `{"id": name}`. Also `speaker`.', "default")
+        str, about('A name from `/v1/audio/voices`, in any letter case, or `{"id": name}`. Also `speaker`.', "default")
     ] = "default"
-    instructions: Annotated[str | None, _about("A description of the voice or its manner.", "A calm old man")] = None
+    instructions: Annotated[str | None, about("A description of the voice or its manner.", "A calm old man")] = None
     response_format: Annotated[
-        FormatName | None, _about("mp3 by default. opus is Ogg, aac ADTS, and pcm 16-bit little-endian mono.", "wav")
+        FormatName | None, about("mp3 by default. opus is Ogg, aac ADTS, and pcm 16-bit little-endian mono.", "wav")
     ] = None
     sample_rate: Annotated[
         int | None,
-        _about(
+        about(
             "In Hz, as the codec allows. By default 24,000 for pcm, else the model's.",
             24_000,
             minimum=8_000,
             maximum=48_000,
         ),
     ] = None
-    speed: Annotated[float, _about("The pitch is kept.", 1.25, minimum=0.25, maximum=4)] = 1
+    speed: Annotated[float, about("The pitch is kept.", 1.25, minimum=0.25, maximum=4)] = 1
     stream_format: Annotated[
         Literal["audio", "sse"] | None,
-        _about(
+        about(
             "`audio` streams the file's bytes; `sse` sends them in events. By default wav and flac come whole.", "audio"
         ),
     ] = None
-    stream: Annotated[bool | None, _about("Without `stream_format`: true means `sse`, and false whole.", False)] = None
+    stream: Annotated[bool | None, about("Without `stream_format`: true means `sse`, and false whole.", False)] = None
     seed: Annotated[
-        int | None, _about("Random by default, and returned in `x-seed`.", 7, minimum=0, maximum=MAX_SEED)
+        int | None, about("Random by default, and returned in `x-seed`.", 7, minimum=0, maximum=MAX_SEED)
     ] = None
-    cfg_value: Annotated[
-        float | None, _about("The strength of guidance; 2 by default.", 2.0, minimum=0, maximum=10)
-    ] = None
-    inference_timesteps: Annotated[int | None, _about("Refused unless it is the server's `--timesteps`.", 10)] = None
-    extra_params: Annotated[
-        ExtraParams, _about("Where vLLM-Omni's clients put the model's settings.", {"cfg_value": 2.0})
-    ] = ExtraParams()
-    max_new_tokens: Annotated[int | None, _about("Cut the speech after this many 160 ms patches.", 50, minimum=1)] = (
+    cfg_value: Annotated[float | None, about("The strength of guidance; 2 by default.", 2.0, minimum=0, maximum=10)] = (
         None
     )
+    inference_timesteps: Annotated[int | None, about("Refused unless it is the server's `--timesteps`.", 10)] = None
+    extra_params: Annotated[
+        ExtraParams, about("Where vLLM-Omni's clients put the model's settings.", {"cfg_value": 2.0})
+    ] = ExtraParams()
+    max_new_tokens: Annotated[
+        int | None, about("Cut the whole speech after this many 160 ms patches.", 50, minimum=1)
+    ] = None
     ref_audio: Annotated[
         str | None,
-        _about(
-            "A clip to clone, 1 to 60 s and up to 25 MB, as base64 or a `data:` URL.", "data:audio/wav;base64,UklG…"
-        ),
+        about("A clip to clone, 1 to 60 s and up to 25 MB, as base64 or a `data:` URL.", "data:audio/wav;base64,UklG…"),
     ] = None
-    ref_text: Annotated[str | None, _about("What is said in `ref_audio`.", "Good morning.")] = None
+    ref_text: Annotated[str | None, about("What is said in `ref_audio`.", "Good morning.")] = None
     clone_mode: Annotated[
-        CloneMode | None, _about("By default `both` with a transcript and no style, else `reference`.", "reference")
+        CloneMode | None, about("By default `both` with a transcript and no style, else `reference`.", "reference")
     ] = None
-    language: Annotated[str | None, _about("Ignored with a warning: the model needs no hint.", "zh")] = None
-    normalize: Annotated[bool, _about("Not supported; true gets a warning.", False)] = False
-    word_timestamps: Annotated[bool, _about("Not supported; true gets a warning.", False)] = False
-    verify: Annotated[bool, _about("Not supported; true is refused.", False)] = False
+    language: Annotated[str | None, about("A hint for `normalize`; the model needs none.", "zh")] = None
+    normalize: Annotated[bool, about("Spell out numbers and dates, in Chinese and English.", False)] = False
+    word_timestamps: Annotated[bool, about("Not supported; true gets a warning.", False)] = False
+    verify: Annotated[bool, about("Not supported; true is refused.", False)] = False
 
     @model_validator(mode="before")
     @classmethod
@@ -116,7 +123,7 @@ class SpeechBody(SpeechOptions):
     )
 
     input: Annotated[
-        str, _about("The text; 20,000 characters at most by default. A leading `(description)` is a style.", "Hello.")
+        str, about("Text or Markdown; 20,000 characters by default. A leading `(description)` is a style.", "Hello.")
     ]
 
 
@@ -127,7 +134,7 @@ class BatchBody(SpeechOptions):
         json_schema_extra={"examples": [{"response_format": "wav", "items": [{"input": "One."}, {"input": "Two."}]}]}
     )
 
-    items: Annotated[list[SpeechBody], _about("Each is answered whole.", [{"input": "Hello."}])] = Field(
+    items: Annotated[list[SpeechBody], about("Each is answered whole.", [{"input": "Hello."}])] = Field(
         min_length=1, max_length=MAX_BATCH_ITEMS
     )
 

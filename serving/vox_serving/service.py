@@ -1,5 +1,6 @@
 """What the routes share."""
 
+import asyncio
 import time
 from typing import Annotated
 
@@ -8,8 +9,9 @@ from fastapi import Depends, Request
 from vox_serving.body import BodyReader
 from vox_serving.metrics import Metrics
 from vox_serving.settings import Settings
-from vox_tts import Synthesizer, UnavailableError
+from vox_tts import Synthesizer, UnavailableError, VoiceStore
 from vox_tts.engine import Engine, EngineStatus
+from vox_tts.request import CloneMode
 
 
 class Service:
@@ -18,12 +20,15 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.bodies = BodyReader()
+        self.voices = VoiceStore(settings.voices_dir)
+        self.upload_turn = asyncio.Lock()  # so that decoding uploads never takes all the threads that streams need
         self.started_at = int(time.time())
         self.metrics = Metrics(lambda: self.engine.status() if self.ready else EngineStatus(0, 0))
         self._loaded: tuple[Engine, Synthesizer] | None = None
 
     def attach(self, engine: Engine) -> None:
-        self._loaded = engine, Synthesizer(engine)
+        transcript_mode: CloneMode = "continuation" if self.settings.compat == "vllm-omni" else "both"
+        self._loaded = engine, Synthesizer(engine, self.voices, transcript_mode)
 
     @property
     def ready(self) -> bool:

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from vox_tts.loading import DEFAULT_MODEL
+from vox_tts.engine import Engine
+from vox_tts.loading import DEFAULT_MODEL, load_engine
 
 Origin = Annotated[str, Field(pattern=r"^(\*|[a-z][a-z0-9+.-]*://[^/\s]+)$")]
 
@@ -18,6 +19,10 @@ class Settings(BaseSettings):
         min_length=1,
         description="a VoxCPM2 hub id or folder; piper or piper:NAME, a small CPU voice; or auto, which is "
         "VoxCPM2 on a GPU and piper without one",
+    )
+    lora: str | None = Field(default=None, min_length=1, description="a LoRA's folder, as the makers' trainer saves it")
+    voices_dir: str | None = Field(
+        default=None, min_length=1, description="the voice store (default: vox-tts/voices in your data directory)"
     )
     device: str = Field(default="auto", description="auto, cpu, cuda, cuda:N or mps")
     dtype: str = Field(default="auto", description="auto, bfloat16 or float32")
@@ -32,7 +37,7 @@ class Settings(BaseSettings):
         default=[], description="a web origin that may call the server, or *; repeat it, or use commas"
     )
     max_streams: int | None = Field(
-        default=None, ge=1, description="requests spoken at once (default: 16 on CUDA, 2 with piper, else 4)"
+        default=None, ge=1, description="segments spoken at once (default: 16 on CUDA, 2 with piper, else 4)"
     )
     max_queue: int = Field(default=64, ge=0, description="requests that may wait for a stream")
     max_input_chars: int = Field(default=20_000, ge=1, description="the longest text that a request may hold")
@@ -40,6 +45,10 @@ class Settings(BaseSettings):
         default=300, gt=0, le=86_400, description="seconds to wait for a client that stops sending or reading"
     )
     drain_timeout: int = Field(default=30, ge=0, description="seconds that open requests get to finish on SIGTERM")
+
+    def load_engine(self) -> Engine:
+        options = self.model_dump(include={"lora", "device", "dtype", "timesteps", "max_streams", "max_queue"})
+        return load_engine(self.model, **options)
 
     @field_validator("api_key", mode="before")
     @classmethod

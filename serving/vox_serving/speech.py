@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import io
 from collections.abc import AsyncIterator
 
 from fastapi import APIRouter, Request, Response
@@ -12,8 +13,8 @@ from vox_serving.order import Order, take_order
 from vox_serving.reply import EVENT_STREAM, Head, Parts, Reply, event
 from vox_serving.schema import SpeechBody
 from vox_serving.service import CurrentService, Service
-from vox_tts import Speech, SpeechStream
-from vox_tts.audio.encoding import FORMATS, encode, stream_encoder
+from vox_tts import SpeechStream
+from vox_tts.audio.encoding import FORMATS, StreamEncoder, file_encoder
 
 router = APIRouter()
 
@@ -48,16 +49,21 @@ async def create_speech(request: Request, service: CurrentService, record: Curre
     return Reply((_whole if order.delivery == "whole" else _streamed)(order, service, record))
 
 
-async def render(order: Order, service: Service, record: Record) -> tuple[Speech, bytes]:
-    """The whole speech, and its file."""
-    speech = await service.synthesizer.aspeak(order.request)
-    data = await asyncio.to_thread(encode, speech.samples, order.format, speech.sample_rate)
-    record.add_audio(len(speech.samples) / speech.sample_rate)
-    return speech, data
+async def render(order: Order, service: Service, record: Record) -> tuple[SpeechStream, bytes, float]:
+    """The finished stream, its file, and its seconds. Only the file is held: an hour of samples is 700 MB."""
+    async with await service.synthesizer.astream(order.request, realtime=False) as stream:
+        file, samples = io.BytesIO(), 0
+        encoder = await asyncio.to_thread(file_encoder, order.format, stream.sample_rate, file)
+        async for chunk in stream:
+            await asyncio.to_thread(encoder.write, chunk)
+            samples += len(chunk)
+        await asyncio.to_thread(encoder.finish)
+    record.add_audio(seconds := samples / stream.sample_rate)
+    return stream, file.getvalue(), seconds
 
 
 async def _whole(order: Order, service: Service, record: Record) -> Parts:
-    speech, data = await render(order, service, record)
+    speech, data, _ = await render(order, service, record)
     yield Head(_headers(order, service, speech) | {"content-length": len(data)})
     yield data
 
@@ -79,7 +85,7 @@ async def _streamed(order: Order, service: Service, record: Record) -> Parts:
 
 async def _encoded(stream: SpeechStream, order: Order, record: Record) -> AsyncIterator[bytes]:
     """Never an empty piece. Each call of the codec runs in a thread, one after another."""
-    encoder = await asyncio.to_thread(stream_encoder, order.format, stream.sample_rate)
+    encoder = await asyncio.to_thread(StreamEncoder, order.format, stream.sample_rate)
     async for chunk in stream:
         piece = await asyncio.to_thread(encoder.push, chunk)
         record.add_audio(len(chunk) / stream.sample_rate)
@@ -89,7 +95,7 @@ async def _encoded(stream: SpeechStream, order: Order, record: Record) -> AsyncI
         yield piece
 
 
-def _headers(order: Order, service: Service, speech: Speech | SpeechStream) -> dict[str, object]:
+def _headers(order: Order, service: Service, speech: SpeechStream) -> dict[str, object]:
     return {
         "content-type": order.format.media_type,
         "x-model": service.engine.info.model,

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import decode, pitch, read_audio, tone
-from vox_tts.audio.encoding import FORMATS, encode, stream_encoder
+from vox_tts.audio.encoding import FORMATS, StreamEncoder, encode
 from vox_tts.audio.shaping import Shaper
 
 SIGNAL = tone(0.7) + np.random.default_rng(0).normal(0, 0.05, 33_600).astype(np.float32)
@@ -50,7 +50,7 @@ def test_an_unshaped_stream_is_untouched():
 def test_encoding_in_any_chunks_equals_whole(name, cuts, choice):
     format = FORMATS[name]
     rate = format.rates[choice % len(format.rates)] if format.rates else 8_000 + 4_999 * choice
-    chunked, whole = b"".join(in_chunks(stream_encoder(format, rate), cuts)), encode(SIGNAL, format, rate)
+    chunked, whole = b"".join(in_chunks(StreamEncoder(format, rate), cuts)), encode(SIGNAL, format, rate)
     header = {"wav": 44, "flac": 42}.get(name, 0)  # holds the length, which a stream doesn't know
     assert chunked[header:] == whole[header:]
     assert np.array_equal(decode(chunked, name)[0], decode(whole, name)[0])
@@ -58,7 +58,7 @@ def test_encoding_in_any_chunks_equals_whole(name, cuts, choice):
 
 @pytest.mark.parametrize("name", FORMATS)
 def test_every_patch_of_a_stream_leaves_at_once(name):
-    encoder = stream_encoder(FORMATS[name], 48_000)
+    encoder = StreamEncoder(FORMATS[name], 48_000)
     assert all(len(encoder.push(patch)) > 200 for patch in np.split(SIGNAL[:30_720], 4))
 
 

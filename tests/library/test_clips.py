@@ -3,14 +3,13 @@ import contextlib
 import io
 import threading
 
-import av
 import librosa
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import audio_file, recording, relative_error
+from support import audio_file, compressed, recording, relative_error
 from vox_tts import BusyError, InvalidRequestError
 from vox_tts.audio import clips
 from vox_tts.audio.clips import decode_clip
@@ -45,14 +44,7 @@ def test_what_follows_an_mp3s_audio_is_ignored(tail):
 
 @pytest.mark.parametrize(("container", "codec"), [("ipod", "aac"), ("webm", "libopus"), ("ogg", "libopus")])
 def test_phone_and_browser_recordings(container, codec):
-    file = io.BytesIO()
-    with av.open(file, "w", format=container) as output:
-        stream = output.add_stream(codec, rate=48_000, layout="stereo")
-        tone = np.sin(2 * np.pi * 440 * np.arange(96_000) / 48_000, dtype=np.float32) / 4
-        frame = av.AudioFrame.from_ndarray(np.stack([tone, tone]), format="fltp", layout="stereo")
-        frame.sample_rate = 48_000
-        output.mux(stream.encode(frame) + stream.encode(None))
-    samples = decode_clip(file.getvalue(), 16_000).samples
+    samples = decode_clip(compressed(container, codec), 16_000).samples
     assert len(samples) == pytest.approx(32_000, abs=700)
     assert np.abs(np.fft.rfft(samples[:16_000])).argmax() == 440
 

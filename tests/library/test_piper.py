@@ -1,16 +1,19 @@
+import asyncio
 import shutil
 import sys
+from contextlib import closing
 
 import pytest
 
 from support import ONE_WORD, SENTENCE
 from vox_tts import BusyError, InvalidRequestError, LoadError, SpeechRequest, Synthesizer, UnavailableError
-from vox_tts.piper import DEFAULT_VOICE, _find_voice
+from vox_tts.engine import Segment
+from vox_tts.piper import DEFAULT_VOICE, PiperEngine, _find_voice
 
 
 @pytest.fixture(scope="module")
 def piper():
-    with Synthesizer.load("piper", max_streams=1, max_queue=1) as synthesizer:
+    with Synthesizer.load("piper") as synthesizer:
         yield synthesizer
 
 
@@ -44,33 +47,25 @@ def test_a_script_that_the_voice_cannot_read_is_refused(piper, text):
 
 
 def test_punctuation_alone_is_refused(piper):
-    with pytest.raises(InvalidRequestError, match="pronounce"):
+    with pytest.raises(InvalidRequestError, match="no words"):
         piper.stream("...")
 
 
-def test_a_closed_stream_frees_its_place(piper):
-    with piper.stream("Hello.") as first, piper.stream("Hello."):
+def test_a_later_segment_in_such_a_script_is_refused_before_any_audio(piper):
+    with pytest.raises(InvalidRequestError, match="can't read '你好'"):
+        piper.stream("This is fine. " * 100 + "你好。")
+
+
+def test_a_closed_stream_frees_its_place():
+    async def fill(engine):
+        first, _second = [await engine.start(Segment("Hello.")) for _ in range(2)]
         with pytest.raises(BusyError):
-            piper.stream("Hello.")
+            await engine.start(Segment("Hello."))
         first.close()
-        assert len(piper.speak("Hello.").samples)
+        assert [len(chunk) > 0 async for chunk in await engine.start(Segment("Hello."))] == [True]
 
-
-def test_a_reader_between_sentences_keeps_its_place(piper, monkeypatch):
-    monkeypatch.setattr("vox_tts.piper._PAUSE_SECONDS", 600)
-    with piper.stream("One. Two.") as first, piper.stream("One. Two.") as second:
-        readers = [iter(first), iter(second)]
-        assert all(len(next(chunks)) for chunks in readers)
-        with pytest.raises(BusyError):
-            piper.stream("Hello.")
-
-
-def test_a_reader_that_has_paused_takes_no_place(piper, monkeypatch):
-    monkeypatch.setattr("vox_tts.piper._PAUSE_SECONDS", 0)
-    paused = [iter(piper.stream("One. Two.")) for _ in range(2)]
-    assert all(len(next(chunks)) for chunks in paused)
-    assert len(piper.speak("Hello.").samples)
-    assert [len(list(chunks)) for chunks in paused] == [1, 1]
+    with closing(PiperEngine(max_streams=1, max_queue=1)) as engine:
+        asyncio.run(fill(engine))
 
 
 def test_a_voice_on_disk(tmp_path):
@@ -88,6 +83,8 @@ def test_a_voice_on_disk(tmp_path):
 def test_a_wrong_name_and_a_missing_extra(monkeypatch):
     with pytest.raises(LoadError, match=DEFAULT_VOICE):
         Synthesizer.load("piper:amy")
+    with pytest.raises(LoadError, match="--lora needs VoxCPM2"):
+        Synthesizer.load("piper", lora="adapter")
     monkeypatch.setitem(sys.modules, "piper", None)
     with pytest.raises(LoadError, match=r"\[piper\]"):
         Synthesizer.load("piper")

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from vox_tts import InvalidRequestError, SpeechRequest
-from vox_tts.request import clone_mode_of, spoken_text, style_of
+from vox_tts.request import spoken_text, style_of
 
 CLIP = {"ref_audio": b"clip"}
 
@@ -27,7 +27,7 @@ CLIP = {"ref_audio": b"clip"}
         ({"sample_rate": 7_999}, "sample_rate"),
         ({"ref_audio": 7}, "ref_audio"),
         ({"ref_text": "Hello."}, "ref_text"),
-        ({"clone_mode": "reference"}, "clone_mode"),
+        ({"language": 5}, "language"),
         ({**CLIP, "clone_mode": "exact"}, "clone_mode"),
         ({**CLIP, "clone_mode": "both", "ref_text": " "}, "ref_text"),
         ({**CLIP, "clone_mode": "continuation", "ref_text": "Hi.", "instructions": "sleepy"}, "clone_mode"),
@@ -53,11 +53,3 @@ def test_a_refusal_names_its_field(fields, param):
 def test_styles(text, instructions, style, spoken):
     request = SpeechRequest(text, instructions=instructions)
     assert (style_of(request), spoken_text(request)) == (style, spoken)
-
-
-@pytest.mark.parametrize(
-    ("fields", "mode"),
-    [({}, "reference"), ({"ref_text": "Hi."}, "both"), ({"ref_text": "Hi.", "instructions": "sleepy"}, "reference")],
-)
-def test_the_default_clone_mode_never_reads_a_style_aloud(fields, mode):
-    assert clone_mode_of(SpeechRequest("Hello.", **CLIP, **fields)) == mode

@@ -8,8 +8,7 @@ import pytest
 import soundfile
 
 from support import PATCH_SAMPLES, recording, relative_error
-from vox_tts import InvalidRequestError, RunawayError, SpeechRequest, Synthesizer
-from vox_tts.engine import AudioStream, Engine, EngineInfo
+from vox_tts import InvalidRequestError, SpeechRequest
 
 SHORT = {"seed": 0, "max_new_tokens": 2}
 
@@ -50,47 +49,6 @@ def test_threads_tasks_and_notebooks_get_the_same_speech(tts):
         results = [speech.samples for speech in threads.map(tts.speak, [request] * 3)] + asyncio.run(speak())
     assert len(results[0]) == 2 * PATCH_SAMPLES // 3
     assert max(relative_error(samples, results[0]) for samples in results) < 1e-5
-
-
-class RunsAway(Engine):
-    """Fails its first `failures` segments after one chunk. Each chunk holds the number of its try."""
-
-    info = EngineInfo("faulty", 48_000, None, True, True, None, 1)
-    status = close = None
-
-    def __init__(self, failures):
-        self.failures, self.seeds = failures, []
-
-    async def start(self, segment, *, admitted=False):
-        assert admitted == bool(self.seeds)
-        self.seeds.append(segment.seed)
-        chunks, fails = [np.full(4, len(self.seeds), np.float32)], len(self.seeds) <= self.failures
-
-        class Stream(AudioStream):
-            async def __anext__(self):
-                if chunks:
-                    return chunks.pop()
-                raise RunawayError if fails else StopAsyncIteration
-
-            def close(self):
-                chunks.clear()
-
-        return Stream()
-
-
-def test_a_whole_runaway_is_retried_with_seeds_that_follow_from_the_requests():
-    engines = RunsAway(failures=2), RunsAway(failures=2)
-    for engine in engines:
-        speech = Synthesizer(engine).speak(SpeechRequest("Good evening.", seed=7))
-        assert (speech.samples.tolist(), speech.seed) == ([3] * 4, 7)
-    assert engines[0].seeds == engines[1].seeds
-    assert engines[0].seeds[0] == 7
-    assert len(set(engines[0].seeds)) == 3
-
-
-def test_the_third_runaway_is_an_error():
-    with pytest.raises(RunawayError):
-        Synthesizer(RunsAway(failures=3)).speak("Good evening.")
 
 
 def test_importing_the_library_or_the_command_loads_no_torch():

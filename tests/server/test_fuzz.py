@@ -5,17 +5,15 @@ from pathlib import Path
 import pytest
 
 from live_server import live_server
-from make_standin import make_standin
 from wire import load, metric
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.mark.parametrize("engine", ["voxcpm", "piper"])
-def test_schemathesis_finds_no_server_error(engine, tmp_path):
-    # A stand-in that stops at once. The usual one sometimes runs away, which is rightly a failure.
-    make_standin(standin := tmp_path / "standin", stop_rate=1)
-    with live_server("--model", "piper" if engine == "piper" else str(standin), "--timesteps", "2") as server:
+def test_schemathesis_finds_no_server_error(engine, terse_standin, tmp_path):
+    model = "piper" if engine == "piper" else str(terse_standin)  # a runaway would rightly be a failure
+    with live_server("--model", model, "--timesteps", "2", "--voices-dir", str(tmp_path / "voices")) as server:
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
         checks = "not_a_server_error,response_schema_conformance,content_type_conformance"
         options = ["--checks", checks, "--seed", "1", "--max-examples", "100", "--request-timeout", "120"]

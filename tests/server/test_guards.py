@@ -8,7 +8,7 @@ import openai
 import pytest
 
 from live_server import live_server
-from scripted import ScriptedEngine, serving
+from scripted import HOURS, ScriptedEngine, serving
 from support import wait_until
 from vox_serving import body, guards
 from vox_serving.body import MAX_BODY_BYTES
@@ -137,12 +137,12 @@ def test_a_client_that_stops_reading_holds_no_slot(endless_standin):
 
 def test_a_client_that_stops_reading_stalls_nobody_and_is_let_go():
     with serving(ScriptedEngine(), stall_timeout=1) as server:
-        with open_request(server, input="endless", response_format="pcm") as stalled:
+        with open_request(server, input=HOURS, response_format="pcm") as stalled:
             wait_until(lambda: server.engine.chunks_made)
             assert post(server, input="1").status_code == 200
             wait_until(lambda: metric(server, "vox_tts_errors_total", cause="client_stalled") == 1)
             assert load(server) == (0, 0)
-            assert server.engine.chunks_made < 1000, "audio was made beyond what the sockets hold"
+            assert server.engine.chunks_made < 500, "audio was made beyond what the sockets hold"
             with pytest.raises(http_client.IncompleteRead):
                 read_reply(stalled).read()
         with open_socket(server, request_head(100) + b'{"input"') as silent:
@@ -154,9 +154,7 @@ def test_only_so_many_stalled_clients_are_waited_for(monkeypatch):
     monkeypatch.setattr(guards, "GRACE_SECONDS", 0)
     with serving(ScriptedEngine()) as server, ExitStack() as connections:
         for _ in range(8):
-            connections.enter_context(
-                open_request(server, input="endless", stream_format="audio", response_format="wav")
-            )
+            connections.enter_context(open_request(server, input=HOURS, stream_format="audio", response_format="wav"))
         wait_until(lambda: metric(server, "vox_tts_errors_total", cause="client_stalled") >= 4)
         assert load(server)[0] <= 4
         assert post(server, input="1").status_code == 200

@@ -23,7 +23,7 @@ def test_metrics_count_what_happened():
         post(server, "/a/path/of/the/users")
         with pytest.raises(httpx.RemoteProtocolError):
             post(server, input="cut off", response_format="pcm", sample_rate=48_000)
-        with open_request(server, input="endless", response_format="pcm"):
+        with open_request(server, input="hang", response_format="pcm"):
             wait_until(lambda: metric(server, "vox_tts_active_streams") == 1)
             assert metric(server, "vox_tts_audio_seconds_total") == pytest.approx(5)
         wait_until(lambda: metric(server, "vox_tts_errors_total", cause="client_disconnected") == 1)

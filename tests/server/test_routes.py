@@ -38,7 +38,7 @@ def test_batch_items_inherit_defaults_and_fail_alone(server):
         *enumerate(["success", "error"] * 2)
     ]
     assert "no text" in batch["results"][1]["error"]
-    assert [warning.split()[0] for warning in batch["results"][2]["warnings"]] == ["voice", "stream"]
+    assert [warning.split()[0] for warning in batch["results"][2]["warnings"]] == ["stream"]
     for index, media_type in ((0, "audio/wav"), (2, "audio/flac")):
         result, alone = batch["results"][index], post(server, **items[index] | {"cfg_value": 1.5, "stream": False})
         assert result["media_type"] == media_type

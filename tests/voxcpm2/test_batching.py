@@ -17,11 +17,12 @@ from vox_tts import (
     Synthesizer,
     UnavailableError,
 )
+from vox_tts.engine import Segment
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.model.flow import Flow
 from vox_tts.voxcpm.runner import Runner
 
-LONG = "Good evening. " * 30
+LONG = "图" * 60  # one segment, of a minute on a model that never stops
 
 
 @pytest.fixture
@@ -127,7 +128,7 @@ def test_a_full_queue_refuses_before_any_audio(endless, steps):
 
 
 def test_a_reader_whose_event_loop_is_gone_frees_its_slot(endless, engine, steps):
-    asyncio.run(endless.astream(LONG))
+    asyncio.run(engine.start(Segment(LONG)))
     steps.allowed.release()
     wait_until(lambda: steps.sizes and engine.status().active_streams == 0)
     assert engine.status().failure is None
@@ -141,18 +142,26 @@ def test_a_runaway_stream_is_bounded_and_fails_visibly(endless, oracle):
 
 
 def test_a_prompt_that_cannot_fit_is_refused(endless):
-    with pytest.raises(InvalidRequestError, match=r"input is too long to fit.*2,048"):
-        endless.stream("图" * 291)
-    with pytest.raises(InvalidRequestError, match="instructions is too long to fit"):
-        endless.stream(SpeechRequest("Hello.", instructions="图" * 300))
+    with pytest.raises(InvalidRequestError, match=r"instructions is too long to fit.*2,048"):
+        endless.stream(SpeechRequest("Hello.", instructions="图" * 1800))
     with pytest.raises(InvalidRequestError, match="ref_text is too long to fit"):
         endless.stream(SpeechRequest("Hello.", ref_audio=recording(), ref_text="图" * 2100))
 
 
-def test_a_stream_can_use_its_last_position(endless):
-    assert len(endless.speak(SpeechRequest("图" * 2043, max_new_tokens=3)).samples) == 3 * PATCH_SAMPLES
+def test_a_stream_can_use_its_last_position_and_no_more(endless, engine):
+    async def speak(characters, max_patches):
+        chunks.clear()
+        async for chunk in await engine.start(Segment("图" * characters, max_patches=max_patches)):
+            chunks.append(chunk)
+        return len(chunks)
+
+    chunks = []
+    assert asyncio.run(speak(2043, 3)) == 3
     with pytest.raises(InvalidRequestError):
-        endless.speak(SpeechRequest("图" * 2043, max_new_tokens=4))
+        asyncio.run(speak(2043, 4))
+    with pytest.raises(RunawayError):  # long before the makers' cap
+        asyncio.run(speak(1796, None))
+    assert len(chunks) == 250
 
 
 def test_a_clip_is_encoded_once_whatever_its_file(endless, monkeypatch):

@@ -1,5 +1,7 @@
 """The same stand-in gives the same waveform here and in the makers' package."""
 
+import asyncio
+
 import numpy as np
 import pytest
 import torch
@@ -9,14 +11,16 @@ from oracle import import_oracle, load_oracle
 from parts import assert_parts_agree
 from support import PATCH_SAMPLES, recording, relative_error
 from vox_tts import SpeechRequest, Synthesizer
+from vox_tts.audio.clips import decode_clip
+from vox_tts.engine import Reference, Segment
 from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.model.flow import time_features, time_grid
 from vox_tts.voxcpm.model.transformer import rope_tables
 
 TEXTS = {
-    "english": ("Good evening,  and\twelcome to\nthe library. ", " This is  the voice."),
+    "english": ("Good evening,  and\twelcome to\nthe library.", " This is  the voice."),
     "chinese": ("图书馆明天上午开门。", "图书馆明天上午开门。"),
-    "mixed": (" Hello 你好，this is 一个测试 🍐", "欢迎 to the 世界"),
+    "mixed": ("Hello 你好，this is 一个测试 ᚠ", "欢迎 to the 世界"),
 }
 MODES = ["plain", "reference", "continuation", "both"]
 
@@ -40,6 +44,16 @@ def compare(tts, oracle_speaks):
 def test_every_mode_and_language(compare, mode, language):
     text, transcript = TEXTS[language]
     compare(text, len(mode + language), mode, recording(150_001, rate=44_100, channels=2), transcript)
+
+
+@pytest.mark.parametrize("text", [" Hello 🍐", "Good evening. "])
+def test_what_clean_up_would_remove_is_the_makers_in_the_engine(tts, oracle_speaks, text):
+    async def speak():
+        reference = Reference(decode_clip(recording(), 16_000), "Hi.", "continuation")
+        return [chunk async for chunk in await tts._engine.start(Segment(text, reference=reference, seed=1))]
+
+    expected = oracle_speaks(text, 1, "continuation", recording(), "Hi.")
+    assert relative_error(np.concatenate(asyncio.run(speak())), expected) < 1e-4
 
 
 @pytest.mark.parametrize("samples", [2560 * 7 - 1, 2560 * 7, 2560 * 7 + 1])

@@ -23,7 +23,7 @@ def test_a_full_queue_refuses_only_newcomers():
     first.cancelled = True
     scheduler.add(Job())
     scheduler.add(retry, admitted=True)
-    assert scheduler.admit() == [retry]
+    assert scheduler.waiting[-1] is retry
 
 
 @given(st.lists(st.tuples(st.integers(1, 900), st.sampled_from(["stay", "cancel", "finish", "burst"])), max_size=40))

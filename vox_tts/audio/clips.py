@@ -1,39 +1,25 @@
-"""From a recording's bytes to the mono clip that an engine clones."""
+"""Which recordings make a clip to clone, and which make a good one."""
 
 import asyncio
 import hashlib
-import io
-import math
-import os
 import threading
-from collections import defaultdict
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-import av
 import numpy as np
-import soxr
 
+from vox_tts.audio.decoding import AudioSource, BadAudioError, Recording, TooLongError, decode, read_source
 from vox_tts.engine import Clip, Samples
-from vox_tts.errors import BusyError, InvalidRequestError, TooLargeError
+from vox_tts.errors import BusyError
 from vox_tts.lru import LruCache
 
 MIN_SECONDS, MAX_SECONDS = 1, 60
-MAX_BYTES = 25 * 2**20
+MIN_GOOD_SECONDS, MAX_GOOD_SECONDS = 5, 30  # the makers' advice
 
 _CACHED_CLIPS = 32  # at most 3.8 MB each
 _BACKLOG = 64  # clips being decoded, or waiting to be
 
-_SILENCE = 1e-4  # peak, -80 dBFS
-_OVERLOAD = 100  # peak, +40 dBFS: 16-bit values that were saved as floats
-_CODEC_PADDING_SECONDS = 0.2  # a lossy file of 60 s can decode to a little more
-
-# Containers that hold their own audio. FFmpeg also reads playlists, and would open what they point to.
-_FFMPEG_OPTIONS = {
-    "format_whitelist": "wav,w64,aiff,caf,flac,mp3,aac,mov,ogg,matroska",
-    "protocol_whitelist": "",
-}
+_SILENCE = 1e-3  # peak, -60 dBFS: a muted microphone still has its hiss
+_LIMITS = f"a clip must be {MIN_SECONDS} to {MAX_SECONDS} s"
 
 
 class ClipReader:
@@ -45,8 +31,8 @@ class ClipReader:
         self._decoder = ThreadPoolExecutor(1, "clips")
         self._backlog = threading.Semaphore(_BACKLOG)
 
-    async def read(self, source: bytes | str | os.PathLike[str]) -> Clip:
-        data = source if isinstance(source, bytes) else await asyncio.to_thread(_read_file, Path(source))
+    async def read(self, source: AudioSource) -> Clip:
+        data = await asyncio.to_thread(read_source, source, "ref_audio")
         key = (await asyncio.to_thread(hashlib.sha256, data)).digest()
         if clip := self._clips.find(key):
             return clip
@@ -58,68 +44,39 @@ class ClipReader:
 
 
 def decode_clip(data: bytes, sample_rate: int) -> Clip:
-    """Average the channels and resample, exactly as the makers do. Nothing is trimmed or levelled."""
-    if len(data) > MAX_BYTES:
-        raise TooLargeError(f"ref_audio is larger than the limit of {MAX_BYTES // 2**20} MB.", "ref_audio")
+    recording = accept(data, "ref_audio")
+    return Clip(recording.resampled(sample_rate), advice_on(recording))
+
+
+def accept(source: AudioSource, param: str) -> Recording:
+    """The recording, if it is within the limits on what people send. `param` names it in an error."""
     try:
-        samples, source_rate = _decode_mono(data)
-    except av.FFmpegError as error:
-        raise _refusal("is damaged, or is not wav, flac, mp3, m4a, ogg or webm audio") from error
-    if (seconds := len(samples) / source_rate) < MIN_SECONDS:
-        raise _refusal(f"is {seconds:.2f} s long; a clip must be {MIN_SECONDS} to {MAX_SECONDS} s")
-    if not (peak := np.abs(samples).max()) < _OVERLOAD:
-        raise _refusal("holds NaN, or floating-point samples far outside -1 to 1")
-    if peak < _SILENCE:
-        raise _refusal("is silent")
-    if source_rate != sample_rate:
-        length = math.ceil(len(samples) * sample_rate / source_rate)
-        samples = soxr.resample(samples, source_rate, sample_rate, quality="HQ")[:length]
-        samples = np.pad(samples, (0, length - len(samples)))
-    return Clip(samples)
+        recording = decode(read_source(source, param), MAX_SECONDS)
+        if recording.seconds < MIN_SECONDS:
+            raise BadAudioError(f"is {recording.seconds:.2f} s long; {_LIMITS}")
+        if is_silent(recording.samples):
+            raise BadAudioError(f"is silent; {_LIMITS} of speech")
+    except TooLongError as error:
+        raise BadAudioError(f"is too long; {_LIMITS}").about(param) from error
+    except BadAudioError as error:
+        raise error.about(param) from error
+    return recording
 
 
-def _decode_mono(data: bytes) -> tuple[Samples, int]:
-    pieces: list[Samples] = []
-    rate = length = 0
-    # To interleaved samples, since PyAV can't address the planes of a frame with eight channels or more.
-    to_float: dict[tuple[str, str], av.AudioResampler] = defaultdict(lambda: av.AudioResampler("flt"))
-    with av.open(io.BytesIO(data), "r", options=_FFMPEG_OPTIONS, metadata_errors="ignore") as container:
-        if not container.streams.audio:
-            raise _refusal("has no audio track")
-        for frame in _frames(container):
-            if rate and frame.sample_rate != rate:
-                raise _refusal("changes its sample rate midway")
-            rate, length = frame.sample_rate, length + frame.samples
-            if length > (MAX_SECONDS + _CODEC_PADDING_SECONDS) * rate:  # at once: a small file can hold hours
-                raise _refusal(f"is too long; a clip must be {MIN_SECONDS} to {MAX_SECONDS} s")
-            (converted,) = to_float[frame.format.name, frame.layout.name].resample(frame)
-            pieces.append(converted.to_ndarray().reshape(frame.samples, -1).mean(axis=1, dtype=np.float32))
-    if not pieces:
-        raise _refusal("holds no samples")
-    return np.concatenate(pieces), rate
+def advice_on(recording: Recording) -> tuple[str, ...]:
+    checks = {
+        f"the clip is {recording.seconds:.1f} s long: {MIN_GOOD_SECONDS} to {MAX_GOOD_SECONDS} s clones best": (
+            not MIN_GOOD_SECONDS <= round(recording.seconds, 1) <= MAX_GOOD_SECONDS
+        ),
+        "the clip has clipping, which a clone will copy: record it at a lower level": is_clipped(recording.samples),
+    }
+    return tuple(advice for advice, applies in checks.items() if applies)
 
 
-def _frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
-    """Forgives what follows the audio, as padding and tags do in many mp3 files, but not a hole inside it."""
-    damage = None
-    for packet in container.demux(container.streams.audio[0]):
-        try:
-            frames = packet.decode()
-        except av.InvalidDataError as error:
-            damage = error
-            continue
-        if frames and damage:
-            raise damage
-        yield from frames
+def is_silent(samples: Samples) -> bool:
+    return bool(np.abs(samples).max(initial=0) < _SILENCE)
 
 
-def _read_file(path: Path) -> bytes:
-    try:
-        with path.expanduser().open("rb") as file:
-            return file.read(MAX_BYTES + 1)
-    except (OSError, RuntimeError, ValueError) as error:  # the last two: an unknown ~user, and a NUL
-        raise _refusal(f"can't be read: {error}") from error
-
-
-def _refusal(problem: str) -> InvalidRequestError:
-    return InvalidRequestError(f"ref_audio {problem}.", "ref_audio")
+def is_clipped(samples: Samples) -> bool:
+    """One sample in a thousand at full scale. A recording that was only normalised has a handful."""
+    return bool(np.count_nonzero(np.abs(samples) >= 0.99) > len(samples) / 1000)

@@ -5,7 +5,8 @@ import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Literal, Protocol, cast
+from pathlib import Path
+from typing import BinaryIO, Literal, Protocol, cast
 
 import av
 import numpy as np
@@ -79,24 +80,43 @@ FORMATS: dict[str, Format] = {
 }
 
 
-class Encoder(Protocol):
+def format_of(path: Path) -> Format:
+    if not (format := FORMATS.get(path.suffix.lower().removeprefix("."))):
+        raise InvalidRequestError(f"The name must end in .{', .'.join(FORMATS)}: {path}")
+    return format
+
+
+class FileEncoder(Protocol):
+    def write(self, samples: Samples) -> None: ...
+
+    def finish(self) -> None: ...
+
+
+class StreamEncoder:
+    """A file's bytes as they come. Its header can't give the length, which isn't known yet."""
+
+    def __init__(self, format: Format, rate: int) -> None:
+        self._pipe = _Pipe()
+        self._encoder = file_encoder(format, rate, self._pipe)
+
     def push(self, samples: Samples) -> bytes:
         """The bytes that are ready, which may be none."""
+        self._encoder.write(samples)
+        return self._pipe.drain()
 
     def flush(self) -> bytes:
         """The rest. A codec holds back its last frames until now."""
+        self._encoder.finish()
+        return self._pipe.drain()
 
 
-def stream_encoder(format: Format, rate: int) -> Encoder:
-    """Its header can't give the length, which isn't known yet."""
-    return _CodecEncoder(format, rate, _Pipe()) if format.codec else _PcmEncoder(format, rate, length=None)
+def file_encoder(format: Format, rate: int, file: BinaryIO) -> FileEncoder:
+    """Once finished, a seekable file has its true length wherever the format has a place for it."""
+    return (_CodecEncoder if format.codec else _PcmEncoder)(format, rate, file)
 
 
 def encode(samples: Samples, format: Format, rate: int) -> bytes:
-    """A whole file, with its true length wherever the format has a place for it."""
-    if not format.codec:
-        return _PcmEncoder(format, rate, len(samples)).push(samples)
-    encoder = _CodecEncoder(format, rate, file := io.BytesIO())
+    encoder = file_encoder(format, rate, file := io.BytesIO())
     encoder.write(samples)
     encoder.finish()
     return file.getvalue()
@@ -108,38 +128,47 @@ def _to_int16(samples: Samples) -> np.ndarray:
     return np.rint(scaled, out=scaled).clip(-32768, 32767, out=scaled).astype("<i2")
 
 
-class _PcmEncoder:
-    def __init__(self, format: Format, rate: int, length: int | None) -> None:
-        self._header = _wav_header(rate, length) if format.name == "wav" else b""
-
-    def push(self, samples: Samples) -> bytes:
-        return self.flush() + _to_int16(samples).tobytes()
-
-    def flush(self) -> bytes:
-        header, self._header = self._header, b""
-        return header
-
-
-def _wav_header(rate: int, length: int | None) -> bytes:
-    riff_size, data_size = (_UNKNOWN_SIZE, _UNKNOWN_SIZE) if length is None else (36 + 2 * length, 2 * length)
-    return (
-        struct.pack("<4sI4s", b"RIFF", riff_size, b"WAVE")
-        + struct.pack("<4sIHHIIHH", b"fmt ", 16, 1, 1, rate, 2 * rate, 2, 16)  # PCM, mono, 16 bits
-        + struct.pack("<4sI", b"data", data_size)
-    )
-
-
 class _Pipe(io.BytesIO):
     """Keeps a muxer from going back to rewrite bytes that have been sent."""
 
     def seekable(self) -> bool:
         return False
 
+    def drain(self) -> bytes:
+        data = self.getvalue()
+        self.seek(0)
+        self.truncate()
+        return data
+
+
+class _PcmEncoder:
+    def __init__(self, format: Format, rate: int, file: BinaryIO) -> None:
+        self._rate, self._file, self._is_wav = rate, file, format.name == "wav"
+        self._size = 0  # of the samples, in bytes
+        if self._is_wav:
+            file.write(_wav_header(rate, _UNKNOWN_SIZE))
+
+    def write(self, samples: Samples) -> None:
+        self._size += self._file.write(_to_int16(samples).tobytes())
+
+    def finish(self) -> None:
+        if self._is_wav and self._file.seekable():
+            self._file.seek(0)
+            self._file.write(_wav_header(self._rate, self._size))
+
+
+def _wav_header(rate: int, size: int) -> bytes:
+    """Past 4 GB, which is 12 hours at 48 kHz, the sizes can only be given as unknown."""
+    return (
+        struct.pack("<4sI4s", b"RIFF", min(36 + size, _UNKNOWN_SIZE), b"WAVE")
+        + struct.pack("<4sIHHIIHH", b"fmt ", 16, 1, 1, rate, 2 * rate, 2, 16)  # PCM, mono, 16 bits
+        + struct.pack("<4sI", b"data", min(size, _UNKNOWN_SIZE))
+    )
+
 
 class _CodecEncoder:
-    def __init__(self, format: Format, rate: int, file: io.BytesIO) -> None:
+    def __init__(self, format: Format, rate: int, file: BinaryIO) -> None:
         self._rate = format.check_rate(rate)
-        self._file = file
         self._position = 0
         # bitexact leaves out random stream ids and version tags, so that one seed gives one file.
         options = {"fflags": "bitexact", "flush_packets": "1", **format.container_options}
@@ -158,17 +187,3 @@ class _CodecEncoder:
     def finish(self) -> None:
         self._container.mux(self._stream.encode(None))
         self._container.close()
-
-    def push(self, samples: Samples) -> bytes:
-        self.write(samples)
-        return self._take()
-
-    def flush(self) -> bytes:
-        self.finish()
-        return self._take()
-
-    def _take(self) -> bytes:
-        data = self._file.getvalue()
-        self._file.seek(0)
-        self._file.truncate()
-        return data

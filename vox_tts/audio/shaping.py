@@ -26,6 +26,10 @@ class Shaper:
         if sample_rate != source_rate:
             self._stages.append(soxr.ResampleStream(source_rate, sample_rate, 1).resample_chunk)
 
+    @property
+    def alters(self) -> bool:
+        return bool(self._stages)
+
     def push(self, samples: Samples, last: bool = False) -> Samples:
         for stage in self._stages:
             samples = stage(samples, last)

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vox_tts.engine import Clip, Samples, Segment
-from vox_tts.voxcpm.model.backbone import PATCH
+from vox_tts.voxcpm.model.backbone import MAX_POSITIONS, PATCH
 from vox_tts.voxcpm.tokenizer import AUDIO_START, REFERENCE_END, REFERENCE_START, Tokenizer
 
 
@@ -40,9 +40,13 @@ class Prompt:
     text_tokens: int  # of the text and its style alone
 
     @property
-    def runaway_patches(self) -> int:
-        """The makers' cap: speech this long has lost its place in the text."""
+    def makers_cap(self) -> int:
         return 6 * self.text_tokens + 10
+
+    @property
+    def runaway_patches(self) -> int:
+        """Speech this long has lost its place in the text, or has filled the stream."""
+        return min(self.makers_cap, MAX_POSITIONS - len(self.tokens))
 
 
 def build_prompt(segment: Segment, tokenizer: Tokenizer, samples_per_patch: int) -> Prompt:

@@ -30,11 +30,11 @@ class Scheduler(Generic[Job]):
         self.running: list[Job] = []
 
     def add(self, job: Job, *, admitted: bool = False) -> None:
-        """Queue the job. One that continues an `admitted` request goes to the front, and is never refused."""
-        if admitted:
-            self.waiting.appendleft(job)
-            return
-        if sum(not other.cancelled for other in (*self.running, *self.waiting)) >= self._capacity:
+        """Queue the job. One that continues an `admitted` request is never refused, but waits its turn.
+
+        At the front, a few long texts would pass the slots among themselves until they ended.
+        """
+        if not admitted and sum(not other.cancelled for other in (*self.running, *self.waiting)) >= self._capacity:
             raise BusyError
         self.waiting.append(job)
 

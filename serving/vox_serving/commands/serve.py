@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import threading
+from argparse import Namespace
 
 import uvicorn
 
@@ -14,7 +15,6 @@ from vox_serving.app import create_app
 from vox_serving.service import Service
 from vox_serving.settings import Settings
 from vox_tts import LoadError
-from vox_tts.loading import load_engine
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def serve(settings: Settings) -> int:
+def serve(settings: Settings, _: Namespace) -> int:
     """Run until a signal arrives or the model fails to load. Returns the exit status."""
     try:  # first, so that a port in use shows before gigabytes are downloaded
         listener = _listen(settings)
@@ -54,8 +54,7 @@ def serve(settings: Settings) -> int:
 
     def load() -> None:
         try:
-            options = settings.model_dump(include={"device", "dtype", "timesteps", "max_streams", "max_queue"})
-            service.attach(load_engine(settings.model, **options))
+            service.attach(settings.load_engine())
         except Exception as error:
             logger.error("%s", error, exc_info=not isinstance(error, LoadError))
             load_failed.set()

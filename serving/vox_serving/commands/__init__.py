@@ -1,0 +1,1 @@
+"""The subcommands of `vox-tts`. Each is imported only when it is run."""

@@ -1,0 +1,102 @@
+"""What lets `vox-tts say` resume: each finished segment is kept on disk until the whole file is."""
+
+import asyncio
+import hashlib
+import json
+import logging
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from vox_serving.commands.remote import WholeSegment
+from vox_tts import files
+from vox_tts.audio.decoding import BadAudioError, decode
+from vox_tts.audio.encoding import FORMATS, encode
+from vox_tts.engine import AudioStream, Engine, EngineStatus, Samples, Segment
+from vox_tts.narration.take import checked
+
+logger = logging.getLogger(__name__)
+
+_SUFFIX = ".segment"  # FLAC, under a name that nobody takes for the result
+
+
+class Journal(Engine):
+    """An engine that makes no segment twice. As a context, it clears its folder after a block that ends well.
+
+    Segments are found by what they say and who says it, so a rerun after an edit keeps the rest. The seed counts
+    only where the user chose it: a rerun draws another, and still finds the opening, and with it the speaker.
+    """
+
+    def __init__(
+        self, engine: Engine, folder: Path, *, context: str, seeded: bool, on_segment: Callable[[], object]
+    ) -> None:
+        self.info = engine.info
+        self.folder = folder
+        self.resumed = False
+        self._engine = engine
+        self._context = [engine.info.model, engine.info.fingerprint, engine.info.timesteps, context]
+        self._seeded = seeded
+        self._on_segment = on_segment
+
+    def __enter__(self) -> Self:
+        self.folder.mkdir(exist_ok=True)
+        files.sweep(self.folder, older_than=0)
+        if kept := self._kept():
+            logger.info("Resuming: %s holds %d segments. Delete it to start afresh.", self.folder, len(kept))
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure is None:
+            for path in self._kept():
+                path.unlink()
+        elif kept := self._kept():
+            logger.info("Stopped, with %d segments kept in %s. Run the same command to resume.", len(kept), self.folder)
+        with suppress(OSError):  # it is not empty
+            self.folder.rmdir()
+
+    async def start(self, segment: Segment, *, admitted: bool = False) -> AudioStream:
+        return WholeSegment(self._find_or_make(segment))
+
+    def check(self, text: str) -> None:
+        self._engine.check(text)
+
+    def status(self) -> EngineStatus:
+        return self._engine.status()
+
+    def close(self) -> None:
+        self._engine.close()
+
+    async def _find_or_make(self, segment: Segment) -> Samples:
+        path = self._path(segment)
+        try:
+            samples = await asyncio.to_thread(_read, path)
+            self.resumed = True
+        except (FileNotFoundError, BadAudioError):
+            with closing(await self._engine.start(segment, admitted=True)) as audio:
+                made = np.concatenate([checked(chunk) async for chunk in audio])
+            await asyncio.to_thread(self._write, path, made)
+            samples = await asyncio.to_thread(_read, path)  # rounded to 16 bits, as a resumed run will find it
+        self._on_segment()
+        return samples
+
+    def _write(self, path: Path, samples: Samples) -> None:
+        with files.writing(path) as file:
+            file.write(encode(samples, FORMATS["flac"], self.info.sample_rate))
+
+    def _path(self, segment: Segment) -> Path:
+        voice = segment.reference
+        key = [
+            *(self._context, segment.text, segment.style, segment.cfg, segment.seed if self._seeded else None),
+            voice and [voice.clip.digest.hex(), voice.transcript, voice.mode],
+        ]
+        return self.folder / (hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32] + _SUFFIX)
+
+    def _kept(self) -> list[Path]:
+        return list(self.folder.glob(f"*{_SUFFIX}"))
+
+
+def _read(path: Path) -> Samples:
+    return decode(path.read_bytes()).samples

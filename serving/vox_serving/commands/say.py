@@ -1,0 +1,93 @@
+"""`vox-tts say`: a text of any length into one audio file.
+
+The text is always split and joined here, over a local engine or a server's, so no limit on a request applies.
+"""
+
+import json
+import logging
+import sys
+from argparse import Namespace
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from vox_serving.commands.journal import Journal
+from vox_serving.commands.remote import RemoteEngine
+from vox_serving.settings import Settings
+from vox_tts import InvalidRequestError, SpeechRequest, Synthesizer, VoiceStore, files
+from vox_tts.audio.encoding import file_encoder, format_of
+from vox_tts.engine import Engine
+from vox_tts.request import spoken_text
+from vox_tts.text.segmenting import split
+from vox_tts.textfile import decode_text
+
+logger = logging.getLogger(__name__)
+
+_FIELDS = (
+    *("voice", "instructions", "ref_audio", "ref_text", "clone_mode", "seed"),
+    *("cfg_value", "speed", "sample_rate", "normalize", "language"),
+)
+
+
+def say(settings: Settings, options: Namespace) -> None:
+    output: Path = options.output
+    format = format_of(output)
+    if output.is_dir() or not output.parent.is_dir():
+        raise InvalidRequestError(f"--output must name a file in a folder that exists: {output}")
+    request = SpeechRequest(_read_text(options), **{name: getattr(options, name) for name in _FIELDS})
+    if request.sample_rate:
+        format.check_rate(request.sample_rate)
+
+    store = VoiceStore(settings.voices_dir)
+    engine, request, unseen = _connect(settings, options.url, request)
+    segments = len(split(spoken_text(request)))
+    with closing(engine), tqdm(total=segments, unit="segment", disable=None) as bar, logging_redirect_tqdm():
+        rate = request.sample_rate or format.rate_for(engine.info.sample_rate)
+        request = replace(request, sample_rate=rate)
+        journal = Journal(
+            engine,
+            output.with_name(f"{output.name}.partial"),
+            context=unseen,
+            seeded=request.seed is not None,
+            on_segment=lambda: bar.update(bar.n < segments),  # making a built-in voice is one more
+        )
+        with journal, Synthesizer(journal, store).stream(request, realtime=False) as stream:
+            for warning in stream.warnings:
+                logger.warning("%s", warning)
+            samples = 0
+            with files.writing(output, scratch=journal.folder) as file:
+                encoder = file_encoder(format, rate, file)
+                for chunk in stream:
+                    encoder.write(chunk)
+                    samples += len(chunk)
+                encoder.finish()
+    seed = "" if stream.seed is None or journal.resumed else f", with seed {stream.seed}"
+    print(f"Wrote {samples / rate:,.1f} s of speech from {engine.info.model} to {output}{seed}.", file=sys.stderr)
+
+
+def _read_text(options: Namespace) -> str:
+    if options.text not in (None, "-"):
+        if len(options.text) < 200 and options.text.endswith((".txt", ".md")) and Path(options.text).is_file():
+            raise InvalidRequestError(f"{options.text} would be spoken as a name. To read it: --file {options.text}")
+        return str(options.text)
+    if options.file and options.file != Path("-"):
+        return decode_text(options.file.read_bytes(), str(options.file), options.encoding)
+    if sys.stdin.isatty():
+        print("Type the text, and end it with Ctrl-D.", file=sys.stderr)
+    return decode_text(sys.stdin.buffer.read(), "Standard input", options.encoding)
+
+
+def _connect(settings: Settings, url: str | None, request: SpeechRequest) -> tuple[Engine, SpeechRequest, str]:
+    """The engine; the request, less what only a server can honour; and that part, which no segment shows."""
+    if url is None:
+        return settings.load_engine(), request, ""
+    fields: dict[str, object] = {"normalize": request.normalize, "language": request.language}
+    local = replace(request, normalize=False, language=None)
+    if request.ref_audio is None:
+        fields |= {"voice": request.voice, "clone_mode": request.clone_mode}
+        local = replace(local, voice="default", clone_mode=None)
+    key = settings.api_key.get_secret_value() if settings.api_key else None
+    return RemoteEngine(url, key, fields), local, json.dumps(fields)

@@ -1,0 +1,144 @@
+"""The routes that list, store and remove voices."""
+
+import asyncio
+from typing import Annotated, Any, Literal, Self
+
+from fastapi import APIRouter, HTTPException, Request
+from pydantic import BaseModel, Field
+
+from vox_serving.body import documented_as
+from vox_serving.catalog import Named
+from vox_serving.guards import has_key
+from vox_serving.schema import Upload, WireModel, about
+from vox_serving.service import CurrentService, Service
+from vox_tts import InvalidRequestError, Voice
+from vox_tts.request import MAX_SEED
+from vox_tts.voices.casting import check_cloning, voice_names
+
+router = APIRouter()
+
+
+class VoiceBody(WireModel):
+    """A form; to design a voice, JSON will do too."""
+
+    name: Annotated[str, about("Up to 100 characters, matched in any letter case. The same name replaces.", "narrator")]
+    type: Annotated[
+        Literal["audio_sample", "prompt"] | None, about("By default, whichever of the two is sent.", "prompt")
+    ] = None
+    audio_sample: Annotated[Upload | None, about("A recording of 1 to 60 s, up to 25 MB.", "me.wav")] = None
+    prompt: Annotated[str | None, about("A description to design the voice from.", "A calm old man")] = None
+    ref_text: Annotated[
+        str | None, about("What the recording says, or what the designed voice should say.", "Good morning.")
+    ] = None
+    script_hint: Annotated[str | None, about("OpenAI's name for `ref_text`, with a prompt.", "Good morning.")] = None
+    seed: Annotated[int | None, about("With a prompt; random by default.", 7, minimum=0, maximum=MAX_SEED)] = None
+    consent: Annotated[str | None, about("A note, kept with a recording.", "cons_1234")] = None
+    speaker_description: Annotated[str | None, about("A note, kept with a recording.", "My own voice")] = None
+
+
+class StoredVoice(BaseModel):
+    """Only `id` and `name` are given to a client without the key."""
+
+    id: str
+    name: str
+    type: Literal["audio_sample", "prompt"] | None = None
+    created_at: int | None = None
+    seconds: float | None = None
+    ref_text: str | None = None
+    speaker_description: str | None = None
+    consent: str | None = None
+
+    @classmethod
+    def of(cls, voice: Voice, /, **more: Any) -> Self:
+        details = {name: getattr(voice, name) for name in ("name", "type", "created_at", "ref_text", "consent")}
+        return cls(
+            id=voice.name, seconds=round(voice.seconds, 3), speaker_description=voice.description, **details, **more
+        )
+
+
+class VoiceList(BaseModel):
+    voices: list[Named] | list[str]
+    uploaded_voices: list[StoredVoice]
+
+
+class VoiceCreated(StoredVoice):
+    """OpenAI's keys and vLLM-Omni's."""
+
+    object: Literal["audio.voice"] = "audio.voice"
+    prompt: str | None
+    success: Literal[True] = True
+    voice: StoredVoice
+    warnings: list[str] = Field(description="What would make a better reference, and fields that were ignored.")
+
+
+class VoiceDeleted(BaseModel):
+    id: str
+    object: Literal["audio.voice.deleted"] = "audio.voice.deleted"
+    deleted: Literal[True] = True
+    success: Literal[True] = True
+    message: str
+
+
+@router.get("/v1/audio/voices", response_model_exclude_none=True)
+async def list_voices(request: Request, service: CurrentService) -> VoiceList:
+    """The names that `voice` takes, as bare strings with `--compat vllm-omni`; and the stored voices' details."""
+    stored = await asyncio.to_thread(service.voices.list)
+    names = voice_names(service.engine.info, stored)
+    trusted = has_key(request.scope)
+    return VoiceList(
+        voices=names if service.settings.compat == "vllm-omni" else [Named(id=name, name=name) for name in names],
+        uploaded_voices=[
+            StoredVoice.of(voice) if trusted else StoredVoice(id=voice.name, name=voice.name) for voice in stored
+        ],
+    )
+
+
+@router.post("/v1/audio/voices", openapi_extra=documented_as(VoiceBody, "multipart/form-data"))
+async def create_voice(request: Request, service: CurrentService) -> VoiceCreated:
+    """Store a recording as a voice, or design one from a description."""
+    _refuse_other_sites(request, service)
+    async with service.bodies.form(request, VoiceBody) as body:
+        designed = body.type == "prompt" or (body.type is None and body.audio_sample is None and bool(body.prompt))
+        voice = await (_design if designed else _store)(body, service)
+    unused = ("audio_sample", "consent", "speaker_description") if designed else ("prompt", "script_hint", "seed")
+    ignored = [f"{name} is ignored: type is {voice.type}" for name in unused if getattr(body, name) is not None]
+    prompt = voice.description if designed else None
+    return VoiceCreated.of(voice, prompt=prompt, voice=StoredVoice.of(voice), warnings=[*voice.warnings, *ignored])
+
+
+@router.delete("/v1/audio/voices/{name:path}")
+async def delete_voice(name: str, service: CurrentService) -> VoiceDeleted:
+    """Remove a stored voice. Built-in ones stay."""
+    if not await asyncio.to_thread(service.voices.remove, name):
+        raise HTTPException(404, f"There is no stored voice {name[:100]!r}.")
+    return VoiceDeleted(id=name, message=f"The voice {name!r} was removed.")
+
+
+async def _store(body: VoiceBody, service: Service) -> Voice:
+    if body.audio_sample is None:
+        raise InvalidRequestError("audio_sample is required, or else a prompt to design a voice.", "audio_sample")
+    check_cloning(service.engine.info, "audio_sample")
+    notes = {"ref_text": body.ref_text, "description": body.speaker_description, "consent": body.consent}
+    try:
+        async with service.upload_turn:
+            return await asyncio.to_thread(service.voices.add, body.name, body.audio_sample, **notes)
+    except InvalidRequestError as error:
+        raise error.renamed(description="speaker_description") from error
+
+
+async def _design(body: VoiceBody, service: Service) -> Voice:
+    try:
+        return await service.synthesizer.adesign_voice(
+            body.name, body.prompt or "", ref_text=body.ref_text or body.script_hint, seed=body.seed
+        )
+    except InvalidRequestError as error:
+        raise error.renamed(description="prompt", ref_text="ref_text" if body.ref_text else "script_hint") from error
+
+
+def _refuse_other_sites(request: Request, service: Service) -> None:
+    """A browser posts a form without asking first, so any web page could replace the voices of a keyless server."""
+    settings, origin = service.settings, request.headers.get("origin")
+    if origin is None or settings.api_key or {origin, "*"} & set(settings.cors_origin):
+        return
+    if origin.partition("://")[2] != request.headers.get("host"):
+        raise HTTPException(403, "A web page may store voices only if --cors-origin names its origin.")

@@ -1,0 +1,120 @@
+"""From an audio file's bytes to mono samples, whatever the file is called."""
+
+import io
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+import soxr
+
+from vox_tts.engine import Samples
+from vox_tts.errors import InvalidRequestError, TooLargeError
+
+AudioSource = bytes | str | os.PathLike[str]  # a file's bytes, or its path
+
+MAX_BYTES = 25 * 2**20
+
+_OVERLOAD = 100  # peak, +40 dBFS: 16-bit values that were saved as floats
+_CODEC_PADDING_SECONDS = 0.2  # a lossy file can decode to a little more than was recorded
+
+# Containers that hold their own audio. FFmpeg also reads playlists, and would open what they point to.
+_FFMPEG_OPTIONS = {
+    "format_whitelist": "wav,w64,aiff,caf,flac,mp3,aac,mov,ogg,matroska",
+    "protocol_whitelist": "",
+}
+
+
+class BadAudioError(ValueError):
+    """Its message completes a sentence about the file: "is silent"."""
+
+    def about(self, param: str) -> InvalidRequestError:
+        return InvalidRequestError(f"{param} {self}.", param)
+
+
+class TooLongError(BadAudioError):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    samples: Samples
+    rate: int
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / self.rate
+
+    def resampled(self, rate: int) -> Samples:
+        """Exactly as the makers do it: another resampler changes a clone by one part in a hundred."""
+        if rate == self.rate:
+            return self.samples
+        length = math.ceil(len(self.samples) * rate / self.rate)
+        samples = soxr.resample(self.samples, self.rate, rate, quality="HQ")[:length]
+        return np.pad(samples, (0, length - len(samples)))
+
+
+def read_source(source: AudioSource, param: str) -> bytes:
+    if not isinstance(source, bytes):
+        try:
+            with Path(source).expanduser().open("rb") as file:
+                source = file.read(MAX_BYTES + 1)
+        except (OSError, RuntimeError, ValueError) as error:  # the last two: an unknown ~user, and a NUL
+            raise BadAudioError(f"can't be read: {error}").about(param) from error
+    if len(source) > MAX_BYTES:
+        raise TooLargeError(f"{param} is larger than the limit of {MAX_BYTES // 2**20} MB.", param)
+    return source
+
+
+def decode(data: bytes, max_seconds: float = math.inf) -> Recording:
+    """The mean of the channels, at the file's own rate. Nothing is trimmed or levelled.
+
+    Raises:
+        BadAudioError
+    """
+    try:
+        with av.open(io.BytesIO(data), "r", options=_FFMPEG_OPTIONS, metadata_errors="ignore") as container:
+            recording = _mix_down(_frames(container), max_seconds)
+    except av.FFmpegError as error:
+        raise BadAudioError("is damaged, or is not wav, flac, mp3, m4a, ogg or webm audio") from error
+    if not np.abs(recording.samples).max() < _OVERLOAD:
+        raise BadAudioError("holds NaN, or floating-point samples far outside -1 to 1")
+    return recording
+
+
+def _mix_down(frames: Iterator[av.AudioFrame], max_seconds: float) -> Recording:
+    pieces: list[Samples] = []
+    rate = length = 0
+    # To interleaved samples, since PyAV can't address the planes of a frame with eight channels or more.
+    to_float: dict[tuple[str, str], av.AudioResampler] = defaultdict(lambda: av.AudioResampler("flt"))
+    for frame in frames:
+        if rate and frame.sample_rate != rate:
+            raise BadAudioError("changes its sample rate midway")
+        rate, length = frame.sample_rate, length + frame.samples
+        if length > (max_seconds + _CODEC_PADDING_SECONDS) * rate:  # at once: a small file can hold hours
+            raise TooLongError(f"is too long; the limit is {max_seconds:,} s")
+        (converted,) = to_float[frame.format.name, frame.layout.name].resample(frame)
+        pieces.append(converted.to_ndarray().reshape(frame.samples, -1).mean(axis=1, dtype=np.float32))
+    if not pieces:
+        raise BadAudioError("holds no samples")
+    return Recording(np.concatenate(pieces), rate)
+
+
+def _frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
+    """Forgives what follows the audio, as padding and tags do in many mp3 files, but not a hole inside it."""
+    if not container.streams.audio:
+        raise BadAudioError("has no audio track")
+    damage = None
+    for packet in container.demux(container.streams.audio[0]):
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError as error:
+            damage = error
+            continue
+        if frames and damage:
+            raise damage
+        yield from frames

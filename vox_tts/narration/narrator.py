@@ -1,0 +1,161 @@
+"""One request's segments: started ahead of the reader as slots allow, and read in order."""
+
+import asyncio
+import math
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from vox_tts.engine import PATCH_SECONDS, AudioStream, Samples, Segment
+from vox_tts.narration.opening import Opening
+from vox_tts.narration.pauses import PAUSE_SECONDS, pause
+from vox_tts.narration.take import Studio, Take
+from vox_tts.text.segmenting import Passage
+
+MAX_AHEAD = 3  # segments, beyond the one being read
+
+_MARGIN_SECONDS = 0.5  # a held segment is let go this long before the listener would run dry
+
+
+class Narrator(AudioStream):
+    """What is spoken depends on the text and the seed alone. Load changes only when each segment is made."""
+
+    def __init__(self, studio: Studio, manner: Segment, listening_speed: float | None) -> None:
+        """`manner` is all of a segment but its text. `listening_speed` is None where nobody listens yet."""
+        info = studio.engine.info
+        self._studio = studio
+        self._rate = info.sample_rate
+        self._loop = asyncio.get_running_loop()
+        self._changed = asyncio.Event()
+        self._takes: deque[Take] = deque()  # from the one being read onwards
+        self._closed = False
+
+        self._manner = manner
+        self._opening = None
+        if manner.reference is None and info.clip_sample_rate:
+            self._opening = Opening(info.sample_rate, info.clip_sample_rate, bool(manner.style))
+        self._director: asyncio.Task[None] | None = None
+
+        self._listening_speed = listening_speed
+        self._dry_at = -math.inf  # when the listener will have played all that was read, on the loop's clock
+        self._previous: Take | None = None
+        self._position = 0  # chunks read of the current take
+
+    async def begin(self, passages: AsyncIterator[Passage]) -> None:
+        """Returns once the first segment is admitted, or raises why it was not."""
+        try:
+            first = self._start(await anext(passages), 0)
+            first.heard = self._listening_speed is not None
+            await self._until(lambda: first.admitted or first.task.done())
+            if not first.admitted:
+                first.task.result()
+        except BaseException:
+            self.close()
+            raise
+        self._director = asyncio.create_task(self._direct(passages, first))
+        self._director.add_done_callback(lambda _: self._notify())
+
+    def close(self) -> None:
+        """From any thread."""
+        self._closed = True
+        for take in list(self._takes):
+            take.release()
+        with suppress(RuntimeError):  # the loop is gone, and its tasks with it
+            self._loop.call_soon_threadsafe(self._cancel)
+
+    async def __anext__(self) -> Samples:
+        try:
+            while not (chunk := await self._read()).size:
+                pass
+        except Exception:
+            self.close()
+            raise
+        if self._listening_speed:
+            self._dry_at = max(self._dry_at, self._loop.time()) + len(chunk) / self._rate / self._listening_speed
+        return chunk
+
+    async def _read(self) -> Samples:
+        """The next chunk; an empty one on moving to the next segment."""
+        director = self._director
+        assert director, "begin comes first"
+        await self._until(lambda: self._takes or director.done())
+        if not self._takes:
+            director.result()
+            raise StopAsyncIteration
+        take = self._takes[0]
+        if not take.heard:
+            await self._hold(take)
+        await self._until(lambda: take.chunks[self._position :] or take.task.done())
+        if self._position == len(take.chunks) or (take.failed and not take.heard):
+            take.task.result()
+            self._previous, self._position = self._takes.popleft(), 0
+            self._notify()
+            return np.empty(0, np.float32)
+        take.heard = True
+        if previous := self._previous:
+            self._previous = None
+            return pause(previous.samples(), take.chunks[0], previous.ending, self._rate)
+        self._position += 1
+        return take.chunks[self._position - 1]
+
+    async def _hold(self, take: Take) -> None:
+        """Keep it unheard, so that it can be made again, until it is complete or the listener needs it."""
+        deadline = self._dry_at - _MARGIN_SECONDS if self._listening_speed else None
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(deadline):
+                await self._until(take.task.done)
+
+    async def _direct(self, passages: AsyncIterator[Passage], latest: Take) -> None:
+        index = 0
+        async for passage in passages:
+            await self._until(self._may_start)
+            if any(take.failed for take in (latest, *self._takes)) or not await self._follow(latest):
+                return
+            index += 1
+            latest = self._start(passage, index)
+
+    def _may_start(self) -> bool:
+        """A request always has one segment in line. More take spare slots, unless they depend on the last."""
+        if len(self._takes) > MAX_AHEAD:
+            return False
+        is_independent = self._opening is None and self._manner.max_patches is None
+        return all(take.task.done() for take in self._takes) or (is_independent and self._studio.has_spare_slot)
+
+    async def _follow(self, latest: Take) -> bool:
+        """Update what the next segment takes from the one before. False once `max_patches` is spent."""
+        if self._manner.max_patches is not None:
+            seconds = sum(map(len, latest.chunks)) / self._rate + PAUSE_SECONDS[latest.ending]
+            if (left := self._manner.max_patches - math.ceil(seconds / PATCH_SECONDS)) <= 0:
+                return False
+            self._manner = replace(self._manner, max_patches=left)
+        if opening := self._opening:
+            opening.add(latest)
+            self._manner = replace(self._manner, reference=await asyncio.to_thread(opening.reference))
+            self._opening = None if opening.is_complete else opening
+        return True
+
+    def _start(self, passage: Passage, index: int) -> Take:
+        take = Take(self._studio, replace(self._manner, text=passage.text), index, passage.ending, self._notify)
+        self._takes.append(take)
+        return take
+
+    async def _until(self, condition: Callable[[], object]) -> None:
+        while not (self._closed or condition()):
+            await self._changed.wait()
+        if self._closed:
+            raise StopAsyncIteration
+
+    def _notify(self) -> None:
+        self._changed.set()
+        self._changed.clear()  # those who were waiting have been woken
+
+    def _cancel(self) -> None:
+        if self._director and not self._director.cancel() and not self._director.cancelled():
+            self._director.exception()  # nobody is left to hear of it
+        while self._takes:
+            self._takes.pop().task.cancel()
+        self._previous = None
+        self._notify()

@@ -1,0 +1,39 @@
+"""The reference of a request that has none: its own first seconds."""
+
+import numpy as np
+
+from vox_tts.audio.clips import MIN_GOOD_SECONDS
+from vox_tts.audio.decoding import Recording
+from vox_tts.engine import Clip, Reference, Samples
+from vox_tts.narration.pauses import pause
+from vox_tts.narration.take import Take
+from vox_tts.text.segmenting import Ending, join
+
+
+class Opening:
+    """Grows by whole segments, so that its transcript is known, until it is long enough to clone well."""
+
+    def __init__(self, sample_rate: int, clip_sample_rate: int, styled: bool) -> None:
+        self._sample_rate = sample_rate
+        self._clip_sample_rate = clip_sample_rate
+        self._styled = styled
+        self._samples: Samples = np.empty(0, np.float32)
+        self._transcript = ""
+        self._ending: Ending | None = None
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self._samples) >= MIN_GOOD_SECONDS * self._sample_rate
+
+    def add(self, take: Take) -> None:
+        samples = take.samples()
+        gap = [pause(self._samples, samples, self._ending, self._sample_rate)] if self._ending else []
+        self._samples = np.concatenate([self._samples, *gap, samples])
+        self._transcript = join([self._transcript, take.text]) if self._transcript else take.text
+        self._ending = take.ending
+
+    def reference(self) -> Reference:
+        clip = Clip(Recording(self._samples, self._sample_rate).resampled(self._clip_sample_rate))
+        # The prompt puts the next text directly after the transcript, which must bring its own space.
+        transcript = join([self._transcript] * 2).removesuffix(self._transcript)
+        return Reference(clip, transcript, "reference" if self._styled else "both")  # both would speak the style

@@ -1,0 +1,107 @@
+"""One segment, from the engine's queue to its last sample."""
+
+import asyncio
+import hashlib
+import logging
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from vox_tts.engine import AudioStream, Engine, Samples, Segment
+from vox_tts.errors import RunawayError, SynthesisError
+from vox_tts.text.segmenting import Ending
+
+logger = logging.getLogger(__name__)
+
+TRIES = 3
+
+
+class Studio:
+    """An engine, and the takes that are using it or waiting to, over all requests."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.takes: set[Take] = set()
+
+    @property
+    def has_spare_slot(self) -> bool:
+        """Nothing is preempted, so a quarter of the slots, and at least one, is kept for newcomers."""
+        slots = self.engine.info.max_streams
+        return len(self.takes) < slots - max(1, slots // 4)
+
+
+class Take:
+    """Gathers a segment's audio as fast as it is made, so that a slow reader holds no slot.
+
+    A runaway is made again, unless some of it has been heard.
+    """
+
+    def __init__(
+        self, studio: Studio, segment: Segment, index: int, ending: Ending, on_change: Callable[[], None]
+    ) -> None:
+        self.text = segment.text
+        self.ending = ending
+        self.chunks: list[Samples] = []
+        self.admitted = index > 0
+        self.heard = False
+        self._studio = studio
+        self._on_change = on_change
+        self._audio: AudioStream | None = None
+        studio.takes.add(self)
+        self.task = asyncio.create_task(self._make(segment, index))
+        self.task.add_done_callback(self._finish)
+
+    @property
+    def failed(self) -> bool:
+        return self.task.done() and (self.task.cancelled() or self.task.exception() is not None)
+
+    def samples(self) -> Samples:
+        return np.concatenate(self.chunks)
+
+    def release(self) -> None:
+        """Give up the slot, from any thread."""
+        self._studio.takes.discard(self)
+        if self._audio:
+            self._audio.close()
+
+    async def _make(self, segment: Segment, index: int) -> None:
+        for attempt in range(TRIES):
+            try:
+                await self._gather(replace(segment, seed=derive_seed(segment.seed, index, attempt)))
+                return
+            except RunawayError:
+                if self.heard or attempt == TRIES - 1:
+                    raise
+                logger.warning("The model did not stop speaking; trying again with another seed")
+                self.chunks.clear()
+
+    async def _gather(self, segment: Segment) -> None:
+        self._audio = audio = await self._studio.engine.start(segment, admitted=self.admitted)
+        self.admitted = True
+        self._on_change()
+        try:
+            async for chunk in audio:
+                self.chunks.append(checked(chunk))
+                self._on_change()
+        finally:
+            audio.close()
+
+    def _finish(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled():
+            task.exception()  # it is the reader's to raise, and no cause for a log entry if the reader has left
+        self.release()
+        self._on_change()
+
+
+def checked(chunk: Samples) -> Samples:
+    if not np.isfinite(chunk).all():
+        raise SynthesisError("The model produced NaN instead of audio.")
+    return chunk
+
+
+def derive_seed(seed: int, index: int, attempt: int) -> int:
+    """Every seed follows from the request's, which therefore repeats the whole result."""
+    if index == attempt == 0:
+        return seed
+    return int.from_bytes(hashlib.sha256(f"{seed % 2**32}/{index}/{attempt}".encode()).digest()[:4])

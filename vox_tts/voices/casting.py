@@ -1,0 +1,121 @@
+"""From a request to the reference that it is spoken with: its own clip, a stored voice, or a built-in one."""
+
+import asyncio
+import logging
+import threading
+import zlib
+from concurrent.futures import Future
+
+from vox_tts.audio.clips import ClipReader
+from vox_tts.engine import Clip, EngineInfo, Reference
+from vox_tts.errors import InvalidRequestError, VoiceStoreError
+from vox_tts.loading import DEFAULT_MODEL
+from vox_tts.request import DEFAULT_VOICE, CloneMode, SpeechRequest, style_of, transcript_of
+from vox_tts.speech import run_in_background
+from vox_tts.voices.design import BUILT_IN, Speak, design
+from vox_tts.voices.shelf import DamagedVoiceError, Shelf
+from vox_tts.voices.store import VoiceStore
+from vox_tts.voices.voice import Voice, key_of
+
+logger = logging.getLogger(__name__)
+
+_NAMES_IN_AN_ERROR = 50
+
+
+def voice_names(info: EngineInfo, stored: list[Voice]) -> list[str]:
+    """What `voice` takes with this engine."""
+    own = {key_of(voice.name): voice.name for voice in stored if info.clip_sample_rate}
+    return [DEFAULT_VOICE, *own.values(), *(name for name in BUILT_IN if name not in own)]
+
+
+def check_cloning(info: EngineInfo, param: str) -> None:
+    if not info.clip_sample_rate:
+        raise InvalidRequestError(
+            f"{param} needs a model that can clone a voice, and {info.model} can't. "
+            f"Serve VoxCPM2, with --model {DEFAULT_MODEL}.",
+            param,
+        )
+
+
+class Casting:
+    def __init__(self, info: EngineInfo, store: VoiceStore, speak: Speak, transcript_mode: CloneMode) -> None:
+        """`transcript_mode` is the default for a recording with a transcript and no style."""
+        self._info = info
+        self._speak = speak
+        self._transcript_mode = transcript_mode
+        self._clip_rate = info.clip_sample_rate or 0
+        self._clips = ClipReader(self._clip_rate)
+        self._stored = Shelf(store.folder)
+        self._built_in = Shelf(store.folder, f"built-in/{info.fingerprint}")
+        self._makings: dict[str, Future[tuple[Voice, Clip]]] = {}
+        self._makings_lock = threading.Lock()
+
+    async def reference_for(self, request: SpeechRequest) -> Reference | None:
+        if request.ref_audio is not None:
+            check_cloning(self._info, "ref_audio")
+            clip = await self._clips.read(request.ref_audio)
+            return self._reference(request, clip, transcript_of(request), self._transcript_mode)
+        if not (found := await self._find(request.voice)):
+            if request.clone_mode:
+                check_cloning(self._info, "clone_mode")
+                raise InvalidRequestError("clone_mode needs ref_audio, or a stored voice.", "clone_mode")
+            return None
+        voice, clip = found
+        # Continuing a designed voice's script would carry its language's accent into every other.
+        usual_mode = "reference" if voice.type == "prompt" else self._transcript_mode
+        return self._reference(request, clip, voice.ref_text or "", usual_mode)
+
+    async def design(self, name: str, description: str, script: str | None, seed: int | None) -> Voice:
+        check_cloning(self._info, "description")
+        voice, recording = await design(self._speak, name, description, script, seed)
+        await asyncio.to_thread(self._stored.put, voice, recording)
+        return voice
+
+    def _reference(self, request: SpeechRequest, clip: Clip, transcript: str, usual_mode: CloneMode) -> Reference:
+        mode = request.clone_mode or (usual_mode if transcript and not style_of(request) else "reference")
+        if mode != "reference" and not transcript:
+            raise InvalidRequestError(
+                f"clone_mode {mode} needs a transcript, and the voice was stored without ref_text.", "clone_mode"
+            )
+        return Reference(clip, transcript, mode)
+
+    async def _find(self, name: str) -> tuple[Voice, Clip] | None:
+        key = key_of(name) or DEFAULT_VOICE
+        if key == DEFAULT_VOICE or (key in BUILT_IN and not self._clip_rate):
+            return None
+        if self._clip_rate and (found := await asyncio.to_thread(self._stored.load, name, self._clip_rate)):
+            return found
+        if key in BUILT_IN:
+            return await self._find_built_in(key)
+        stored = await asyncio.to_thread(self._stored.voices)
+        if any(key_of(voice.name) == key for voice in stored):
+            check_cloning(self._info, "voice")
+        names = voice_names(self._info, stored)
+        listed = ", ".join(names[:_NAMES_IN_AN_ERROR]) + (" and more" if names[_NAMES_IN_AN_ERROR:] else "")
+        raise InvalidRequestError(f"There is no voice {name[:100]!r}. The voices are {listed}.", "voice")
+
+    async def _find_built_in(self, name: str) -> tuple[Voice, Clip]:
+        """Requests that arrive together share one making, which goes on if some of them hang up."""
+        with self._makings_lock:
+            making = self._makings.get(name)
+            if making is None or (making.done() and making.exception()):
+                making = self._makings[name] = run_in_background(self._make_built_in(name))
+        return await asyncio.shield(asyncio.wrap_future(making))
+
+    async def _make_built_in(self, name: str) -> tuple[Voice, Clip]:
+        damaged = False
+        try:
+            if found := await asyncio.to_thread(self._built_in.load, name, self._clip_rate):
+                return found
+        except VoiceStoreError as error:
+            logger.warning("%s", error)
+            damaged = isinstance(error, DamagedVoiceError)
+        logger.info("Making the built-in voice %s, once for this checkpoint", name)
+        voice, recording = await design(self._speak, name, BUILT_IN[name], seed=zlib.crc32(name.encode()))
+        try:
+            await asyncio.to_thread(self._built_in.put, voice, recording, replace=damaged)
+            if found := await asyncio.to_thread(self._built_in.load, name, self._clip_rate):  # whoever was first
+                return found
+        except VoiceStoreError as error:  # a read-only disk must not silence clients that know only these names
+            logger.warning("The built-in voice %s lasts only until a restart: %s", name, error)
+        return voice, Clip(await asyncio.to_thread(recording.resampled, self._clip_rate))

@@ -1,0 +1,63 @@
+"""Making a voice from a description: it is spoken once, and that speech is the voice from then on."""
+
+import time
+from collections.abc import Awaitable, Callable
+
+import regex
+
+from vox_tts.audio.clips import advice_on
+from vox_tts.audio.decoding import Recording
+from vox_tts.engine import PATCH_SECONDS
+from vox_tts.errors import InvalidRequestError
+from vox_tts.request import SpeechRequest, spoken_text
+from vox_tts.speech import Speech
+from vox_tts.text.segmenting import join, split
+from vox_tts.voices.voice import Voice, check_detail, check_name
+
+Speak = Callable[[SpeechRequest], Awaitable[Speech]]
+
+# OpenAI's names, which many clients are limited to. The descriptions are ours, and imitate nobody.
+BUILT_IN = {
+    "alloy": "A woman in her thirties with an even, neutral voice, clear and matter-of-fact",
+    "ash": "A man in his thirties with a slightly husky voice, relaxed and direct",
+    "ballad": "A young man with a soft, melodic voice, gentle and expressive",
+    "cedar": "A man in his forties with a warm, grounded voice, natural and conversational",
+    "coral": "A young woman with a bright, friendly voice, warm and lively",
+    "echo": "A young man with a smooth, mid-pitched voice, calm and steady",
+    "fable": "A man with a light, articulate voice, an engaging storyteller",
+    "marin": "A woman in her thirties with a fresh, clear voice, natural and conversational",
+    "nova": "A young woman with a crisp, energetic voice, confident and upbeat",
+    "onyx": "An older man with a deep, resonant voice, measured and authoritative",
+    "sage": "A middle-aged woman with a calm, soothing voice, patient and thoughtful",
+    "shimmer": "A young woman with a soft, airy voice, gentle and kind",
+    "verse": "A young man with a lively, flexible voice, animated and cheerful",
+}
+
+_MAX_PATCHES = int(10 / PATCH_SECONDS)
+
+# About 7 s each: past the 5 s that a reference needs, and short of the cut even when spoken slowly.
+_ENGLISH = "Hello, it is good to have you here. Tell me what you would like to hear, and I will gladly read it aloud."
+_CHINESE = "你好，很高兴认识你。想听什么就告诉我，我会一句一句地读给你听。"
+
+
+async def design(
+    speak: Speak, name: str, description: str, script: str | None = None, seed: int | None = None
+) -> tuple[Voice, Recording]:
+    """Without a script, a description in Chinese speaks Chinese, and any other English."""
+    name = check_name(name)
+    if not check_detail("description", description):
+        raise InvalidRequestError("description is blank. Say how the voice should sound.", "description")
+    script = check_detail("ref_text", script) or (_CHINESE if regex.search(r"\p{Han}", description) else _ENGLISH)
+    try:
+        request = SpeechRequest(script, instructions=description, seed=seed, max_new_tokens=_MAX_PATCHES)
+        speech = await speak(request)
+    except InvalidRequestError as error:
+        raise error.renamed(input="ref_text", instructions="description") from error
+    recording = Recording(speech.samples, speech.sample_rate)
+    passages = split(spoken_text(request))
+    is_whole = len(passages) == 1 and round(recording.seconds / PATCH_SECONDS) < _MAX_PATCHES
+    transcript = join(passage.text for passage in passages) if is_whole else None  # a cut leaves it unknown
+    voice = Voice(
+        name, "prompt", int(time.time()), recording.seconds, transcript, description, warnings=advice_on(recording)
+    )
+    return voice, recording

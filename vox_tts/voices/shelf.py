@@ -1,0 +1,126 @@
+"""A folder of voice files that several processes share, with no lock: each change is one rename."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from zipfile import ZipFile
+
+from vox_tts import files
+from vox_tts.audio.decoding import Recording
+from vox_tts.engine import Clip
+from vox_tts.errors import VoiceStoreError
+from vox_tts.lru import LruCache
+from vox_tts.voices import archive
+from vox_tts.voices.voice import Voice, key_of
+
+logger = logging.getLogger(__name__)
+
+_SUFFIX = ".voice"
+_CACHED_DETAILS, _CACHED_CLIPS = 10_000, 32
+
+
+class DamagedVoiceError(VoiceStoreError):
+    pass
+
+
+class Shelf:
+    """The voices in `root / folder`. Nothing is created until one is stored."""
+
+    def __init__(self, root: Path, folder: str = "") -> None:
+        self._marker = root / "store.json"
+        self._folder = root / folder
+        # Both by content, never by name: another process may replace a voice at any moment.
+        self._voices: LruCache[Voice] = LruCache(_CACHED_DETAILS)
+        self._clips: LruCache[Clip] = LruCache(_CACHED_CLIPS)
+        self._reported: set[str] = set()
+
+    def check_format(self) -> None:
+        """Before each use, since a newer release may share the folder."""
+        with _explained(self._marker), suppress(FileNotFoundError):
+            text = self._marker.read_bytes()
+            try:
+                archive.check_format(json.loads(text), self._marker)
+            except (ValueError, KeyError, TypeError) as error:
+                expected = json.dumps({"format": archive.FORMAT})
+                raise VoiceStoreError(f"{self._marker} is damaged. This release writes {expected} there.") from error
+
+    def voices(self) -> list[Voice]:
+        """By name. A file that can't be used is reported once, and skipped."""
+        self.check_format()
+        paths, voices = [], []
+        with _explained(self._folder), suppress(FileNotFoundError):
+            paths = [path for path in self._folder.iterdir() if path.suffix == _SUFFIX and path.name[0] != "."]
+        for path in paths:
+            try:
+                with suppress(FileNotFoundError), self._open(path) as (voice, _, _):
+                    voices.append(voice)
+            except VoiceStoreError as error:
+                if str(error) not in self._reported:
+                    self._reported.add(str(error))
+                    logger.warning("Skipping a voice: %s", error)
+        return sorted(voices, key=lambda voice: key_of(voice.name))
+
+    def load(self, name: str, sample_rate: int) -> tuple[Voice, Clip] | None:
+        self.check_format()
+        with suppress(FileNotFoundError), self._open(self._path(name)) as (voice, contents, version):
+            key = version, sample_rate
+            return voice, self._clips.get(key, lambda: Clip(archive.read_recording(contents).resampled(sample_rate)))
+        return None
+
+    def put(self, voice: Voice, recording: Recording, *, replace: bool = True) -> None:
+        path = self._changeable(voice.name)
+        with _explained(self._folder):
+            self._folder.mkdir(parents=True, exist_ok=True)
+            files.sweep(self._folder)
+            if not self._marker.exists():
+                with files.writing(self._marker, replace=False) as file:
+                    file.write(json.dumps({"format": archive.FORMAT}).encode())
+            with files.writing(path, replace=replace) as file:
+                archive.write(file, voice, recording)
+
+    def remove(self, name: str) -> bool:
+        path = self._changeable(name)
+        with _explained(path), suppress(FileNotFoundError):
+            path.unlink()
+            return True
+        return False
+
+    def _path(self, name: str) -> Path:
+        return self._folder / (hashlib.sha256(key_of(name).encode(errors="replace")).hexdigest()[:32] + _SUFFIX)
+
+    def _changeable(self, name: str) -> Path:
+        """The voice's path, unless a newer release wrote what is there."""
+        self.check_format()
+        with suppress(FileNotFoundError, DamagedVoiceError), self._open(self._path(name)):
+            pass
+        return self._path(name)
+
+    @contextmanager
+    def _open(self, path: Path) -> Iterator[tuple[Voice, ZipFile, Hashable]]:
+        """The voice, its archive, and a key for this version of it."""
+        with _explained(path, unless=FileNotFoundError), path.open("rb") as file:
+            try:
+                contents = ZipFile(file)
+                version = os.fstat(file.fileno()).st_mtime_ns, *(member.CRC for member in contents.infolist())
+                voice = self._voices.get(version, lambda: archive.read_voice(contents, path))
+                if path != (home := self._path(voice.name)):
+                    raise DamagedVoiceError(f"{path} holds {voice.name!r}, whose file must be called {home.name}.")
+                yield voice, contents, version
+            except VoiceStoreError:
+                raise
+            except Exception as error:  # a damaged archive can raise nearly anything
+                raise DamagedVoiceError(f"{path} is damaged ({error}). Store the voice again, or remove it.") from error
+
+
+@contextmanager
+def _explained(path: Path, unless: type[OSError] | tuple[()] = ()) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if isinstance(error, unless):
+            raise
+        raise VoiceStoreError(f"The voice store can't use {path}: {error.strerror}. Check --voices-dir.") from error
