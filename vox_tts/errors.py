@@ -31,6 +31,10 @@ class VoiceStoreError(VoxError):
     """The voice store can't be read or written, an entry is damaged, or a newer release wrote it."""
 
 
+class RecogniserError(VoxError):
+    """The speech recogniser could not be loaded, or does not work. It says nothing of the speech."""
+
+
 class BusyError(VoxError):
     """Every slot and every place in the queue is taken. The same request may succeed later."""
 

@@ -1,0 +1,14 @@
+"""The libraries that recognition needs, which are imported only when it is used."""
+
+from importlib.util import find_spec
+
+from vox_tts.errors import InvalidRequestError
+
+_MODULES = ("transformers", "jiwer", "opencc")
+
+
+def check_installed(feature: str, param: str | None = None) -> None:
+    if not all(map(find_spec, _MODULES)):
+        raise InvalidRequestError(
+            f"{feature} needs the asr extra. In the vox-tts folder, run: pip install '.[asr]'", param
+        )
