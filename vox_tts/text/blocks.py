@@ -30,6 +30,7 @@ class Blocks:
     """Gives the text without its line markers, with `WRAP` or `PARAGRAPH` where its lines ended."""
 
     def __init__(self) -> None:
+        self.skipped_lines = 0
         self._after_cr = False
         # The line being read.
         self._kind: _Kind | None = None  # unknown until its first letter
@@ -135,6 +136,8 @@ class Blocks:
         # In a book, tildes with a blank line after them part two scenes.
         if closes or (self._fence_is_doubtful and not line):
             self._fence = ""
+        elif line:
+            self.skipped_lines += 1
         self._fence_is_doubtful = False
 
     def _end_paragraph(self) -> str:

@@ -27,6 +27,11 @@ class Segmenter:
         self._sentences = Sentences()
         self._packer = Packer(by_sentence)
 
+    @property
+    def skipped_lines(self) -> int:
+        """How many lines of fenced code were left out, not counting blank ones. Final after `finish`."""
+        return self._blocks.skipped_lines
+
     def feed(self, text: str) -> list[Passage]:
         """The passages that `text` completes."""
         return self._segment(self._blocks.feed(text))
