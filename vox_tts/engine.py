@@ -18,6 +18,7 @@ from vox_tts.request import DEFAULT_CFG, CloneMode
 Samples = NDArray[np.float32]  # mono, nominally within [-1, 1]
 
 PATCH_SECONDS = 0.16  # the unit of `max_patches`
+LONGEST_SEGMENT = 375  # patches: a minute, three times what any segment's text should take
 
 
 @dataclass(frozen=True, eq=False)

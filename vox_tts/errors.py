@@ -56,3 +56,7 @@ class OutOfMemoryError(SynthesisError):
 
 class RunawayError(SynthesisError):
     """The model went on speaking far past the length of the text."""
+
+
+class VerificationError(SynthesisError):
+    """With `verify`, the recogniser heard something other than the text, in every try."""

@@ -16,7 +16,9 @@ MIN_SPEED, MAX_SPEED = 0.25, 4
 DEFAULT_CFG = 2.0
 DEFAULT_VOICE = "default"
 
-_LEADING_STYLE = re.compile(r"\s*\(([^()]*)\)")
+# Not an item's number or an area code, as in (1), (a), （一） or (555); nor an aside of several paragraphs.
+_LABEL = r"[\d +.-]+|[a-zA-Z]|[ivx]+|[一二三四五六七八九十]+"
+_LEADING_STYLE = re.compile(rf"[\s\ufeff]*+[(（](?!(?:{_LABEL})[)）])((?:(?!\n\r?\n)[^()（）])*+)[)）]")
 
 
 @dataclass(frozen=True)
@@ -28,15 +30,16 @@ class SpeechRequest:
         voice: A stored or built-in voice's name. With `default`, the seed draws the speaker.
         instructions: A description of the voice or its manner.
         ref_audio: A recording to clone, 1 to 60 s long: an audio file's bytes, or its path.
-        ref_text: What is said in `ref_audio`.
+        ref_text: What is said in `ref_audio`; with `auto`, Whisper writes it down.
         clone_mode: `both` by default when there is a transcript and no style, else `reference`.
         seed: 0 to 2**63 - 1; random by default.
         cfg_value: The strength of guidance, 0 to 10; 2 by default.
         max_new_tokens: Cut the speech after this many patches of 160 ms, over the whole text.
         sample_rate: 8,000 to 48,000 Hz; the model's own by default.
         speed: 0.25 to 4. The pitch is kept.
-        language: A hint for `normalize`, such as `zh` or `en`.
+        language: A hint for `normalize` and `verify`, such as `zh` or `en`.
         normalize: Spell out numbers and dates, in Chinese and English. It needs the `text` extra.
+        verify: Have Whisper check each segment first, and make a bad one again. It needs the `asr` extra.
 
     Raises:
         InvalidRequestError: A field is out of range, or contradicts another.
@@ -56,6 +59,7 @@ class SpeechRequest:
     speed: float = 1
     language: str | None = None
     normalize: bool = False
+    verify: bool = False
 
     def __post_init__(self) -> None:
         for name in ("input", "voice", "instructions", "ref_text", "language"):
@@ -70,6 +74,8 @@ class SpeechRequest:
         _check_number("sample_rate", self.sample_rate, Integral, 8_000, 48_000)
         _check_number("speed", self.speed, Real, MIN_SPEED, MAX_SPEED)
         self._check_cloning()
+        if self.verify and self.max_new_tokens:
+            raise InvalidRequestError("verify can't check speech that max_new_tokens may cut. Leave out one.", "verify")
 
     def _check_cloning(self) -> None:
         if not isinstance(self.ref_audio, bytes | str | os.PathLike | None):

@@ -5,21 +5,25 @@ import os
 import secrets
 from collections.abc import AsyncIterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
+from vox_tts.asr.extra import check_installed
+from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import Engine, Reference, Segment
 from vox_tts.errors import InvalidRequestError
 from vox_tts.loading import DEFAULT_MODEL, load_engine
 from vox_tts.narration.narrator import Narrator
 from vox_tts.narration.take import Studio
+from vox_tts.narration.verifying import verify
 from vox_tts.request import DEFAULT_CFG, CloneMode, SpeechRequest, spoken_text, style_of, transcript_of
 from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
 from vox_tts.text import normalizing
-from vox_tts.text.segmenting import Passage, split
+from vox_tts.text.segmenting import Passage, Segmenter
 from vox_tts.voices.casting import Casting
 from vox_tts.voices.design import BUILT_IN
 from vox_tts.voices.store import VoiceStore
@@ -36,11 +40,18 @@ class Synthesizer:
         voices: The store in which a request's `voice` is looked up.
     """
 
-    def __init__(self, engine: Engine, voices: VoiceStore | None = None, transcript_mode: CloneMode = "both") -> None:
-        self.voices = voices or VoiceStore()
+    def __init__(
+        self,
+        engine: Engine,
+        voices: VoiceStore | None = None,
+        recogniser: Recogniser | None = None,
+        transcript_mode: CloneMode = "both",
+    ) -> None:
+        self._recogniser = recogniser or Recogniser()
+        self.voices = voices or VoiceStore(recogniser=self._recogniser)
         self._engine = engine
         self._studio = Studio(engine)
-        self._casting = Casting(engine.info, self.voices, self.aspeak, transcript_mode)
+        self._casting = Casting(engine.info, self.voices, self._recogniser, self.aspeak, transcript_mode)
 
     @classmethod
     def load(
@@ -54,6 +65,7 @@ class Synthesizer:
         max_queue: int = 64,
         lora: str | os.PathLike[str] | None = None,
         voices_dir: str | os.PathLike[str] | None = None,
+        asr_model: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Load and warm a model. The arguments are the flags of `vox-tts serve`.
 
@@ -61,7 +73,8 @@ class Synthesizer:
             LoadError: With the cause, and the ways out.
             VoiceStoreError: A newer release wrote `voices_dir`.
         """
-        voices = VoiceStore(voices_dir)
+        recogniser = Recogniser(None if asr_model is None else os.fspath(asr_model), device)
+        voices = VoiceStore(voices_dir, recogniser=recogniser)
         engine = load_engine(
             str(model.absolute()) if isinstance(model, Path) else model,
             device=device,
@@ -71,7 +84,7 @@ class Synthesizer:
             max_queue=max_queue,
             lora=None if lora is None else os.fspath(lora),
         )
-        return cls(engine, voices)
+        return cls(engine, voices, recogniser)
 
     def speak(self, request: SpeechRequest | str) -> Speech:
         """The whole speech. A segment in which the model fails to stop is tried again, three times in all."""
@@ -103,7 +116,7 @@ class Synthesizer:
         request = request if isinstance(request, SpeechRequest) else SpeechRequest(request)
         info = self._engine.info
         sample_rate, speed = int(request.sample_rate or info.sample_rate), float(request.speed)
-        passages, shaper = await asyncio.to_thread(
+        (passages, skipped_lines), shaper = await asyncio.to_thread(
             lambda: (self._passages_of(request), Shaper(info.sample_rate, sample_rate, speed))
         )
         manner = Segment(
@@ -115,10 +128,12 @@ class Synthesizer:
             cfg=DEFAULT_CFG if request.cfg_value is None else float(request.cfg_value),
             max_patches=request.max_new_tokens,
         )
-        narrator = Narrator(self._studio, manner, listening_speed=speed if realtime else None)
+        check = partial(verify, self._recogniser, request.language) if request.verify else None
+        narrator = Narrator(self._studio, manner, check, listening_speed=speed if realtime else None)
         await narrator.begin(_as_spoken(passages, request))
         seed = manner.seed if info.follows_seed else None
-        return SpeechStream(narrator, shaper, sample_rate, seed, self._warnings_for(request, manner.reference))
+        warnings = self._warnings_for(request, manner.reference, skipped_lines)
+        return SpeechStream(narrator, shaper, sample_rate, seed, warnings)
 
     async def adesign_voice(
         self, name: str, description: str, *, ref_text: str | None = None, seed: int | None = None
@@ -127,8 +142,9 @@ class Synthesizer:
         return await self._casting.design(name, description, ref_text, seed)
 
     def close(self) -> None:
-        """Stop the engine, failing the open streams. VoxCPM2's memory is released."""
+        """Stop the engine, failing the open streams. The models' memory is released."""
         self._engine.close()
+        self._recogniser.close()
 
     def __enter__(self) -> Self:
         return self
@@ -136,19 +152,24 @@ class Synthesizer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _passages_of(self, request: SpeechRequest) -> list[Passage]:
+    def _passages_of(self, request: SpeechRequest) -> tuple[list[Passage], int]:
+        """Also the number of lines of code that were left out."""
         if request.normalize:
             normalizing.check_available()
-        if not (passages := split(spoken_text(request))):
-            raise InvalidRequestError("input has no words to speak, only markup, emoji or punctuation.", "input")
+        if request.verify:
+            check_installed("verify", "verify")
+        segmenter = Segmenter()
+        if not (passages := segmenter.feed(spoken_text(request)) + segmenter.finish()):
+            raise InvalidRequestError("input has no words to speak, only markup, code, emoji or punctuation.", "input")
         for passage in passages:
             self._engine.check(passage.text)
-        return passages
+        return passages, segmenter.skipped_lines
 
-    def _warnings_for(self, request: SpeechRequest, reference: Reference | None) -> tuple[str, ...]:
+    def _warnings_for(self, request: SpeechRequest, reference: Reference | None, skipped_lines: int) -> tuple[str, ...]:
         info = self._engine.info
         unseeded = not info.follows_seed
         checks = {
+            f"fenced code in input is not spoken: {skipped_lines} lines": skipped_lines,
             "seed is ignored: this model has none": unseeded and request.seed is not None,
             "cfg_value is ignored: this model has no guidance": unseeded and request.cfg_value is not None,
             "instructions and a leading (description) are ignored: this model has no styles": (
@@ -158,7 +179,9 @@ class Synthesizer:
             "ref_text is ignored: clone_mode reference uses the audio alone": (
                 reference and reference.mode == "reference" and transcript_of(request)
             ),
-            "language is ignored: only normalize needs the hint": request.language and not request.normalize,
+            "language is ignored: only normalize and verify need the hint": (
+                request.language and not (request.normalize or request.verify)
+            ),
             "normalize is ignored: it knows only Chinese and English": (
                 request.normalize and request.language and not normalizing.covers(request.language)
             ),

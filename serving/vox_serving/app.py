@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 
-from vox_serving import batch, catalog, health, speech, voices
+from vox_serving import batch, catalog, health, speech, transcriptions, voices
 from vox_serving.errors import ErrorBody
 from vox_serving.guards import DropStalled, RequireKey
 from vox_serving.observe import Observe
@@ -32,7 +32,10 @@ class _App(FastAPI):
         """Adds the bodies that routes read for themselves, which FastAPI knows nothing of."""
         document = super().openapi()
         bodies = models_json_schema(
-            [(body, "validation") for body in (SpeechBody, BatchBody, voices.VoiceBody)],
+            [
+                (body, "validation")
+                for body in (SpeechBody, BatchBody, voices.VoiceBody, transcriptions.TranscriptionBody)
+            ],
             ref_template="#/components/schemas/{model}",
         )
         document["components"]["schemas"].update(bodies[1]["$defs"])
@@ -51,7 +54,7 @@ def create_app(service: Service) -> FastAPI:
         exception_handlers={HTTPException: _leave_to_observe},
     )
     app.state.service = service
-    for router in (speech.router, batch.router, voices.router, catalog.router):
+    for router in (speech.router, batch.router, voices.router, transcriptions.router, catalog.router):
         app.include_router(router, responses={"default": {"model": ErrorBody, "description": "An error."}})
     app.include_router(health.router)
     return app

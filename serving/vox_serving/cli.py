@@ -52,7 +52,9 @@ def _build_parser() -> argparse.ArgumentParser:
 
 def _add_say(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     summary = "speak a text of any length into an audio file; run it again to resume"
-    say = _command(commands, "say", "say.say", summary, (*_MODEL_FLAGS, "max_streams", "voices_dir", "api_key"))
+    say = _command(
+        commands, "say", "say.say", summary, (*_MODEL_FLAGS, "max_streams", "voices_dir", "asr_model", "api_key")
+    )
     source = say.add_mutually_exclusive_group()
     source.add_argument("text", nargs="?", help="the text; without it or --file, standard input is read")
     source.add_argument("-f", "--file", type=Path, help="a file of plain text or Markdown")
@@ -62,24 +64,25 @@ def _add_say(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") ->
     say.add_argument("--voice", default="default", help="a stored or built-in voice")
     say.add_argument("--instructions", help="a description of the voice or its manner")
     say.add_argument("--ref-audio", type=Path, help="a recording to clone")
-    say.add_argument("--ref-text", help="what is said in that recording")
+    say.add_argument("--ref-text", help="what is said in that recording, or auto for Whisper's transcript")
     say.add_argument("--clone-mode", choices=get_args(CloneMode))
     say.add_argument("--seed", type=int, help="repeats a result")
     say.add_argument("--cfg-value", type=float, help="the strength of guidance (default: 2)")
     say.add_argument("--speed", type=float, default=1, help="0.25 to 4")
     say.add_argument("--sample-rate", type=int, help="in Hz (default: the model's)")
     say.add_argument("--normalize", action="store_true", help="spell out numbers and dates in Chinese and English")
-    say.add_argument("--language", help="a hint for --normalize, such as zh or en")
+    say.add_argument("--verify", action="store_true", help="have Whisper check each segment, and redo a bad one")
+    say.add_argument("--language", help="a hint for --normalize and --verify, such as zh or en")
 
 
 def _add_voices(parser: argparse.ArgumentParser) -> None:
     commands, store = parser.add_subparsers(required=True, metavar="command"), ["voices_dir"]
     _command(commands, "list", "voices.show", "list the stored voices", store)
 
-    add = _command(commands, "add", "voices.add", "store a recording as a voice", store)
+    add = _command(commands, "add", "voices.add", "store a recording as a voice", [*store, "asr_model", "device"])
     add.add_argument("name", help="the same name replaces")
     add.add_argument("audio", type=Path, help="1 to 60 s of wav, flac, mp3, m4a, ogg or webm")
-    add.add_argument("--ref-text", help="what is said in it, for the closest likeness")
+    add.add_argument("--ref-text", help="what is said in it, for the closest likeness; auto asks Whisper")
     add.add_argument("--description", help="a note to keep with it")
     add.add_argument("--consent", help="a note of the speaker's consent")
 

@@ -13,10 +13,12 @@ from vox_tts.errors import (
     BusyError,
     InvalidRequestError,
     OutOfMemoryError,
+    RecogniserError,
     RunawayError,
     SynthesisError,
     TooLargeError,
     UnavailableError,
+    VerificationError,
     VoiceStoreError,
 )
 
@@ -81,6 +83,10 @@ def classify(error: BaseException) -> Failure:
             return Failure(503, "engine_unavailable", message, headers={"retry-after": "5"})
         case RunawayError():  # it has been tried three times already
             return Failure(500, "runaway", message, headers={"x-should-retry": "false"})
+        case VerificationError():  # and so has this
+            return Failure(500, "verification_failed", message, headers={"x-should-retry": "false"})
+        case RecogniserError():
+            return Failure(500, "recogniser_failed", message, headers={"x-should-retry": "false"})
         case VoiceStoreError():
             return Failure(500, "voice_store", message, headers={"x-should-retry": "false"})
         case OutOfMemoryError():

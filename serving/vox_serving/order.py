@@ -55,6 +55,7 @@ def take_order(body: SpeechBody, settings: Settings, engine: EngineInfo, can_abo
         speed=body.speed,
         language=body.language,
         normalize=body.normalize,
+        verify=body.verify,
     )
 
     whole_by_default = vllm_omni or format.name in ("wav", "flac")  # these two have the length in their header
@@ -88,8 +89,6 @@ def check_whole_length(param: str, bodies: list[SpeechBody], settings: Settings)
 def _check_limits(body: SpeechBody, settings: Settings, engine: EngineInfo) -> None:
     for name in ("input", "instructions", "ref_text", "voice", "language"):
         check_length(name, len(getattr(body, name) or ""), settings)
-    if body.verify:
-        raise InvalidRequestError("verify is not supported: this server has no recogniser.", "verify")
     if {body.inference_timesteps, body.extra_params.inference_timesteps} - {None, engine.timesteps}:
         current = "this model has none" if engine.timesteps is None else f"it is {engine.timesteps}"
         raise InvalidRequestError(

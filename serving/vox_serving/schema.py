@@ -80,14 +80,16 @@ class SpeechOptions(WireModel):
         str | None,
         about("A clip to clone, 1 to 60 s and up to 25 MB, as base64 or a `data:` URL.", "data:audio/wav;base64,UklG…"),
     ] = None
-    ref_text: Annotated[str | None, about("What is said in `ref_audio`.", "Good morning.")] = None
+    ref_text: Annotated[
+        str | None, about("What is said in `ref_audio`, or `auto` for Whisper's transcript.", "Good morning.")
+    ] = None
     clone_mode: Annotated[
         CloneMode | None, about("By default `both` with a transcript and no style, else `reference`.", "reference")
     ] = None
-    language: Annotated[str | None, about("A hint for `normalize`; the model needs none.", "zh")] = None
+    language: Annotated[str | None, about("A hint for `normalize` and `verify`; the model needs none.", "zh")] = None
     normalize: Annotated[bool, about("Spell out numbers and dates, in Chinese and English.", False)] = False
     word_timestamps: Annotated[bool, about("Not supported; true gets a warning.", False)] = False
-    verify: Annotated[bool, about("Not supported; true is refused.", False)] = False
+    verify: Annotated[bool, about("Have Whisper check each segment before it is sent.", False)] = False
 
     @model_validator(mode="before")
     @classmethod

@@ -9,9 +9,12 @@ from fastapi import Depends, Request
 from vox_serving.body import BodyReader
 from vox_serving.metrics import Metrics
 from vox_serving.settings import Settings
-from vox_tts import Synthesizer, UnavailableError, VoiceStore
+from vox_tts import Synthesizer, UnavailableError
+from vox_tts.asr.recogniser import Recogniser
 from vox_tts.engine import Engine, EngineStatus
 from vox_tts.request import CloneMode
+
+MAX_TRANSCRIPTIONS = 8  # under way or waiting; each holds its samples
 
 
 class Service:
@@ -20,15 +23,16 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.bodies = BodyReader()
-        self.voices = VoiceStore(settings.voices_dir)
+        self.voices = settings.open_voices()
         self.upload_turn = asyncio.Lock()  # so that decoding uploads never takes all the threads that streams need
+        self.transcription_places = asyncio.Semaphore(MAX_TRANSCRIPTIONS)
         self.started_at = int(time.time())
         self.metrics = Metrics(lambda: self.engine.status() if self.ready else EngineStatus(0, 0))
         self._loaded: tuple[Engine, Synthesizer] | None = None
 
     def attach(self, engine: Engine) -> None:
         transcript_mode: CloneMode = "continuation" if self.settings.compat == "vllm-omni" else "both"
-        self._loaded = engine, Synthesizer(engine, self.voices, transcript_mode)
+        self._loaded = engine, Synthesizer(engine, self.voices, self.settings.recogniser, transcript_mode)
 
     @property
     def ready(self) -> bool:
@@ -41,6 +45,11 @@ class Service:
     @property
     def synthesizer(self) -> Synthesizer:
         return self._require()[1]
+
+    @property
+    def recogniser(self) -> Recogniser:
+        self._require()  # other work on the GPU would spoil the capture of the engine's graphs
+        return self.settings.recogniser
 
     def _require(self) -> tuple[Engine, Synthesizer]:
         if self._loaded is None:

@@ -1,10 +1,13 @@
 """The server's settings. Each is a flag of `vox-tts serve` and a `VOX_TTS_*` variable; the flag wins."""
 
+from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from vox_tts import VoiceStore
+from vox_tts.asr.recogniser import Recogniser
 from vox_tts.engine import Engine
 from vox_tts.loading import DEFAULT_MODEL, load_engine
 
@@ -23,6 +26,12 @@ class Settings(BaseSettings):
     lora: str | None = Field(default=None, min_length=1, description="a LoRA's folder, as the makers' trainer saves it")
     voices_dir: str | None = Field(
         default=None, min_length=1, description="the voice store (default: vox-tts/voices in your data directory)"
+    )
+    asr_model: str | None = Field(
+        default=None,
+        min_length=1,
+        description="the Whisper that transcribes and verifies: a hub id or folder, or an openai-whisper name or .pt "
+        "file (default: a multilingual one that suits the device)",
     )
     device: str = Field(default="auto", description="auto, cpu, cuda, cuda:N or mps")
     dtype: str = Field(default="auto", description="auto, bfloat16 or float32")
@@ -45,6 +54,14 @@ class Settings(BaseSettings):
         default=300, gt=0, le=86_400, description="seconds to wait for a client that stops sending or reading"
     )
     drain_timeout: int = Field(default=30, ge=0, description="seconds that open requests get to finish on SIGTERM")
+
+    @cached_property
+    def recogniser(self) -> Recogniser:
+        """It loads on first use."""
+        return Recogniser(self.asr_model, self.device)
+
+    def open_voices(self) -> VoiceStore:
+        return VoiceStore(self.voices_dir, recogniser=self.recogniser)
 
     def load_engine(self) -> Engine:
         options = self.model_dump(include={"lora", "device", "dtype", "timesteps", "max_streams", "max_queue"})

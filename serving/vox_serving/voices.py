@@ -28,7 +28,8 @@ class VoiceBody(WireModel):
     audio_sample: Annotated[Upload | None, about("A recording of 1 to 60 s, up to 25 MB.", "me.wav")] = None
     prompt: Annotated[str | None, about("A description to design the voice from.", "A calm old man")] = None
     ref_text: Annotated[
-        str | None, about("What the recording says, or what the designed voice should say.", "Good morning.")
+        str | None,
+        about("What the recording says (`auto` asks Whisper), or what the designed voice should say.", "Good morning."),
     ] = None
     script_hint: Annotated[str | None, about("OpenAI's name for `ref_text`, with a prompt.", "Good morning.")] = None
     seed: Annotated[int | None, about("With a prompt; random by default.", 7, minimum=0, maximum=MAX_SEED)] = None

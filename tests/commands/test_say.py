@@ -164,6 +164,16 @@ def test_a_run_without_a_seed_resumes_with_its_speaker_after_an_edit(local, segm
     assert segments[-1].reference.clip.digest == segments[-2].reference.clip.digest
 
 
+def test_a_resumed_run_keeps_nothing_of_a_voice_that_was_replaced(small_server, segments):
+    flags = ["--url", small_server.url, "--voice", "narrator"]
+    small_server.service.voices.add("narrator", recording())
+    assert main(["say", book(3) + "\n\n" + book(1).replace("Part", "fail"), *flags, "-o", "out.wav"]) == 1
+    small_server.service.voices.add("narrator", recording(30_000))
+    assert main(["say", book(3), *flags, "-o", "out.wav"]) == 0
+    assert [len(segment.reference.clip.samples) for segment in segments] == [20_000] * 3 + [30_000] * 3
+    assert len(list(Path("out.wav.partial").iterdir())) == 3, "another run's work is not this one's to delete"
+
+
 def test_a_terminal_shows_progress(small_server):
     terminal, device = pty.openpty()
     termios.tcsetwinsize(device, (24, 80))

@@ -42,6 +42,19 @@ def test_what_follows_an_mp3s_audio_is_ignored(tail):
     assert relative_error(decode_clip(data + tail, 16_000).samples[:20_000], expected[:20_000]) < 1e-5
 
 
+def test_two_mp3_files_that_were_joined():
+    data = compressed("mp3", "libmp3lame")
+    assert len(decode_clip(data + data, 16_000).samples) == pytest.approx(64_000, abs=2_000)
+
+
+@pytest.mark.parametrize(("format", "cut"), [("FLAC", True), ("FLAC", False), ("OGG", False)])
+def test_a_clip_with_a_part_missing_is_refused(format, cut):
+    data = recording(160_000, format=format)
+    third = len(data) // 3
+    with pytest.raises(InvalidRequestError, match="damaged"):
+        decode_clip(data[:third] if cut else data[:third] + bytes(third) + data[2 * third :], 16_000)
+
+
 @pytest.mark.parametrize(("container", "codec"), [("ipod", "aac"), ("webm", "libopus"), ("ogg", "libopus")])
 def test_phone_and_browser_recordings(container, codec):
     samples = decode_clip(compressed(container, codec), 16_000).samples

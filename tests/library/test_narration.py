@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import PATCH_SAMPLES, audio_file, relative_error, tone
-from vox_tts import BusyError, RunawayError, SpeechRequest, Synthesizer, UnavailableError
+from vox_tts import BusyError, RunawayError, SpeechRequest, SynthesisError, Synthesizer, UnavailableError, VoiceStore
 from vox_tts.engine import AudioStream, Engine, EngineInfo
 from vox_tts.narration import narrator
 from vox_tts.narration.pauses import PAUSE_SECONDS, pause
@@ -76,12 +76,8 @@ class PuppetStream(AudioStream):
 
 
 async def settle():
-    """Lets every task run until it waits, work in threads included."""
-    for _ in range(30):
-        await asyncio.to_thread(int)
-    while any("_follow" in repr(task.get_coro().cr_await) for task in asyncio.all_tasks()):  # noqa: ASYNC110
-        await asyncio.sleep(0.001)
-    for _ in range(10):
+    """Lets every task run until it waits."""
+    for _ in range(100):
         await asyncio.sleep(0)
 
 
@@ -111,6 +107,13 @@ def test_the_opening_grows_until_it_holds_five_seconds():
     references = [segment.reference for segment in engine.segments[1:]]
     assert [len(reference.clip.samples) / 16_000 for reference in references] == pytest.approx([2, 4.35, 6.7, 6.7, 6.7])
     assert (references[-1].transcript, references[-1].mode) == (chapter(3) + " ", "both")
+
+
+def test_an_overlong_opening_is_cut_and_loses_its_transcript():
+    engine = Puppet(seconds=45)
+    Synthesizer(engine).speak(chapter(2))
+    reference = engine.segments[1].reference
+    assert (len(reference.clip.samples), reference.mode) == (30 * 16_000, "reference")
 
 
 def test_a_given_clip_is_the_reference_of_every_segment():
@@ -209,8 +212,15 @@ def test_a_retrys_seed_follows_from_the_requests():
 
 def test_a_streams_first_segment_is_never_retried():
     engine, heard = Puppet(runaways=[0]), []
-    with pytest.raises(RunawayError):
-        heard.extend(Synthesizer(engine).stream(chapter(3)))
+
+    async def listen():
+        stream = await Synthesizer(engine).astream(chapter(3))
+        for error in (RunawayError, SynthesisError):  # nor does a second look find it whole
+            with pytest.raises(error):  # noqa: PT012
+                async for chunk in stream:
+                    heard.append(chunk)
+
+    asyncio.run(listen())
     assert (numbers_in(heard), len(engine.segments)) == ([-1], 1)
 
 
@@ -241,6 +251,24 @@ def test_a_later_segment_is_held_for_a_retry_unless_the_listener_needs_it(monkey
 def test_max_new_tokens_counts_over_the_whole_request(patches):
     length = len(Synthesizer(Puppet()).speak(SpeechRequest(chapter(6), max_new_tokens=patches)).samples)
     assert patches - 4 <= length / PATCH_SAMPLES <= patches
+
+
+@pytest.mark.parametrize(("patches", "at_once"), [(700, 1), (800, 2), (4096, 4)])
+def test_segments_that_max_new_tokens_cannot_cut_still_run_in_parallel(patches, at_once):
+    async def count(engine):
+        async with await Synthesizer(engine).astream(SpeechRequest(chapter(6), ref_audio=CLIP, max_new_tokens=patches)):
+            await settle()
+            return len(engine.open)
+
+    assert asyncio.run(count(Puppet(held=True))) == at_once
+
+
+def test_a_silent_design_is_tried_again_and_never_stored(tmp_path, monkeypatch):
+    monkeypatch.setattr("vox_tts.narration.take.checked", np.zeros_like)
+    tts = Synthesizer(engine := Puppet(), VoiceStore(tmp_path))
+    with pytest.raises(SynthesisError, match="only silence"):
+        tts.design_voice("narrator", "calm", ref_text="0 is all.", seed=1)
+    assert (len({segment.seed for segment in engine.segments}), tts.voices.list()) == (3, [])
 
 
 @pytest.mark.parametrize("ending", PAUSE_SECONDS)

@@ -46,6 +46,8 @@ def test_a_refusal_names_its_field(fields, param):
         ("Hello (again).", None, "", "Hello (again)."),
         (" (calm) Hello (again).", None, "calm", " Hello (again)."),
         ("(calm)Hello.", "an old man", "an old man, calm", "Hello."),
+        ("\ufeff（轻声）你好。", None, "轻声", "你好。"),
+        *((text, None, "", text) for text in ("(1) Pour.", "（一）总则", "(555) 123", "(One.\n\nTwo.) Three.")),
         ("Hello.", "None", "", "Hello."),
         ("(unclosed Hello.", " ", "", "(unclosed Hello."),
     ],

@@ -188,6 +188,10 @@ def test_markup_is_not_spoken(server, text, spoken):
     assert post(server, input=text).content == post(server, input=spoken).content
 
 
+def test_code_that_is_left_out_gets_a_warning(server):
+    assert "fenced code" in post(server, input="Run:\n```\nls\n```").headers["x-warning"]
+
+
 def test_markup_alone_is_a_400(server):
     assert post(server, input="---").json()["error"]["param"] == "input"
 

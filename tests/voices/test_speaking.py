@@ -102,6 +102,7 @@ def test_a_design_skips_the_upload_limits_and_keeps_what_was_said(load, terse_st
     voice = tts.design_voice("brief", "温柔的女声", seed=1)
     assert (voice.seconds, voice.ref_text[:2]) == (0.64, "你好")
     assert len(hear(tts, voice="brief", clone_mode="both")) == 2 * PATCH_SAMPLES
+    assert tts.design_voice("japanese", "落ち着いた女性の声").ref_text[:5] == "Hello"
     assert tts.design_voice("brief", "Gentle", ref_text="**Hi** there.").ref_text == "Hi there."
 
 
@@ -125,6 +126,14 @@ def test_a_users_voice_wins_over_a_built_in_one(load):
     assert np.array_equal(hear(tts, voice="alloy"), hear(tts, ref_audio=recording()))
     tts.voices.remove("alloy")
     assert np.array_equal(hear(tts, voice="alloy"), built_in)
+
+
+def test_a_damaged_voice_with_a_built_in_name_is_skipped_with_a_warning(load):
+    built_in = hear(tts := load(), voice="alloy")
+    tts.voices.add("alloy", recording())
+    next(tts.voices.folder.glob("*.voice")).write_bytes(b"rot")
+    assert np.array_equal(hear(tts, voice="alloy"), built_in)
+    assert "damaged" in tts.stream(SpeechRequest("Hi.", voice="alloy")).warnings[0]
 
 
 def test_requests_that_arrive_together_share_one_making(load, designs):

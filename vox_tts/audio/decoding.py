@@ -3,15 +3,18 @@
 import io
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import av
 import numpy as np
 import soxr
 
+from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import Samples
 from vox_tts.errors import InvalidRequestError, TooLargeError
 
@@ -70,24 +73,42 @@ def read_source(source: AudioSource, param: str) -> bytes:
     return source
 
 
-def decode(data: bytes, max_seconds: float = math.inf) -> Recording:
-    """The mean of the channels, at the file's own rate. Nothing is trimmed or levelled.
+def decode(data: bytes, max_seconds: float = math.inf, rate: int | None = None) -> Recording:
+    """The mean of the channels, at `rate` or else the file's own. Nothing is trimmed or levelled.
 
     Raises:
         BadAudioError
     """
     try:
         with av.open(io.BytesIO(data), "r", options=_FFMPEG_OPTIONS, metadata_errors="ignore") as container:
-            recording = _mix_down(_frames(container), max_seconds)
+            recording = _gather(_mix_down(_frames(container), max_seconds), rate)
+            _check_whole(recording, container)
     except av.FFmpegError as error:
         raise BadAudioError("is damaged, or is not wav, flac, mp3, m4a, ogg or webm audio") from error
-    if not np.abs(recording.samples).max() < _OVERLOAD:
+    if not np.abs(recording.samples).max(initial=0) < _OVERLOAD:
         raise BadAudioError("holds NaN, or floating-point samples far outside -1 to 1")
     return recording
 
 
-def _mix_down(frames: Iterator[av.AudioFrame], max_seconds: float) -> Recording:
-    pieces: list[Samples] = []
+def _check_whole(recording: Recording, container: av.container.InputContainer) -> None:
+    """FFmpeg steps over a hole in silence. Only these containers state a length that can be trusted."""
+    stream = container.streams.audio[0]
+    if container.format.name in ("flac", "ogg") and stream.duration and stream.time_base:
+        stated = float(stream.duration * stream.time_base)
+        if recording.seconds < stated - _CODEC_PADDING_SECONDS:
+            raise BadAudioError(f"is damaged: only {recording.seconds:.1f} s of its {stated:.1f} s can be read")
+
+
+def _gather(pieces: Iterator[Recording], rate: int | None) -> Recording:
+    """Resamples as it goes, so that a long file is never held at its own rate."""
+    if (first := next(pieces, None)) is None:
+        raise BadAudioError("holds no samples")
+    shaper = Shaper(first.rate, rate or first.rate, speed=1)
+    shaped = [shaper.push(piece.samples) for piece in chain([first], pieces)]
+    return Recording(np.concatenate([*shaped, shaper.flush()]), rate or first.rate)
+
+
+def _mix_down(frames: Iterator[av.AudioFrame], max_seconds: float) -> Iterator[Recording]:
     rate = length = 0
     # To interleaved samples, since PyAV can't address the planes of a frame with eight channels or more.
     to_float: dict[tuple[str, str], av.AudioResampler] = defaultdict(lambda: av.AudioResampler("flt"))
@@ -98,10 +119,7 @@ def _mix_down(frames: Iterator[av.AudioFrame], max_seconds: float) -> Recording:
         if length > (max_seconds + _CODEC_PADDING_SECONDS) * rate:  # at once: a small file can hold hours
             raise TooLongError(f"is too long; the limit is {max_seconds:,} s")
         (converted,) = to_float[frame.format.name, frame.layout.name].resample(frame)
-        pieces.append(converted.to_ndarray().reshape(frame.samples, -1).mean(axis=1, dtype=np.float32))
-    if not pieces:
-        raise BadAudioError("holds no samples")
-    return Recording(np.concatenate(pieces), rate)
+        yield Recording(converted.to_ndarray().reshape(frame.samples, -1).mean(axis=1, dtype=np.float32), rate)
 
 
 def _frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
@@ -113,7 +131,8 @@ def _frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
         try:
             frames = packet.decode()
         except av.InvalidDataError as error:
-            damage = error
+            if not re.search(b"ID3|TAG", bytes(packet)):  # a tag lies between two mp3 files that were joined
+                damage = error
             continue
         if frames and damage:
             raise damage

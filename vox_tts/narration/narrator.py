@@ -9,10 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from vox_tts.engine import PATCH_SECONDS, AudioStream, Samples, Segment
+from vox_tts.engine import AudioStream, Samples, Segment
+from vox_tts.errors import SynthesisError
+from vox_tts.narration.budget import Budget
 from vox_tts.narration.opening import Opening
-from vox_tts.narration.pauses import PAUSE_SECONDS, pause
-from vox_tts.narration.take import Studio, Take
+from vox_tts.narration.pauses import pause
+from vox_tts.narration.take import Check, Studio, Take
 from vox_tts.text.segmenting import Passage
 
 MAX_AHEAD = 3  # segments, beyond the one being read
@@ -23,23 +25,28 @@ _MARGIN_SECONDS = 0.5  # a held segment is let go this long before the listener 
 class Narrator(AudioStream):
     """What is spoken depends on the text and the seed alone. Load changes only when each segment is made."""
 
-    def __init__(self, studio: Studio, manner: Segment, listening_speed: float | None) -> None:
-        """`manner` is all of a segment but its text. `listening_speed` is None where nobody listens yet."""
+    def __init__(self, studio: Studio, manner: Segment, check: Check | None, listening_speed: float | None) -> None:
+        """`manner` is all of a segment but its text. `listening_speed` is None where nobody listens yet.
+
+        No listener's need outweighs a `check`: nothing is read before it has passed.
+        """
         info = studio.engine.info
         self._studio = studio
         self._rate = info.sample_rate
         self._loop = asyncio.get_running_loop()
         self._changed = asyncio.Event()
         self._takes: deque[Take] = deque()  # from the one being read onwards
-        self._closed = False
+        self._closed = self._failed = False
 
         self._manner = manner
+        self._check = check
+        self._budget = Budget(manner.max_patches, info.sample_rate) if manner.max_patches else None
         self._opening = None
         if manner.reference is None and info.clip_sample_rate:
             self._opening = Opening(info.sample_rate, info.clip_sample_rate, bool(manner.style))
         self._director: asyncio.Task[None] | None = None
 
-        self._listening_speed = listening_speed
+        self._listening_speed = None if check else listening_speed
         self._dry_at = -math.inf  # when the listener will have played all that was read, on the loop's clock
         self._previous: Take | None = None
         self._position = 0  # chunks read of the current take
@@ -67,10 +74,13 @@ class Narrator(AudioStream):
             self._loop.call_soon_threadsafe(self._cancel)
 
     async def __anext__(self) -> Samples:
+        if self._failed:  # a quiet end would say that the speech is whole
+            raise SynthesisError("This stream has already failed.")
         try:
             while not (chunk := await self._read()).size:
                 pass
-        except Exception:
+        except Exception as error:
+            self._failed = not isinstance(error, StopAsyncIteration)
             self.close()
             raise
         if self._listening_speed:
@@ -112,8 +122,12 @@ class Narrator(AudioStream):
         index = 0
         async for passage in passages:
             await self._until(self._may_start)
-            if any(take.failed for take in (latest, *self._takes)) or not await self._follow(latest):
+            if any(take.failed for take in self._takes) or (self._budget and self._budget.left() <= 0):
                 return
+            if opening := self._opening:
+                opening.add(latest)
+                self._manner = replace(self._manner, reference=await asyncio.to_thread(opening.reference))
+                self._opening = None if opening.is_complete else opening
             index += 1
             latest = self._start(passage, index)
 
@@ -121,25 +135,14 @@ class Narrator(AudioStream):
         """A request always has one segment in line. More take spare slots, unless they depend on the last."""
         if len(self._takes) > MAX_AHEAD:
             return False
-        is_independent = self._opening is None and self._manner.max_patches is None
+        is_independent = self._opening is None and (self._budget is None or self._budget.is_ample())
         return all(take.task.done() for take in self._takes) or (is_independent and self._studio.has_spare_slot)
 
-    async def _follow(self, latest: Take) -> bool:
-        """Update what the next segment takes from the one before. False once `max_patches` is spent."""
-        if self._manner.max_patches is not None:
-            seconds = sum(map(len, latest.chunks)) / self._rate + PAUSE_SECONDS[latest.ending]
-            if (left := self._manner.max_patches - math.ceil(seconds / PATCH_SECONDS)) <= 0:
-                return False
-            self._manner = replace(self._manner, max_patches=left)
-        if opening := self._opening:
-            opening.add(latest)
-            self._manner = replace(self._manner, reference=await asyncio.to_thread(opening.reference))
-            self._opening = None if opening.is_complete else opening
-        return True
-
     def _start(self, passage: Passage, index: int) -> Take:
-        take = Take(self._studio, replace(self._manner, text=passage.text), index, passage.ending, self._notify)
-        self._takes.append(take)
+        manner = replace(self._manner, max_patches=self._budget.left()) if self._budget else self._manner
+        self._takes.append(take := Take(self._studio, manner, passage, index, self._check, self._notify))
+        if self._budget:
+            self._budget.charge(take)
         return take
 
     async def _until(self, condition: Callable[[], object]) -> None:
@@ -157,5 +160,5 @@ class Narrator(AudioStream):
             self._director.exception()  # nobody is left to hear of it
         while self._takes:
             self._takes.pop().task.cancel()
-        self._previous = None
+        self._previous = self._budget = None
         self._notify()

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vox_tts.audio.clips import MIN_GOOD_SECONDS
+from vox_tts.audio.clips import MAX_GOOD_SECONDS, MIN_GOOD_SECONDS
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import Clip, Reference, Samples
 from vox_tts.narration.pauses import pause
@@ -33,7 +33,10 @@ class Opening:
         self._ending = take.ending
 
     def reference(self) -> Reference:
-        clip = Clip(Recording(self._samples, self._sample_rate).resampled(self._clip_sample_rate))
+        samples = self._samples[: MAX_GOOD_SECONDS * self._sample_rate]
+        clip = Clip(Recording(samples, self._sample_rate).resampled(self._clip_sample_rate))
+        if self._styled or len(samples) < len(self._samples):  # a transcript would speak the style, or no longer fit
+            return Reference(clip)
         # The prompt puts the next text directly after the transcript, which must bring its own space.
         transcript = join([self._transcript] * 2).removesuffix(self._transcript)
-        return Reference(clip, transcript, "reference" if self._styled else "both")  # both would speak the style
+        return Reference(clip, transcript, "both")

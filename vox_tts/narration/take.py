@@ -3,18 +3,21 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 import numpy as np
 
+from vox_tts.audio.decoding import Recording
 from vox_tts.engine import AudioStream, Engine, Samples, Segment
-from vox_tts.errors import RunawayError, SynthesisError
-from vox_tts.text.segmenting import Ending
+from vox_tts.errors import RunawayError, SynthesisError, VerificationError
+from vox_tts.text.segmenting import Passage
 
 logger = logging.getLogger(__name__)
 
 TRIES = 3
+
+Check = Callable[[str, Recording], Awaitable[None]]  # of a text and its speech; raises VerificationError
 
 
 class Studio:
@@ -34,22 +37,29 @@ class Studio:
 class Take:
     """Gathers a segment's audio as fast as it is made, so that a slow reader holds no slot.
 
-    A runaway is made again, unless some of it has been heard.
+    One that runs away or fails its check is made again, unless some of it has been heard.
     """
 
     def __init__(
-        self, studio: Studio, segment: Segment, index: int, ending: Ending, on_change: Callable[[], None]
+        self,
+        studio: Studio,
+        manner: Segment,
+        passage: Passage,
+        index: int,
+        check: Check | None,
+        on_change: Callable[[], None],
     ) -> None:
-        self.text = segment.text
-        self.ending = ending
+        self.text = passage.text
+        self.ending = passage.ending
         self.chunks: list[Samples] = []
         self.admitted = index > 0
         self.heard = False
         self._studio = studio
+        self._check = check
         self._on_change = on_change
         self._audio: AudioStream | None = None
         studio.takes.add(self)
-        self.task = asyncio.create_task(self._make(segment, index))
+        self.task = asyncio.create_task(self._make(replace(manner, text=passage.text), index))
         self.task.add_done_callback(self._finish)
 
     @property
@@ -69,11 +79,13 @@ class Take:
         for attempt in range(TRIES):
             try:
                 await self._gather(replace(segment, seed=derive_seed(segment.seed, index, attempt)))
+                if self._check:
+                    await self._check(self.text, Recording(self.samples(), self._studio.engine.info.sample_rate))
                 return
-            except RunawayError:
+            except (RunawayError, VerificationError) as error:
                 if self.heard or attempt == TRIES - 1:
                     raise
-                logger.warning("The model did not stop speaking; trying again with another seed")
+                logger.warning("Trying a segment again with another seed: %s", error)
                 self.chunks.clear()
 
     async def _gather(self, segment: Segment) -> None:

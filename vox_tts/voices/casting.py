@@ -5,21 +5,28 @@ import logging
 import threading
 import zlib
 from concurrent.futures import Future
+from dataclasses import replace
 
+from vox_tts.asr.extra import check_installed
+from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.clips import ClipReader
+from vox_tts.audio.decoding import Recording
 from vox_tts.engine import Clip, EngineInfo, Reference
 from vox_tts.errors import InvalidRequestError, VoiceStoreError
 from vox_tts.loading import DEFAULT_MODEL
+from vox_tts.lru import LruCache
 from vox_tts.request import DEFAULT_VOICE, CloneMode, SpeechRequest, style_of, transcript_of
 from vox_tts.speech import run_in_background
 from vox_tts.voices.design import BUILT_IN, Speak, design
 from vox_tts.voices.shelf import DamagedVoiceError, Shelf
 from vox_tts.voices.store import VoiceStore
+from vox_tts.voices.transcripts import is_auto, require_words
 from vox_tts.voices.voice import Voice, key_of
 
 logger = logging.getLogger(__name__)
 
 _NAMES_IN_AN_ERROR = 50
+_CACHED_TRANSCRIPTS = 1_000
 
 
 def voice_names(info: EngineInfo, stored: list[Voice]) -> list[str]:
@@ -38,9 +45,13 @@ def check_cloning(info: EngineInfo, param: str) -> None:
 
 
 class Casting:
-    def __init__(self, info: EngineInfo, store: VoiceStore, speak: Speak, transcript_mode: CloneMode) -> None:
+    def __init__(
+        self, info: EngineInfo, store: VoiceStore, recogniser: Recogniser, speak: Speak, transcript_mode: CloneMode
+    ) -> None:
         """`transcript_mode` is the default for a recording with a transcript and no style."""
         self._info = info
+        self._recogniser = recogniser
+        self._transcripts: LruCache[str] = LruCache(_CACHED_TRANSCRIPTS)
         self._speak = speak
         self._transcript_mode = transcript_mode
         self._clip_rate = info.clip_sample_rate or 0
@@ -54,7 +65,10 @@ class Casting:
         if request.ref_audio is not None:
             check_cloning(self._info, "ref_audio")
             clip = await self._clips.read(request.ref_audio)
-            return self._reference(request, clip, transcript_of(request), self._transcript_mode)
+            reference = self._reference(request, clip, transcript_of(request), self._transcript_mode)
+            if is_auto(reference.transcript) and reference.mode != "reference":
+                return replace(reference, transcript=await self._transcribe(clip))
+            return reference
         if not (found := await self._find(request.voice)):
             if request.clone_mode:
                 check_cloning(self._info, "clone_mode")
@@ -79,12 +93,25 @@ class Casting:
             )
         return Reference(clip, transcript, mode)
 
+    async def _transcribe(self, clip: Clip) -> str:
+        check_installed("ref_text auto", "ref_text")
+        if (known := self._transcripts.find(clip.digest)) is not None:
+            return require_words(known)
+        (heard,) = await self._recogniser.atranscribe([Recording(clip.samples, self._clip_rate)])
+        return require_words(self._transcripts.get(clip.digest, lambda: heard))
+
     async def _find(self, name: str) -> tuple[Voice, Clip] | None:
         key = key_of(name) or DEFAULT_VOICE
         if key == DEFAULT_VOICE or (key in BUILT_IN and not self._clip_rate):
             return None
-        if self._clip_rate and (found := await asyncio.to_thread(self._stored.load, name, self._clip_rate)):
-            return found
+        try:
+            if self._clip_rate and (found := await asyncio.to_thread(self._stored.load, name, self._clip_rate)):
+                return found
+        except DamagedVoiceError:
+            if key not in BUILT_IN:
+                raise
+            voice, clip = await self._find_built_in(key)
+            return voice, replace(clip, advice=("voice is the built-in one: the stored one of that name is damaged",))
         if key in BUILT_IN:
             return await self._find_built_in(key)
         stored = await asyncio.to_thread(self._stored.voices)

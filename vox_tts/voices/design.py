@@ -2,16 +2,18 @@
 
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 
-import regex
-
-from vox_tts.audio.clips import advice_on
+from vox_tts.audio.clips import advice_on, is_silent
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import PATCH_SECONDS
-from vox_tts.errors import InvalidRequestError
+from vox_tts.errors import InvalidRequestError, SynthesisError
+from vox_tts.narration.take import TRIES, derive_seed
 from vox_tts.request import SpeechRequest, spoken_text
 from vox_tts.speech import Speech
+from vox_tts.text.languages import language_of
 from vox_tts.text.segmenting import join, split
+from vox_tts.voices.transcripts import is_auto
 from vox_tts.voices.voice import Voice, check_detail, check_name
 
 Speak = Callable[[SpeechRequest], Awaitable[Speech]]
@@ -47,10 +49,11 @@ async def design(
     name = check_name(name)
     if not check_detail("description", description):
         raise InvalidRequestError("description is blank. Say how the voice should sound.", "description")
-    script = check_detail("ref_text", script) or (_CHINESE if regex.search(r"\p{Han}", description) else _ENGLISH)
+    if not (script := check_detail("ref_text", script)) or is_auto(script):
+        script = _CHINESE if language_of(description, "en") == "zh" else _ENGLISH
     try:
         request = SpeechRequest(script, instructions=description, seed=seed, max_new_tokens=_MAX_PATCHES)
-        speech = await speak(request)
+        speech = await _speak_audibly(speak, request)
     except InvalidRequestError as error:
         raise error.renamed(input="ref_text", instructions="description") from error
     recording = Recording(speech.samples, speech.sample_rate)
@@ -61,3 +64,12 @@ async def design(
         name, "prompt", int(time.time()), recording.seconds, transcript, description, warnings=advice_on(recording)
     )
     return voice, recording
+
+
+async def _speak_audibly(speak: Speak, request: SpeechRequest) -> Speech:
+    """Silence, once stored, would spoil all that is later spoken with it."""
+    for attempt in range(TRIES):
+        seed = None if request.seed is None else derive_seed(request.seed, 0, attempt)
+        if not is_silent((speech := await speak(replace(request, seed=seed))).samples):
+            return speech
+    raise SynthesisError("The model made only silence from that description, so no voice was stored.")

@@ -6,24 +6,29 @@ from pathlib import Path
 
 import platformdirs
 
+from vox_tts.asr.extra import check_installed
+from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.clips import accept, advice_on
 from vox_tts.audio.decoding import AudioSource
 from vox_tts.voices.shelf import Shelf
+from vox_tts.voices.transcripts import is_auto, require_words
 from vox_tts.voices.voice import Voice, check_detail, check_name
 
 
 class VoiceStore:
-    """The voices in a folder, which any number of processes may share. It needs no model.
+    """The voices in a folder, which any number of processes may share. It needs no speech model.
 
     `folder` is by default `$VOX_TTS_VOICES_DIR`, or else `vox-tts/voices` in the user's data directory.
+    `recogniser` is internal.
 
     Raises:
         VoiceStoreError: From any method, if the folder can't be used or a newer release wrote it.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, folder: str | os.PathLike[str] | None = None, *, recogniser: Recogniser | None = None) -> None:
         default = os.environ.get("VOX_TTS_VOICES_DIR") or platformdirs.user_data_path("vox-tts", False) / "voices"
         self.folder = Path(os.path.expanduser(folder or default)).absolute()  # noqa: PTH111 (it never raises)
+        self._recogniser = recogniser or Recogniser()
         self._shelf = Shelf(self.folder)
         self._shelf.check_format()
 
@@ -40,11 +45,17 @@ class VoiceStore:
         description: str | None = None,
         consent: str | None = None,
     ) -> Voice:
-        """Store a recording of 1 to 60 s, given as a file's bytes or its path. The same name replaces."""
+        """Store a recording of 1 to 60 s, given as a file's bytes or its path. The same name replaces.
+
+        With `ref_text="auto"`, Whisper writes down what is said.
+        """
         name = check_name(name)
         given = {"ref_text": ref_text, "description": description, "consent": consent}
         notes = {param: check_detail(param, text) for param, text in given.items()}
         recording = accept(audio_sample, "audio_sample")
+        if is_auto(ref_text):
+            check_installed("ref_text auto", "ref_text")
+            notes["ref_text"] = require_words(*self._recogniser.transcribe([recording]))
         voice = Voice(name, "audio_sample", int(time.time()), recording.seconds, warnings=advice_on(recording), **notes)
         self._shelf.put(voice, recording)
         return voice

@@ -63,7 +63,7 @@ def check_detail(param: str, text: str | None) -> str | None:
     check_text(param, text)
     if len(text) > MAX_DETAIL_LENGTH:
         raise InvalidRequestError(f"{param} has {len(text):,} characters; the limit is {MAX_DETAIL_LENGTH:,}.", param)
-    return text if is_visible(text) else None
+    return text.removeprefix("\ufeff") if is_visible(text) else None
 
 
 def _is_control(character: str) -> bool:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vox_tts.engine import Clip, Samples, Segment
+from vox_tts.engine import LONGEST_SEGMENT, Clip, Samples, Segment
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS, PATCH
 from vox_tts.voxcpm.tokenizer import AUDIO_START, REFERENCE_END, REFERENCE_START, Tokenizer
 
@@ -46,7 +46,7 @@ class Prompt:
     @property
     def runaway_patches(self) -> int:
         """Speech this long has lost its place in the text, or has filled the stream."""
-        return min(self.makers_cap, MAX_POSITIONS - len(self.tokens))
+        return min(self.makers_cap, LONGEST_SEGMENT, MAX_POSITIONS - len(self.tokens))
 
 
 def build_prompt(segment: Segment, tokenizer: Tokenizer, samples_per_patch: int) -> Prompt:

@@ -172,10 +172,8 @@ class Worker:
         if (patch.wants_stop and job.patches >= _MIN_PATCHES) or job.patches == job.segment.max_patches:
             self._finish(runner, job, None)
         elif job.patches == job.prompt.runaway_patches:
-            message = (
-                f"The model was still speaking after {job.patches * PATCH_SECONDS:.1f} s, "
-                "far longer than the text takes. Try another seed."
-            )
+            seconds = job.patches * PATCH_SECONDS
+            message = f"The model was still speaking after {seconds:.1f} s, far longer than the text takes."
             self._finish(runner, job, RunawayError(message))
 
     def _finish(self, runner: Runner, job: Job, error: VoxError | None) -> None:

@@ -36,22 +36,30 @@ class Journal(Engine):
         self.info = engine.info
         self.folder = folder
         self.resumed = False
+        self._earlier: list[Path] = []  # what was there at the start
         self._engine = engine
         self._context = [engine.info.model, engine.info.fingerprint, engine.info.timesteps, context]
         self._seeded = seeded
         self._on_segment = on_segment
+        self._given: set[Path] = set()
 
     def __enter__(self) -> Self:
         self.folder.mkdir(exist_ok=True)
         files.sweep(self.folder, older_than=0)
-        if kept := self._kept():
-            logger.info("Resuming: %s holds %d segments. Delete it to start afresh.", self.folder, len(kept))
+        self._earlier = self._kept()
+        if self._earlier:
+            logger.info(
+                "%s holds %d segments; those with this text and voice are reused.", self.folder, len(self._earlier)
+            )
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure is None:
-            for path in self._kept():
+            others = set() if self.resumed else set(self._earlier) - self._given  # perhaps hours of another text
+            for path in set(self._kept()) - others:
                 path.unlink()
+            if others:
+                logger.warning("Nothing in %s had this text and voice, so it was left there.", self.folder)
         elif kept := self._kept():
             logger.info("Stopped, with %d segments kept in %s. Run the same command to resume.", len(kept), self.folder)
         with suppress(OSError):  # it is not empty
@@ -71,20 +79,22 @@ class Journal(Engine):
 
     async def _find_or_make(self, segment: Segment) -> Samples:
         path = self._path(segment)
-        try:
-            samples = await asyncio.to_thread(_read, path)
-            self.resumed = True
-        except (FileNotFoundError, BadAudioError):
+        is_retry = path in self._given  # it failed verification, or the text repeats itself
+        self._given.add(path)
+        if is_retry or (samples := await asyncio.to_thread(_read, path)) is None:
             with closing(await self._engine.start(segment, admitted=True)) as audio:
                 made = np.concatenate([checked(chunk) async for chunk in audio])
-            await asyncio.to_thread(self._write, path, made)
-            samples = await asyncio.to_thread(_read, path)  # rounded to 16 bits, as a resumed run will find it
+            samples = await asyncio.to_thread(self._keep, path, made)
+        else:
+            self.resumed = True
         self._on_segment()
         return samples
 
-    def _write(self, path: Path, samples: Samples) -> None:
+    def _keep(self, path: Path, samples: Samples) -> Samples:
+        """Returns them rounded to 16 bits, as a resumed run will find them."""
         with files.writing(path) as file:
-            file.write(encode(samples, FORMATS["flac"], self.info.sample_rate))
+            file.write(data := encode(samples, FORMATS["flac"], self.info.sample_rate))
+        return decode(data).samples
 
     def _path(self, segment: Segment) -> Path:
         voice = segment.reference
@@ -98,5 +108,8 @@ class Journal(Engine):
         return list(self.folder.glob(f"*{_SUFFIX}"))
 
 
-def _read(path: Path) -> Samples:
-    return decode(path.read_bytes()).samples
+def _read(path: Path) -> Samples | None:
+    try:
+        return decode(path.read_bytes()).samples
+    except (FileNotFoundError, BadAudioError):
+        return None

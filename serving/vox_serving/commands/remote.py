@@ -16,6 +16,7 @@ from vox_tts.audio.encoding import FORMATS, encode
 from vox_tts.engine import AudioStream, Engine, EngineInfo, EngineStatus, Reference, Samples, Segment
 from vox_tts.errors import LoadError, SynthesisError, UnavailableError
 from vox_tts.request import DEFAULT_CFG, DEFAULT_VOICE
+from vox_tts.speech import run_blocking
 from vox_tts.text.markup import escape
 from vox_tts.voices.voice import key_of
 
@@ -73,6 +74,14 @@ class RemoteEngine(Engine):
     def close(self) -> None:
         """No connection outlasts its segment."""
 
+    def transcribe(self, audio: bytes) -> str:
+        return str(run_blocking(self._call("POST", "transcriptions", files={"file": audio})).json()["text"])
+
+    def voice_details(self, name: str) -> list[object]:
+        """Of the server's stored voice, if it has one of that name. They change when it is replaced."""
+        stored = run_blocking(self._call("GET", "voices")).json()["uploaded_voices"]
+        return [voice for voice in stored if key_of(voice["name"]) == key_of(name)]
+
     def _health(self) -> dict[str, Any]:
         try:
             reply = httpx.get(f"{self._url}/health", headers=self._headers, verify=self._tls)
@@ -98,22 +107,27 @@ class RemoteEngine(Engine):
             "cfg_value": None if segment.cfg == DEFAULT_CFG else segment.cfg,
             "response_format": "wav",
         }
-        try:
-            async with httpx.AsyncClient(headers=self._headers, timeout=_TIMEOUT, verify=self._tls) as client:
-                post = partial(client.post, f"{self._url}/v1/audio/speech", json=body)
-                reply = await post()
-                while reply.status_code == 429:
-                    await asyncio.sleep(_BUSY_SECONDS)
-                    reply = await post()
-        except httpx.HTTPError as error:
-            raise UnavailableError(f"Lost the server at {self._url}: {str(error) or type(error).__name__}") from error
-        if not reply.is_success:
-            raise SynthesisError(f"The server answered {reply.status_code}: {_message(reply)}")
+        reply = await self._call("POST", "speech", json=body)
         for warning in sorted(set(reply.headers.get("x-warning", "").split("; ")) - self._warned - {""}):
             self._warned.add(warning)
             if not (segment.reference and warning.startswith("the clip")):  # a clip of ours is judged here
                 logger.warning("%s", warning)
         return (await asyncio.to_thread(decode, reply.content)).samples
+
+    async def _call(self, method: str, route: str, **content: Any) -> httpx.Response:
+        """Waits for as long as the server is busy."""
+        try:
+            async with httpx.AsyncClient(headers=self._headers, timeout=_TIMEOUT, verify=self._tls) as client:
+                send = partial(client.request, method, f"{self._url}/v1/audio/{route}", **content)
+                reply = await send()
+                while reply.status_code == 429:
+                    await asyncio.sleep(_BUSY_SECONDS)
+                    reply = await send()
+        except httpx.HTTPError as error:
+            raise UnavailableError(f"Lost the server at {self._url}: {str(error) or type(error).__name__}") from error
+        if not reply.is_success:
+            raise SynthesisError(f"The server answered {reply.status_code}: {_message(reply)}")
+        return reply
 
     def _cloning(self, reference: Reference) -> dict[str, object]:
         rate = self.info.clip_sample_rate

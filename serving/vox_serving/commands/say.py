@@ -17,18 +17,20 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from vox_serving.commands.journal import Journal
 from vox_serving.commands.remote import RemoteEngine
 from vox_serving.settings import Settings
-from vox_tts import InvalidRequestError, SpeechRequest, Synthesizer, VoiceStore, files
+from vox_tts import InvalidRequestError, SpeechRequest, Synthesizer, files
+from vox_tts.audio.decoding import read_source
 from vox_tts.audio.encoding import file_encoder, format_of
 from vox_tts.engine import Engine
 from vox_tts.request import spoken_text
 from vox_tts.text.segmenting import split
 from vox_tts.textfile import decode_text
+from vox_tts.voices.transcripts import is_auto, require_words
 
 logger = logging.getLogger(__name__)
 
 _FIELDS = (
     *("voice", "instructions", "ref_audio", "ref_text", "clone_mode", "seed"),
-    *("cfg_value", "speed", "sample_rate", "normalize", "language"),
+    *("cfg_value", "speed", "sample_rate", "normalize", "verify", "language"),
 )
 
 
@@ -41,7 +43,7 @@ def say(settings: Settings, options: Namespace) -> None:
     if request.sample_rate:
         format.check_rate(request.sample_rate)
 
-    store = VoiceStore(settings.voices_dir)
+    store = settings.open_voices()
     engine, request, unseen = _connect(settings, options.url, request)
     segments = len(split(spoken_text(request)))
     with closing(engine), tqdm(total=segments, unit="segment", disable=None) as bar, logging_redirect_tqdm():
@@ -54,7 +56,7 @@ def say(settings: Settings, options: Namespace) -> None:
             seeded=request.seed is not None,
             on_segment=lambda: bar.update(bar.n < segments),  # making a built-in voice is one more
         )
-        with journal, Synthesizer(journal, store).stream(request, realtime=False) as stream:
+        with journal, Synthesizer(journal, store, settings.recogniser).stream(request, realtime=False) as stream:
             for warning in stream.warnings:
                 logger.warning("%s", warning)
             samples = 0
@@ -84,10 +86,13 @@ def _connect(settings: Settings, url: str | None, request: SpeechRequest) -> tup
     """The engine; the request, less what only a server can honour; and that part, which no segment shows."""
     if url is None:
         return settings.load_engine(), request, ""
-    fields: dict[str, object] = {"normalize": request.normalize, "language": request.language}
-    local = replace(request, normalize=False, language=None)
+    fields: dict[str, object] = {name: getattr(request, name) for name in ("normalize", "verify", "language")}
+    local = replace(request, normalize=False, verify=False, language=None)
     if request.ref_audio is None:
         fields |= {"voice": request.voice, "clone_mode": request.clone_mode}
         local = replace(local, voice="default", clone_mode=None)
     key = settings.api_key.get_secret_value() if settings.api_key else None
-    return RemoteEngine(url, key, fields), local, json.dumps(fields)
+    engine = RemoteEngine(url, key, fields)
+    if request.ref_audio is not None and is_auto(request.ref_text):
+        local = replace(local, ref_text=require_words(engine.transcribe(read_source(request.ref_audio, "ref_audio"))))
+    return engine, local, json.dumps([fields, engine.voice_details(request.voice)])

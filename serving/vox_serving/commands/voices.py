@@ -12,7 +12,7 @@ from vox_tts.voices.voice import check_name
 
 def show(settings: Settings, _: Namespace) -> None:
     """A line for each voice, with tabs between its columns."""
-    store = VoiceStore(settings.voices_dir)
+    store = settings.open_voices()
     if not (voices := store.list()):
         print(f"There are no stored voices in {store.folder}.", file=sys.stderr)
     for voice in voices:
@@ -22,7 +22,7 @@ def show(settings: Settings, _: Namespace) -> None:
 
 
 def add(settings: Settings, options: Namespace) -> None:
-    store = VoiceStore(settings.voices_dir)
+    store = settings.open_voices()
     notes = {"ref_text": options.ref_text, "description": options.description, "consent": options.consent}
     try:
         _report(store.add(options.name, options.audio, **notes), store)
@@ -32,7 +32,7 @@ def add(settings: Settings, options: Namespace) -> None:
 
 def design(settings: Settings, options: Namespace) -> None:
     check_name(options.name)  # before a model is loaded for nothing
-    store = VoiceStore(settings.voices_dir)
+    store = settings.open_voices()
     with Synthesizer(settings.model_copy(update={"max_streams": 1}).load_engine(), store) as tts:
         _report(
             tts.design_voice(options.name, options.description, ref_text=options.ref_text, seed=options.seed), store
@@ -40,7 +40,7 @@ def design(settings: Settings, options: Namespace) -> None:
 
 
 def remove(settings: Settings, options: Namespace) -> None:
-    store = VoiceStore(settings.voices_dir)
+    store = settings.open_voices()
     if not store.remove(options.name):
         raise InvalidRequestError(f"There is no stored voice {options.name!r} in {store.folder}.")
     print(f"Removed {options.name!r} from {store.folder}.")

@@ -1,0 +1,205 @@
+"""Transcriptions, `ref_text: "auto"` and `verify`, with real Whisper and Piper's speech."""
+
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import httpx
+import jiwer
+import numpy as np
+import openai
+import pytest
+
+from scripted import ScriptedEngine, serving
+from support import ONE_WORD, SENTENCE, audio_file, data_url, decode, wait_until
+from vox_serving import service
+from vox_serving.cli import main
+from vox_tts import VoiceStore
+from vox_tts.asr.recogniser import Recogniser
+from vox_tts.piper import PiperEngine
+from vox_tts.voxcpm.engine import VoxCpmEngine
+from wire import http, metric, post, sdk
+
+TINY = "openai/whisper-tiny"
+TRANSCRIPTIONS = "/v1/audio/transcriptions"
+WRONG = "The museum closes early on Friday night."
+VERIFIED = {"verify": True, "language": "en", "max_new_tokens": None}
+SILENCE = audio_file(np.zeros(64_000), 16_000)
+
+
+class Stumbling(PiperEngine):
+    """Says the wrong sentence for each true value that it takes from `stumbles`."""
+
+    stumbles = iter(())
+
+    async def start(self, segment, **options):
+        return await super().start(replace(segment, text=WRONG) if next(self.stumbles, False) else segment, **options)
+
+
+@pytest.fixture(scope="module")
+def piper():
+    with serving(Stumbling(), asr_model="openai/whisper-base") as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def cloner(terse_standin, tmp_path_factory):
+    engine = VoxCpmEngine(str(terse_standin), device="cpu", timesteps=2)
+    with serving(engine, asr_model=TINY, voices_dir=str(tmp_path_factory.mktemp("voices"))) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def speech(piper):
+    return post(piper, input=SENTENCE, max_new_tokens=None, response_format="mp3").content
+
+
+def transcribe(server, audio, **fields):
+    return http.post(server.url + TRANSCRIPTIONS, files={"file": ("speech.wav", audio)}, data=fields)
+
+
+def word_errors(heard):
+    return jiwer.wer(*("".join(filter(lambda c: c.isalpha() or c == " ", text.lower())) for text in (SENTENCE, heard)))
+
+
+def test_the_sdk_gets_json_and_text(piper, speech):
+    create = sdk(piper).audio.transcriptions.create
+    heard = create(model="whisper-1", file=("a.mp3", speech)).text
+    assert word_errors(heard) < ONE_WORD
+    assert create(model="whisper-1", file=("a.mp3", speech), language="en", response_format="text").strip() == heard
+    with pytest.raises(openai.BadRequestError, match="response_format"):
+        create(model="whisper-1", file=("a.mp3", speech), response_format="srt")
+
+
+def test_silence_has_no_words_and_ignored_fields_are_named(piper):
+    reply = transcribe(piper, SILENCE, prompt="Thank you.", temperature="0")
+    assert (reply.json(), reply.headers["x-warning"]) == ({"text": ""}, "prompt is ignored")
+    assert reply.headers["x-model"] == "openai/whisper-base"
+
+
+@pytest.mark.parametrize(
+    ("audio", "fields", "status", "param"),
+    [
+        (b"RIFF and no more", {}, 400, "file"),
+        (audio_file(np.zeros(1801 * 8000, np.int16), 8000, "FLAC"), {}, 400, "file"),
+        (bytes(25 * 2**20 + 1), {}, 413, "file"),
+        (SILENCE, {"language": "Klingon"}, 400, "language"),
+        (SILENCE, {"stream": "true"}, 400, "stream"),
+    ],
+    ids=["corrupt", "too long", "too large", "language", "stream"],
+)
+def test_a_bad_transcription_request_names_its_field(piper, audio, fields, status, param):
+    reply = transcribe(piper, audio, **fields)
+    assert (reply.status_code, reply.json()["error"]["param"]) == (status, param)
+
+
+def test_auto_is_the_clips_transcript_in_a_request_and_on_upload(cloner, speech):
+    heard = transcribe(cloner, speech).json()["text"]
+    expected = post(cloner, ref_audio=data_url(speech), ref_text=heard).content
+    assert post(cloner, ref_audio=data_url(speech), ref_text="auto").content == expected
+    assert post(cloner, ref_audio=data_url(speech)).content != expected
+    form = {"name": "narrator", "ref_text": "auto"}
+    assert (
+        http.post(f"{cloner.url}/v1/audio/voices", data=form, files={"audio_sample": speech}).json()["ref_text"]
+        == heard
+    )
+    assert post(cloner, voice="narrator").content == expected
+
+
+def test_auto_on_the_command_line(cloner, speech, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("me.mp3").write_bytes(speech)
+    assert main(["voices", "add", "me", "me.mp3", "--ref-text", "auto", "--asr-model", TINY, "--voices-dir", "v"]) == 0
+    assert word_errors(VoiceStore("v").list()[0].ref_text) < 0.3
+    before = metric(cloner, "vox_tts_requests_total", route=TRANSCRIPTIONS, status="200")
+    assert main(["say", "Hi.", "--ref-audio", "me.mp3", "--ref-text", "auto", "--url", cloner.url, "-o", "o.wav"]) == 0
+    assert metric(cloner, "vox_tts_requests_total", route=TRANSCRIPTIONS, status="200") == before + 1
+
+
+@pytest.mark.parametrize("delivery", [{"stream": False}, {"stream_format": "audio"}], ids=["whole", "streamed"])
+def test_verify_makes_a_bad_segment_again_and_sends_only_the_good_one(piper, delivery):
+    piper.engine.stumbles = iter([True])
+    reply = post(piper, input=SENTENCE, **VERIFIED, **delivery)
+    assert next(piper.engine.stumbles, None) is None
+    assert word_errors(transcribe(piper, reply.content).json()["text"]) < ONE_WORD
+
+
+def test_verify_fails_before_any_audio_when_no_try_passes(piper):
+    piper.engine.stumbles = iter([True] * 4)
+    reply = post(piper, input=SENTENCE, **VERIFIED, stream_format="audio")
+    assert (reply.status_code, reply.json()["error"]["code"]) == (500, "verification_failed")
+    assert (reply.headers["x-should-retry"], len(list(piper.engine.stumbles))) == ("false", 1)
+
+
+def test_verify_aborts_a_stream_at_a_later_segment_that_never_passes(piper):
+    first = f"{SENTENCE} We will walk down to the river together, and then we will have our lunch under the old trees."
+    second = "After that, the children can play in the garden, while their parents sit by the window and talk about it."
+    piper.engine.stumbles, received = iter([False, True, True, True]), []
+    body = {"input": f"{first}\n\n{second} Then we will all go home before it gets dark.", "response_format": "pcm"}
+    stream = http.stream("POST", f"{piper.url}/v1/audio/speech", json=body | VERIFIED)
+    with stream as reply, pytest.raises(httpx.RemoteProtocolError):
+        received.extend(reply.iter_bytes())
+    heard = transcribe(piper, audio_file(*decode(b"".join(received), "pcm"))).json()["text"]
+    assert ("lunch" in heard, "museum" in heard) == (True, False)
+
+
+def test_verify_fails_the_stand_ins_noise(cloner):
+    assert post(cloner, input=SENTENCE, **VERIFIED).json()["error"]["code"] == "verification_failed"
+
+
+def test_say_verifies_what_it_keeps(piper, tmp_path, monkeypatch):
+    monkeypatch.setattr(Stumbling, "stumbles", iter([True]))
+    monkeypatch.setattr("vox_tts.piper.PiperEngine", Stumbling)
+    flags = ["--model", "piper", "--verify", "--language", "en", "--asr-model", TINY]
+    assert main(["say", SENTENCE, *flags, "-o", str(tmp_path / "out.wav")]) == 0
+    assert next(Stumbling.stumbles, None) is None
+    assert word_errors(transcribe(piper, (tmp_path / "out.wav").read_bytes()).json()["text"]) < ONE_WORD
+
+
+def test_a_stuck_recogniser_blocks_no_speech_and_its_line_is_bounded(monkeypatch, speech):
+    import transformers
+
+    entered, proceed = threading.Event(), threading.Event()
+    encoder = transformers.models.whisper.modeling_whisper.WhisperEncoder
+    forward = encoder.forward
+    monkeypatch.setattr(encoder, "forward", lambda *a, **k: entered.set() or (proceed.wait() and forward(*a, **k)))
+    monkeypatch.setattr(service, "MAX_TRANSCRIPTIONS", 1)
+    with serving(ScriptedEngine(), asr_model=TINY) as server, ThreadPoolExecutor() as threads, ExitStack() as stack:
+        stack.callback(proceed.set)
+        waiting = threads.submit(transcribe, server, speech)
+        wait_until(entered.is_set)
+        assert post(server, input="1", response_format="mp3").status_code == 200
+        assert transcribe(server, speech).status_code == 429
+        proceed.set()
+        assert waiting.result().status_code == 200
+
+
+def test_a_recogniser_that_cannot_load_is_its_own_fault(tmp_path, speech):
+    with serving(ScriptedEngine(), asr_model=str(tmp_path)) as server:
+        for reply in (transcribe(server, speech), post(server, input="1", **VERIFIED)):
+            assert (reply.status_code, reply.json()["error"]["code"]) == (500, "recogniser_failed")
+        assert post(server, input="1").status_code == 200
+
+
+def test_a_clip_without_words_cannot_be_its_own_transcript(cloner, speech, monkeypatch):
+    async def hears_nothing(recogniser, recordings):
+        return [""]
+
+    monkeypatch.setattr(Recogniser, "atranscribe", hears_nothing)
+    error = post(cloner, ref_audio=data_url(speech[:-2000]), ref_text="auto").json()["error"]
+    assert (error["param"], "no words were heard" in error["message"]) == ("ref_text", True)
+
+
+def test_without_the_extra_each_says_what_to_install(cloner, speech, monkeypatch):
+    monkeypatch.setitem(sys.modules, "jiwer", None)
+    form = {"name": "narrator", "ref_text": "auto"}
+    for reply in (
+        transcribe(cloner, speech),
+        post(cloner, **VERIFIED),
+        post(cloner, ref_audio=data_url(speech), ref_text="auto"),
+        http.post(f"{cloner.url}/v1/audio/voices", data=form, files={"audio_sample": speech}),
+    ):
+        assert (reply.status_code, "pip install '.[asr]'" in reply.json()["error"]["message"]) == (400, True)

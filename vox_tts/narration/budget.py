@@ -1,0 +1,32 @@
+"""`max_new_tokens`, shared out over a request's segments."""
+
+import math
+
+from vox_tts.engine import LONGEST_SEGMENT, PATCH_SECONDS
+from vox_tts.narration.pauses import PAUSE_SECONDS
+from vox_tts.narration.take import Take
+
+
+class Budget:
+    """In patches. A segment that is still being made counts as the longest there can be."""
+
+    def __init__(self, patches: int, sample_rate: int) -> None:
+        self._patches = patches
+        self._sample_rate = sample_rate
+        self._unsettled: list[Take] = []
+
+    def charge(self, take: Take) -> None:
+        self._unsettled.append(take)
+
+    def left(self) -> int:
+        while self._unsettled and self._unsettled[0].task.done():
+            self._patches -= self._cost(self._unsettled.pop(0))
+        return self._patches - sum(map(self._cost, self._unsettled))
+
+    def is_ample(self) -> bool:
+        """Whether the next segment can't be cut, however the others end, and so need not wait for them."""
+        return self.left() > LONGEST_SEGMENT
+
+    def _cost(self, take: Take) -> int:
+        made = sum(map(len, take.chunks)) / self._sample_rate / PATCH_SECONDS
+        return math.ceil((made if take.task.done() else LONGEST_SEGMENT) + PAUSE_SECONDS[take.ending] / PATCH_SECONDS)
