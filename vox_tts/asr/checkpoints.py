@@ -1,0 +1,127 @@
+"""Whisper's two formats behind one interface: transformers' folders, and openai-whisper's `.pt` files."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+# From the next tokens of each row, [rows, tokens], to the logits after them, [rows, vocabulary].
+Step = Callable[[Tensor], Tensor]
+# Drops all rows but these.
+Keep = Callable[[list[int]], None]
+
+
+class Checkpoint(ABC):
+    mel_bins: int
+    context: int  # tokens, with the prompt
+    controls: dict[str, int]  # "<|endoftext|>" and its like
+    unspoken: list[int]  # brackets, notes and such, with which subtitles describe a sound
+
+    @abstractmethod
+    def listen(self, mels: Tensor) -> AbstractContextManager[tuple[Step, Keep]]:
+        """Encodes [rows, mel bins, frames], and holds the decoder's cache."""
+
+    @abstractmethod
+    def text(self, tokens: list[int]) -> str: ...
+
+
+def open_checkpoint(model: str, device: torch.device, dtype: torch.dtype) -> Checkpoint:
+    path = Path(model).expanduser()
+    if path.is_dir():
+        return _Transformers(str(path), device, dtype)
+    if path.is_file():
+        return _OpenAi(str(path), device, dtype)
+    if path.suffix == ".pt" or path.is_absolute() or model.startswith("."):
+        raise FileNotFoundError("there is no such file or folder")
+    return (_Transformers if "/" in model else _OpenAi)(model, device, dtype)
+
+
+class _Transformers(Checkpoint):
+    """It never calls `generate`, which obeys generation configs that fine-tuning has left stale."""
+
+    def __init__(self, source: str, device: torch.device, dtype: torch.dtype) -> None:
+        from transformers import WhisperConfig, WhisperForConditionalGeneration, WhisperTokenizer
+
+        # These classes, unlike the Auto ones, have no way to run a repository's code.
+        if WhisperConfig.get_config_dict(source)[0].get("model_type") != "whisper":
+            raise ValueError("it has no config.json of a Whisper model")
+        self._tokenizer = WhisperTokenizer.from_pretrained(source)
+        # Any other dtype would be made torch's default during the load, on the engine's thread too.
+        model, report = WhisperForConditionalGeneration.from_pretrained(
+            source, dtype=torch.float32, output_loading_info=True
+        )
+        if missing := report["missing_keys"]:
+            raise ValueError(f"its weights lack {min(missing)}")
+        self._model = model.to(device, dtype)
+        self.mel_bins, self.context = model.config.num_mel_bins, model.config.max_target_positions
+        vocabulary = self._tokenizer.get_vocab().items()
+        self.controls = {name: id for name, id in vocabulary if name.startswith("<|") and id < model.config.vocab_size}
+        self.unspoken = model.generation_config.suppress_tokens or []
+
+    @contextmanager
+    def listen(self, mels: Tensor) -> Iterator[tuple[Step, Keep]]:
+        from transformers import DynamicCache, EncoderDecoderCache
+
+        audio = self._model.model.encoder(mels).last_hidden_state
+        cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
+
+        def step(tokens: Tensor) -> Tensor:
+            output = self._model.model.decoder(
+                tokens, encoder_hidden_states=audio, past_key_values=cache, use_cache=True
+            )
+            logits: Tensor = self._model.proj_out(output.last_hidden_state[:, -1])
+            return logits
+
+        def keep(rows: list[int]) -> None:
+            nonlocal audio
+            audio = audio[rows]
+            cache.batch_select_indices(torch.tensor(rows, device=audio.device))
+
+        yield step, keep
+
+    def text(self, tokens: list[int]) -> str:
+        return str(self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
+
+
+class _OpenAi(Checkpoint):
+    def __init__(self, source: str, device: torch.device, dtype: torch.dtype) -> None:
+        if not find_spec("whisper"):
+            raise ImportError("a model name or a .pt file needs `pip install openai-whisper`")
+        import whisper
+
+        self._model = model = whisper.load_model(source, "cpu")
+        for half in (model.encoder, model.decoder):  # the rest is a sparse tensor, which Apple GPUs refuse
+            half.to(device)
+        for layer in model.modules():  # its norms compute in fp32, whatever they are given
+            if isinstance(layer, torch.nn.Linear | torch.nn.Conv1d | torch.nn.Embedding):
+                layer.to(dtype)
+        self._tokenizer = whisper.tokenizer.get_tokenizer(model.is_multilingual, num_languages=model.num_languages)
+        self.mel_bins, self.context = model.dims.n_mels, model.dims.n_text_ctx
+        self.controls = self._tokenizer.special_tokens
+        self.unspoken = list(self._tokenizer.non_speech_tokens)
+
+    @contextmanager
+    def listen(self, mels: Tensor) -> Iterator[tuple[Step, Keep]]:
+        audio = self._model.encoder(mels)
+        cache, hooks = self._model.install_kv_cache_hooks()
+
+        def step(tokens: Tensor) -> Tensor:
+            for token in tokens.split(1, dim=1):  # its causal mask takes no account of the cache
+                logits: Tensor = self._model.decoder(token, audio, kv_cache=cache)
+            return logits[:, -1]
+
+        def keep(rows: list[int]) -> None:
+            cache.update({layer: cached[rows] for layer, cached in cache.items()})
+
+        try:
+            yield step, keep
+        finally:
+            for hook in hooks:
+                hook.remove()
+
+    def text(self, tokens: list[int]) -> str:
+        return str(self._tokenizer.decode(tokens))

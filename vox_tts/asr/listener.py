@@ -1,0 +1,135 @@
+"""From a batch of windows to their words, by greedy decoding."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor
+from transformers import WhisperFeatureExtractor
+from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
+
+from vox_tts.asr.checkpoints import open_checkpoint
+from vox_tts.asr.windows import RATE, Window, audible_windows
+from vox_tts.audio.decoding import Recording
+from vox_tts.text.writing import join
+from vox_tts.voxcpm.device import claim_gpu
+
+_CODES = TO_LANGUAGE_CODE | {"fil": "tl", "filipino": "tl", "jv": "jw", "nb": "no"}
+_ENGLISH_ONLY_END = 50_256  # those models have GPT-2's vocabulary, and language tokens that they never learned
+
+_TOKENS_PER_SECOND = 40  # Burmese and Khmer are spelled byte by byte; Chinese takes about 8, and English 4
+_LOOP_TOKENS, _LOOP_PERIOD = 60, 12  # the same few tokens, five times or more
+
+# Whisper's authors' test for a window without speech: the model says so, and doubts its own words.
+_NO_SPEECH, _DOUBT = 0.6, -1.0  # a probability, and a mean log probability
+
+
+@dataclass
+class _Row:
+    window: Window
+    no_speech: bool
+    tokens: list[int] = field(default_factory=list)
+    log_probability: float = 0
+
+    @property
+    def is_invented(self) -> bool:
+        return self.no_speech and self.log_probability / (len(self.tokens) + 1) < _DOUBT
+
+    @property
+    def is_runaway(self) -> bool:
+        tail = self.tokens[-_LOOP_TOKENS:]
+        loops = len(tail) == _LOOP_TOKENS and any(tail[n:] == tail[:-n] for n in range(1, _LOOP_PERIOD + 1))
+        return loops or len(self.tokens) > _TOKENS_PER_SECOND * len(self.window.samples) / RATE
+
+
+class Listener:
+    """A loaded Whisper. It belongs to the thread that made it."""
+
+    def __init__(self, model: str, device: torch.device) -> None:
+        on_cuda = device.type == "cuda"
+        if on_cuda:
+            claim_gpu(device)
+            torch.cuda.set_stream(torch.cuda.Stream())  # or the engine's steps would queue behind the encoder
+        self.batch_size = 16 if on_cuda else 4  # on a CPU, a larger batch is little faster and keeps others waiting
+        self._device, self._dtype = device, torch.float16 if on_cuda else torch.float32
+        self._checkpoint = checkpoint = open_checkpoint(model, device, self._dtype)
+        self._mels = WhisperFeatureExtractor(checkpoint.mel_bins)
+
+        controls = checkpoint.controls
+        if "<|startoftranscript|>" not in controls:
+            raise ValueError("it lacks Whisper's tokenizer files")
+        self._start, self._end = controls["<|startoftranscript|>"], controls["<|endoftext|>"]
+        self._no_speech = [controls[name] for name in ("<|nospeech|>", "<|nocaptions|>") if name in controls]
+        # Times are never asked for: most fine-tuned models have forgotten them, and answer with nothing.
+        task = ["<|notimestamps|>"]
+        self._languages: dict[str, int] = {}
+        if self._end != _ENGLISH_ONLY_END:
+            self._languages = {code: controls[f"<|{code}|>"] for code in _CODES.values() if f"<|{code}|>" in controls}
+            task.insert(0, "<|transcribe|>")
+        self._task = [controls[name] for name in task if name in controls]
+        self._room = checkpoint.context - 2 - len(self._task)  # tokens
+        unspoken = [token for token in checkpoint.unspoken if 0 <= token < self._end]
+        self._unspoken = torch.tensor(unspoken, dtype=torch.long, device=device)
+
+    def code_of(self, language: str) -> str | None:
+        """The checkpoint's code for a lower-case code or name, if it has that language."""
+        code = _CODES.get(language, language)
+        return code if code in (self._languages or ["en"]) else None
+
+    def hear(self, windows: Sequence[Window]) -> list[str]:
+        return [self._words_of(row) for row in self._decode(windows)]
+
+    def _words_of(self, row: _Row) -> str:
+        if row.is_invented:
+            return ""
+        if len(row.tokens) == self._room and not row.is_runaway:  # more was said than the decoder can hold
+            samples, transcript = row.window
+            parts = audible_windows(Recording(samples, RATE), transcript, len(samples) * 2 // 3)
+            return join(words for part in parts for words in self.hear([part]))
+        return self._checkpoint.text(row.tokens).replace("\ufffd", "").strip()  # a character that was cut short
+
+    @torch.inference_mode()
+    def _decode(self, windows: Sequence[Window]) -> list[_Row]:
+        mels = self._mels([window.samples for window in windows], sampling_rate=RATE, return_tensors="pt")
+        with self._checkpoint.listen(mels.input_features.to(self._device, self._dtype)) as (step, keep):
+
+            def predict(tokens: list[list[int]]) -> Tensor:
+                return step(torch.tensor(tokens, device=self._device)).float()
+
+            opening = predict([[self._start]] * len(windows)).softmax(dim=-1).cpu()  # [rows, vocabulary]
+            if opening.isnan().any():
+                raise ValueError("its output is NaN")
+            no_speech = (opening[:, self._no_speech].sum(dim=-1) > _NO_SPEECH).tolist()
+            rows = running = list(map(_Row, windows, no_speech))
+            inputs = list(map(self._prompt, rows, opening))
+            while running:
+                logits = predict(inputs)[:, : self._end + 1].index_fill(1, self._unspoken, -math.inf)
+                best = logits.log_softmax(dim=-1).max(dim=-1)
+                choices = zip(running, best.indices.tolist(), best.values.tolist(), strict=True)
+                going_on = [index for index, choice in enumerate(choices) if self._extend(*choice)]
+                if 0 < len(going_on) < len(running):
+                    keep(going_on)
+                running = [running[index] for index in going_on]
+                inputs = [row.tokens[-1:] for row in running]
+        return rows
+
+    def _prompt(self, row: _Row, probabilities: Tensor) -> list[int]:
+        """A clip's first window of speech settles its language."""
+        if not self._languages:
+            return self._task
+        transcript = row.window.transcript
+        language = transcript.language or max(
+            self._languages, key=lambda code: probabilities[self._languages[code]].item()
+        )
+        if not row.no_speech:
+            transcript.language = language
+        return [self._languages[language], *self._task]
+
+    def _extend(self, row: _Row, token: int, log_probability: float) -> bool:
+        """Whether the row goes on."""
+        row.log_probability += log_probability
+        if token == self._end:
+            return False
+        row.tokens.append(token)
+        return len(row.tokens) < self._room and not row.is_runaway

@@ -1,0 +1,218 @@
+"""Transcripts of clips of any length, for many callers at once, from one thread that owns the model."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from importlib.resources import files
+from typing import TYPE_CHECKING, TypeVar
+
+from vox_tts.asr.extra import check_installed
+from vox_tts.asr.windows import Transcript, Window, audible_windows
+from vox_tts.audio.decoding import Recording, decode
+from vox_tts.errors import InvalidRequestError, RecogniserError, VoxError
+from vox_tts.text.languages import hinted_language
+from vox_tts.text.writing import join
+
+if TYPE_CHECKING:
+    from vox_tts.asr.listener import Listener
+
+CPU_MODEL, GPU_MODEL = "openai/whisper-small", "openai/whisper-large-v3-turbo"
+
+# "The quick brown fox jumps over the lazy dog.", in Piper's voice en_US-ljspeech-medium.
+_KNOWN_GOOD = files("vox_tts.asr") / "known_good.opus"
+
+Result = TypeVar("Result")
+
+
+class _Call:
+    def __init__(self, recordings: Sequence[Recording], language: str | None) -> None:
+        self.language = language
+        self.clips = [(recording, Transcript()) for recording in recordings]
+        self.upcoming: Window | None = None  # cut ahead, so that the call can end with its last batch
+        self._windows: Iterator[Window] | None = None
+        self.outcome: Future[list[str]] = Future()  # never marked as running, so that it can always be cancelled
+
+    def take_window(self, listener: "Listener") -> Window | None:
+        if self._windows is None:
+            self._windows = self._cut(listener)
+            self.upcoming = next(self._windows, None)
+        window, self.upcoming = self.upcoming, next(self._windows, None)
+        return window
+
+    def _cut(self, listener: "Listener") -> Iterator[Window]:
+        hint = hinted_language(self.language)
+        code = hint and listener.code_of(hint)
+        if hint and not code:
+            raise InvalidRequestError(f"The recogniser does not know the language {self.language!r:.40}.", "language")
+        for recording, transcript in self.clips:
+            transcript.language = code
+            yield from audible_windows(recording, transcript)
+
+    def finish(self, outcome: list[str] | VoxError) -> None:
+        with suppress(InvalidStateError):  # it was cancelled, or has failed already
+            if isinstance(outcome, VoxError):
+                self.outcome.set_exception(outcome)
+            else:
+                self.outcome.set_result(outcome)
+
+
+class Recogniser:
+    """Whisper, loaded on first use. Any thread and any event loop may call it.
+
+    `model` is a hub id, a folder, an openai-whisper model name or a `.pt` file. A `language` is a code or a name, such
+    as `zh-CN` or `Chinese`; without one, each clip's own is detected.
+    """
+
+    def __init__(self, model: str | None = None, device: str = "auto") -> None:
+        self._model, self._device = model, device
+        self._listener: Listener | None = None
+        self._calls: deque[_Call] = deque()  # in the order of their turns
+        # Python waits for an executor's task at exit, and a task is one batch. A daemon inside torch would abort.
+        self._thread = ThreadPoolExecutor(1, "recogniser")
+        self._closed = threading.Event()
+
+    @property
+    def name(self) -> str:
+        if not self._model:
+            from vox_tts.voxcpm.device import pick_device
+
+            with _blaming("The recogniser has no device"):
+                self._model = CPU_MODEL if pick_device(self._device).type == "cpu" else GPU_MODEL
+        return self._model
+
+    def transcribe(self, recordings: Sequence[Recording], language: str | None = None) -> list[str]:
+        """One transcript for each recording, in order. It is empty where nothing is said.
+
+        Raises:
+            InvalidRequestError: the checkpoint lacks the language, or the extra is not installed.
+            RecogniserError
+        """
+        outcome = self._submit(recordings, language)
+        try:
+            return outcome.result()
+        finally:
+            outcome.cancel()  # after Ctrl-C
+
+    async def atranscribe(self, recordings: Sequence[Recording], language: str | None = None) -> list[str]:
+        """As `transcribe`. Cancelling it drops the windows that are left."""
+        return await asyncio.wrap_future(self._submit(recordings, language))
+
+    def knows(self, language: str) -> bool:
+        """Whether `transcribe` accepts it. This loads the model."""
+        listener = self._listener or self._schedule(self._load).result()
+        hint = hinted_language(language)
+        return hint is None or listener.code_of(hint) is not None
+
+    def close(self) -> None:
+        """Waits for the batch in progress, fails the calls that are left, and releases the model for good."""
+        self._closed.set()
+        self._thread.shutdown()
+        self._listener = None
+
+    def _submit(self, recordings: Sequence[Recording], language: str | None) -> Future[list[str]]:
+        call = _Call(recordings, language)
+        self._calls.append(call)
+        self._ask_for_turn()
+        return call.outcome
+
+    def _schedule(self, task: Callable[[], Result]) -> Future[Result]:
+        try:
+            return self._thread.submit(task)
+        except RuntimeError:  # also when Python is exiting
+            raise RecogniserError("The recogniser was closed.") from None
+
+    def _ask_for_turn(self) -> None:
+        try:
+            self._schedule(self._take_turn)
+        except RecogniserError as error:
+            self._fail_waiting(error)
+
+    def _waiting(self) -> Iterator[_Call]:
+        """Takes each from the queue."""
+        with suppress(IndexError):
+            while True:
+                if not (call := self._calls.popleft()).outcome.done():
+                    yield call
+
+    def _fail_waiting(self, error: VoxError) -> None:
+        for call in self._waiting():
+            call.finish(error)
+
+    def _load(self) -> "Listener":
+        if self._closed.is_set():
+            raise RecogniserError("The recogniser was closed.")
+        if not self._listener:
+            check_installed("Speech recognition")
+            with _blaming(f"The recogniser {self.name!r} could not be loaded"):
+                from vox_tts.asr.listener import Listener
+                from vox_tts.voxcpm.device import pick_device
+
+                self._listener = Listener(self.name, pick_device(self._device))
+        return self._listener
+
+    def _take_turn(self) -> None:
+        """Runs one batch, which takes a window from each call in rotation."""
+        if not self._calls:
+            return
+        try:
+            listener = self._load()
+        except VoxError as error:
+            self._fail_waiting(error)
+            return
+        batch: list[tuple[_Call, Window]] = []
+        for call in self._waiting():
+            with self._failing([call]):
+                if window := call.take_window(listener):
+                    batch.append((call, window))
+                if call.upcoming:
+                    self._calls.append(call)
+                elif not window:
+                    self._conclude(call, listener)
+            if len(batch) == listener.batch_size:
+                break
+        if batch:
+            self._run(batch, listener)
+        if self._calls:
+            self._ask_for_turn()
+
+    def _run(self, batch: list[tuple[_Call, Window]], listener: "Listener") -> None:
+        calls, windows = zip(*batch, strict=True)
+        with self._failing(calls):
+            for window, words in zip(windows, listener.hear(windows), strict=True):
+                window.transcript.parts.append(words)
+        for call in dict.fromkeys(calls):
+            if not call.upcoming and not call.outcome.done():
+                with self._failing([call]):
+                    self._conclude(call, listener)
+
+    def _conclude(self, call: _Call, listener: "Listener") -> None:
+        heard = [transcript.parts for _, transcript in call.clips]
+        if any(parts and not any(parts) for parts in heard):  # either the sound is not speech, or the model is deaf
+            known_good = list(audible_windows(decode(_KNOWN_GOOD.read_bytes()), Transcript()))
+            if not any(listener.hear(known_good)):
+                raise ValueError("it hears no words in a clip of clear speech")
+        call.finish([join(parts) for parts in heard])
+
+    @contextmanager
+    def _failing(self, calls: Sequence[_Call]) -> Iterator[None]:
+        """An error ends these calls, and no others."""
+        try:
+            with _blaming(f"The recogniser {self.name!r} does not work"):
+                yield
+        except VoxError as error:
+            for call in calls:
+                call.finish(error)
+
+
+@contextmanager
+def _blaming(summary: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidRequestError:
+        raise
+    except Exception as error:  # torch, transformers and the hub's client each raise their own
+        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        raise RecogniserError(f"{summary} ({cause}). Choose another with --asr-model.") from error

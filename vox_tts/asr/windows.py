@@ -1,0 +1,66 @@
+"""Cutting audio into the windows that Whisper hears at once, and telling which of them hold nothing to hear."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from vox_tts.audio.clips import is_silent
+from vox_tts.audio.decoding import Recording
+from vox_tts.engine import Samples
+
+RATE = 16_000
+WINDOW = 30 * RATE  # samples
+
+_FRAME = RATE // 50
+_PAUSE = 15  # frames: longer than the closure of a consonant, which is as quiet
+_DIGITAL_SILENCE = 1e-10  # power, -100 dBFS
+_STEADY = 2  # the loudest frame's power over the quiet frames': 1.5 in hiss, and over 4 in speech as loud as its hiss
+
+
+@dataclass
+class Transcript:
+    """What the windows of one clip share."""
+
+    language: str | None = None  # Whisper's code, once it is given or detected
+    parts: list[str] = field(default_factory=list)  # one for each window heard so far
+
+
+class Window(NamedTuple):
+    samples: Samples
+    transcript: Transcript
+
+
+def audible_windows(recording: Recording, transcript: Transcript, limit: int = WINDOW) -> Iterator[Window]:
+    samples = Recording(np.nan_to_num(recording.samples, posinf=1, neginf=-1), recording.rate).resampled(RATE)
+    return (Window(part, transcript) for part in cut(samples, limit) if is_audible(part))
+
+
+def cut(samples: Samples, limit: int = WINDOW) -> Iterator[Samples]:
+    """Every sample once, in windows of at most `limit`. None is a scrap, since Whisper invents words for those."""
+    while len(samples) > limit:
+        earliest, latest = limit // 2, min(limit, len(samples) - limit // 6)
+        end = earliest + _quietest(samples[earliest:latest])
+        yield samples[:end]
+        samples = samples[end:]
+    yield samples
+
+
+def is_audible(samples: Samples) -> bool:
+    """Whether it may be speech. Hiss and hum are told by their steadiness, since speech can be quieter than they."""
+    power = _power(samples)
+    power = power[power > _DIGITAL_SILENCE]
+    return not is_silent(samples) and len(power) > 0 and bool(power.max() > _STEADY * np.quantile(power, 0.1))
+
+
+def _quietest(samples: Samples) -> int:
+    """The middle of the quietest stretch."""
+    energy = np.convolve(_power(samples), np.ones(_PAUSE), "valid")
+    return int(energy.argmin()) * _FRAME + _PAUSE * _FRAME // 2
+
+
+def _power(samples: Samples) -> Samples:
+    """Of each whole frame, less any constant offset."""
+    frames = samples[: len(samples) - len(samples) % _FRAME].reshape(-1, _FRAME)
+    return np.asarray(frames.var(axis=1))
