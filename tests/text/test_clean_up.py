@@ -1,7 +1,7 @@
 import pytest
 
 from vox_tts.text.markup import escape
-from vox_tts.text.segmenting import split
+from vox_tts.text.segmenting import Segmenter, split
 
 PLAIN = [
     "Hello 你好，this is 一个测试",
@@ -38,6 +38,13 @@ PLAIN = [
     "Awww. Write to me@example.com",
     "می\u200cخواهم",
     "क्\u200dष",
+    "[Note]: #1 priority is safety.",
+    "[Note]: #1",
+    "Use the <div> element, not <p>.",
+    "<div> is a block, as are <ul>, <ol> and <li>",
+    "使用<div>标签",
+    "[laughs](softly)",
+    "【注意】【1】别忘了",
 ]
 
 
@@ -68,7 +75,14 @@ def test_plain_text_is_unchanged(text):
         ("| Fruit | Price |\n|:--|--:|\n| Pear | 3 |\n| a \\| b | ✅ |", "Fruit, Price. Pear, 3. a | b"),
         ("| 水果 | 价格 |\n|---|---|\n| 梨 | 3 |", "水果，价格。梨，3"),
         ("Run:\n```sh\nls -l\n\n# all\n```\nDone", "Run: Done"),
-        ("Run:\n~~~\nls\n~~~\nDone", "Run: Done"),
+        ("Run:\n~~~sh\nls\n~~~\nDone", "Run: Done"),
+        ("**Price**: $5\n**Size**: 3 kg\n**Colour:** deep\nred", "Price: $5. Size: 3 kg. Colour: deep red"),
+        ("It is\n**very** good and\n**cheap**", "It is very good and cheap"),
+        ("第一章 开始\n天亮了。", "第一章 开始。天亮了。"),
+        ("第一章讲的是\n天亮。", "第一章讲的是天亮。"),
+        ("Chapter 1\nIt began.\nPart Two: The End\nIt ended.", "Chapter 1. It began. Part Two: The End. It ended."),
+        ("Chapter 1 is about\nJohn.", "Chapter 1 is about John."),
+        ("Steps\n1️⃣ Boil water\n2️⃣ Add tea", "Steps. 1 Boil water. 2 Add tea"),
         ("Run:\n````md\n```\nls\n```\n````\nDone", "Run: Done"),
         ("- Run:\n  ```\n  ls\n  ```\n- Done", "Run: Done"),
         ("```ls``` lists\n\nfiles", "ls lists. files"),
@@ -102,7 +116,18 @@ def test_structure(text, expected):
         (f"A ![pear](data:image/png;base64,{'AbC+/' * 2000}) here", "A pear here"),
         ("Go (https://a.b/c?d=1&e) to www.a.b, or <http://a.b>. Now", "Go to, or. Now"),
         ("访问https://a.b/c了解更多。", "访问了解更多。"),
-        ("a 👨‍👩‍👧 b 🇩🇪 c 1️⃣ d 👍🏽 e❤️f 🎉!", "a b c d e f!"),
+        ("a 👨‍👩‍👧 b 🇩🇪 c #️⃣ d 👍🏽 e❤️f 🎉!", "a b c d e f!"),
+        ("1️⃣ Boil water for 🔟 minutes", "1 Boil water for 10 minutes"),
+        ("ดูที่ https://example.comแล้วกลับมาใหม่", "ดูที่ แล้วกลับมาใหม่"),
+        ("주소 https://example.com에서 보세요", "주소 에서 보세요"),
+        ("访问https://a.b(很快)", "访问(很快)"),
+        ("[Alice]: www.foo.com is down", "[Alice]: is down"),
+        ('[a]: /a.md\n[b]: <https://a.b>\n"Yes"', '"Yes"'),
+        ("<div>\n<p>One. Two</p>\n<ul> <li>a <b>b. C</b> <br> d</li></ul>\n</div>", "One. Two. a b. C. d"),
+        ("这是<b>重点</b>。", "这是重点。"),
+        ("[a](#b) [c](d.md) [e](/f) [g](mailto:h)", "a c e g"),
+        ("\x1b[1;32mPass\x1b[0med\x1b(B\x1b[m.\r\x1b[K\nNext \x1b[3", "Passed. Next [3"),
+        ("It is so【4:0†source】. Yes.【12†My notes. Final.pdf】 No", "It is so. Yes. No"),
         ("好🎉的", "好的"),
         ("Acme™ and Bolt®.", "Acme and Bolt."),
         ("\ufeffze\u200bro soft\u00adly one\0two a\u200db\x07", "zero softly one two ab"),
@@ -121,13 +146,61 @@ def test_markup(text, expected):
     assert spoken(text) == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "expected", "skipped"),
+    [
+        ("A\n```sh\nls\n\npwd\n```\nB", "A. B", 2),
+        (
+            "He left.\n\n~~~\nNext morning she woke.\n\nLater.\n~~~\nEnd",
+            "He left. Next morning she woke. Later. End",
+            0,
+        ),
+        ("Part One\n~~~~~~~~\nIt was a dark night.", "Part One. It was a dark night.", 0),
+        ("~~~ Later\nOne\n~~~\nTwo", "Later. One. Two", 0),
+        (
+            "Steps:\n1. ```bash\n   ls\n   ```\n2. Then open the file.\n\nThat is all.",
+            "Steps: 1. 2. Then open the file. That is all.",
+            1,
+        ),
+        ("- Run: ```bash\n  ls\n  ```\n- Then open it.", "Run: Then open it.", 1),
+        ("- Run: ```\n  ls\n  ```\n- Then: ```\n  pwd\n  ```\n- Done", "Run: Then: Done", 2),
+        ("Run this:\n```bash\nls -l```\nThen you are done.", "Run this: Then you are done.", 1),
+        ("```markdown\n# Use\n```bash\nls\n```\n```\nProse.\n```\nls\n```\nEnd", "Prose. End", 5),
+        ("> ```\n> ls\n\nAfter the quote.\n```\npwd\n```", "ls. After the quote.", 1),
+        ("A\n```py\nprint(1)```\nB", "A. B", 1),
+        ("> ```\n> ls\n>\n> ```\nAfter", "After", 1),
+        ("A\n```sh\nls\n\n# Never\nclosed", "A. ls. Never. closed", 0),
+        ("A\n```\nProse.\n```sh\nls\n```\nB", "A. Prose. B", 1),
+        ("```Hello there\nfriend", "Hello there. friend", 0),
+        ("Type ```\nand go on.\n```\nls\n```", "Type and go on.", 1),
+    ],
+)
+@pytest.mark.parametrize("deliver", [list, lambda text: [text]], ids=["by character", "whole"])
+def test_only_code_whose_fence_closes_is_left_out(text, expected, skipped, deliver):
+    segmenter = Segmenter()
+    passages = [passage for part in deliver(text) for passage in segmenter.feed(part)] + segmenter.finish()
+    assert [passage.text for passage in passages] == [expected]
+    assert segmenter.skipped_lines == skipped
+
+
 @pytest.mark.parametrize("text", ["", " \n", "---", "🍐", "...", "https://a.b", "```\ncode\n```", "\u200b\u0301"])
 def test_nothing_to_speak(text):
     assert split(text) == []
 
 
 @pytest.mark.parametrize(
-    "text", [*PLAIN, "# a", "- a", "• a", "> a", "| a |", "```a", "*a* `b` [c](d) <br> &amp; \\* http://a.b www.a.b"]
+    "text",
+    [
+        *PLAIN,
+        "# a",
+        "- a",
+        "• a",
+        "> a",
+        "| a |",
+        "a【4:0†b】",
+        "```a",
+        "*a* `b` [c](d) <br> &amp; \\* http://a.b www.a.b",
+    ],
 )
 def test_escaped_text_is_spoken_as_it_stands(text):
     assert spoken(escape(text)) == text

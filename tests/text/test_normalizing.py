@@ -20,6 +20,10 @@ SPELLED = [
     ("The {K AE1 T} ate 3 fish [sigh] today.", "The {K AE1 T} ate three fish [sigh] today."),
     ('Dr. Lee doesn\'t say "2 cats" in C#.', 'Dr. Lee doesn\'t say "two cats" in C#.'),
     ("It was built in the 1990s.", "It was built in the nineteen nineties."),
+    ("It grew in the 1900s and the 2000s.", "It grew in the nineteen hundreds and the two thousands."),
+    ("Read pages 10-20 on 2031-04-17.", "Read pages ten to twenty on the seventeenth of april twenty thirty one."),
+    ("比分3:2，3-5天", "比分三比二，三到五天"),
+    ("比分3:2,3-5天", "比分三比二,三到五天"),
     ("They sold 1000 of them.", "They sold one thousand of them."),
     ("They sold 1,200 or 21,000.", "They sold one thousand two hundred or twenty one thousand."),
     ("The word 你好 has 2 characters in it.", "The word 你好 has two characters in it."),
@@ -62,6 +66,21 @@ def test_other_text_is_left_alone(text, language):
 )
 def test_a_hint_counts_unless_the_script_denies_it(text, language, expected):
     assert normalize(text, language) == expected
+
+
+@pytest.mark.parametrize(
+    "shape", ["555-1234", "(555) 123-4567", "$5-$10", "$5.50-10", "iOS 17.0.1", "v1.2.3", "v1.2", "02134"]
+)
+def test_ambiguous_shapes_are_left_to_the_model(shape):
+    assert normalize(f"Give 3 of them {shape}, or 4.", "en") == f"Give three of them {shape}, or four."
+    assert normalize(f"这3个是{shape}，还有4个。", "zh") == f"这三个是{shape}，还有四个。"
+
+
+@pytest.mark.parametrize(
+    "shape", ["100 m", "1,200m", "5-10 m", "100s", "30s", "$10k", "24/7", "1990-1995", "5%-10%", "3.5-4.5", "5 - 3"]
+)
+def test_shapes_that_are_ambiguous_in_english(shape):
+    assert normalize(f"He ran {shape} in 2 days.", "en") == f"He ran {shape} in two days."
 
 
 def test_covered_hints():

@@ -69,6 +69,11 @@ def test_sentence_ends(marked):
         ("Hello there\n\n", Passage("Hello there", "paragraph")),
         ("# Hello\n", Passage("Hello", "paragraph")),
         ("- One\n- T", Passage("One", "paragraph")),
+        ("One.\n**Big** d", Passage("One.", "sentence")),
+        ("第一章 开始\n", Passage("第一章 开始", "paragraph")),
+        ("~~~\nHello there. H", Passage("Hello there.", "sentence")),
+        ("```sh\nls```\nHello there. H", Passage("Hello there.", "sentence")),
+        ("> ```\n\nHello there. H", Passage("Hello there.", "sentence")),
     ],
 )
 def test_a_live_sentence_is_returned_at_the_next_letter(text, passage):
@@ -128,7 +133,30 @@ def test_digits_count_for_their_spoken_length():
     assert len(split("1984 " * 40)) > 3
 
 
-@pytest.mark.parametrize("unit", ["a", "9", "!", "?!", "\u0301", "[", "[a](", "{", "`", "*", "(", "<b ", "a. ", "\n"])
+@pytest.mark.parametrize(
+    "unit",
+    [
+        "a",
+        "9",
+        "!",
+        "?!",
+        "\u0301",
+        "[",
+        "[a](",
+        "{",
+        "`",
+        "*",
+        "(",
+        "<b ",
+        "a. ",
+        "\n",
+        "\n```a b",
+        "\n**a",
+        " <b>",
+        "【1†",
+        "\x1b[",
+    ],
+)
 def test_any_flood_gives_bounded_passages(unit):
     passages = split(f"Start{unit * (20_000 // len(unit))} end")
     assert_ready_for_the_model(passages)
@@ -155,6 +183,22 @@ def test_join(parts, expected):
 FRAGMENTS = [
     *'aI1 .!?,:\n\r*_`~[](){}<>#|\\&"。，“”（好は…🍐\u200d\u0301\ufeff\0\u20e3\u3000',
     *["word ", ". Next ", "**", "```", "http://a.b", "&amp;", "<br>", "](x)", "\n1. ", "\n- ", "\n\n", "ครับ "],
+    *[
+        "\n```",
+        "\n```md\n",
+        "~~~",
+        "\n> ",
+        "\n**a",
+        "**:",
+        "\x1b",
+        "\x1b[3",
+        "m",
+        "【4†",
+        "】",
+        "<p>",
+        "\n第一章",
+        "]: /a",
+    ],
     *["字" * 40, "long words " * 9],
 ]
 messy_texts = st.lists(st.sampled_from(FRAGMENTS), min_size=30, max_size=120).map("".join)

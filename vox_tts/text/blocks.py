@@ -8,7 +8,9 @@ from typing import Literal
 
 import regex
 
-from vox_tts.text.characters import CELL, EMOJI, PARAGRAPH, WRAP, visible
+from vox_tts.text.characters import CELL, EMOJI, PARAGRAPH, WRAP, Visible
+from vox_tts.text.fences import Fence, is_only_a_fence
+from vox_tts.text.writing import STOPS
 
 BULLETS = "-*+•◦▪‣●"
 
@@ -17,71 +19,69 @@ _Kind = Literal["prose", "heading", "row", "fence", "code"]
 _LETTER = regex.compile(r"\p{L}")
 # A quote's > is not one that compares, as in ">5 people".
 _MARKERS = regex.compile(rf"(?:\s*+(?:(?P<quote>>)(?![\d=])|(?P<bullet>[{BULLETS}])\s))*+\s*+")
-_NUMBER = regex.compile(r"(\d{1,3})(?:[.)]\s++(?=\S)|[、）])")
+_NUMBER = regex.compile(r"(\d{1,3})(?:[.)]\s++(?=\S)|[、）\u20e3])")
 _EMOJI = regex.compile(f"(?V1){EMOJI}")
 _RULE = regex.compile(r"[-=*_~#+|:>\s]*+")  # also a blank line, an underline, and the line under a table's head
 _HEADING = regex.compile(r"#{1,6}\s++")
 _HEADING_END = regex.compile(r"(?r)\s#++\s*+")
-_FENCE = regex.compile(r"(`{3,}+)[^`]*+|(~{3,}+)\s*+[\w+#-]*+\s*+")
+_LABEL = regex.compile(rf"\*\*[^*{STOPS}]{{1,40}}?(?:[:：]\*\*|\*\* ?[:：])")
+# Wrapped prose may start like this too, but its lines are longer, and go on with a verb.
+_CHAPTER = regex.compile(
+    r"第[\d〇零一二两三四五六七八九十百千]{1,8}[章回节節卷部篇話话](?:[\s:：][^。]{1,20})?"
+    r"|(?:Chapter|CHAPTER|Part|PART) [\dA-Z][\w\-]{0,15}(?:(?::| [-–—]) .{0,30}\b\p{Lu}\w*+)?"
+)
 _CELL_BORDER = regex.compile(r"(?<!\\)\|")
 
 
 class Blocks:
     """Gives the text without its line markers, with `WRAP` or `PARAGRAPH` where its lines ended."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, skips_code: bool = True) -> None:
         self.skipped_lines = 0
-        self._after_cr = False
+        self._skips_code = skips_code
+        self._visible = Visible()
         # The line being read.
+        self._line: list[str] = []
         self._kind: _Kind | None = None  # unknown until its first letter
-        self._held: list[str] = []
-        self._ending = ""  # its last two characters
         self._opens_in_bold = False
         # What the lines before it left open.
         self._in_paragraph = self._in_quote = self._in_list = self._in_table = self._after_colon = False
-        self._fence = ""
-        self._fence_is_doubtful = False
+        self._fence: Fence | None = None
+        self._fence_is_quoted = False
+        self._fenced: list[str] = []  # what is still unspoken of the fence's own line, and the lines after it
 
     def feed(self, text: str) -> str:
-        if not text:
-            return ""
-        rest = text.removeprefix("\n") if self._after_cr else text
-        self._after_cr = text.endswith("\r")
-        *lines, unfinished = visible(rest).split("\n")
+        *lines, unfinished = self._visible.feed(text).split("\n")
         return "".join(self._extend_line(line) + self._end_line() for line in lines) + self._extend_line(unfinished)
 
     def finish(self) -> str:
-        return self._end_line() + self._end_paragraph()
+        text = self._extend_line(self._visible.finish()) + self._end_line()
+        return text + self._give_up_fence() + self._end_paragraph()
 
     def _extend_line(self, text: str) -> str:
-        self._ending = (self._ending + text)[-2:]
+        self._line.append(text)
         if self._kind == "prose":
             return text
-        self._held.append(text)
-        return self._start_line(self._take_held()) if self._kind is None and _LETTER.search(text) else ""
+        return self._start_line("".join(self._line)) if self._kind is None and _LETTER.search(text) else ""
 
-    def _take_held(self) -> str:
-        held, self._held = "".join(self._held), []
-        return held
-
-    def _start_line(self, line: str) -> str:
-        """Looks no further than the first letter, since more of the line may or may not have come."""
-        markers = _MARKERS.match(line)
-        assert markers is not None
-        content = line[markers.end() :]
+    def _start_line(self, line: str, is_whole: bool = False) -> str:
+        """Looks no further than the first letter or a bold label, since more of the line may or may not have come."""
+        markers, content = _parted(line)
+        unfenced = self._give_up_fence() if self._fence_is_quoted and not markers["quote"] else ""
         if self._fence:
             self._kind = "code"
         elif content.startswith(("```", "~~~")):
             self._kind = "fence"
-        elif heading := _HEADING.match(content):
-            self._kind, content = "heading", content[heading.end() :]
+        elif _HEADING.match(content):
+            self._kind = "heading"
         elif content.startswith("|") or self._in_table:
             self._kind = "row"
+        elif self._in_paragraph and not is_whole and (label := _LABEL.match(content, partial=True)) and label.partial:
+            return ""
         else:
             self._kind = "prose"
-            return self._start_prose(markers, content) + content
-        self._held = [content]
-        return self._end_paragraph()
+            return unfenced + self._start_prose(markers, content) + content
+        return unfenced + self._end_paragraph()
 
     def _start_prose(self, markers: regex.Match[str], content: str) -> str:
         number = _NUMBER.match(content)
@@ -91,7 +91,8 @@ class Blocks:
             markers["bullet"] or (number and number[1] == "1") or (list_expected and (number or _EMOJI.match(content)))
         )
         opens_quote = markers["quote"] and not self._in_quote
-        if self._in_paragraph and not (is_item or opens_quote or markers[0].startswith("\u3000")):
+        stands_apart = is_item or opens_quote or markers[0].startswith("\u3000") or _LABEL.match(content)
+        if self._in_paragraph and not stands_apart:
             return WRAP
         separator = self._end_paragraph()
         self._in_paragraph, self._in_quote = True, bool(markers["quote"])
@@ -100,46 +101,68 @@ class Blocks:
         return separator
 
     def _end_line(self) -> str:
-        text = self._read_letterless(self._take_held()) if self._kind is None else ""
-        held = self._take_held()
-        match self._kind:
-            case "prose" if self._ending == "  " or (self._opens_in_bold and self._ending == "**"):
-                text += self._end_paragraph()  # a hard break, or a bold line that serves as a heading
-            case "heading":
-                closing = _HEADING_END.match(held)
-                text += held[: closing.start() if closing else None] + PARAGRAPH
-            case "row":
-                text += _CELL_BORDER.sub(CELL, held) + PARAGRAPH
-            case "fence":
-                text += self._open_fence(held)
-            case "code":
-                self._read_code(held.strip())
-        self._after_colon = self._ending.rstrip().endswith((":", "："))
-        self._kind, self._ending, self._opens_in_bold = None, "", False
+        line, self._line = "".join(self._line), []
+        markers, content = _parted(line)
+        text = self._read_undecided(line) if self._kind is None else ""
+        if self._fence and self._fence.is_refuted_by(content.rstrip()):
+            text += self._give_up_fence() + self._start_line(line, is_whole=True)
+        if self._fence:
+            self._read_code(self._fence, line, content.rstrip())
+        elif self._skips_code and (fence := Fence.opened_by(content.rstrip())):
+            self._fence, self._fence_is_quoted = fence, bool(markers["quote"])
+            self._fenced = [content if self._kind == "fence" else ""]
+            text += ("" if self._kind == "fence" else self._rest_of_line(content)) + self._end_paragraph()
+        else:
+            text += self._rest_of_line(content)
+        self._after_colon = line.rstrip().endswith((":", "："))
+        self._kind, self._opens_in_bold = None, False
         return text
 
-    def _read_letterless(self, line: str) -> str:
-        if self._fence or "~~~" in line or not _RULE.fullmatch(line):
-            return self._start_line(line)
+    def _read_undecided(self, line: str) -> str:
+        if self._fence or not _RULE.fullmatch(line):
+            return self._start_line(line, is_whole=True)
         self._in_table = "|" in line and "-" in line and not line.lstrip().startswith("|")
         return self._end_paragraph()
 
-    def _open_fence(self, line: str) -> str:
-        if not (fence := _FENCE.fullmatch(line)):
-            return line.strip("~ ") + PARAGRAPH
-        self._fence = fence[1] or fence[2]
-        self._fence_is_doubtful = not line.strip("~ ")
-        return ""
+    def _rest_of_line(self, content: str) -> str:
+        match self._kind:
+            case "prose" if content.endswith("  ") or (self._opens_in_bold and content.endswith("**")):
+                return self._end_paragraph()  # a hard break, or a bold line that serves as a heading
+            case "prose" if _CHAPTER.fullmatch(content.rstrip()):
+                return self._end_paragraph()
+            case "heading":
+                closing = _HEADING_END.match(content)
+                return content[: closing.start() if closing else None].lstrip("#").lstrip() + PARAGRAPH
+            case "row":
+                return _CELL_BORDER.sub(CELL, content) + PARAGRAPH
+            case "fence" if not is_only_a_fence(content.rstrip()):
+                return content.strip("~ ") + PARAGRAPH
+            case _:
+                return ""
 
-    def _read_code(self, line: str) -> None:
-        closes = line.startswith(self._fence) and not line.strip(self._fence[0])
-        # In a book, tildes with a blank line after them part two scenes.
-        if closes or (self._fence_is_doubtful and not line):
-            self._fence = ""
-        elif line:
-            self.skipped_lines += 1
-        self._fence_is_doubtful = False
+    def _read_code(self, fence: Fence, line: str, content: str) -> None:
+        if not fence.is_closed_by(content):
+            self._fenced.append(line)
+            return
+        code = [*self._fenced[1:], content.rstrip("`~")]
+        self.skipped_lines += sum(bool(skipped.strip("> ")) for skipped in code)
+        self._fence, self._fenced = None, []
+
+    def _give_up_fence(self) -> str:
+        """The lines of a fence that never closed. No fence opens among them, so none is read a third time."""
+        if not self._fence:
+            return ""
+        fenced, self._fence, self._fenced = self._fenced, None, []
+        prose = Blocks(skips_code=False)
+        return prose.feed("\n".join(fenced)) + prose.finish()
 
     def _end_paragraph(self) -> str:
         was_open, self._in_paragraph = self._in_paragraph, False
         return PARAGRAPH if was_open else ""
+
+
+def _parted(line: str) -> tuple[regex.Match[str], str]:
+    """A line's quote marks, bullets and indent, and its content."""
+    markers = _MARKERS.match(line)
+    assert markers is not None
+    return markers, line[markers.end() :]

@@ -10,9 +10,10 @@ PARAGRAPH = "\u2029"  # the end of a paragraph, a heading, a list item or a tabl
 CELL = "\x1f"  # the border between two cells of a table
 OMISSION = "\x00"  # where something that is not read aloud stood
 
-# Of the pictographs, © stands for a word, and the others here are punctuation.
-EMOJI = r"[[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]--[©‼⁉↔〰]]|[0-9#*]?\u20e3"
+# Of the pictographs, © stands for a word, and the others here are punctuation. A keycap leaves its digit.
+EMOJI = r"[[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]--[©‼⁉↔〰]]|[#*]?\u20e3"
 
+_TERMINAL_CODE = regex.compile(r"\x1b(?:\[[0-9;:?]{0,40}+[A-HJKfhlm]|\(B)")
 _LINE_END = regex.compile(r"\r\n?|[\v\x85\u2028]")
 _PAGE_END = regex.compile(r"[\f\u2029]")
 _CONTROL = regex.compile(r"(?V1)[\p{Cc}--\n]")
@@ -37,6 +38,29 @@ def visible(text: str) -> str:
     return _INVISIBLE.sub("", _CONTROL.sub(" ", text))
 
 
+class Visible:
+    """`visible` for a stream, where a call may end inside a CRLF. It also drops a terminal's colour codes."""
+
+    def __init__(self) -> None:
+        self._held = ""  # what may be the start of a code
+        self._after_cr = False
+
+    def feed(self, text: str) -> str:
+        text, self._held = self._held + text, ""
+        last = text.rfind("\x1b")
+        if last >= 0 and (code := _TERMINAL_CODE.match(text, last, partial=True)) and code.partial:
+            text, self._held = text[:last], text[last:]
+        if not (text := _TERMINAL_CODE.sub("", text)):
+            return ""
+        rest = text.removeprefix("\n") if self._after_cr else text
+        self._after_cr = text.endswith("\r")
+        return visible(rest)
+
+    def finish(self) -> str:
+        held, self._held = self._held, ""
+        return visible(held)
+
+
 class Spacing:
     """Drops emoji, and makes each run of blanks what its neighbours call for: a space, a comma or nothing."""
 
@@ -52,7 +76,7 @@ class Spacing:
 
     def feed(self, text: str) -> str:
         before = self._before
-        text = before + self._blank + _STRAY_JOINER.sub("", _EMOJI.sub(OMISSION, text))
+        text = before + self._blank + _STRAY_JOINER.sub("", _EMOJI.sub(OMISSION, text.replace("🔟", "10\u20e3")))
         self._blank = ""
         spaced = _BLANK.sub(self._fill, text)
         self._before = spaced[-_CONTEXT:]

@@ -8,54 +8,69 @@ import regex
 
 from vox_tts.text.blocks import BULLETS
 from vox_tts.text.characters import CELL, OMISSION, PARAGRAPH, visible
-from vox_tts.text.writing import LONGEST_DIRECTIVE, UNSPACED, is_unspaced
+from vox_tts.text.writing import LONGEST_DIRECTIVE, THAI_OR_LAO, UNSPACED, is_unspaced
 
 _SPAN = "{0,300}+"  # how far to look for the end of a link's label, a code span or a tag
 _CONTEXT = 3  # characters that a pattern may look back at
 
-_URL_CHARACTER = rf"[[\w/#%&=+@$\-]--[{UNSPACED}]]"
+# In these scripts, the next word or a particle follows a URL without a space.
+_AFTER_URL = rf"{UNSPACED}{THAI_OR_LAO}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}\p{{Hangul}}"
+_URL_CHARACTER = rf"[[\w/#%&=+@$\-]--[{_AFTER_URL}]]"
 _URL = (
     r"(?<![a-zA-Z0-9])(?i:(?:https?|ftp)://|www\.(?=\w))"
-    rf"(?:[.,;:!?~]*+(?:{_URL_CHARACTER}|\([\w%.,\-]*+\)))++"
+    rf"(?:[.,;:!?~]*+(?:{_URL_CHARACTER}|\([[\w%.,\-]--[{_AFTER_URL}]]*+\)))++"
 )
 _LABEL = rf"(?:\\.|[^\[\]\\]|\[[^\[\]]{_SPAN}\]){_SPAN}"
-_TITLE = rf"""(?:\s++(?:"[^"]{_SPAN}"|'[^']{_SPAN}'))?"""
+_TITLE = rf"""(?:\ ++(?:"[^"]{_SPAN}"|'[^']{_SPAN}'))?"""
 _TARGET = rf"\((?:<[^<>]{_SPAN}>|(?:[^()\s]|\([^()\s]*+\))*+){_TITLE}\)"
+# A bare word in parentheses is no address: [laughs](softly).
+_IS_ADDRESS = r"(?=\((?:[<)]|[^()\s]*?(?:[/#]|[.:][a-zA-Z0-9])))"
+_CITATION = rf"【[\d:]{{1,20}}+†[^【】]{_SPAN}"
 _LINE_START = rf"(?<=[\n{PARAGRAPH}])"
 
 _BLOCK_TAGS = "blockquote|br|d[dlt]|details|div|h[1-6r]|li|[ou]l|p|pre|summary|table|tbody|thead|tr"
 _INLINE_TAGS = "a|abbr|b|center|cite|code|del|em|font|i|img|ins|kbd|mark|s|small|span|strong|su[bp]|u"
 # An attribute needs its value, or "a<b and c>d" would hold a tag.
 _ATTRIBUTES = r"""(?:\s++[\w\-]++=(?:"[^"<]*+"|'[^'<]*+'|[^\s"'<>]++)|\sopen)*+\s*+/?"""
+# A tag that stands in a sentence as a word does, and is not closed: "the <div> element".
+_MENTION = (
+    r"(?:(?<=[\p{L}\p{N},:(]\s?)(?<!\u2029)|(?=<\w++>\ \p{L}))"
+    rf"<(?!(?i:[bh]r)>)(?P<element>\w++)>(?=[\s.,;:!?){UNSPACED}])(?!\s*+<|.{{0,300}}?</(?P=element)>)"
+)
 
 # At any one place, the first that matches counts.
 _CONSTRUCTS = {
-    "escaped": rf"\\[!-/:-@\[-`{{-~{regex.escape(BULLETS)}]",
+    "escaped": rf"\\[!-/:-@\[-`{{-~【{regex.escape(BULLETS)}]",
     "entity": r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z][a-zA-Z0-9]{1,31});",
     "code": rf"(?P<ticks>`++)(?P<literal>(?:[^`]|(?!(?P=ticks)(?!`))`++){_SPAN})(?P=ticks)",
-    "definition": rf"{_LINE_START}\[[^\[\]^]{_SPAN}\]:\ *+(?:<?{_URL}>?|(?:\.*+/|#|mailto:)\S++){_TITLE}",
+    "definition": (
+        rf"{_LINE_START}\[[^\[\]^]{_SPAN}\]:\ *+(?:<?{_URL}>?|(?:\.*+/|mailto:)[!-~]++){_TITLE}\ *+(?=[\n{PARAGRAPH}])"
+    ),
+    "citation": rf"{_CITATION}】",
+    "fence": rf"(?<=[:：.)]\ ?)```++[a-z][a-z0-9+#\-]*+\ *+(?={PARAGRAPH})",  # one that opens after a line's text
     "footnote": rf"{_LINE_START}\[\^[\w\-]{{1,30}}\]:|\[\^(?:\d{{1,4}}|[\w]{{2,30}}(?:-\w{{2,30}})?)\]",
     "task": rf"(?:{_LINE_START}|(?<=\d[.)]\ ))\[[\ xX]\](?=\s)",
-    "link": rf"(?:(?<![\p{{L}}\p{{N}}])!)?\[(?P<label>{_LABEL})\]{_TARGET}",
+    "link": rf"(?:(?<![\p{{L}}\p{{N}}])!)?\[(?P<label>{_LABEL})\]{_IS_ADDRESS}{_TARGET}",
     # But not two tags in a row, two citations, or a[i][j].
     "reference": rf"(?<![a-zA-Z0-9\]])\[(?!\d++\]|[a-zA-Z\-]++\]\[[a-zA-Z\-]++\])(?P<name>{_LABEL})\]\[[\w\-]*+\]",
     "url": rf"[(（<]{_URL}[)）>]|{_URL}",
     "comment": r"<!--(?:(?!<!--|-->).){0,2000}+-->",
+    "mention": _MENTION,
     "line_break": rf"\\\n|</?(?i:{_BLOCK_TAGS}){_ATTRIBUTES}>",
     "cell": rf"</?(?i:t[dh]){_ATTRIBUTES}>",
     "tag": rf"</?(?i:{_INLINE_TAGS}){_ATTRIBUTES}>",
     "unfinished": (
         rf"(?:!?\[{_LABEL}(?:\]\([^()]{_SPAN})?|`++[^`]{_SPAN}|\{{[^{{}}]{{0,{LONGEST_DIRECTIVE}}}+"
-        rf"|<(?:!--|\w++\ ++[\w\-]++=)[^<>]{_SPAN})(?<!{PARAGRAPH})\Z"
+        rf"|{_CITATION}|<(?:!--|\w++\ ++[\w\-]++=)[^<>]{_SPAN})(?<!{PARAGRAPH})\Z"
     ),
     "stray_ticks": r"``++|(?<!\p{L})`|`(?!\p{L})",
     "emphasis": r"\*++(?!\u20e3)|_++|~~++",
 }
 # Each ends in an empty group, so that `lastgroup` names it.
 _MARKUP = regex.compile("(?V1s)" + "|".join(f"(?:{pattern})(?P<{name}>)" for name, pattern in _CONSTRUCTS.items()))
-_POSSIBLE_MARKUP = regex.compile(r"[\\&`\[!(（<{*_~]|[hH][tT][tT]|[fF][tT][pP]|[wW]{3}")  # far quicker to search for
+_POSSIBLE_MARKUP = regex.compile(r"[\\&`\[!(（【<{*_~]|[hH][tT][tT]|[fF][tT][pP]|[wW]{3}")  # far quicker to search for
 _BARE_URL = regex.compile(f"(?V1){_URL}")
-_NEEDS_ESCAPE = regex.compile(rf"[\\`*_~\[<&]|^[{BULLETS}#>|]|:(?=//)|(?<=(?i:www))\.")
+_NEEDS_ESCAPE = regex.compile(rf"[\\`*_~\[<&]|^[{BULLETS}#>|]|【(?=[\d:])|:(?=//)|(?<=(?i:www))\.")
 
 
 def escape(text: str) -> str:
@@ -98,6 +113,8 @@ class Markup:
         match found.lastgroup:
             case "escaped":
                 return found[0][1]
+            case "mention":
+                return found[0]
             case "code":
                 return _BARE_URL.sub(OMISSION, found["literal"])
             case "entity":
