@@ -3,4 +3,5 @@
 set -euo pipefail
 root="$(dirname "$0")/.."
 "$root/scripts/setup.sh"
-VOX_TTS_MODEL="${VOX_TTS_MODEL:-auto}" exec "$root/.venv/bin/vox-tts" serve "$@"
+export VOX_TTS_MODEL="${VOX_TTS_MODEL:-auto}" VOX_TTS_DEMO="${VOX_TTS_DEMO:-true}"
+exec "$root/.venv/bin/vox-tts" serve "$@"

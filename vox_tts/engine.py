@@ -63,6 +63,7 @@ class EngineInfo:
     timesteps: int | None
     max_streams: int
     fingerprint: str = ""  # hex; tells apart sets of weights, whatever they are called
+    language: str | None = None  # where it speaks only one
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,7 @@ class PiperEngine(Engine):
             follows_seed=False,
             timesteps=None,
             max_streams=max_streams or 2,  # one pass already uses every core
+            language=language,
         )
         self._max_queue = max_queue
         self._threads = ThreadPoolExecutor(self.info.max_streams, "piper")

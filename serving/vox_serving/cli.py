@@ -3,7 +3,7 @@
 import argparse
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
@@ -47,6 +47,10 @@ def _build_parser() -> argparse.ArgumentParser:
     _command(commands, "serve", "serve.serve", "run the OpenAI-compatible speech server", Settings.model_fields)
     _add_say(commands)
     _add_voices(commands.add_parser("voices", help="list, add, design and remove stored voices"))
+    demo = _command(commands, "demo", "demo.demo", "run the demo page for a server that runs elsewhere", [])
+    demo.add_argument("--url", default="http://127.0.0.1:8000", help="the server (default: %(default)s)")
+    demo.add_argument("--host", dest="demo_host", metavar="HOST", default="127.0.0.1", help="the address to listen on")
+    demo.add_argument("--port", dest="demo_port", metavar="PORT", type=int, default=7860, help="default: %(default)s")
     return parser
 
 
@@ -100,19 +104,24 @@ def _command(
     name: str,
     run: str,
     summary: str,
-    settings: Iterable[str],
+    settings: Collection[str],
 ) -> argparse.ArgumentParser:
     """`run` is a function in `vox_serving.commands`, and `settings` the fields of `Settings` that become flags."""
     # No abbreviations: one would stop working when a similar flag is added.
     parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
     parser.set_defaults(run=run, parser=parser)
-    group = parser.add_argument_group("settings", "Each is also a variable: --voices-dir is VOX_TTS_VOICES_DIR.")
+    note = "Each is also a variable: --voices-dir is VOX_TTS_VOICES_DIR."
+    group = parser.add_argument_group("settings", note if settings else None)
     for setting in settings:
         field = Settings.model_fields[setting]
         default = "" if field.default in (None, []) else f" (default: {field.default})"
         group.add_argument(
             _flag(setting),
-            action="append" if field.default == [] else "store",
+            action=argparse.BooleanOptionalAction
+            if field.annotation is bool
+            else "append"
+            if field.default == []
+            else "store",
             default=argparse.SUPPRESS,  # so that an absent flag leaves its variable in force
             help=f"{field.description}{default}",
         )

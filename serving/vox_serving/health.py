@@ -7,6 +7,7 @@ from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from vox_serving.service import CurrentService
+from vox_tts.asr.extra import is_installed
 
 router = APIRouter()
 
@@ -23,6 +24,8 @@ async def health(service: CurrentService) -> JSONResponse:
         {
             "status": "ok",
             **asdict(info),
+            "can_transcribe": is_installed(),
+            "needs_key": service.settings.api_key is not None,
             "active_streams": status.active_streams,
             "queued_requests": status.queued_requests,
             **status.details,

@@ -41,6 +41,7 @@ class Settings(BaseSettings):
     compat: Literal["openai", "vllm-omni"] = Field(
         default="openai", description="whose defaults to use: openai or vllm-omni"
     )
+    demo: bool = Field(default=False, description="also serve the demo page, at /demo")
     api_key: SecretStr | None = Field(default=None, min_length=1, description="the key that clients must send")
     cors_origin: Annotated[list[Origin], NoDecode] = Field(
         default=[], description="a web origin that may call the server, or *; repeat it, or use commas"

@@ -7,8 +7,12 @@ from vox_tts.errors import InvalidRequestError
 _MODULES = ("transformers", "jiwer", "opencc")
 
 
+def is_installed() -> bool:
+    return all(map(find_spec, _MODULES))
+
+
 def check_installed(feature: str, param: str | None = None) -> None:
-    if not all(map(find_spec, _MODULES)):
+    if not is_installed():
         raise InvalidRequestError(
             f"{feature} needs the asr extra. In the vox-tts folder, run: pip install '.[asr]'", param
         )

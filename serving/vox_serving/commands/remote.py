@@ -45,8 +45,7 @@ class WholeSegment(AudioStream):
 class RemoteEngine(Engine):
     def __init__(self, url: str, api_key: str | None, fields: Mapping[str, object]) -> None:
         """`fields` are sent with every segment: those that only the server can honour, such as its own voices."""
-        self._url = url.rstrip("/").removesuffix("/v1")
-        self._url = self._url if "://" in url else f"http://{self._url}"
+        self._url = base_url(url)
         self._fields = fields
         self._headers = {"authorization": f"Bearer {api_key}"} if api_key else {}
         self._tls = httpx.create_ssl_context()
@@ -87,7 +86,7 @@ class RemoteEngine(Engine):
             reply = httpx.get(f"{self._url}/health", headers=self._headers, verify=self._tls)
             health: dict[str, Any] = reply.json()
             state = health["status"]
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+        except httpx.HTTPError as error:
             raise LoadError(f"Can't reach {self._url}: {error}") from error
         except (ValueError, KeyError, TypeError):
             health, state = {}, "ok"
@@ -139,6 +138,16 @@ class RemoteEngine(Engine):
             "ref_text": None if reference.mode == "reference" else reference.transcript,
             "clone_mode": reference.mode,
         }
+
+
+def base_url(url: str) -> str:
+    """From a server's address as people give it: with or without its scheme, and `/v1`."""
+    url = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/v1")
+    try:
+        httpx.URL(url)
+    except httpx.InvalidURL as error:
+        raise LoadError(f"--url is not an address: {error}") from error
+    return url
 
 
 def _message(reply: httpx.Response) -> str:

@@ -12,6 +12,8 @@ from argparse import Namespace
 import uvicorn
 
 from vox_serving.app import create_app
+from vox_serving.commands.demo import WithDemo
+from vox_serving.commands.listening import listen, url_of
 from vox_serving.service import Service
 from vox_serving.settings import Settings
 from vox_tts import LoadError
@@ -29,22 +31,19 @@ class _Server(uvicorn.Server):
 
 def serve(settings: Settings, _: Namespace) -> int:
     """Run until a signal arrives or the model fails to load. Returns the exit status."""
-    try:  # first, so that a port in use shows before gigabytes are downloaded
-        listener = _listen(settings)
-    except OSError as error:
-        logger.error("Can't listen on %s port %d: %s. Change --host or --port.", settings.host, settings.port, error)
-        return 1
-    host, port = listener.getsockname()[:2]
+    listener = listen(settings.host, settings.port, settings.stall_timeout)  # first: gigabytes may be downloaded
+    (host, port), url = listener.getsockname()[:2], url_of(listener)
     if not (settings.api_key or ipaddress.ip_address(host).is_loopback):
         logger.warning("Listening on %s without --api-key: anyone who can reach port %d can use it.", host, port)
 
     service, load_failed = Service(settings), threading.Event()
+    app = create_app(service)
     server = _Server(
         uvicorn.Config(
-            create_app(service),
+            WithDemo(app, url) if settings.demo else app,
             log_config=None,
             access_log=False,
-            lifespan="off",
+            lifespan="on" if settings.demo else "off",
             timeout_graceful_shutdown=settings.drain_timeout,
             timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so they never reuse a dead one
         )
@@ -61,7 +60,7 @@ def serve(settings: Settings, _: Namespace) -> int:
             server.should_exit = True
         else:
             _freeze_start_up_objects()
-            print(_greeting(service.engine.info.model, host, port, bool(settings.api_key)), flush=True)
+            print(_greeting(service.engine.info.model, url, settings), flush=True)
 
     # uvicorn raises the signal again once it has drained. With its own handler in place, that is a clean exit.
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -83,19 +82,8 @@ def _freeze_start_up_objects() -> None:
     gc.collect()  # which is when the pace is set
 
 
-def _listen(settings: Settings) -> socket.socket:
-    """Accepted connections inherit the options set here."""
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    listener = socket.create_server((settings.host, settings.port), family=family)
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else first audio can wait 40 ms
-    if hasattr(socket, "TCP_USER_TIMEOUT"):  # Linux: also close the socket of a reader that was given up on
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, round(2000 * settings.stall_timeout))
-    return listener
-
-
-def _greeting(model: str, host: str, port: int, needs_key: bool) -> str:
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    key = ' -H "Authorization: Bearer $VOX_TTS_API_KEY"' if needs_key else ""
+def _greeting(model: str, url: str, settings: Settings) -> str:
+    key = ' -H "Authorization: Bearer $VOX_TTS_API_KEY"' if settings.api_key else ""
     body = '{"input": "Hello! This server is ready to speak.", "response_format": "wav"}'
-    return f"\nServing {model} at {url}. Try:\n\n  curl {url}/v1/audio/speech{key} -d '{body}' -o hello.wav\n"
+    page = f"\nOr open the demo: {url}/demo/\n" if settings.demo else ""
+    return f"\nServing {model} at {url}. Try:\n\n  curl {url}/v1/audio/speech{key} -d '{body}' -o hello.wav\n{page}"

@@ -1,0 +1,74 @@
+"""The page at `/demo`, and the two routes from which its player takes audio."""
+
+import asyncio
+import os
+from pathlib import Path
+from weakref import WeakValueDictionary
+
+import gradio as gr
+from fastapi import FastAPI, HTTPException, Response
+from fastapi.responses import FileResponse, RedirectResponse, StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from vox_demo.actions import Actions
+from vox_demo.page import build_page
+from vox_demo.utterance import Utterance
+from vox_tts.audio.decoding import MAX_BYTES
+from vox_tts.audio.encoding import FORMATS
+
+PATH = "/demo"
+
+
+class _Relay(StreamingResponse):
+    """Hears a hang-up while it waits for the first audio too, which Starlette's own need not."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        sending = asyncio.ensure_future(self.stream_response(send))
+        listening = asyncio.ensure_future(self.listen_for_disconnect(receive))
+        try:
+            done, _ = await asyncio.wait([sending, listening], return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            sending.cancel()
+            listening.cancel()
+
+
+def create_app(url: str) -> FastAPI:
+    """The demo of the server at `url`. It must be served with its lifespan, which runs Gradio's queue."""
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # some of Gradio's reports heed nothing else
+    app = FastAPI(openapi_url=None)
+    utterances: WeakValueDictionary[str, Utterance] = WeakValueDictionary()
+
+    @app.get("/")
+    async def to_the_page() -> Response:
+        return RedirectResponse(f".{PATH}/")
+
+    @app.post(PATH + "/speech/{token}")
+    async def play(token: str) -> Response:
+        if not (utterance := utterances.get(token)) or utterance.started:  # once, so nothing is ever heard twice
+            raise HTTPException(404)
+        utterance.started = True
+        return _Relay(utterance.pcm(), media_type="audio/pcm", headers={"x-accel-buffering": "no"})
+
+    @app.get(PATH + "/speech/{token}/speech.{extension}")
+    async def download(token: str, extension: str) -> Response:
+        if not ((utterance := utterances.get(token)) and utterance.complete and (format := FORMATS.get(extension))):
+            raise HTTPException(404)
+        return FileResponse(await asyncio.to_thread(utterance.file, format), media_type=format.media_type)
+
+    theme = gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"])
+    gr.mount_gradio_app(
+        app,
+        build_page(Actions(url, utterances)),
+        PATH,
+        theme=theme.set(body_text_color_subdued="*neutral_500"),  # the default is too faint to read
+        css=Path(__file__).with_name("style.css").read_text(encoding="utf-8"),
+        max_file_size=MAX_BYTES,
+        footer_links=[],
+        run_history=False,  # it would keep each call's inputs, the key among them
+        enable_monitoring=False,
+        show_error=False,
+        ssr_mode=False,
+        mcp_server=False,
+    )
+    return app

@@ -1,0 +1,149 @@
+"""The page's controls, and how they are laid out."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+from gradio.blocks import Block
+
+from vox_demo import markup
+from vox_demo.utterance import RATE
+from vox_tts.audio.encoding import FORMATS
+from vox_tts.request import DEFAULT_CFG, DEFAULT_VOICE, MAX_SPEED, MIN_SPEED
+
+# A label, the languages that it needs, a text and a style.
+EXAMPLES = [
+    ("Greeting", {"en"}, "Good morning, everyone. Today is a beautiful day to learn something new.", ""),
+    (
+        "Markdown",
+        {"en"},
+        "## Shopping\n\n- **Three** ripe pears 🍐\n- A loaf from [the bakery](https://example.com)",
+        "",
+    ),
+    ("Story", {"en"}, "The lighthouse keeper lit the lamp, and waited for the ships to come home.", "A calm old man"),
+    ("你好", {"zh"}, "你好，这是一个测试程序。", ""),
+    ("故事", {"zh"}, "雨停了，小镇的灯一盏一盏亮了起来。", "温柔的女声，语速稍慢"),
+    ("中英混合", {"en", "zh"}, "明天下午的 meeting 改到三点，记得带上你的 laptop。", ""),
+]
+
+_SAMPLE = "Hello, it is good to meet you. Tell me what you would like to hear, and I will read it aloud."
+_MODES = [("Both: the closest likeness", "both"), ("Reference", "reference"), ("Continuation", "continuation")]
+_PLAYER = """
+<div class="bar"><span role="status">Nothing has been spoken yet.</span><button disabled>Stop</button></div>
+<progress value="0" aria-label="Played"></progress>
+"""
+
+
+class Controls:
+    """Make it inside a `gr.Blocks`. What depends on the server starts disabled."""
+
+    def __init__(self) -> None:
+        self.status = gr.HTML("<h1>vox-tts</h1>", elem_id="status")
+        self.key = gr.Textbox("", label="API key", type="password", info="This server needs one.", visible=False)
+        with gr.Row():
+            with gr.Column(scale=3, min_width=300):
+                with gr.Tab("Speak") as self.speak_tab:
+                    self._speak_tab()
+                with gr.Tab("Clone"):
+                    self._clone_tab()
+                with gr.Tab("Design"):
+                    self._design_tab()
+                with gr.Tab("Voices") as self.voices_tab:
+                    self._voices_tab()
+                self.streamed = gr.Checkbox(True, label="Stream: play the speech while it is being made")
+                with gr.Accordion("Advanced", open=False):
+                    self._advanced()
+            with gr.Column(scale=2, min_width=300):
+                self._output()
+
+    def changes_for(self, health: dict[str, Any]) -> dict[Block, dict[str, Any]]:
+        """The properties that disable what this server can't do, and say why."""
+        changes: dict[Block, dict[str, Any]] = defaultdict(dict)
+
+        def change(*controls: Block, **properties: object) -> None:
+            for control in controls:
+                changes[control] |= properties
+
+        change(self.speak, interactive=True)
+        change(self.key, visible=health["needs_key"])
+        for button, (_, languages, *_) in zip(self.examples, EXAMPLES, strict=True):
+            change(button, visible=health["language"] is None or languages == {health["language"]})
+        if not health["clip_sample_rate"]:
+            reason = f"{health['model']} can't clone or design a voice. That needs VoxCPM2: --model openbmb/VoxCPM2."
+            change(self.clone_note, self.design_note, value=markup.note(reason), visible=True)
+            change(self.clip, self.transcript, self.mode, self.clone_text, self.description, interactive=False)
+            change(self.clone, self.clone_name, self.save_clone, interactive=False)
+            change(self.design_text, self.design, self.design_name, self.save_design, interactive=False)
+            change(self.voice, interactive=False, info="This model has one voice.")
+        if not health["follows_style"]:
+            change(self.style, interactive=False, info="This model has no styles.")
+        if not health["follows_seed"]:
+            change(self.seed, self.cfg_value, interactive=False, info="This model has none.")
+        if not health["can_transcribe"]:
+            change(self.transcript, info="Type what the clip says: the server lacks the asr extra.")
+            change(self.check, value="Check needs the server's asr extra")
+        return changes
+
+    def _speak_tab(self) -> None:
+        self.text = gr.Textbox(EXAMPLES[0][2], label="Text", lines=4, max_lines=16)
+        with gr.Row(elem_id="examples"):
+            self.examples = [gr.Button(label, size="sm", scale=0, min_width=0) for label, *_ in EXAMPLES]
+        with gr.Row():
+            self.voice = gr.Dropdown([DEFAULT_VOICE], label="Voice", info="With default, the seed draws a speaker.")
+            self.style = gr.Textbox("", label="Style", info="Such as: cheerful, a little fast.")
+        self.speak = gr.Button("Speak", variant="primary", interactive=False)
+
+    def _clone_tab(self) -> None:
+        self.clone_note = gr.HTML(visible=False)
+        self.clip = gr.Audio(
+            label="A clip of 5 to 30 s, by someone who has agreed to be cloned",
+            sources=["upload", "microphone"],
+            type="filepath",  # as it came: any other type would need ffmpeg on the PATH
+            elem_id="clip",
+        )
+        self.transcript = gr.Textbox(
+            "", label="Transcript", lines=2, info="Whisper fills this in. Correct what it misheard."
+        )
+        self.mode = gr.Radio(_MODES, value="both", label="Mode", info="Reference needs no transcript.")
+        self.clone_text = gr.Textbox(_SAMPLE, label="Text for the clone", lines=2)
+        self.clone = gr.Button("Listen to the clone", variant="primary")
+        self.clone_name, self.save_clone = _saving("clone")
+
+    def _design_tab(self) -> None:
+        self.design_note = gr.HTML(visible=False)
+        self.description = gr.Textbox(
+            "", label="Description", placeholder="An old man with a deep, calm voice", lines=2
+        )
+        self.design_text = gr.Textbox(_SAMPLE, label="Text for the design", lines=2, info="5 to 10 s of it is best.")
+        self.design = gr.Button("Listen to the design", variant="primary")
+        self.design_name, self.save_design = _saving("design")
+
+    def _voices_tab(self) -> None:
+        self.stored = gr.HTML(elem_id="stored")
+        self.chosen = gr.Dropdown([], label="Stored or built-in voice")
+        with gr.Row():
+            self.preview = gr.Button("Preview", variant="primary", min_width=100)
+            self.delete = gr.Button("Delete", variant="stop", min_width=100)
+
+    def _advanced(self) -> None:
+        with gr.Row():
+            self.seed = gr.Textbox("", label="Seed", placeholder="random", info="Repeats a result.")
+            self.format = gr.Dropdown(list(FORMATS), label="Format", info="Of the download.")
+        with gr.Row():
+            self.cfg_value = gr.Slider(0, 10, DEFAULT_CFG, step=0.1, label="cfg", info="Guidance; 1 to 3 is best.")
+            self.speed = gr.Slider(MIN_SPEED, MAX_SPEED, 1, step=0.05, label="Speed", info="The pitch is kept.")
+
+    def _output(self) -> None:
+        # Our own, so that chunks are joined to the sample. Gradio's player re-encodes each one, with ffmpeg.
+        script = Path(__file__).with_name("player.js").read_text(encoding="utf-8")
+        self.player = gr.HTML(html_template=_PLAYER, js_on_load=script, elem_id="player", rate=RATE)
+        self.result = gr.HTML(elem_id="result")
+        self.check = gr.Button("Check with Whisper", interactive=False)
+        self.verdict = gr.HTML(elem_id="verdict")
+
+
+def _saving(what: str) -> tuple[gr.Textbox, gr.Button]:
+    with gr.Row(elem_classes="saving"):
+        name = gr.Textbox("", label=f"Name of the {what}", info="The same name replaces.", scale=2)
+        return name, gr.Button(f"Save the {what}")

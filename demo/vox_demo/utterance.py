@@ -1,0 +1,85 @@
+"""One press of Speak: the request, the audio as it arrives, and the files made of it."""
+
+import base64
+import json
+import secrets
+import shutil
+import tempfile
+import time
+import weakref
+from collections.abc import AsyncGenerator, AsyncIterator
+from pathlib import Path
+from urllib.parse import unquote
+
+import httpx
+import numpy as np
+
+from vox_demo.client import Client, ServerError
+from vox_tts import files
+from vox_tts.audio.encoding import Format, file_encoder
+
+RATE = 48_000  # always asked for, so that the player never resamples, which would leave seams between chunks
+
+_BLOCK_BYTES = 2 * 10 * RATE
+
+
+class Utterance:
+    """Nothing is asked of the server until the player fetches the audio, and all stops when it hangs up.
+
+    The browser's session owns it. Its files, and its unguessable token, go when the session lets go.
+    """
+
+    def __init__(self, client: Client, body: dict[str, object], *, streamed: bool) -> None:
+        self.token = secrets.token_urlsafe()
+        self.body = body
+        self.streamed = streamed
+        self.started = self.complete = False
+        self.error: str | None = None
+        self.headers: dict[str, str] = {}
+        self.audio_seconds = self.first_audio = self.elapsed = 0.0
+        self._client = client
+        self._pcm = Path(tempfile.mkdtemp(prefix="vox-tts-demo-")) / "speech.pcm"
+        weakref.finalize(self, shutil.rmtree, self._pcm.parent, ignore_errors=True)
+
+    async def pcm(self) -> AsyncGenerator[bytes]:
+        """A failure ends it early and is kept in `error`, for the page to show."""
+        # Events, since they can say why a stream failed.
+        delivery = {"stream_format": "sse"} if self.streamed else {"stream": False}
+        body = self.body | delivery | {"response_format": "pcm", "sample_rate": RATE}
+        start = time.perf_counter()
+        try:
+            with self._pcm.open("wb") as file:
+                async with self._client.speech(body) as reply:
+                    self.headers = {name: unquote(value) for name, value in reply.headers.items()}
+                    async for data in _audio_of_events(reply) if self.streamed else reply.aiter_bytes():
+                        self.elapsed = time.perf_counter() - start
+                        self.first_audio = self.first_audio or self.elapsed
+                        self.audio_seconds += file.write(data) / 2 / RATE
+                        yield data
+        except ServerError as error:
+            self.error = str(error)
+        else:
+            self.complete = True
+
+    def file(self, format: Format) -> Path:
+        """Encoded at first need, with the server's own encoder."""
+        path = self._pcm.with_suffix(f".{format.name}")
+        if not path.exists():
+            with self._pcm.open("rb") as source, files.writing(path) as target:
+                encoder = file_encoder(format, RATE, target)
+                while block := source.read(_BLOCK_BYTES):
+                    encoder.write(np.divide(np.frombuffer(block, "<i2"), 32768, dtype=np.float32))
+                encoder.finish()
+        return path
+
+
+async def _audio_of_events(reply: httpx.Response) -> AsyncIterator[bytes]:
+    async for line in reply.aiter_lines():
+        match json.loads(line.removeprefix("data:")) if line.startswith("data:") else None:
+            case {"type": "speech.audio.delta", "audio": audio}:
+                yield base64.b64decode(audio)
+            case {"type": "speech.audio.error", "error": {"message": message}}:
+                raise ServerError(message)
+            case {"type": "speech.audio.done"}:
+                return
+    raise ServerError("The speech was cut off.")

@@ -1,0 +1,44 @@
+"""`vox-tts demo`, and the page that `vox-tts serve --demo` puts in front of the API."""
+
+import logging
+from argparse import Namespace
+from importlib.util import find_spec
+
+import uvicorn
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from vox_serving.commands.listening import listen, url_of
+from vox_serving.commands.remote import base_url
+from vox_serving.settings import Settings
+from vox_tts import LoadError
+
+logger = logging.getLogger(__name__)
+
+
+def demo(settings: Settings, options: Namespace) -> None:
+    listener = listen(options.demo_host, options.demo_port, settings.stall_timeout)
+    page = create_demo(url := base_url(options.url))
+    print(f"The demo of {url} is at {url_of(listener)}/demo/", flush=True)
+    # An open page keeps a connection for as long as it is open, so there is nothing to wait for.
+    config = uvicorn.Config(page, log_config=None, access_log=False, timeout_graceful_shutdown=0)
+    uvicorn.Server(config).run([listener])
+
+
+def create_demo(url: str) -> ASGIApp:
+    if not find_spec("gradio"):
+        raise LoadError("The demo needs the extra of that name. In the vox-tts folder, run: pip install '.[demo]'")
+    from vox_demo.app import create_app
+
+    return create_app(url)
+
+
+class WithDemo:
+    """The page lies outside the API's guards and log. It is public, and reaches the API as any client does."""
+
+    def __init__(self, api: ASGIApp, url: str) -> None:
+        self._api = api
+        self._page = create_demo(url)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_page = scope["type"] == "lifespan" or scope["path"].split("/")[1:2] in ([""], ["demo"])
+        await (self._page if is_page else self._api)(scope, receive, send)

@@ -1,0 +1,229 @@
+"""The demo, driven in a real browser against live servers."""
+
+import re
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from browser import Visitor, chromium, separate_demo
+from live_server import live_server
+from scripted import ScriptedEngine, serving
+from support import SENTENCE, compressed, decode, wait_until
+from vox_tts import Synthesizer, VoiceStore
+from wire import http, load
+
+pytestmark = pytest.mark.slow
+
+KEY = "sk-right"
+HOSTILE = '<img src=x onerror="window.hacked=1">'
+
+
+@pytest.fixture(scope="module")
+def speech_file(tmp_path_factory):
+    with Synthesizer.load("piper") as piper:
+        piper.speak(SENTENCE).save(path := tmp_path_factory.mktemp("clips") / "speech.wav")
+    return path
+
+
+@pytest.fixture(scope="module")
+def browser(speech_file):
+    with chromium(microphone=speech_file) as running:
+        yield running
+
+
+@pytest.fixture
+def visit(browser):
+    visitors = []
+    yield lambda url, **options: visitors.append(Visitor(browser, url, **options)) or visitors[-1]
+    for visitor in visitors:
+        assert (visitor.outside, visitor.page.evaluate("window.hacked")) == ([], None)
+        visitor.page.close()
+
+
+@pytest.fixture(scope="module")
+def tones():
+    """`vox-tts demo`, in front of a server that plays as many seconds of tone as its text says."""
+    with serving(ScriptedEngine()) as server, separate_demo(server) as server.demo:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def cloner(terse_standin, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("voices")
+    flags = ["--device", "cpu", "--timesteps", "2", "--asr-model", "openai/whisper-tiny", "--voices-dir", str(folder)]
+    with live_server("--model", str(terse_standin), "--demo", "--api-key", KEY, *flags) as server:
+        yield server.url, VoiceStore(folder)
+
+
+def assert_heard_once(visitor, audio):
+    np.testing.assert_allclose(visitor.heard(), np.trim_zeros(audio), atol=1e-6)
+
+
+def test_piper_speaks_whisper_checks_and_the_rest_is_disabled(visit):
+    with live_server("--model", "piper", "--demo", "--asr-model", "openai/whisper-base") as server:
+        page = (visitor := visit(server.url)).page
+        assert page.url.endswith("/demo/")
+        expect(page.locator("#status")).to_contain_text("not VoxCPM2")
+        expect(visitor.button("你好")).to_be_hidden()
+        expect(visitor.field("Style")).to_be_disabled()
+
+        audio = visitor.speak(SENTENCE)
+        assert np.abs(visitor.heard()).sum() == pytest.approx(np.abs(audio).sum(), rel=1e-3)  # a busy CPU may pause it
+        assert (visitor.figure("Model"), visitor.figure("Seed")) == ("piper:en_US-ljspeech-medium", "none")
+        assert float(visitor.figure("RTF")) > 0
+        with page.expect_download() as download:
+            page.get_by_text("Download mp3").click()
+        assert len(decode(download.value.path().read_bytes(), "mp3")[0]) == pytest.approx(len(audio), abs=3000)
+        visitor.button("Check with Whisper").click()
+        expect(page.locator("#verdict")).to_contain_text(re.compile("Passed.*beautiful day"))
+
+        visitor.tab("Clone")
+        expect(page.get_by_text("can't clone or design").first).to_be_visible()
+        expect(visitor.button("Listen to the clone")).to_be_disabled()
+
+        server.process.terminate()  # with the page still open
+        assert (server.process.wait(), "Traceback" in server.log.read_text()) == (0, False)
+        assert "Finishing" not in server.log.read_text()
+
+
+def test_every_run_is_heard_once_without_gaps(visit, tones):
+    visitor = visit(tones.demo)
+    for seconds in ("1.5", "1.5", "0.1"):  # twice in a row, then a stream of one chunk
+        audio = visitor.speak(seconds)
+        assert len(audio) == float(seconds) * 48_000
+        assert_heard_once(visitor, audio)
+    visitor.field("Stream").uncheck()
+    assert_heard_once(visitor, visitor.speak("0.7"))
+
+
+@pytest.mark.parametrize("way", ["Stop", "Stop before any audio", "speak again", "leave"])
+def test_speech_starts_with_the_first_chunk_and_stopping_frees_the_slot(visit, tones, way):
+    visitor = visit(tones.demo)
+    visitor.field("Stream").set_checked(way != "Stop before any audio")
+    visitor.field("Text").fill("hang")  # a second of tone, and then nothing ever again
+    visitor.press()
+    wait_until(lambda: load(tones) == (1, 0))
+    if way != "Stop before any audio":
+        expect(visitor.page.locator("#player")).to_contain_text("Waiting for more")
+        assert len(visitor.heard()) == pytest.approx(48_000, abs=2)
+    if way == "leave":
+        visitor.page.goto("about:blank")
+    elif way == "speak again":
+        assert_heard_once(visitor, visitor.speak("0.3"))
+    else:
+        visitor.button("Stop").click()
+    wait_until(lambda: load(tones) == (0, 0))
+
+
+def test_stop_silences_what_has_arrived(visit, tones):
+    visitor = visit(tones.demo)
+    visitor.field("Text").fill("200")
+    visitor.press()
+    visitor.page.wait_for_function("tapped.some(block => block.some(Boolean))")
+    visitor.button("Stop").click()
+    assert (len(visitor.heard()) > 0, len(visitor.heard())) == (True, 0)
+
+
+def test_two_browsers_at_once_get_their_own_audio(visit, tones):
+    visitors = {"2": visit(tones.demo), "1.2": visit(tones.demo)}
+    for seconds, visitor in visitors.items():
+        visitor.field("Text").fill(seconds)
+    for visitor in visitors.values():
+        visitor.press()
+    for seconds, visitor in visitors.items():
+        audio = visitor.finish()
+        assert len(audio) == float(seconds) * 48_000
+        assert_heard_once(visitor, audio)
+
+
+@pytest.mark.parametrize(("text", "words"), [("---", "input has no words to speak"), ("cut off", "The test's fault.")])
+def test_an_error_is_in_the_servers_words_and_keeps_the_text(visit, tones, text, words):
+    visitor = visit(tones.demo)
+    visitor.field("Text").fill(text)
+    visitor.press()
+    visitor.expect_message(words)
+    expect(visitor.field("Text")).to_have_value(text)
+    expect(visitor.page.get_by_text("Download")).to_be_hidden()
+
+
+def test_the_page_never_acts_with_the_servers_own_key(visit, cloner):
+    visitor = visit(cloner[0])
+    visitor.press()
+    visitor.expect_message("The API key is missing or wrong")
+    assert KEY not in http.get(f"{cloner[0]}/demo/config").text
+    visitor.field("API key").fill(KEY)
+    visitor.button("你好").click()
+    expect(visitor.field("Text")).to_have_value("你好，这是一个测试程序。")
+    visitor.press()
+    assert len(visitor.finish())
+    visitor.button("Check with Whisper").click()
+    expect(visitor.page.locator("#verdict del").last).to_contain_text("程序")
+    assert KEY not in visitor.page.evaluate("JSON.stringify([localStorage, sessionStorage])")
+
+
+def test_clone_from_a_file_then_save_reuse_preview_and_delete(visit, cloner, speech_file):
+    page = (visitor := visit(cloner[0])).page
+    visitor.field("API key").fill(KEY)
+    page.get_by_text("Advanced").click()
+    visitor.field("Seed").fill("7")
+    visitor.tab("Clone")
+    page.locator("#clip input[type=file]").set_input_files(speech_file)
+    expect(visitor.field("Transcript")).to_have_value(re.compile("beautiful day"))
+    visitor.field("Transcript").fill(HOSTILE)
+    visitor.field("Text for the clone").fill("Hello.")
+    visitor.press("Listen to the clone")
+    cloned = visitor.finish()
+    visitor.field("Name of the clone").fill(HOSTILE)
+    visitor.button("Save the clone").click()
+    visitor.expect_message(f"Saved {HOSTILE}")
+    assert [(voice.name, voice.ref_text) for voice in cloner[1].list()] == [(HOSTILE, HOSTILE)]
+
+    visitor.tab("Speak")
+    assert np.array_equal(visitor.speak("Hello."), cloned)
+    assert visitor.figure("Seed") == "7"
+
+    visitor.tab("Voices")
+    expect(page.locator("#stored")).to_contain_text(f"{HOSTILE} · recorded")
+    visitor.press("Preview")
+    assert len(visitor.finish())
+    page.once("dialog", lambda dialog: dialog.accept())
+    visitor.button("Delete").click()
+    expect(page.locator("#stored")).to_contain_text("No voices")
+    assert cloner[1].list() == []
+
+
+@pytest.mark.parametrize("source", ["microphone", "m4a"])
+def test_clone_from_a_microphone_or_a_phones_file(visit, cloner, source):
+    page = (visitor := visit(cloner[0], permissions=["microphone"])).page
+    visitor.field("API key").fill(KEY)
+    visitor.tab("Clone")
+    if source == "microphone":
+        page.get_by_label("Record audio").click()
+        page.locator("#clip .record-button").click()
+        expect(page.locator("#clip time").first).to_have_text(re.compile("0:0[6-9]"))
+        page.locator("#clip .stop-button").click()
+        expect(visitor.field("Transcript")).to_have_value(re.compile("morning|beautiful|learn"))
+    else:
+        file = {"name": "memo.m4a", "mimeType": "audio/mp4", "buffer": compressed("ipod", "aac")}
+        with page.expect_request(re.compile("queue/join")):
+            page.locator("#clip input[type=file]").set_input_files(file)
+        page.get_by_label("Reference", exact=True).check()
+    visitor.press("Listen to the clone")
+    assert len(visitor.finish())
+
+
+def test_the_design_that_was_heard_is_the_one_that_is_saved(visit, cloner):
+    (_url, store), visitor = cloner, visit(cloner[0])
+    visitor.field("API key").fill(KEY)
+    visitor.tab("Design")
+    visitor.field("Description").fill("A calm old man")
+    visitor.field("Name of the design").fill("Old man")
+    visitor.button("Save the design").click()
+    visitor.expect_message("Listen to this description first")
+    visitor.press("Listen to the design")
+    heard = visitor.finish()
+    visitor.button("Save the design").click()
+    visitor.expect_message("Saved Old man")
+    np.testing.assert_allclose(store._shelf.load("old man", 48_000)[1].samples, heard, atol=1 / 32768)
+    assert store.remove("Old man")
