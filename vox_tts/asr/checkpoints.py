@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -50,10 +51,13 @@ class _Transformers(Checkpoint):
         if WhisperConfig.get_config_dict(source)[0].get("model_type") != "whisper":
             raise ValueError("it has no config.json of a Whisper model")
         self._tokenizer = WhisperTokenizer.from_pretrained(source)
+        if self._tokenizer.vocab_size < 256:  # without its files it is built all the same, with not even the bytes
+            raise ValueError("it has no tokenizer files")
         # Any other dtype would be made torch's default during the load, on the engine's thread too.
-        model, report = WhisperForConditionalGeneration.from_pretrained(
+        loaded: Any = WhisperForConditionalGeneration.from_pretrained(
             source, dtype=torch.float32, output_loading_info=True
         )
+        model, report = loaded
         if missing := report["missing_keys"]:
             raise ValueError(f"its weights lack {min(missing)}")
         self._model = model.to(device, dtype)
@@ -70,9 +74,8 @@ class _Transformers(Checkpoint):
         cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
 
         def step(tokens: Tensor) -> Tensor:
-            output = self._model.model.decoder(
-                tokens, encoder_hidden_states=audio, past_key_values=cache, use_cache=True
-            )
+            # By position, since the cache's keyword differs between releases.
+            output = self._model.model.decoder(tokens, None, audio, cache, use_cache=True)
             logits: Tensor = self._model.proj_out(output.last_hidden_state[:, -1])
             return logits
 

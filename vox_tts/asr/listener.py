@@ -18,11 +18,13 @@ from vox_tts.voxcpm.device import claim_gpu
 _CODES = TO_LANGUAGE_CODE | {"fil": "tl", "filipino": "tl", "jv": "jw", "nb": "no"}
 _ENGLISH_ONLY_END = 50_256  # those models have GPT-2's vocabulary, and language tokens that they never learned
 
-_TOKENS_PER_SECOND = 40  # Burmese and Khmer are spelled byte by byte; Chinese takes about 8, and English 4
-_LOOP_TOKENS, _LOOP_PERIOD = 60, 12  # the same few tokens, five times or more
+# Tokens a second. English takes about 4, and Burmese and Khmer, which are spelled byte by byte, several times that.
+_BRISK, _IMPOSSIBLE = 6, 40
+_ECHO = 48  # tokens
 
-# Whisper's authors' test for a window without speech: the model says so, and doubts its own words.
-_NO_SPEECH, _DOUBT = 0.6, -1.0  # a probability, and a mean log probability
+# A window has no speech if the model says so and also doubts its own words. The "Thank you for watching!" that it
+# hears in a click scores -0.9, and clear speech -0.1.
+_NO_SPEECH, _DOUBT = 0.6, -0.7  # a probability, and a mean log probability
 
 
 @dataclass
@@ -34,13 +36,15 @@ class _Row:
 
     @property
     def is_invented(self) -> bool:
-        return self.no_speech and self.log_probability / (len(self.tokens) + 1) < _DOUBT
+        return self.no_speech and (self.log_probability / (len(self.tokens) + 1) < _DOUBT or self.is_runaway)
 
     @property
     def is_runaway(self) -> bool:
-        tail = self.tokens[-_LOOP_TOKENS:]
-        loops = len(tail) == _LOOP_TOKENS and any(tail[n:] == tail[:-n] for n in range(1, _LOOP_PERIOD + 1))
-        return loops or len(self.tokens) > _TOKENS_PER_SECOND * len(self.window.samples) / RATE
+        """People repeat themselves too, so in speech an echo counts only once the words outrun the time to say them."""
+        tokens = self.tokens
+        pace = len(tokens) * RATE / len(self.window.samples)
+        earlier = (tokens[start : start + _ECHO] for start in range(len(tokens) - _ECHO))
+        return pace > _IMPOSSIBLE or ((pace > _BRISK or self.no_speech) and tokens[-_ECHO:] in earlier)
 
 
 class Listener:
@@ -57,8 +61,6 @@ class Listener:
         self._mels = WhisperFeatureExtractor(checkpoint.mel_bins)
 
         controls = checkpoint.controls
-        if "<|startoftranscript|>" not in controls:
-            raise ValueError("it lacks Whisper's tokenizer files")
         self._start, self._end = controls["<|startoftranscript|>"], controls["<|endoftext|>"]
         self._no_speech = [controls[name] for name in ("<|nospeech|>", "<|nocaptions|>") if name in controls]
         # Times are never asked for: most fine-tuned models have forgotten them, and answer with nothing.

@@ -214,5 +214,5 @@ def _blaming(summary: str) -> Iterator[None]:
     except InvalidRequestError:
         raise
     except Exception as error:  # torch, transformers and the hub's client each raise their own
-        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".") or type(error).__name__
         raise RecogniserError(f"{summary} ({cause}). Choose another with --asr-model.") from error

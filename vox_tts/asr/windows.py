@@ -16,7 +16,7 @@ WINDOW = 30 * RATE  # samples
 _FRAME = RATE // 50
 _PAUSE = 15  # frames: longer than the closure of a consonant, which is as quiet
 _DIGITAL_SILENCE = 1e-10  # power, -100 dBFS
-_STEADY = 2  # the loudest frame's power over the quiet frames': 1.5 in hiss, and over 4 in speech as loud as its hiss
+_STEADY = 2  # the loudest frame's power over the quiet frames': 1.3 in hiss, and 6 in speech as loud as its hiss
 
 
 @dataclass
