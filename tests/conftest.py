@@ -1,3 +1,5 @@
+import os
+
 import jiwer
 import pytest
 import soxr
@@ -14,6 +16,11 @@ from vox_tts.voxcpm.model import linear
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    if config.getoption("numprocesses", None):  # the workers inherit it; torch's threads would spin against each other
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 def pytest_runtest_setup(item):

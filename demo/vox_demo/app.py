@@ -3,11 +3,14 @@
 import asyncio
 import os
 from pathlib import Path
+from typing import cast
 from weakref import WeakValueDictionary
 
 import gradio as gr
 from fastapi import FastAPI, HTTPException, Response
 from fastapi.responses import FileResponse, RedirectResponse, StreamingResponse
+from gradio.routes import App
+from starlette.routing import Mount
 from starlette.types import Receive, Scope, Send
 
 from vox_demo.actions import Actions
@@ -71,4 +74,6 @@ def create_app(url: str) -> FastAPI:
         ssr_mode=False,
         mcp_server=False,
     )
+    # An open page holds a connection for good, which a server that is draining would wait for.
+    app.state.dismiss_browsers = cast(App, cast(Mount, app.routes[-1]).app).stop_event.set
     return app

@@ -95,9 +95,10 @@ class Controls:
         self.speak = gr.Button("Speak", variant="primary", interactive=False)
 
     def _clone_tab(self) -> None:
-        self.clone_note = gr.HTML(visible=False)
+        self.clone_note = gr.HTML(markup.note("5 to 30 s of clean speech, by someone who has agreed to be cloned."))
         self.clip = gr.Audio(
-            label="A clip of 5 to 30 s, by someone who has agreed to be cloned",
+            label="Clip",
+            buttons=["download"],  # not the one that shares it with Hugging Face
             sources=["upload", "microphone"],
             type="filepath",  # as it came: any other type would need ffmpeg on the PATH
             elem_id="clip",

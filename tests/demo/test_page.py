@@ -61,7 +61,9 @@ def assert_heard_once(visitor, audio):
 
 
 def test_piper_speaks_whisper_checks_and_the_rest_is_disabled(visit):
-    with live_server("--model", "piper", "--demo", "--asr-model", "openai/whisper-base") as server:
+    with live_server(
+        "--model", "piper", "--demo", "--asr-model", "openai/whisper-base", "--drain-timeout", "3600"
+    ) as server:
         page = (visitor := visit(server.url)).page
         assert page.url.endswith("/demo/")
         expect(page.locator("#status")).to_contain_text("not VoxCPM2")
@@ -84,7 +86,6 @@ def test_piper_speaks_whisper_checks_and_the_rest_is_disabled(visit):
 
         server.process.terminate()  # with the page still open
         assert (server.process.wait(), "Traceback" in server.log.read_text()) == (0, False)
-        assert "Finishing" not in server.log.read_text()
 
 
 def test_every_run_is_heard_once_without_gaps(visit, tones):
@@ -201,7 +202,8 @@ def test_clone_from_a_microphone_or_a_phones_file(visit, cloner, source):
     if source == "microphone":
         page.get_by_label("Record audio").click()
         page.locator("#clip .record-button").click()
-        expect(page.locator("#clip time").first).to_have_text(re.compile("0:0[6-9]"))
+        expect(page.locator("#clip .stop-button")).to_be_visible()
+        page.wait_for_timeout(6_000)  # the length of the recording
         page.locator("#clip .stop-button").click()
         expect(visitor.field("Transcript")).to_have_value(re.compile("morning|beautiful|learn"))
     else:

@@ -1,30 +1,27 @@
 """`vox-tts demo`, and the page that `vox-tts serve --demo` puts in front of the API."""
 
-import logging
 from argparse import Namespace
 from importlib.util import find_spec
 
 import uvicorn
+from fastapi import FastAPI
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from vox_serving.commands.listening import listen, url_of
+from vox_serving.commands.listening import DrainingServer, listen, url_of
 from vox_serving.commands.remote import base_url
 from vox_serving.settings import Settings
 from vox_tts import LoadError
-
-logger = logging.getLogger(__name__)
 
 
 def demo(settings: Settings, options: Namespace) -> None:
     listener = listen(options.demo_host, options.demo_port, settings.stall_timeout)
     page = create_demo(url := base_url(options.url))
     print(f"The demo of {url} is at {url_of(listener)}/demo/", flush=True)
-    # An open page keeps a connection for as long as it is open, so there is nothing to wait for.
-    config = uvicorn.Config(page, log_config=None, access_log=False, timeout_graceful_shutdown=0)
-    uvicorn.Server(config).run([listener])
+    config = uvicorn.Config(page, log_config=None, access_log=False, timeout_graceful_shutdown=settings.drain_timeout)
+    DrainingServer(config, page).run([listener])
 
 
-def create_demo(url: str) -> ASGIApp:
+def create_demo(url: str) -> FastAPI:
     if not find_spec("gradio"):
         raise LoadError("The demo needs the extra of that name. In the vox-tts folder, run: pip install '.[demo]'")
     from vox_demo.app import create_app
@@ -32,13 +29,11 @@ def create_demo(url: str) -> ASGIApp:
     return create_app(url)
 
 
-class WithDemo:
+def in_front_of(api: ASGIApp, page: ASGIApp) -> ASGIApp:
     """The page lies outside the API's guards and log. It is public, and reaches the API as any client does."""
 
-    def __init__(self, api: ASGIApp, url: str) -> None:
-        self._api = api
-        self._page = create_demo(url)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def route(scope: Scope, receive: Receive, send: Send) -> None:
         is_page = scope["type"] == "lifespan" or scope["path"].split("/")[1:2] in ([""], ["demo"])
-        await (self._page if is_page else self._api)(scope, receive, send)
+        await (page if is_page else api)(scope, receive, send)
+
+    return route

@@ -1,8 +1,30 @@
-"""The socket that a command listens on."""
+"""The socket that a command listens on, and the server behind it."""
 
+import asyncio
+import logging
 import socket
 
+import uvicorn
+from fastapi import FastAPI
+
 from vox_tts import LoadError
+
+logger = logging.getLogger(__name__)
+
+
+class DrainingServer(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, page: FastAPI | None) -> None:
+        super().__init__(config)
+        self._page = page
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if self._page:
+            self._page.state.dismiss_browsers()
+            await asyncio.sleep(0.1)  # so that they aren't counted below
+        if requests := len(self.server_state.tasks):
+            seconds = self.config.timeout_graceful_shutdown
+            logger.info("Finishing %d open requests, for up to %s s. Press Ctrl-C to stop now.", requests, seconds)
+        await super().shutdown(sockets)
 
 
 def listen(host: str, port: int, stall_timeout: float) -> socket.socket:

@@ -5,28 +5,19 @@ import ipaddress
 import logging
 import os
 import signal
-import socket
 import threading
 from argparse import Namespace
 
 import uvicorn
 
 from vox_serving.app import create_app
-from vox_serving.commands.demo import WithDemo
-from vox_serving.commands.listening import listen, url_of
+from vox_serving.commands.demo import create_demo, in_front_of
+from vox_serving.commands.listening import DrainingServer, listen, url_of
 from vox_serving.service import Service
 from vox_serving.settings import Settings
 from vox_tts import LoadError
 
 logger = logging.getLogger(__name__)
-
-
-class _Server(uvicorn.Server):
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        if requests := len(self.server_state.tasks):
-            seconds = self.config.timeout_graceful_shutdown
-            logger.info("Finishing %d open requests, for up to %s s. Press Ctrl-C to stop now.", requests, seconds)
-        await super().shutdown(sockets)
 
 
 def serve(settings: Settings, _: Namespace) -> int:
@@ -37,16 +28,17 @@ def serve(settings: Settings, _: Namespace) -> int:
         logger.warning("Listening on %s without --api-key: anyone who can reach port %d can use it.", host, port)
 
     service, load_failed = Service(settings), threading.Event()
-    app = create_app(service)
-    server = _Server(
+    api, page = create_app(service), create_demo(url) if settings.demo else None
+    server = DrainingServer(
         uvicorn.Config(
-            WithDemo(app, url) if settings.demo else app,
+            in_front_of(api, page) if page else api,
             log_config=None,
             access_log=False,
-            lifespan="on" if settings.demo else "off",
+            lifespan="on" if page else "off",
             timeout_graceful_shutdown=settings.drain_timeout,
             timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so they never reuse a dead one
-        )
+        ),
+        page,
     )
     # That is how a failed stream is cut off on purpose, and the request's own log line says why.
     logging.getLogger("uvicorn.error").addFilter(lambda entry: "without completing" not in entry.getMessage())
