@@ -15,8 +15,8 @@ _SPARE_SECONDS = 2  # for the silence around the speech, and again for each laug
 _RATE = 16_000
 _PROBE = _RATE // 20  # 50 ms, so that most probes lie within one chunk of a stream
 _PROBES = 24
-_COPY = 0.995  # a correlation that a copy keeps through mp3, and that a word said again does not reach
-_COPIED_SHARE = 0.25
+_COPY = 0.99  # a correlation that a copy keeps through mp3, and that a word said again does not reach
+_COPIED_SHARE = 0.2
 
 _SENTENCE_END = regex.compile(rf"[{STOPS}\n]")
 

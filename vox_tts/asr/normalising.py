@@ -2,7 +2,7 @@
 
 import threading
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import regex
@@ -28,6 +28,15 @@ _POWERS = {"十": 10, "百": 100, "千": 1000, "万": 10**4, "亿": 10**8}
 _NUMERAL = regex.compile(r"[0-9十][0-9十百千万亿]{0,40}")
 _DATE = regex.compile(r"(\d{4})[-/]0?(\d\d?)[-/]0?(\d\d?)")
 
+# Rough, but both sides get the same. Whisper's own table of spellings ships with checkpoints, not with the code.
+_RESPELLINGS = {
+    r"(?<=\w{3})our": "or",
+    r"(?<=\w{3}[iy])s(?=e|ing|ation)": "z",
+    r"(?<=\w\w[bt])re(?=s?\b)": "er",
+    r"\bgrey": "gray",
+    r"\bone\b": "1",  # which the normaliser spells out, except in a row of digits
+}
+
 _loading = threading.Lock()  # transformers imports its parts lazily, which two threads can't do at once
 
 
@@ -45,6 +54,15 @@ def units(text: str, language: str | None) -> list[str]:
 
 def is_character(unit: str) -> bool:
     return bool(_CHARACTER.match(unit))
+
+
+def sound_alike(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Whether they differ only in spaces or in British spelling: "note book" and "notebook", "3 30" and "3.30"."""
+    pair = [" ".join(first), " ".join(second)]
+    for pattern, spelling in _RESPELLINGS.items():
+        pair = [regex.sub(pattern, spelling, text) for text in pair]
+    breaks = " " if len(first) == len(second) else "[ .]"  # 3.5 is not 35
+    return len({regex.sub(breaks, "", text) for text in pair}) == 1
 
 
 def _as_english(text: str) -> str:
@@ -79,7 +97,7 @@ def _english_normaliser() -> Callable[[str], str]:
     from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
     make: Callable[[dict[str, str]], Callable[[str], str]] = EnglishTextNormalizer
-    return make({})  # the table of British spellings ships with checkpoints, not with the code
+    return make({})
 
 
 @cache

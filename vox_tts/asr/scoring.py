@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
-from vox_tts.asr.normalising import is_character, units
+from vox_tts.asr.normalising import is_character, sound_alike, units
 from vox_tts.text.writing import DIRECTIVE
 
 _SOUNDS_PER_DIRECTIVE = 3  # besides its own words, as when [laughing] is heard as "ha ha ha"
@@ -49,7 +49,8 @@ def score(text: str, heard: str, language: str | None = None) -> Score:
         if directive:
             excused[len(expected)] += len(units(directive, language)) + _SOUNDS_PER_DIRECTIVE
     found = units(DIRECTIVE.sub(" ", heard), language)  # Whisper writes sounds in brackets too: [Music]
-    by_character = 2 * sum(map(is_character, expected)) >= max(len(expected), 1)
+    lettered = [unit for unit in expected if not unit.isdigit()]
+    by_character = 2 * sum(map(is_character, lettered)) >= max(len(lettered), 1)
     return Score(tuple(_align(expected, found, excused)), "characters" if by_character else "words")
 
 
@@ -61,8 +62,7 @@ def _align(expected: list[str], found: list[str], excused: Counter[int]) -> Iter
         run = list(group)
         start, end = run[0].ref_start_idx, run[-1].ref_end_idx
         ours, theirs = tuple(expected[start:end]), tuple(found[run[0].hyp_start_idx : run[-1].hyp_end_idx])
-        # Speech has no spaces: "note book" is "notebook", and "3 30" is "3.30".
-        if is_same or "".join(ours).replace(".", "") == "".join(theirs).replace(".", ""):
+        if is_same or sound_alike(ours, theirs):
             yield Span(ours, theirs, 0)
         else:
             spare = sum(excused[position] for position in range(start, end + 1))

@@ -14,7 +14,9 @@ from vox_tts.text.writing import DIRECTIVE
 MAX_ERROR_RATE = 0.25
 
 _GRACE = 3  # a text counts as this much longer, since one slip in three words is already 33 %
-_LONGEST_GAP = {"words": 7, "characters": 11}  # more in a row is a lost sentence, however long the text
+# However long the text, more missing in a row is a lost sentence, or at its end a cut.
+_LONGEST_GAP = {"words": 7, "characters": 11}
+_LONGEST_LAST_GAP = {"words": 2, "characters": 4}
 _ALIKE = 0.7  # of letters: "word" for "world"
 
 # Those that one language has to itself. Latin, Cyrillic, Arabic and Devanagari are shared.
@@ -76,8 +78,10 @@ def _mistakes(result: Score, max_error_rate: float) -> list[str]:
         return ["no words were heard"]
     if result.errors > max_error_rate * (result.length + _GRACE) or _is_half_wrong(result, max_error_rate):
         return [f"{100 * result.error_rate:.0f} % of {result.unit} differ"]
-    gap = max((len(span.expected) - len(span.heard) for span in result.difference if span.errors), default=0)
-    return [f"{gap} {result.unit} in a row are missing"] if gap > _LONGEST_GAP[result.unit] else []
+    gaps = [len(span.expected) - len(span.heard) if span.errors else 0 for span in result.difference] or [0]
+    if gaps[-1] > _LONGEST_LAST_GAP[result.unit]:
+        return [f"the last {gaps[-1]} {result.unit} are missing"]
+    return [f"{max(gaps)} {result.unit} in a row are missing"] if max(gaps) > _LONGEST_GAP[result.unit] else []
 
 
 def _is_half_wrong(result: Score, max_error_rate: float) -> bool:

@@ -1,0 +1,157 @@
+"""Have an OpenAI-compatible server speak, and check with Whisper that the speech says the text.
+
+    python scripts/asr_roundtrip.py --url http://127.0.0.1:8000 --report report
+    python scripts/asr_roundtrip.py --serve openbmb/VoxCPM2 --report report
+
+It exits with 0 for a pass, 1 for a failure or a regression, and 2 when it could not judge.
+"""
+
+import argparse
+import signal
+import sys
+import tempfile
+import traceback
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from live_server import live_server
+from roundtrip import built_in
+from roundtrip.baseline import Baseline
+from roundtrip.cases import Case, read_cases
+from roundtrip.client import Client
+from roundtrip.errors import CannotJudgeError
+from roundtrip.report import Report
+from roundtrip.results import Run, printable, totals
+from roundtrip.trial import try_case
+from vox_tts.asr.extra import check_installed
+from vox_tts.asr.recogniser import Recogniser
+from vox_tts.asr.verdict import MAX_ERROR_RATE
+from vox_tts.errors import VoxError
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    server = parser.add_mutually_exclusive_group(required=True)
+    server.add_argument("--url", help="a running server, with or without /v1")
+    server.add_argument("--serve", metavar="MODEL", help="start vox-tts on this model, and check that")
+    add = parser.add_argument
+    add("--api-key", metavar="KEY")
+    add("--model", help="the model to ask for (default: the server's only one, or tts-1)")
+    add("--voice", default="default", help="for cases that name none (default: %(default)s)")
+    add("--seed", type=int, default=1, help="sent with every request (default: %(default)s)")
+    add("--timeout", type=positive, default=600, metavar="SECONDS", help="of silence from the server (default: 600)")
+    add("--cases", type=Path, metavar="FILE", help="JSON lines, plain lines or a meta.lst (default: built-in cases)")
+    add("--only", nargs="+", action="extend", metavar="TEXT", help="run the cases whose name holds any of these")
+    add("--limit", type=count, metavar="N", help="run the first N cases")
+    add("--language", help="of cases that name none, where their script leaves it open (default: detected)")
+    add("--asr-model", metavar="MODEL", help="the recogniser (default: a Whisper that suits the device)")
+    add("--device", default="auto", help="for the recogniser, and for --serve (default: %(default)s)")
+    add("--max-error-rate", type=positive, default=MAX_ERROR_RATE, metavar="RATE", help="of a case (default: 0.25)")
+    add("--baseline", type=Path, metavar="REPORT", help="fail only on what is worse than in this earlier report")
+    add("--tolerance", type=positive, default=0.01, metavar="RATE", help="for a language's rise (default: 0.01)")
+    add("--report", type=Path, metavar="DIR", help="for report.html and results.json (default: a temporary folder)")
+    return parser.parse_args(argv)
+
+
+def positive(text: str) -> float:
+    if not 0 < (number := float(text)) < 1e6:
+        raise ValueError
+    return number
+
+
+def count(text: str) -> int:
+    return int(positive(str(int(text))))
+
+
+def say(line: str) -> None:
+    encoding = sys.stdout.encoding  # Windows pipes can't take Chinese
+    print(printable(line).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def choose_cases(options: argparse.Namespace) -> list[Case]:
+    cases = read_cases(options.cases) if options.cases else built_in.CASES
+    if not (chosen := [case for case in cases if any(part in case.name for part in options.only or [""])]):
+        raise CannotJudgeError("No case's name matches --only." if cases else f"{options.cases} holds no cases.")
+    return chosen[: options.limit]
+
+
+def connect(options: argparse.Namespace, stack: ExitStack) -> Client:
+    url = options.url
+    if options.serve:
+        say(f"Starting vox-tts on {options.serve}. The first time, that includes its download.")
+        model = str(Path(options.serve).resolve()) if Path(options.serve).exists() else options.serve
+        try:
+            url = stack.enter_context(live_server("--model", model, "--device", options.device)).url
+        except RuntimeError as error:
+            raise CannotJudgeError(" ".join(str(error).split())) from error
+    client = Client(
+        url,
+        api_key=options.api_key,
+        model=options.model,
+        voice=options.voice,
+        seed=options.seed,
+        timeout=options.timeout,
+    )
+    return stack.enter_context(closing(client))
+
+
+def check(options: argparse.Namespace, stack: ExitStack) -> Run:
+    """Raises only before the first case. After that, whatever stops the run leaves a report of the cases so far."""
+    check_installed("The round trip")
+    cases = choose_cases(options)
+    recogniser = stack.enter_context(closing(Recogniser(options.asr_model, options.device)))
+    baseline = options.baseline and Baseline(options.baseline, cases, recogniser.name)
+    folder = options.report or Path(tempfile.mkdtemp(prefix="roundtrip-"))
+    report = stack.enter_context(closing(Report(folder, len(cases))))
+    client = connect(options, stack)
+    run = Run(len(cases), client.url, recogniser=recogniser.name, stopped="The script failed.")
+    try:
+        for number, case in enumerate(cases, 1):
+            result, recording = try_case(case, client, recogniser, options.language, options.max_error_rate)
+            report.keep(result, recording)
+            run.results.append(result)
+            details = "; ".join(filter(None, [result.figure, *result.reasons]))
+            say(f"[{number}/{len(cases)}] {result.status:7} {result.name}  {details}")
+        run.stopped = "Every case was skipped." if run.counts["skipped"] == len(cases) else None
+    except (CannotJudgeError, VoxError) as error:
+        run.stopped = str(error)
+    except KeyboardInterrupt:
+        run.stopped = "The run was interrupted."
+    finally:
+        run.models = sorted(client.speakers)
+        run.regressions = baseline.regressions(run.results, options.tolerance) if baseline else None
+        if run.results:  # else an earlier report is worth more
+            say(f"Report: {report.write(run)}")
+    return run
+
+
+def summarise(run: Run) -> None:
+    if run.models:
+        say(f"Spoken by {', '.join(run.models)}; heard by {run.recogniser}.")
+    for total in totals(run.results):
+        rates = f"{100 * total.rate:.2f} % ({total.errors} of {total.length}), {100 * total.mean_rate:.2f} % by case"
+        say(f"{total.language}: {total.metric} {rates}")
+    for regression in run.regressions or ():
+        say(f"Worse: {regression}")
+    say(f"{run.headline}: {run.tally}. {run.stopped or ''}".strip())
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = parse(argv)
+    try:
+        with ExitStack() as stack:
+            run = check(options, stack)
+    except (CannotJudgeError, VoxError, OSError, KeyboardInterrupt) as error:
+        say(f"Could not judge. {str(error) or 'The run was interrupted.'}")
+        return 2
+    except Exception:  # Python's own status for it is 1, which would blame the speech
+        traceback.print_exc()
+        return 2
+    summarise(run)
+    return run.exit_status
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a CI job that is cancelled still gets its report
+    sys.exit(main())

@@ -1,0 +1,149 @@
+"""Speech from any OpenAI-compatible server, and whose fault it is when none comes."""
+
+import base64
+import json
+import time
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+from urllib.parse import unquote
+
+import httpx
+
+from roundtrip.cases import Case
+from roundtrip.errors import BrokenReplyError, CannotJudgeError, RefusedError
+from vox_tts.audio.decoding import BadAudioError, decode, read_source
+from vox_tts.errors import InvalidRequestError
+
+_MAX_REPLY_BYTES = 2**28  # 46 minutes at 48 kHz
+_MAX_QUOTE = 400
+_WAITS_WHEN_BUSY = (1, 2, 4, 8, 16)  # seconds
+_CONNECT_SECONDS = 10
+
+
+class _BusyError(CannotJudgeError):
+    pass
+
+
+class Client:
+    def __init__(
+        self, url: str, *, api_key: str | None, model: str | None, voice: str, seed: int, timeout: float
+    ) -> None:
+        try:
+            address = httpx.URL(url if "://" in url else f"http://{url}")
+            root = address.path.rstrip("/").removesuffix("/audio/speech").removesuffix("/v1")
+            self._http = httpx.Client(
+                base_url=address.copy_with(path=f"{root}/v1"),
+                headers={"authorization": f"Bearer {api_key.strip()}"} if api_key else None,
+                timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
+                limits=httpx.Limits(max_keepalive_connections=0),  # a server may close one while Whisper works
+            )
+        except (httpx.InvalidURL, UnicodeError) as error:
+            raise CannotJudgeError(f"The URL or the key can't be used: {error}") from error
+        self.url = str(self._http.base_url.copy_with(userinfo=b"", query=None)).rstrip("/")
+        self.speakers: set[str] = set()  # the models that spoke
+        self._api_key, self._given_model, self._voice, self._seed = api_key, model, voice, seed
+        self._references: dict[tuple[str, str | None], bytes] = {}
+
+    def close(self) -> None:
+        self._http.close()
+
+    def speak(self, case: Case) -> bytes:
+        """An audio file. It is asked for as wav, which carries its own sample rate."""
+        fields: dict[str, Any] = {"input": case.text, "voice": case.voice or self._voice, "stream": case.stream}
+        if case.stream:
+            fields["stream_format"] = "audio"
+        if clip := self._clip(case):
+            if self._ignores_clips:
+                raise RefusedError("The server ignores ref_audio: it spoke when sent one that was not audio.")
+            fields |= {"voice": case.voice or "default", "ref_audio": _data_url(clip), "ref_text": case.ref_text}
+        return self._post(fields)
+
+    def _clip(self, case: Case) -> bytes | None:
+        if case.ref_audio:
+            try:
+                decode(clip := read_source(case.ref_audio, "ref_audio"), 600)  # a case file can upload nothing else
+            except (BadAudioError, InvalidRequestError) as error:
+                raise CannotJudgeError(f"The clip {case.ref_audio} can't be used: {error}") from error
+            return clip
+        if not case.ref_text:
+            return None
+        if (key := (case.ref_text, case.voice)) not in self._references:
+            self._references = {key: self.speak(Case("reference", case.ref_text, voice=case.voice))}
+        return self._references[key]
+
+    @cached_property
+    def _ignores_clips(self) -> bool:
+        """Else a server that drops unknown fields would pass at cloning."""
+        with suppress(RefusedError, BrokenReplyError):
+            self._post({"input": "Hello.", "voice": "default", "ref_audio": _data_url(b"not audio")})
+            return True
+        return False
+
+    @cached_property
+    def _model(self) -> str:
+        """Some servers insist on their own model's name."""
+        if self._given_model:
+            return self._given_model
+        with suppress(httpx.HTTPError, ValueError, LookupError, TypeError):
+            (only,) = self._http.get("models", timeout=_CONNECT_SECONDS).json()["data"]
+            return str(only["id"])
+        return "tts-1"
+
+    def _post(self, fields: dict[str, Any]) -> bytes:
+        fields = {"model": self._model, "response_format": "wav", "seed": self._seed, **fields}
+        body = {key: value for key, value in fields.items() if value is not None}
+        for seconds in _WAITS_WHEN_BUSY:
+            with suppress(_BusyError):
+                return self._post_once(body)
+            time.sleep(seconds)
+        return self._post_once(body)
+
+    def _post_once(self, body: dict[str, Any]) -> bytes:
+        data, headers = bytearray(), {"content-type": "application/json"}
+        try:
+            with self._http.stream("POST", "audio/speech", content=json.dumps(body), headers=headers) as reply:
+                for chunk in reply.iter_bytes():
+                    data += chunk
+                    if len(data) > _MAX_REPLY_BYTES:
+                        raise BrokenReplyError("the reply does not end")
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol, httpx.ProxyError) as error:
+            raise CannotJudgeError(f"No server answers at {self.url}: {error}") from error
+        except httpx.TimeoutException as error:
+            raise BrokenReplyError("the server sent nothing for longer than --timeout") from error
+        except httpx.HTTPError as error:
+            raise BrokenReplyError(f"the reply was cut off after {len(data):,} bytes") from error
+        kind = reply.headers.get("content-type", "")
+        if not reply.is_success or kind.startswith("text/html"):
+            raise self._blame(reply.status_code, self._quote(data))
+        self.speakers.add(unquote(reply.headers.get("x-model", "")) or f"unnamed (asked for {self._model})")
+        if kind.startswith("text/event-stream"):
+            raise RefusedError("The server sends events, though it was asked for plain audio.")
+        if body.get("stream") and "content-length" in reply.headers:
+            raise RefusedError("The server sent the speech whole, though it was asked to stream.")
+        return bytes(data)
+
+    def _blame(self, status: int, words: str) -> Exception:
+        answer = f"HTTP {status}: {words}"
+        if status >= 500:
+            return BrokenReplyError(answer)
+        if status in (400, 413, 422) or (status == 404 and "voice" in words.lower()):
+            return RefusedError(answer)
+        if status == 429:
+            return _BusyError(f"The server stays busy. {answer}")
+        option = "--api-key" if status in (401, 403) else "--url and --model"
+        return CannotJudgeError(f"Check {option}: {self.url}/audio/speech answered {answer}")
+
+    def _quote(self, data: bytearray) -> str:
+        """The message in OpenAI's or FastAPI's error, or else the start of the body."""
+        found: Any = data.decode(errors="replace")
+        with suppress(ValueError, RecursionError):
+            found = json.loads(found)
+        for key in ("detail", "error", "message"):
+            found = found.get(key, found) if isinstance(found, dict) else found
+        words = str(found).replace(self._api_key, "[key]") if self._api_key else str(found)
+        return " ".join(words.split())[:_MAX_QUOTE]
+
+
+def _data_url(clip: bytes) -> str:
+    return f"data:audio/wav;base64,{base64.b64encode(clip).decode()}"

@@ -1,0 +1,13 @@
+"""The three ways in which a case ends without a transcript."""
+
+
+class CannotJudgeError(Exception):
+    """The run can't go on, and that says nothing of the speech."""
+
+
+class RefusedError(Exception):
+    """The case can't be done here, and is skipped."""
+
+
+class BrokenReplyError(Exception):
+    """The server took the case, and failed it."""

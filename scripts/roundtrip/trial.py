@@ -1,0 +1,46 @@
+"""One case: have it spoken, hear it, and judge it."""
+
+from functools import partial
+
+from roundtrip.cases import Case
+from roundtrip.client import Client
+from roundtrip.errors import BrokenReplyError, RefusedError
+from roundtrip.results import Result
+from vox_tts.asr.recogniser import Recogniser
+from vox_tts.asr.verdict import judge, language_for
+from vox_tts.audio.decoding import BadAudioError, Recording, decode
+from vox_tts.text.languages import hinted_language
+
+_MAX_SECONDS = 3600
+
+
+def try_case(
+    case: Case, client: Client, recogniser: Recogniser, language: str | None, max_error_rate: float
+) -> tuple[Result, Recording | None]:
+    """`language` is for a case that names none, and whose script leaves it open."""
+    text = case.spoken
+    language = hinted_language(case.language) or language_for(text) or hinted_language(language)
+    result = partial(Result, case.name, case.text, language or "unknown")
+    try:
+        recording = decode(client.speak(case), _MAX_SECONDS)
+    except RefusedError as error:
+        return result("skipped", (str(error),)), None
+    except BrokenReplyError as error:
+        return result("failed", (str(error),)), None
+    except BadAudioError as error:
+        return result("failed", (f"the reply {error}",)), None
+    if language and not recogniser.knows(language):
+        return result("skipped", (f"{recogniser.name} does not know the language {language}.",)), recording
+    (heard,) = recogniser.transcribe([recording], language)
+    verdict = judge(text, heard, recording, language, max_error_rate=max_error_rate)
+    score = verdict.score
+    return result(
+        "passed" if verdict.passed else "failed",
+        verdict.problems,
+        heard=heard,
+        seconds=round(recording.seconds, 2),
+        unit=score.unit,
+        errors=score.errors,
+        length=score.length,
+        difference=score.difference,
+    ), recording
