@@ -78,6 +78,8 @@ class Visitor:
         self.page = page = browser.new_page(**options)
         self.outside = []  # what the page tried to fetch from anywhere else; none of it is let out
         page.route(re.compile(r"^(?!http://127\.0\.0\.1:|blob:|data:)"), self._refuse)
+        self.refused = []  # what the demo's gate kept from its own page
+        page.on("response", lambda reply: reply.status in (403, 404) and self.refused.append(reply.url))
         page.add_init_script(TAP)
         page.goto(url)
         expect(self.button("Speak")).to_be_enabled()

@@ -45,6 +45,11 @@ def script(text):
         case "hang":
             yield tone(1)
             yield asyncio.Event().wait()
+        case _ if text.startswith("paced"):  # a second at once, and the rest while that plays
+            first, rest = np.split(tone(float(text.split()[1])), [48_000])
+            yield first
+            for chunk in np.split(rest, range(PATCH_SAMPLES, len(rest), PATCH_SAMPLES)):
+                yield asyncio.sleep(0.05, chunk)
         case _ if text.startswith("drone on"):
             yield from [tone(1)] * 20
         case "cut off" | "bug":

@@ -5,7 +5,6 @@ import os
 import secrets
 from collections.abc import AsyncIterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -19,7 +18,7 @@ from vox_tts.errors import InvalidRequestError
 from vox_tts.loading import DEFAULT_MODEL, load_engine
 from vox_tts.narration.narrator import Narrator
 from vox_tts.narration.take import Studio
-from vox_tts.narration.verifying import verify
+from vox_tts.narration.verifying import verifier
 from vox_tts.request import DEFAULT_CFG, CloneMode, SpeechRequest, spoken_text, style_of, transcript_of
 from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
 from vox_tts.text import normalizing
@@ -128,7 +127,7 @@ class Synthesizer:
             cfg=DEFAULT_CFG if request.cfg_value is None else float(request.cfg_value),
             max_patches=request.max_new_tokens,
         )
-        check = partial(verify, self._recogniser, request.language) if request.verify else None
+        check = await verifier(self._recogniser, request.language, info.language) if request.verify else None
         narrator = Narrator(self._studio, manner, check, listening_speed=speed if realtime else None)
         await narrator.begin(_as_spoken(passages, request))
         seed = manner.seed if info.follows_seed else None

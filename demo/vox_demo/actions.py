@@ -3,7 +3,7 @@
 import asyncio
 import base64
 from collections.abc import MutableMapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -64,11 +64,12 @@ class Actions:
             options,
             input=text,
             ref_audio=base64.b64encode(_read_clip(clip)).decode(),
-            ref_text=None if mode == "reference" else transcript,
+            ref_text=_transcript_for(mode, transcript),
             clone_mode=mode,
         )
 
     def design(self, options: Options, text: str, description: str) -> Utterance:
+        options = replace(options, cfg_value=DEFAULT_CFG)  # as when it is saved, or that would be another speaker
         return self._prepare(options, input=text, instructions=_required(description, "Describe the voice first."))
 
     async def transcribe(self, key: str, clip: str | None) -> str:
@@ -76,8 +77,9 @@ class Actions:
 
     async def save_clone(self, key: str, name: str, clip: str | None, transcript: str, mode: str) -> dict[str, Any]:
         """A voice stored without a transcript is spoken in reference mode."""
-        fields: dict[str, object] = {"name": name, "ref_text": "" if mode == "reference" else transcript}
-        return await Client(self._url, key).store_voice(fields, await asyncio.to_thread(_read_clip, clip))
+        audio = await asyncio.to_thread(_read_clip, clip)
+        fields: dict[str, object] = {"name": name, "ref_text": _transcript_for(mode, transcript)}
+        return await Client(self._url, key).store_voice(fields, audio)
 
     async def save_design(
         self, key: str, name: str, text: str, description: str, last: Utterance | None
@@ -91,15 +93,14 @@ class Actions:
     async def delete(self, key: str, name: str) -> None:
         await Client(self._url, key).delete_voice(name)
 
-    async def check(self, key: str, last: Utterance | None, language: str | None) -> str:
-        """`language` is the engine's, where it has only one."""
+    async def check(self, key: str, last: Utterance | None) -> str:
         if not (last and last.complete):
             raise UserError("Speak something first.")
         # As mp3, in which the 25 MB of an upload last for 26 minutes.
         audio = await asyncio.to_thread(lambda: last.file(FORMATS["mp3"]).read_bytes())
         passages = await asyncio.to_thread(split, spoken_text(SpeechRequest(str(last.body["input"]))))
         text = join(passage.text for passage in passages)
-        language = language or language_for(text)
+        language = (await self.health()).get("language") or language_for(text)
         heard = await Client(self._url, key).transcribe(audio, language)
         speed = float(str(last.body["speed"]))
         verdict = await asyncio.to_thread(lambda: judge(text, heard, decode(audio, rate=16_000), language, speed=speed))
@@ -121,6 +122,11 @@ def _read_clip(path: str | None) -> bytes:
         return Path(_required(path, "Record or upload a clip first.")).read_bytes()
     except FileNotFoundError:
         raise UserError("The clip has expired. Record or upload it again.") from None
+
+
+def _transcript_for(mode: str, transcript: str) -> str:
+    complaint = "This mode needs the transcript. Wait for Whisper, type it, or choose Reference."
+    return "" if mode == "reference" else _required(transcript, complaint)
 
 
 def _required(text: str | None, complaint: str) -> str:

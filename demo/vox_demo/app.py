@@ -14,6 +14,7 @@ from starlette.routing import Mount
 from starlette.types import Receive, Scope, Send
 
 from vox_demo.actions import Actions
+from vox_demo.gate import Gate
 from vox_demo.page import build_page
 from vox_demo.utterance import Utterance
 from vox_tts.audio.decoding import MAX_BYTES
@@ -40,6 +41,7 @@ def create_app(url: str) -> FastAPI:
     """The demo of the server at `url`. It must be served with its lifespan, which runs Gradio's queue."""
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # some of Gradio's reports heed nothing else
     app = FastAPI(openapi_url=None)
+    app.add_middleware(Gate)
     utterances: WeakValueDictionary[str, Utterance] = WeakValueDictionary()
 
     @app.get("/")

@@ -73,7 +73,7 @@ class Controls:
             reason = f"{health['model']} can't clone or design a voice. That needs VoxCPM2: --model openbmb/VoxCPM2."
             change(self.clone_note, self.design_note, value=markup.note(reason), visible=True)
             change(self.clip, self.transcript, self.mode, self.clone_text, self.description, interactive=False)
-            change(self.clone, self.clone_name, self.save_clone, interactive=False)
+            change(self.transcribe, self.clone, self.clone_name, self.save_clone, interactive=False)
             change(self.design_text, self.design, self.design_name, self.save_design, interactive=False)
             change(self.voice, interactive=False, info="This model has one voice.")
         if not health["follows_style"]:
@@ -82,6 +82,7 @@ class Controls:
             change(self.seed, self.cfg_value, interactive=False, info="This model has none.")
         if not health["can_transcribe"]:
             change(self.transcript, info="Type what the clip says: the server lacks the asr extra.")
+            change(self.transcribe, interactive=False)
             change(self.check, value="Check needs the server's asr extra")
         return changes
 
@@ -90,7 +91,10 @@ class Controls:
         with gr.Row(elem_id="examples"):
             self.examples = [gr.Button(label, size="sm", scale=0, min_width=0) for label, *_ in EXAMPLES]
         with gr.Row():
-            self.voice = gr.Dropdown([DEFAULT_VOICE], label="Voice", info="With default, the seed draws a speaker.")
+            # Custom values, since the list may be out of date. The server says which names are wrong.
+            self.voice = gr.Dropdown(
+                [DEFAULT_VOICE], label="Voice", info="With default, the seed draws a speaker.", allow_custom_value=True
+            )
             self.style = gr.Textbox("", label="Style", info="Such as: cheerful, a little fast.")
         self.speak = gr.Button("Speak", variant="primary", interactive=False)
 
@@ -106,6 +110,7 @@ class Controls:
         self.transcript = gr.Textbox(
             "", label="Transcript", lines=2, info="Whisper fills this in. Correct what it misheard."
         )
+        self.transcribe = gr.Button("Transcribe again", size="sm")
         self.mode = gr.Radio(_MODES, value="both", label="Mode", info="Reference needs no transcript.")
         self.clone_text = gr.Textbox(_SAMPLE, label="Text for the clone", lines=2)
         self.clone = gr.Button("Listen to the clone", variant="primary")
@@ -122,7 +127,7 @@ class Controls:
 
     def _voices_tab(self) -> None:
         self.stored = gr.HTML(elem_id="stored")
-        self.chosen = gr.Dropdown([], label="Stored or built-in voice")
+        self.chosen = gr.Dropdown([], label="Stored or built-in voice", allow_custom_value=True)
         with gr.Row():
             self.preview = gr.Button("Preview", variant="primary", min_width=100)
             self.delete = gr.Button("Delete", variant="stop", min_width=100)

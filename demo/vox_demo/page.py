@@ -31,7 +31,6 @@ class _Page:
     def __init__(self, actions: Actions, blocks: gr.Blocks) -> None:
         self._actions = actions
         self._ui = ui = Controls()
-        self._health = gr.State({})
         self._last = gr.State(None, time_to_live=_HOUR)  # the latest Utterance
         self._waiting = gr.Timer(2, active=False)  # for a server that is not ready
 
@@ -40,18 +39,19 @@ class _Page:
         _on([blocks.load, self._waiting.tick], self._adapt, [ui.key], everything)
         _on([ui.key.blur, ui.speak_tab.select, ui.voices_tab.select], self._list_voices, [ui.key], voice_lists)
         for button, example in zip(ui.examples, EXAMPLES, strict=True):
-            _on([button.click], self._filler(*example[2:]), [self._health], [ui.text, ui.style])
+            _on([button.click], self._filler(*example[2:]), [], [ui.text, ui.style])
 
         self._speaks(ui.speak, actions.speak, ui.text, ui.voice, ui.style)
         self._speaks(ui.clone, actions.clone, ui.clone_text, ui.clip, ui.transcript, ui.mode)
         self._speaks(ui.design, actions.design, ui.design_text, ui.description)
         self._speaks(ui.preview, actions.preview, ui.chosen)
-        outcome = [self._last, self._health, ui.format]
+        outcome = [self._last, ui.format]
         _on([ui.player.submit], self._conclude, outcome, [ui.result, ui.check])
         _on([ui.format.change], self._show, outcome, [ui.result, ui.check])
-        _on([ui.check.click], self._check, [ui.key, self._last, self._health], [ui.verdict], busy=True)
+        _on([ui.check.click], self._check, [ui.key, self._last], [ui.verdict], busy=True)
 
-        _on([ui.clip.change], self._transcribe, [ui.key, ui.clip, self._health], [ui.transcript], busy=True)
+        ui.clip.change(None, outputs=ui.transcript, js="() => ''")  # at once, or it could be saved with the new clip
+        _on([ui.clip.change, ui.transcribe.click], self._transcribe, [ui.key, ui.clip], [ui.transcript], busy=True)
         self._saves(ui.save_clone, actions.save_clone, ui.clone_name, ui.clip, ui.transcript, ui.mode)
         self._saves(ui.save_design, actions.save_design, ui.design_name, ui.design_text, ui.description, self._last)
         _on([ui.delete.click], self._delete, [ui.key, ui.chosen], voice_lists, js=_CONFIRM)
@@ -80,7 +80,8 @@ class _Page:
         _on([button.click], store, [ui.key, *fields], [ui.voice, ui.chosen, ui.stored], busy=True, shown_on=fields[0])
 
     def _filler(self, text: str, style: str) -> Callable[..., Awaitable[Values]]:
-        async def fill(health: dict[str, Any]) -> Values:
+        async def fill() -> Values:
+            health = await self._actions.health()
             return {self._ui.text: text, self._ui.style: style if health.get("follows_style") else ""}
 
         return fill
@@ -92,7 +93,7 @@ class _Page:
         if ready:
             changes = ui.changes_for(health)
             changes[ui.voice] |= (listed := await self._list_voices(key)).pop(ui.voice)
-            updates |= {self._health: health, **listed} | {part: gr.update(**new) for part, new in changes.items()}
+            updates |= listed | {part: gr.update(**new) for part, new in changes.items()}
         return updates
 
     async def _list_voices(self, key: str, *, choose: str | None = None) -> Values:
@@ -109,22 +110,23 @@ class _Page:
             await self._actions.delete(key, name)
         return await self._list_voices(key, choose="default" if name else None)
 
-    async def _conclude(self, last: Utterance | None, health: dict[str, Any], format: str) -> Values:
+    async def _conclude(self, last: Utterance | None, format: str) -> Values:
         if last and last.error:
             raise ServerError(last.error)
-        return await self._show(last, health, format)
+        return await self._show(last, format)
 
-    async def _show(self, last: Utterance | None, health: dict[str, Any], format: str) -> Values:
-        whole = last if last and last.complete else None
+    async def _show(self, last: Utterance | None, format: str) -> Values:
+        whole, health = last if last and last.complete else None, await self._actions.health()
         return {
             self._ui.result: markup.result(whole, format) if whole else "",
-            self._ui.check: gr.update(interactive=bool(whole and health["can_transcribe"])),
+            self._ui.check: gr.update(interactive=bool(whole and health.get("can_transcribe"))),
         }
 
-    async def _check(self, key: str, last: Utterance | None, health: dict[str, Any]) -> Values:
-        return {self._ui.verdict: await self._actions.check(key, last, health["language"])}
+    async def _check(self, key: str, last: Utterance | None) -> Values:
+        return {self._ui.verdict: await self._actions.check(key, last)}
 
-    async def _transcribe(self, key: str, clip: str | None, health: dict[str, Any]) -> Values:
+    async def _transcribe(self, key: str, clip: str | None) -> Values:
+        health = await self._actions.health()
         heard = await self._actions.transcribe(key, clip) if clip and health.get("can_transcribe") else gr.skip()
         return {self._ui.transcript: heard}
 

@@ -12,8 +12,12 @@ from vox_serving.guards import has_key
 from vox_serving.schema import Upload, WireModel, about
 from vox_serving.service import CurrentService, Service
 from vox_tts import InvalidRequestError, Voice
+from vox_tts.asr.extra import check_installed
+from vox_tts.audio.clips import accept
 from vox_tts.request import MAX_SEED
 from vox_tts.voices.casting import check_cloning, voice_names
+from vox_tts.voices.transcripts import is_auto, require_words
+from vox_tts.voices.voice import check_name
 
 router = APIRouter()
 
@@ -119,7 +123,14 @@ async def _store(body: VoiceBody, service: Service) -> Voice:
     if body.audio_sample is None:
         raise InvalidRequestError("audio_sample is required, or else a prompt to design a voice.", "audio_sample")
     check_cloning(service.engine.info, "audio_sample")
-    notes = {"ref_text": body.ref_text, "description": body.speaker_description, "consent": body.consent}
+    ref_text = body.ref_text
+    if is_auto(ref_text):  # here, so that no other upload waits for Whisper
+        check_name(body.name)
+        check_installed("ref_text auto", "ref_text")
+        async with service.upload_turn:
+            recording = await asyncio.to_thread(accept, body.audio_sample, "audio_sample")
+        ref_text = require_words(*await service.recogniser.atranscribe([recording]))
+    notes = {"ref_text": ref_text, "description": body.speaker_description, "consent": body.consent}
     try:
         async with service.upload_turn:
             return await asyncio.to_thread(service.voices.add, body.name, body.audio_sample, **notes)

@@ -37,7 +37,7 @@ def visit(browser):
     visitors = []
     yield lambda url, **options: visitors.append(Visitor(browser, url, **options)) or visitors[-1]
     for visitor in visitors:
-        assert (visitor.outside, visitor.page.evaluate("window.hacked")) == ([], None)
+        assert (visitor.outside, visitor.refused, visitor.page.evaluate("window.hacked")) == ([], [], None)
         visitor.page.close()
 
 
@@ -90,12 +90,12 @@ def test_piper_speaks_whisper_checks_and_the_rest_is_disabled(visit):
 
 def test_every_run_is_heard_once_without_gaps(visit, tones):
     visitor = visit(tones.demo)
-    for seconds in ("1.5", "1.5", "0.1"):  # twice in a row, then a stream of one chunk
-        audio = visitor.speak(seconds)
-        assert len(audio) == float(seconds) * 48_000
+    for text in ("paced 2", "paced 2", "0.1"):  # twice in a row, then a stream of one chunk
+        audio = visitor.speak(text)
+        assert len(audio) == float(text.split()[-1]) * 48_000
         assert_heard_once(visitor, audio)
     visitor.field("Stream").uncheck()
-    assert_heard_once(visitor, visitor.speak("0.7"))
+    assert_heard_once(visitor, visitor.speak("0.15"))
 
 
 @pytest.mark.parametrize("way", ["Stop", "Stop before any audio", "speak again", "leave"])
@@ -107,11 +107,11 @@ def test_speech_starts_with_the_first_chunk_and_stopping_frees_the_slot(visit, t
     wait_until(lambda: load(tones) == (1, 0))
     if way != "Stop before any audio":
         expect(visitor.page.locator("#player")).to_contain_text("Waiting for more")
-        assert len(visitor.heard()) == pytest.approx(48_000, abs=2)
+        assert np.count_nonzero(visitor.heard()) == pytest.approx(48_000, rel=0.01)
     if way == "leave":
         visitor.page.goto("about:blank")
     elif way == "speak again":
-        assert_heard_once(visitor, visitor.speak("0.3"))
+        assert_heard_once(visitor, visitor.speak("0.15"))
     else:
         visitor.button("Stop").click()
     wait_until(lambda: load(tones) == (0, 0))
@@ -129,7 +129,7 @@ def test_stop_silences_what_has_arrived(visit, tones):
 def test_two_browsers_at_once_get_their_own_audio(visit, tones):
     visitors = {"2": visit(tones.demo), "1.2": visit(tones.demo)}
     for seconds, visitor in visitors.items():
-        visitor.field("Text").fill(seconds)
+        visitor.field("Text").fill(f"paced {seconds}")
     for visitor in visitors.values():
         visitor.press()
     for seconds, visitor in visitors.items():
@@ -163,6 +163,20 @@ def test_the_page_never_acts_with_the_servers_own_key(visit, cloner):
     assert KEY not in visitor.page.evaluate("JSON.stringify([localStorage, sessionStorage])")
 
 
+def test_only_what_the_page_itself_asks_for_is_answered(tones):
+    api, url = tones.demo + "gradio_api", f"{tones.url}/health"
+    event = {"data": [""], "fn_index": 0, "session_hash": "a"}
+    file = {"path": url, "meta": {"_type": "gradio.FileData"}}
+    replies = [
+        http.post(f"{api}/queue/join", json=event),
+        http.post(f"{api}/queue/join", json=event, headers={"origin": "http://other.example", "host": "box:8000"}),
+        http.post(f"{api}/queue/join", json=event | {"data": [file]}),
+        http.get(f"{api}/file={url}"),
+        http.get(f"{api}/deep_link?session_hash=a"),
+    ]
+    assert [reply.status_code for reply in replies] == [200, 403, 400, 404, 404]
+
+
 def test_clone_from_a_file_then_save_reuse_preview_and_delete(visit, cloner, speech_file):
     page = (visitor := visit(cloner[0])).page
     visitor.field("API key").fill(KEY)
@@ -179,6 +193,9 @@ def test_clone_from_a_file_then_save_reuse_preview_and_delete(visit, cloner, spe
     visitor.button("Save the clone").click()
     visitor.expect_message(f"Saved {HOSTILE}")
     assert [(voice.name, voice.ref_text) for voice in cloner[1].list()] == [(HOSTILE, HOSTILE)]
+
+    page.locator("#clip").get_by_label("Clear").click()
+    expect(visitor.field("Transcript")).to_have_value("")  # or the next clip could be saved with it
 
     visitor.tab("Speak")
     assert np.array_equal(visitor.speak("Hello."), cloned)

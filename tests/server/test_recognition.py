@@ -18,7 +18,9 @@ from support import ONE_WORD, SENTENCE, audio_file, data_url, decode, wait_until
 from vox_serving import service
 from vox_serving.cli import main
 from vox_tts import VoiceStore
+from vox_tts.asr.listener import Listener
 from vox_tts.asr.recogniser import Recogniser
+from vox_tts.audio import decoding
 from vox_tts.piper import PiperEngine
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from wire import http, metric, post, sdk
@@ -144,6 +146,23 @@ def test_verify_aborts_a_stream_at_a_later_segment_that_never_passes(piper):
         received.extend(reply.iter_bytes())
     heard = transcribe(piper, audio_file(*decode(b"".join(received), "pcm"))).json()["text"]
     assert ("lunch" in heard, "museum" in heard) == (True, False)
+
+
+def test_verify_refuses_an_unknown_language_before_speaking(piper):
+    piper.engine.stumbles = iter([False])
+    assert post(piper, **VERIFIED | {"language": "Klingon"}).json()["error"]["param"] == "language"
+    assert list(piper.engine.stumbles) == [False]
+
+
+def test_a_batch_that_does_not_fit_is_halved(cloner, speech, monkeypatch):
+    def decode_one(listener, windows, decode=Listener._decode):
+        if len(windows) > 1:
+            raise MemoryError
+        return decode(listener, windows)
+
+    monkeypatch.setattr(Listener, "_decode", decode_one)
+    first, second = cloner.service.recogniser.transcribe([decoding.decode(speech)] * 2)
+    assert (first, word_errors(first) < 0.3) == (second, True)
 
 
 def test_verify_fails_the_stand_ins_noise(cloner):

@@ -13,7 +13,7 @@ from vox_tts.asr.checkpoints import open_checkpoint
 from vox_tts.asr.windows import RATE, Window, audible_windows
 from vox_tts.audio.decoding import Recording
 from vox_tts.text.writing import join
-from vox_tts.voxcpm.device import claim_gpu
+from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory
 
 _CODES = TO_LANGUAGE_CODE | {"fil": "tl", "filipino": "tl", "jv": "jw", "nb": "no"}
 _ENGLISH_ONLY_END = 50_256  # those models have GPT-2's vocabulary, and language tokens that they never learned
@@ -80,7 +80,13 @@ class Listener:
         return code if code in (self._languages or ["en"]) else None
 
     def hear(self, windows: Sequence[Window]) -> list[str]:
-        return [self._words_of(row) for row in self._decode(windows)]
+        try:
+            return [self._words_of(row) for row in self._decode(windows)]
+        except Exception as error:
+            if len(windows) == 1 or not is_out_of_memory(error):
+                raise
+        self.batch_size = half = len(windows) // 2  # the engine has the rest of the device, for good
+        return self.hear(windows[:half]) + self.hear(windows[half:])
 
     def _words_of(self, row: _Row) -> str:
         if row.is_invented:

@@ -6,11 +6,19 @@ from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.verdict import judge, language_for
 from vox_tts.audio.decoding import Recording
 from vox_tts.errors import VerificationError
+from vox_tts.narration.take import Check
+from vox_tts.text.languages import hinted_language
 
 
-async def verify(recogniser: Recogniser, hint: str | None, text: str, recording: Recording) -> None:
-    language = language_for(text) if (hint or "").strip().casefold() in ("", "auto") else hint
-    (heard,) = await recogniser.atranscribe([recording], language)
-    verdict = await asyncio.to_thread(judge, text, heard, recording, language)
-    if not verdict.passed:
-        raise VerificationError(f"The speech does not say its text: {'; '.join(verdict.problems)}.")
+async def verifier(recogniser: Recogniser, hint: str | None, engine_language: str | None) -> Check:
+    known = hinted_language(hint) or engine_language
+    await recogniser.atranscribe([], known)  # so that a wrong model or language fails before any speech is made
+
+    async def verify(text: str, recording: Recording) -> None:
+        language = known or language_for(text)
+        (heard,) = await recogniser.atranscribe([recording], language)
+        verdict = await asyncio.to_thread(judge, text, heard, recording, language)
+        if not verdict.passed:
+            raise VerificationError(f"The speech does not say its text: {'; '.join(verdict.problems)}.")
+
+    return verify

@@ -1,0 +1,70 @@
+"""Lets through only what the page itself asks for.
+
+The page is public, and Gradio offers more than it needs: it would answer any site's scripts, fetch any URL that it is
+given as a file, and hand out a session's inputs, the key among them, as a "deep link".
+"""
+
+import json
+import re
+
+from fastapi import Request, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+_OWN_PATHS = re.compile(
+    r"/|/demo/?|/demo/(config|theme\.css|(assets|static|svelte|speech)/.+)"
+    r"|/demo/gradio_api/(info|app_id|queue/(join|data)|heartbeat/[^/]+|upload|upload_progress|file=(?!(?i:https?:)).+)"
+)
+_MAX_EVENT_BYTES = 2**20
+
+
+class Gate:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if scope["type"] == "http":
+            request = Request(scope, receive)
+            if not _OWN_PATHS.fullmatch(scope["path"]):
+                app = Response(status_code=404)
+            elif _is_from_another_site(request):
+                app = Response("Another site may not use this page.", 403)
+            elif scope["path"].endswith("/queue/join"):
+                if (event := await _read_event(request)) is None:
+                    app = Response("That is not one of this page's events.", 400)
+                else:
+                    receive = _replay(event, receive)
+        await app(scope, receive, send)
+
+
+def _is_from_another_site(request: Request) -> bool:
+    headers = request.headers
+    if "origin" not in headers or headers.get("sec-fetch-site") == "same-origin":
+        return False
+    return headers["origin"].partition("://")[2] not in (headers.get("host"), headers.get("x-forwarded-host"))
+
+
+async def _read_event(request: Request) -> bytes | None:
+    def refuse_urls(value: dict[str, object]) -> dict[str, object]:
+        if "://" in str(value.get("path")):
+            raise ValueError("a file that is a URL")
+        return value
+
+    body = b""
+    async for chunk in request.stream():
+        if len(body := body + chunk) > _MAX_EVENT_BYTES:
+            return None
+    try:
+        json.loads(body, object_hook=refuse_urls)
+    except (ValueError, RecursionError):
+        return None
+    return body
+
+
+def _replay(body: bytes, receive: Receive) -> Receive:
+    messages: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return messages.pop() if messages else await receive()
+
+    return replay
