@@ -7,6 +7,7 @@ It exits with 0 for a pass, 1 for a failure or a regression, and 2 when it could
 """
 
 import argparse
+import shutil
 import signal
 import sys
 import tempfile
@@ -20,7 +21,7 @@ from roundtrip import built_in
 from roundtrip.baseline import Baseline
 from roundtrip.cases import Case, read_cases
 from roundtrip.client import Client
-from roundtrip.errors import CannotJudgeError
+from roundtrip.errors import CannotJudgeError, NoServerError
 from roundtrip.report import Report
 from roundtrip.results import Run, printable, totals
 from roundtrip.trial import try_case
@@ -76,15 +77,18 @@ def choose_cases(options: argparse.Namespace) -> list[Case]:
     return chosen[: options.limit]
 
 
-def connect(options: argparse.Namespace, stack: ExitStack) -> Client:
+def connect(options: argparse.Namespace, folder: Path, stack: ExitStack) -> Client:
     url = options.url
     if options.serve:
-        say(f"Starting vox-tts on {options.serve}. The first time, that includes its download.")
+        say(f"Starting vox-tts on {options.serve}. The first time, that includes its download: 5 GB for VoxCPM2.")
         model = str(Path(options.serve).resolve()) if Path(options.serve).exists() else options.serve
         try:
-            url = stack.enter_context(live_server("--model", model, "--device", options.device)).url
-        except RuntimeError as error:
+            server = stack.enter_context(live_server("--model", model, "--device", options.device))
+        except RuntimeError as error:  # it quotes the log
+            (folder / "server.log").write_text(str(error), encoding="utf-8")
             raise CannotJudgeError(" ".join(str(error).split())) from error
+        stack.callback(shutil.copyfile, server.log, folder / "server.log")
+        url = server.url
     client = Client(
         url,
         api_key=options.api_key,
@@ -102,9 +106,11 @@ def check(options: argparse.Namespace, stack: ExitStack) -> Run:
     cases = choose_cases(options)
     recogniser = stack.enter_context(closing(Recogniser(options.asr_model, options.device)))
     baseline = options.baseline and Baseline(options.baseline, cases, recogniser.name)
+    say(f"Loading {recogniser.name}.")
+    recogniser.knows("en")  # which loads it, so that a mistyped name shows before the server is waited for
     folder = options.report or Path(tempfile.mkdtemp(prefix="roundtrip-"))
     report = stack.enter_context(closing(Report(folder, len(cases))))
-    client = connect(options, stack)
+    client = connect(options, folder, stack)
     run = Run(len(cases), client.url, recogniser=recogniser.name, stopped="The script failed.")
     try:
         for number, case in enumerate(cases, 1):
@@ -115,7 +121,7 @@ def check(options: argparse.Namespace, stack: ExitStack) -> Run:
             say(f"[{number}/{len(cases)}] {result.status:7} {result.name}  {details}")
         run.stopped = "Every case was skipped." if run.counts["skipped"] == len(cases) else None
     except (CannotJudgeError, VoxError) as error:
-        run.stopped = str(error)
+        run.stopped, run.server_lost = str(error), isinstance(error, NoServerError)
     except KeyboardInterrupt:
         run.stopped = "The run was interrupted."
     finally:

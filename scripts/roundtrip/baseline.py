@@ -35,6 +35,8 @@ class Baseline:
             was = old.status if old else "absent"
             if (new.status == "failed" and was != "failed") or (new.status == "skipped" and was == "passed"):
                 found.append(f"{new.name}: {was} in the baseline, {new.status} now")
+            elif new.broken:
+                found.append(f"{new.name}: a broken reply, which no baseline excuses")
             if old and old.length and new.length and (old.language, old.unit) == (new.language, new.unit):
                 heard_before.append(old)
                 heard_now.append(new)
@@ -43,4 +45,7 @@ class Baseline:
                 found.append(
                     f"{now.language}: {now.metric} rose from {100 * before.rate:.2f} to {100 * now.rate:.2f} %"
                 )
+        is_mute = not any(span.heard for new in results for span in new.difference)
+        if is_mute and not found and any(new.status == "failed" for new in results):
+            found.append("no words were heard in any case")
         return found

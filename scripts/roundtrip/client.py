@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import time
 from contextlib import suppress
 from functools import cached_property
@@ -11,7 +12,7 @@ from urllib.parse import unquote
 import httpx
 
 from roundtrip.cases import Case
-from roundtrip.errors import BrokenReplyError, CannotJudgeError, RefusedError
+from roundtrip.errors import BrokenReplyError, CannotJudgeError, NoServerError, RefusedError
 from vox_tts.audio.decoding import BadAudioError, decode, read_source
 from vox_tts.errors import InvalidRequestError
 
@@ -19,6 +20,7 @@ _MAX_REPLY_BYTES = 2**28  # 46 minutes at 48 kHz
 _MAX_QUOTE = 400
 _WAITS_WHEN_BUSY = (1, 2, 4, 8, 16)  # seconds
 _CONNECT_SECONDS = 10
+_ABOUT_A_CLIP = re.compile(r"audio|clip|decod|format|wav", re.IGNORECASE)
 
 
 class _BusyError(CannotJudgeError):
@@ -44,6 +46,8 @@ class Client:
         self.speakers: set[str] = set()  # the models that spoke
         self._api_key, self._given_model, self._voice, self._seed = api_key, model, voice, seed
         self._references: dict[tuple[str, str | None], bytes] = {}
+        self._probed = False
+        self._no_cloning: str | None = None  # why its clones can't be believed
 
     def close(self) -> None:
         self._http.close()
@@ -53,11 +57,23 @@ class Client:
         fields: dict[str, Any] = {"input": case.text, "voice": case.voice or self._voice, "stream": case.stream}
         if case.stream:
             fields["stream_format"] = "audio"
-        if clip := self._clip(case):
-            if self._ignores_clips:
-                raise RefusedError("The server ignores ref_audio: it spoke when sent one that was not audio.")
-            fields |= {"voice": case.voice or "default", "ref_audio": _data_url(clip), "ref_text": case.ref_text}
-        return self._post(fields)
+        if not (clip := self._clip(case)):
+            return self._post(fields)
+        if self._no_cloning:
+            raise RefusedError(self._no_cloning)
+        fields |= {"ref_audio": _data_url(clip), "ref_text": case.ref_text}
+        try:
+            speech = self._post(fields)
+        except RefusedError:
+            if case.voice or self._voice == "default":
+                raise
+            fields["voice"] = "default"  # some servers take a voice or a clip, but not both
+            speech = self._post(fields)
+        if not self._probed:
+            self._probed, self._no_cloning = True, self._probe(fields)
+        if self._no_cloning:
+            raise RefusedError(self._no_cloning)
+        return speech
 
     def _clip(self, case: Case) -> bytes | None:
         if case.ref_audio:
@@ -72,13 +88,18 @@ class Client:
             self._references = {key: self.speak(Case("reference", case.ref_text, voice=case.voice))}
         return self._references[key]
 
-    @cached_property
-    def _ignores_clips(self) -> bool:
-        """Else a server that drops unknown fields would pass at cloning."""
-        with suppress(RefusedError, BrokenReplyError):
-            self._post({"input": "Hello.", "voice": "default", "ref_audio": _data_url(b"not audio")})
-            return True
-        return False
+    def _probe(self, accepted: dict[str, Any]) -> str | None:
+        """Spoils only the clip of a request that worked. Else a server that drops unknown fields would pass."""
+        try:
+            self._post(accepted | {"ref_audio": _data_url(b"not audio")})
+        except RefusedError:
+            return None
+        except BrokenReplyError as error:
+            doubt = (
+                f"The server may ignore ref_audio: it did not say why it failed on one that was not audio ({error})."
+            )
+            return None if _ABOUT_A_CLIP.search(str(error)) else doubt
+        return "The server ignores ref_audio: it spoke when sent one that was not audio."
 
     @cached_property
     def _model(self) -> str:
@@ -108,7 +129,7 @@ class Client:
                     if len(data) > _MAX_REPLY_BYTES:
                         raise BrokenReplyError("the reply does not end")
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol, httpx.ProxyError) as error:
-            raise CannotJudgeError(f"No server answers at {self.url}: {error}") from error
+            raise NoServerError(f"No server answers at {self.url}: {error}") from error
         except httpx.TimeoutException as error:
             raise BrokenReplyError("the server sent nothing for longer than --timeout") from error
         except httpx.HTTPError as error:
@@ -121,10 +142,14 @@ class Client:
             raise RefusedError("The server sends events, though it was asked for plain audio.")
         if body.get("stream") and "content-length" in reply.headers:
             raise RefusedError("The server sent the speech whole, though it was asked to stream.")
+        if len(data) < (declared := _declared_size(data)):
+            raise BrokenReplyError(f"the wav was cut off after {len(data):,} of its {declared:,} bytes")
         return bytes(data)
 
     def _blame(self, status: int, words: str) -> Exception:
         answer = f"HTTP {status}: {words}"
+        if status == 503 and "loading" in words.lower() and not self.speakers:
+            return _BusyError(f"The server is not ready. {answer}")
         if status >= 500:
             return BrokenReplyError(answer)
         if status in (400, 413, 422) or (status == 404 and "voice" in words.lower()):
@@ -143,6 +168,18 @@ class Client:
             found = found.get(key, found) if isinstance(found, dict) else found
         words = str(found).replace(self._api_key, "[key]") if self._api_key else str(found)
         return " ".join(words.split())[:_MAX_QUOTE]
+
+
+def _declared_size(wav: bytearray) -> int:
+    """Where its header says that the samples end; 0 for another format, or for a stream's huge placeholder."""
+    end = 12
+    while wav.startswith(b"RIFF") and end + 8 <= len(wav):
+        name, size = wav[end : end + 4], int.from_bytes(wav[end + 4 : end + 8], "little")
+        end += 8 + size
+        if name == b"data":
+            return end if size < _MAX_REPLY_BYTES else 0
+        end += size % 2
+    return 0
 
 
 def _data_url(clip: bytes) -> str:

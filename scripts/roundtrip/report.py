@@ -102,7 +102,7 @@ def _summary(run: Run) -> str:
     return (
         f'<header class="{_EXIT_STYLES[run.exit_status]}"><small>Speech round trip</small>'
         f"<h1>{run.headline}</h1><p>{run.tally}</p>"
-        + _list([run.stopped] if run.stopped else run.regressions or [])
+        + _list(list(filter(None, [run.stopped, *(run.regressions or ())])))
         + _terms({term: _escape(fact) for term, fact in facts.items() if fact})
         + (rows and f"<table><tr><th>Language<th>Cases<th>Overall<th>By case{rows}</table>")
         + "</header>"

@@ -24,6 +24,7 @@ class Result:
     language: str
     status: Status
     reasons: tuple[str, ...] = ()
+    broken: bool = False  # by a 5xx, or a reply that is cut off or is not audio
     # The rest is known only where there was speech.
     heard: str | None = None
     seconds: float = 0
@@ -55,7 +56,8 @@ class Run:
     models: list[str] = field(default_factory=list)
     recogniser: str = ""
     started: str = field(default_factory=lambda: datetime.now(UTC).isoformat(" ", "seconds"))
-    stopped: str | None = None  # why it could not judge
+    stopped: str | None = None  # why it could not go on
+    server_lost: bool = False  # which, unlike a faulty recogniser, casts no doubt on the failures so far
     regressions: list[str] | None = None  # None without a baseline
     results: list[Result] = field(default_factory=list)
 
@@ -65,9 +67,8 @@ class Run:
 
     @property
     def exit_status(self) -> int:
-        if self.stopped:
-            return 2
-        return int(bool(self.counts["failed"] if self.regressions is None else self.regressions))
+        failed = bool(self.counts["failed"] if self.regressions is None else self.regressions)
+        return 2 if self.stopped and not (failed and self.server_lost) else int(failed)
 
     @property
     def headline(self) -> str:

@@ -26,9 +26,9 @@ def try_case(
     except RefusedError as error:
         return result("skipped", (str(error),)), None
     except BrokenReplyError as error:
-        return result("failed", (str(error),)), None
+        return result("failed", (str(error),), broken=True), None
     except BadAudioError as error:
-        return result("failed", (f"the reply {error}",)), None
+        return result("failed", (f"the reply {error}",), broken=True), None
     if language and not recogniser.knows(language):
         return result("skipped", (f"{recogniser.name} does not know the language {language}.",)), recording
     (heard,) = recogniser.transcribe([recording], language)

@@ -12,6 +12,8 @@ from vox_tts.audio.encoding import FORMATS, encode
 from vox_tts.text.writing import milliseconds
 
 STORY = " ".join(f"The {animal} ran to the river." for animal in ["cat", "dog", "fox", "hen", "cow", "pig", "rat"])
+BABBLE = "blah grum fen tor wick sal mo den"
+TALE = "星期六的早上天气非常好，我和家人一起去城外爬山。路上的车不多，我们很快就到了山下。开始的时候大家都走得很快。"
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +45,18 @@ def twice(samples, chunk):
         ("Hello world.", "Hello word.", None),
         ("请把门关上", "请把门观赏", None),
         ("[sigh]", "", None),
+        ("Hi.", "High.", None),
+        ("他说。", "她说", None),
+        ("再见", "在见", None),
+        ("We all want some ice cream.", "We all want some scream.", None),
+        (f"{TALE}Visual Studio Code", f"{TALE}ビジュアルスタジオコード", None),
+        ("再见", "再", "50 % of characters differ"),
+        ("再见", "你好", "100 % of characters differ"),
+        ("你好，这是一个测试程序。", "你好，这是一个测试", "the last 2 characters are missing"),
+        (STORY, STORY.removesuffix(" the river."), "the last 2 words are missing"),
+        (STORY, STORY.replace("dog ran to the river. The fox ran", BABBLE), "8 words in a row differ"),
+        (STORY, f"{STORY} {BABBLE}", "8 words in a row differ"),
+        (TALE, TALE[:-13] + "啦咕嘎哈呜哩" * 2, "12 characters in a row differ"),
         (STORY, STORY.replace("hen ran", "ten rang"), None),
         ("Yes.", "No.", "100 % of words differ"),
         ("Thank you.", "Thank", "50 % of words differ"),
@@ -59,6 +73,32 @@ def test_a_slip_passes_and_other_words_fail(text, heard, problem):
     verdict = judge(text, heard, noise(milliseconds(text) / 1000))
     assert verdict.problems == ((problem,) if problem else ())
     assert verdict.passed == (problem is None)
+
+
+def test_one_last_word_may_be_missing_unless_the_audio_stops_short():
+    text, heard, cut = "Please close the door now.", "Please close the door.", noise(1.5)
+    assert judge(text, heard, cut).problems == ("the audio stops before the last word",)
+    assert judge(text, heard, Recording(np.pad(cut.samples, (0, 800)), cut.rate)).passed
+
+
+@pytest.mark.parametrize(
+    ("at", "seconds", "speed", "problems"),
+    [
+        (1, 4, 1, ("a silence of 4.0 s within the speech",)),
+        (1, 4, 0.5, ()),
+        (1, 2, 2, ()),
+        (0, 4, 1, ()),
+        (2, 4, 1, ()),
+    ],
+)
+def test_a_long_silence_fails_within_the_speech(at, seconds, speed, problems):
+    samples = np.insert(noise(2).samples, at * 8_000, np.zeros(seconds * 8_000))
+    assert judge(SENTENCE, SENTENCE, Recording(samples, 8_000), speed=speed).problems == problems
+
+
+def test_a_long_noise_after_the_speech_fails(speech):
+    noisy = Recording(np.concatenate([speech.resampled(8_000), noise(4).samples]), 8_000)
+    assert "a steady noise beside the speech" in judge(SENTENCE, SENTENCE, noisy).problems
 
 
 def test_the_threshold_can_be_moved():
@@ -116,6 +156,9 @@ def test_a_held_note_is_no_repeat():
         ("你好", "zh"),
         ("我用 Python and Rust 写", "zh"),
         ("東京へ行く", "ja"),
+        ("東京都庁前", "ja"),
+        ("这位是辻先生", "zh"),
+        ("這是一個測試", "zh"),
         ("안녕하세요", "ko"),
         ("สวัสดี", "th"),
         ("The sign over the door of the shop said 茶.", None),

@@ -136,10 +136,13 @@ def test_faults_in_real_speech_fail(run, peer, piper_server):
 
 @pytest.mark.slow
 def test_it_can_start_its_own_server(run):
-    assert run(None, "--serve", "piper").statuses == ["passed"]
+    done = run(None, "--serve", "piper")
+    assert done.statuses == ["passed"]
+    assert "Serving" in (done.folder / "server.log").read_text()
     failed = run(None, "--serve", "piper:nobody")
     assert failed.status == 2
     assert "neither a Piper voice's name" in failed.output
+    assert "neither a Piper voice's name" in (failed.folder / "server.log").read_text()
 
 
 @pytest.mark.parametrize(
@@ -148,6 +151,10 @@ def test_it_can_start_its_own_server(run):
         (SPEECH, 0, "Passed: 1 passed"),
         ((500, "It broke."), 1, "HTTP 500: It broke."),
         ([SPEECH], 1, "cut off"),
+        (SPEECH[:-20_000], 1, "wav was cut off"),
+        (SPEECH[:40] + b"\xff\xff\xff\x7f" + SPEECH[44:], 0, "Passed"),
+        ((503, "The engine failed."), 1, "HTTP 503"),
+        ((503, "The model is still loading."), 2, "not ready"),
         (b"{}", 1, "is damaged"),
         (audio_file(np.zeros(96_000), 24_000), 1, "silent"),
         ((400, "No such voice."), 2, "Every case was skipped"),
@@ -165,11 +172,12 @@ def test_the_exit_status_says_whose_fault_it_is(run, peer, hears, monkeypatch, a
     assert done.status == status
     assert words in done.output
     assert "sk-secret" not in done.output
-    assert len(peer.bodies) == (2 if words == "stays busy" else 1)
+    assert len(peer.bodies) == (2 if words in ("stays busy", "not ready") else 1)
 
 
-def test_no_server_no_case_or_no_recogniser_cannot_be_judged(run, peer, tmp_path):
-    with socket.socket() as deaf:
+def test_no_server_no_case_or_no_recogniser_cannot_be_judged(run, peer, tmp_path, monkeypatch):
+    with socket.socket() as deaf, monkeypatch.context() as patch:
+        patch.setattr(asr_roundtrip.Recogniser, "knows", lambda self, language: True)
         deaf.bind(("127.0.0.1", 0))
         unserved = run(f"127.0.0.1:{deaf.getsockname()[1]}")
     for done, words in [
@@ -179,6 +187,58 @@ def test_no_server_no_case_or_no_recogniser_cannot_be_judged(run, peer, tmp_path
     ]:
         assert (done.status, done.statuses) == (2, [])
         assert words in done.output
+    assert not peer.bodies
+
+
+@pytest.mark.parametrize(("answer", "status"), [((500, "It broke."), 1), (SPEECH, 2)], ids=["failed", "passed"])
+def test_failures_stand_when_the_server_dies(run, peer, hears, monkeypatch, answer, status):
+    def refuse(*_, **__):
+        raise httpx.ConnectError("Refused.")
+
+    peer.answer = lambda body: monkeypatch.setattr(httpx.Client, "stream", refuse) or answer
+    done = run(peer.url, cases=[{}, {}])
+    assert (done.status, len(done.statuses)) == (status, 1)
+    assert "No server answers" in done.output
+
+
+def test_loading_is_waited_for_only_at_first(run, peer, hears, monkeypatch):
+    monkeypatch.setattr(client, "_WAITS_WHEN_BUSY", (0,))
+    answers = iter([loading := (503, "The model is still loading."), SPEECH, loading])
+    peer.answer = lambda body: next(answers)
+    assert run(peer.url, cases=[{}, {}]).statuses == ["passed", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("voice", "to_a_bad_clip", "status"),
+    [
+        ("anna", (400, "No."), "passed"),
+        ("default", (400, "No."), "passed"),
+        ("anna", (500, "Can't decode it."), "passed"),
+        ("anna", (500, "It broke."), "skipped"),
+        ("anna", SPEECH, "skipped"),
+    ],
+    ids=["refuses", "takes a voice or a clip", "fails on the clip", "fails", "ignores"],
+)
+def test_a_clone_counts_if_the_clip_matters(run, peer, hears, voice, to_a_bad_clip, status):
+    def answer(body):
+        if body["voice"] != (voice if "ref_audio" in body else "anna"):
+            return 400, "Not that voice."
+        return to_a_bad_clip if 0 < len(body.get("ref_audio", "")) < 100 else SPEECH
+
+    peer.answer = answer
+    assert run(peer.url, "--voice", "anna", cases=[{"ref_text": "Me."}]).statuses == [status]
+
+
+@pytest.mark.parametrize(
+    ("answers", "words"), [([SPEECH, (500, "It broke.")], "a broken reply"), ([SPEECH], "no words were heard in any")]
+)
+def test_no_baseline_excuses_a_broken_or_mute_server(run, peer, hears, answers, words):
+    replies, cases = iter(2 * answers), [{}] * len(answers)
+    peer.answer = lambda body: next(replies)
+    hears += "", ""
+    done = run(peer.url, "--baseline", run(peer.url, cases=cases, report="before").folder, cases=cases)
+    assert done.status == 1
+    assert words in done.output
 
 
 def test_the_request_is_as_the_options_say(run, peer, hears):

@@ -1,5 +1,7 @@
 """What is wrong with speech that its transcript would not show."""
 
+from itertools import groupby
+
 import numpy as np
 import regex
 
@@ -11,6 +13,11 @@ from vox_tts.text.writing import DIRECTIVE, STOPS, milliseconds
 # Against the estimate, which is for an unhurried reader.
 _SHORTEST, _LONGEST, _TWICE = 0.3, 2.5, 1.4
 _SPARE_SECONDS = 2  # for the silence around the speech, and again for each laugh or sigh
+
+_FRAME_SECONDS = 0.05
+_LONGEST_LULL = 3  # seconds, of silence or of steady noise
+_STEADY = 6  # dB, where speech swings by tens within a second
+_QUIET, _SPEAKING = -40, -20  # dB, against the loudest frame
 
 _RATE = 16_000
 _PROBE = _RATE // 20  # 50 ms, so that most probes lie within one chunk of a stream
@@ -29,13 +36,43 @@ def flaws(text: str, recording: Recording, speed: float = 1) -> list[str]:
     spare = _SPARE_SECONDS * (1 + len(DIRECTIVE.findall(text))) / min(speed, 1)
     # A model with a fixed seed may say the same sentence with the same samples.
     may_repeat = _repeats_a_sentence(text) and seconds < _TWICE * expected
+    pause, lull = _longest_pause(recording), _LONGEST_LULL / min(speed, 1)
     checks = {
         "clipped": is_clipped(recording.samples),
         "the audio repeats itself": not may_repeat and copied_share(recording) >= _COPIED_SHARE,
         f"too short for the text ({seconds:.1f} s)": seconds < _SHORTEST * expected,
         f"too long for the text ({seconds:.1f} s)": seconds > _LONGEST * expected + spare,
+        f"a silence of {pause:.1f} s within the speech": pause > lull,
+        "a steady noise beside the speech": _drones(recording, lull),
     }
     return [flaw for flaw, applies in checks.items() if applies]
+
+
+def ends_abruptly(recording: Recording) -> bool:
+    return bool(np.any(_levels(recording)[-1:] > _SPEAKING))
+
+
+def _longest_pause(recording: Recording) -> float:
+    sounding = np.trim_zeros(_levels(recording) > _QUIET)
+    return _FRAME_SECONDS * max((len(list(run)) for sounds, run in groupby(sounding) if not sounds), default=0)
+
+
+def _drones(recording: Recording, seconds: float) -> bool:
+    """Whether a part of it is loud and level for that long. Where all of it is, the transcript tells."""
+    if len(levels := _levels(recording)) < (frames := round(seconds / _FRAME_SECONDS)):
+        return False
+    stretches = np.lib.stride_tricks.sliding_window_view(levels, frames)
+    steady = (np.ptp(stretches, axis=1) < _STEADY) & (stretches.min(axis=1) > _SPEAKING)
+    return bool(steady.any() and not steady.all())
+
+
+def _levels(recording: Recording) -> Samples:
+    """Of each frame, in dB against the loudest. The last frame ends with the recording."""
+    size = max(round(_FRAME_SECONDS * recording.rate), 1)
+    frames = recording.samples[len(recording.samples) % size :].reshape(-1, size)
+    levels: Samples = 10 * np.log10(np.square(frames).mean(axis=1) + 1e-12)
+    levels -= levels.max(initial=-120)
+    return levels
 
 
 def copied_share(recording: Recording) -> float:

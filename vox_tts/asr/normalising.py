@@ -26,6 +26,9 @@ _DIGITS = "零一二三四五六七八九"
 _TO_ARABIC = str.maketrans(_DIGITS + "〇两幺", "0123456789" + "021")
 _POWERS = {"十": 10, "百": 100, "千": 1000, "万": 10**4, "亿": 10**8}
 _NUMERAL = regex.compile(r"[0-9十][0-9十百千万亿]{0,40}")
+_DECIMAL_NUMERAL = regex.compile(r"([0-9十][0-9十百千]{0,8})点([0-9]{1,4})([万亿])")
+_DEGREES = regex.compile(r"(?<=\d) ?°c?|摄氏度")
+_BELOW_ZERO = regex.compile(r"(?<![\d度] ?)[-\u2212](?=[\d.]{1,6}度)")  # not the dash of a range
 _DATE = regex.compile(r"(\d{4})[-/]0?(\d\d?)[-/]0?(\d\d?)")
 
 # Rough, but both sides get the same. Whisper's own table of spellings ships with checkpoints, not with the code.
@@ -34,6 +37,7 @@ _RESPELLINGS = {
     r"(?<=\w{3}[iy])s(?=e|ing|ation)": "z",
     r"(?<=\w\w[bt])re(?=s?\b)": "er",
     r"\bgrey": "gray",
+    r"\bokay\b": "ok",
     r"\bone\b": "1",  # which the normaliser spells out, except in a row of digits
 }
 
@@ -45,6 +49,7 @@ def units(text: str, language: str | None) -> list[str]:
     text = _UNWRITTEN.sub("", unicodedata.normalize("NFKC", text).lower()).translate(_VARIANTS)
     text = _HAN.sub(lambda han: _simplifier()(han[0]), _LONG_NUMBER.sub(r"\g<0> ", text))
     if language in ("zh", "yue", "ja"):
+        text = _BELOW_ZERO.sub("零下", _DEGREES.sub("度", text))
         text = _LATIN_STRETCH.sub(lambda part: _as_english(part[0]) if _LATIN.search(part[0]) else part[0], text)
         text = _fold_numerals(text)
     elif language in ("en", None):
@@ -74,11 +79,19 @@ def _as_english(text: str) -> str:
 def _fold_numerals(text: str) -> str:
     """Each number as a row of digits, however it was written: 二零三一, 两千零三十一 and 2031 all give 2 0 3 1."""
     text = regex.sub(r"(\d[\d.]{0,20})%", r"百分之\1", _DATE.sub(r"\1年\2月\3日", text))
+    text = regex.sub(r"(?<=\d)([.:])00(?!\d)", lambda zeros: "点" * (zeros[1] == ":"), text)  # they are not said
     text = regex.sub(r"(?<=\d)[.:](?=\d)", "点", text).translate(_TO_ARABIC)
+    text = _DECIMAL_NUMERAL.sub(lambda numeral: str(_decimal_value(*numeral.groups())), text)
     text = _NUMERAL.sub(lambda numeral: numeral[0] if numeral[0].isdigit() else str(_value(numeral[0])), text)
     # A lone digit is more often part of a word, as in 一起, and reads better as a character.
     text = regex.sub(r"(?<!\d)[0-9](?!\d)", lambda digit: _DIGITS[int(digit[0])], text)
     return regex.sub(r"\d", r" \g<0> ", text)
+
+
+def _decimal_value(whole: str, fraction: str, mark: str) -> int:
+    """The number that `1点2万` stands for."""
+    power = _POWERS[mark]
+    return _value(whole) * power + int(fraction) * power // int(10 ** len(fraction))
 
 
 def _value(numeral: str) -> int:

@@ -5,19 +5,20 @@ from difflib import SequenceMatcher
 
 import regex
 
-from vox_tts.asr.flaws import flaws
-from vox_tts.asr.scoring import Score, score
+from vox_tts.asr.flaws import ends_abruptly, flaws
+from vox_tts.asr.normalising import is_character
+from vox_tts.asr.scoring import Score, Span, score
 from vox_tts.audio.decoding import Recording
-from vox_tts.text.languages import hinted_language
+from vox_tts.text.languages import hinted_language, language_of
 from vox_tts.text.writing import DIRECTIVE
 
 MAX_ERROR_RATE = 0.25
 
 _GRACE = 3  # a text counts as this much longer, since one slip in three words is already 33 %
-# However long the text, more missing in a row is a lost sentence, or at its end a cut.
-_LONGEST_GAP = {"words": 7, "characters": 11}
+# However long the text, more errors in a row are a lost sentence or babble, and a gap at its end is a cut.
+_LONGEST_RUN = {"words": 7, "characters": 11}
 _LONGEST_LAST_GAP = {"words": 2, "characters": 4}
-_ALIKE = 0.7  # of letters: "word" for "world"
+_ALIKE = 0.65  # of letters: "word" for "world", or "high" for "hi"
 
 # Those that one language has to itself. Latin, Cyrillic, Arabic and Devanagari are shared.
 _SCRIPTS = {
@@ -53,10 +54,15 @@ def language_for(text: str) -> str | None:
     for language, script in _SCRIPTS.items():
         if 2 * len(script.findall(text)) > len(letters):
             return language
-    han, kana = len(_HAN.findall(text)), len(_KANA.findall(text))
-    if 5 * (han + kana) <= len(letters):  # none, or a name within a foreign sentence
+    han, kana = "".join(_HAN.findall(text)), _KANA.findall(text)
+    if 5 * (len(han) + len(kana)) <= len(letters):  # none, or a name within a foreign sentence
         return None
-    return "ja" if kana else "zh"
+    return "ja" if kana or _is_kanji(han) else "zh"
+
+
+def _is_kanji(han: str) -> bool:
+    """Some of the characters are Japan's alone, and none is unknown there."""
+    return language_of(han, None) != "zh" and b"?" not in han.encode("shift_jis", "replace")
 
 
 def judge(
@@ -70,23 +76,57 @@ def judge(
 ) -> Verdict:
     """`text` is what was to be spoken, without its style or markup, and `heard` the transcript of `recording`."""
     result = score(text, heard, language_for(text) or hinted_language(language))
-    return Verdict((*flaws(text, recording, speed), *_mistakes(result, max_error_rate)), result)
+    mistake = _wrong_overall(result, max_error_rate) or _cut_off(result, recording) or _wrong_in_a_row(result)
+    return Verdict((*flaws(text, recording, speed), *filter(None, [mistake])), result)
 
 
-def _mistakes(result: Score, max_error_rate: float) -> list[str]:
+def _wrong_overall(result: Score, max_error_rate: float) -> str | None:
     if result.length and not any(span.heard for span in result.difference):
-        return ["no words were heard"]
+        return "no words were heard"
     if result.errors > max_error_rate * (result.length + _GRACE) or _is_half_wrong(result, max_error_rate):
-        return [f"{100 * result.error_rate:.0f} % of {result.unit} differ"]
-    gaps = [len(span.expected) - len(span.heard) if span.errors else 0 for span in result.difference] or [0]
-    if gaps[-1] > _LONGEST_LAST_GAP[result.unit]:
-        return [f"the last {gaps[-1]} {result.unit} are missing"]
-    return [f"{max(gaps)} {result.unit} in a row are missing"] if max(gaps) > _LONGEST_GAP[result.unit] else []
+        return f"{100 * result.error_rate:.0f} % of {result.unit} differ"
+    return None
 
 
 def _is_half_wrong(result: Score, max_error_rate: float) -> bool:
     """The grace would let any word pass for a text of one or two. There, a slip must at least look like the word."""
     if result.error_rate < 0.5 or result.error_rate <= max_error_rate:
         return False
-    slips = (span for span in result.difference if span.errors)
-    return any(SequenceMatcher(None, "".join(span.expected), "".join(span.heard)).ratio() < _ALIKE for span in slips)
+    return not all(_may_be_misheard(span) for span in result.difference if span.errors)
+
+
+def _may_be_misheard(span: Span) -> bool:
+    expected, heard = "".join(span.expected), "".join(span.heard)
+    if _HAN.fullmatch(expected) and _HAN.fullmatch(heard):  # nothing in 再 and 在 shows that they sound the same
+        return True
+    return SequenceMatcher(None, expected, heard).ratio() >= _ALIKE
+
+
+def _cut_off(result: Score, recording: Recording) -> str | None:
+    if not result.difference:
+        return None
+    last = result.difference[-1]
+    gap = _gap(last)
+    # Where something was heard in their place, words may only have run together.
+    if gap > (_LONGEST_LAST_GAP[result.unit] if last.heard else 1):
+        return f"the last {gap} {result.unit} are missing"
+    if gap and not last.heard and ends_abruptly(recording):
+        return f"the audio stops before the last {result.unit.removesuffix('s')}"
+    return None
+
+
+def _wrong_in_a_row(result: Score) -> str | None:
+    for measure, fault in (_gap, "are missing"), (_run, "differ"):
+        if (longest := max(map(measure, result.difference), default=0)) > _LONGEST_RUN[result.unit]:
+            return f"{longest} {result.unit} in a row {fault}"
+    return None
+
+
+def _gap(span: Span) -> int:
+    return len(span.expected) - len(span.heard) if span.errors else 0
+
+
+def _run(span: Span) -> int:
+    """Its errors. A name in Latin letters on one side only counts by its words, however many kana spell it."""
+    in_words = [side for side in (span.expected, span.heard) if not any(map(is_character, side))]
+    return min(span.errors, len(in_words[0])) if len(in_words) == 1 and in_words[0] else span.errors
