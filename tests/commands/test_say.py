@@ -137,6 +137,7 @@ def test_a_servers_own_voice_speaks_every_segment(small_server, segments):
     ] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interruption", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_leaves_no_whole_file_and_resumes(local, segments, interruption):
     Path("book.md").write_text(book(24))

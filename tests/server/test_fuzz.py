@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -5,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from live_server import live_server
-from wire import load, metric
+from wire import http, load, metric
 
 pytestmark = pytest.mark.slow
 
@@ -13,8 +14,13 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize("engine", ["voxcpm", "piper"])
 def test_schemathesis_finds_no_server_error(engine, terse_standin, tmp_path):
     model = "piper" if engine == "piper" else str(terse_standin)  # a runaway would rightly be a failure
-    with live_server("--model", model, "--timesteps", "2", "--voices-dir", str(tmp_path / "voices")) as server:
-        command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
+    flags = ["--timesteps", "2", "--max-input-chars", "300", "--voices-dir", str(tmp_path / "voices")]
+    with live_server("--model", model, *flags) as server:
+        document = http.get(f"{server.url}/openapi.json").json()
+        for body in ("SpeechBody", "BatchBody"):  # and so would noise or gibberish under verify
+            del document["components"]["schemas"][body]["properties"]["verify"]
+        (tmp_path / "openapi.json").write_text(json.dumps(document))
+        command = [Path(sys.executable).with_name("schemathesis"), "run", "openapi.json", "--url", server.url]
         checks = "not_a_server_error,response_schema_conformance,content_type_conformance"
         options = ["--checks", checks, "--seed", "1", "--max-examples", "100", "--request-timeout", "120"]
         result = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)

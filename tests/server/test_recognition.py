@@ -25,6 +25,8 @@ from vox_tts.piper import PiperEngine
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from wire import http, metric, post, sdk
 
+pytestmark = pytest.mark.slow
+
 TINY = "openai/whisper-tiny"
 TRANSCRIPTIONS = "/v1/audio/transcriptions"
 WRONG = "The museum closes early on Friday night."

@@ -1,6 +1,7 @@
 """2,000 mixed requests on loopback, eight at a time."""
 
 import random
+import re
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ import pytest
 from live_server import live_server
 from support import data_url, decode, recording, relative_error, wait_until
 from vox_tts.audio.encoding import FORMATS
-from wire import audio_of, http, load, metric, open_request, open_socket, post, request_head
+from wire import audio_of, http, load, open_request, open_socket, post, request_head
 
 pytestmark = [
     pytest.mark.slow,
@@ -81,5 +82,7 @@ def test_soak(endless_standin, monkeypatch):
         print(f"{dict(kinds)}; after each round, {megabytes} MB")
         assert set(kinds) == set(KINDS)
         assert megabytes[-1] - megabytes[1] < 30  # the first rounds fill caches and the allocator's pools
-        assert metric(server, "vox_tts_errors_total", cause="client_stalled") > 0
+        # Whether the server's timeout or the kernel's comes first depends on how fast the buffers fill.
+        let_go = re.findall(r"characters=20 .* error=client_(?:stalled|disconnected)", server.log.read_text())
+        assert len(let_go) == kinds["stall"]
         assert "Traceback" not in server.log.read_text()
