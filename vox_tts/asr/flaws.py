@@ -36,14 +36,15 @@ def flaws(text: str, recording: Recording, speed: float = 1) -> list[str]:
     spare = _SPARE_SECONDS * (1 + len(DIRECTIVE.findall(text))) / min(speed, 1)
     # A model with a fixed seed may say the same sentence with the same samples.
     may_repeat = _repeats_a_sentence(text) and seconds < _TWICE * expected
-    pause, lull = _longest_pause(recording), _LONGEST_LULL / min(speed, 1)
+    levels = _levels(recording)
+    pause, lull = _longest_pause(levels), _LONGEST_LULL / min(speed, 1)
     checks = {
         "clipped": is_clipped(recording.samples),
         "the audio repeats itself": not may_repeat and copied_share(recording) >= _COPIED_SHARE,
         f"too short for the text ({seconds:.1f} s)": seconds < _SHORTEST * expected,
         f"too long for the text ({seconds:.1f} s)": seconds > _LONGEST * expected + spare,
         f"a silence of {pause:.1f} s within the speech": pause > lull,
-        "a steady noise beside the speech": _drones(recording, lull),
+        "a steady noise beside the speech": _drones(levels, lull),
     }
     return [flaw for flaw, applies in checks.items() if applies]
 
@@ -52,14 +53,14 @@ def ends_abruptly(recording: Recording) -> bool:
     return bool(np.any(_levels(recording)[-1:] > _SPEAKING))
 
 
-def _longest_pause(recording: Recording) -> float:
-    sounding = np.trim_zeros(_levels(recording) > _QUIET)
+def _longest_pause(levels: Samples) -> float:
+    sounding = np.trim_zeros(levels > _QUIET)
     return _FRAME_SECONDS * max((len(list(run)) for sounds, run in groupby(sounding) if not sounds), default=0)
 
 
-def _drones(recording: Recording, seconds: float) -> bool:
+def _drones(levels: Samples, seconds: float) -> bool:
     """Whether a part of it is loud and level for that long. Where all of it is, the transcript tells."""
-    if len(levels := _levels(recording)) < (frames := round(seconds / _FRAME_SECONDS)):
+    if len(levels) < (frames := round(seconds / _FRAME_SECONDS)):
         return False
     stretches = np.lib.stride_tricks.sliding_window_view(levels, frames)
     steady = (np.ptp(stretches, axis=1) < _STEADY) & (stretches.min(axis=1) > _SPEAKING)

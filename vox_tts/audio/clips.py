@@ -32,8 +32,7 @@ class ClipReader:
         self._backlog = threading.Semaphore(_BACKLOG)
 
     async def read(self, source: AudioSource) -> Clip:
-        data = await asyncio.to_thread(read_source, source, "ref_audio")
-        key = (await asyncio.to_thread(hashlib.sha256, data)).digest()
+        data, key = await asyncio.to_thread(_read_and_hash, source)
         if clip := self._clips.find(key):
             return clip
         if not self._backlog.acquire(blocking=False):
@@ -41,6 +40,11 @@ class ClipReader:
         decoding = self._decoder.submit(self._clips.get, key, lambda: decode_clip(data, self._sample_rate))
         decoding.add_done_callback(lambda _: self._backlog.release())
         return await asyncio.wrap_future(decoding)
+
+
+def _read_and_hash(source: AudioSource) -> tuple[bytes, bytes]:
+    data = read_source(source, "ref_audio")
+    return data, hashlib.sha256(data).digest()
 
 
 def decode_clip(data: bytes, sample_rate: int) -> Clip:

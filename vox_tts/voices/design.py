@@ -12,7 +12,7 @@ from vox_tts.narration.take import TRIES, derive_seed
 from vox_tts.request import SpeechRequest, spoken_text
 from vox_tts.speech import Speech
 from vox_tts.text.languages import language_of
-from vox_tts.text.segmenting import join, split
+from vox_tts.text.segmenting import split
 from vox_tts.voices.transcripts import is_auto
 from vox_tts.voices.voice import Voice, check_detail, check_name
 
@@ -59,7 +59,7 @@ async def design(
     recording = Recording(speech.samples, speech.sample_rate)
     passages = split(spoken_text(request))
     is_whole = len(passages) == 1 and round(recording.seconds / PATCH_SECONDS) < _MAX_PATCHES
-    transcript = join(passage.text for passage in passages) if is_whole else None  # a cut leaves it unknown
+    transcript = passages[0].text if is_whole else None  # a cut leaves it unknown
     voice = Voice(
         name, "prompt", int(time.time()), recording.seconds, transcript, description, warnings=advice_on(recording)
     )
