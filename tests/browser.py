@@ -117,7 +117,9 @@ class Visitor:
     def heard(self):
         """All that was played since the last call, from its first sound to its last."""
         assert self.page.evaluate("elementsPlayed") == 0
-        return np.trim_zeros(np.frombuffer(base64.b64decode(self.page.evaluate(TAKE_TAPPED)), np.float32))
+        played = np.frombuffer(base64.b64decode(self.page.evaluate(TAKE_TAPPED)), np.float32)
+        # Start times are seconds in a double, so some fall a hair off a sample, and interpolation turns a 0 into 1e-12.
+        return np.trim_zeros(np.where(np.abs(played) < 1e-9, 0, played))
 
     def figure(self, name):
         return self.page.locator(f"#result dt:text-is('{name}') + dd").inner_text()
