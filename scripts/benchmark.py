@@ -1,81 +1,205 @@
-"""Time one stream from `vox-tts serve` over HTTP, and then from the makers' package, on one checkpoint.
+"""Measure speech: our engine in-process, the makers' package beside it, or any OpenAI-compatible server.
 
-    python scripts/make_standin.py standins/full --size full --stop-rate 0
-    python scripts/benchmark.py standins/full
+    python scripts/benchmark.py                          # on a full-size stand-in, made on the spot
+    python scripts/benchmark.py --model standins/full --makers --cases plain:1,8 reference both
+    python scripts/benchmark.py --url http://127.0.0.1:8000 --voices plain new --streams 1 8 --requests 40
+    python scripts/benchmark.py --http-overhead          # on a tiny stand-in, made on the spot
 
-The two run in turn, so only one model is in memory at a time. Each time covers prefill and every patch.
+In-process it needs only torch, numpy, safetensors and tokenizers. Start-up runs from the launch of a subject's
+process until it is ready to speak: imports and loading, and for us graph capture and a warm-up patch too.
+Exits 0 if all was measured or skipped, 1 if something failed, and 2 if nothing could be run.
 """
 
 import argparse
 import json
-import statistics
-import time
-import urllib.request
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+import random
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
-from live_server import live_server
-from oracle import load_oracle
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare checkout will do
 
-TEXT = "The library opens tomorrow morning, and this is the voice of the evening."
-SAMPLE_RATE = 48_000
+from bench import provenance
+from bench.local import Options, Survey, in_child, run_subject, take_survey, write_standin
+from bench.peer import Address, Peer
+from bench.report import render, unequal_cases
+from bench.results import MAKERS, OURS, Results, save
+from bench.subject import BenchmarkError
+from bench.trial import run_cases
+from bench.workload import KINDS, MAX_PATCHES, Case, Plan, Script
+from vox_tts.errors import LoadError
 
-
-@dataclass(frozen=True)
-class Timing:
-    first_audio: float  # seconds
-    audio_seconds: float
-    speed: float  # audio seconds a second
-
-
-def measure(speak: Callable[[int], Iterator[int]], patches: int, runs: int) -> Timing:
-    """Medians, after a warm-up. `speak` takes a number of patches and yields each chunk's length in samples."""
-    sum(speak(2))
-    results = []
-    for _ in range(runs):
-        start, chunks = time.perf_counter(), speak(patches)
-        samples = next(chunks)
-        first_audio = time.perf_counter() - start
-        seconds = (samples + sum(chunks)) / SAMPLE_RATE
-        results.append((first_audio, seconds, seconds / (time.perf_counter() - start)))
-    return Timing(*map(statistics.median, zip(*results, strict=True)))
+MAX_STREAMS = 512
 
 
-def speak_over_http(url: str, patches: int) -> Iterator[int]:
-    body = {"input": TEXT, "response_format": "pcm", "sample_rate": SAMPLE_RATE, "max_new_tokens": patches, "seed": 0}
-    with urllib.request.urlopen(f"{url}/v1/audio/speech", json.dumps(body).encode()) as response:
-        while data := response.read(2048):
-            yield len(data) // 2
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BenchmarkError(message)
 
 
-def speak_with_oracle(oracle: Any, patches: int) -> Iterator[int]:
-    return map(len, oracle.generate_streaming(TEXT, max_len=patches, retry_badcase=False))
+def within(low: int, high: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and low <= int(text) <= high):
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from {low} to {high:,}")
+        return int(text)
+
+    return parse
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--dtype", default="float32")
-    parser.add_argument("--patches", type=int, default=20)
-    parser.add_argument("--runs", type=int, default=3)
-    args = parser.parse_args()
+def parse_case(text: str) -> tuple[str, list[int]]:
+    kind, colon, streams = text.partition(":")
+    if kind not in KINDS:
+        raise argparse.ArgumentTypeError(f"{kind!r} is none of {', '.join(KINDS)}")
+    if kind == "stutter":
+        if colon:
+            raise argparse.ArgumentTypeError("stutter takes no number of streams")
+        return kind, [1]
+    return kind, list(map(within(1, MAX_STREAMS), streams.split(","))) if colon else []
 
-    with live_server("--model", str(args.folder.resolve()), "--device", args.device, "--dtype", args.dtype) as server:
-        ours = measure(partial(speak_over_http, server.url), args.patches, args.runs)
-    oracle = load_oracle(args.folder, args.dtype, args.device)
-    theirs = measure(partial(speak_with_oracle, oracle), args.patches, args.runs)
 
-    for name, timing in (("vox-tts over HTTP", ours), ("voxcpm in process", theirs)):
-        print(
-            f"{name}: {timing.audio_seconds:.2f} s of audio, RTF {1 / timing.speed:.2f}, "
-            f"first audio after {timing.first_audio:.2f} s"
+def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = Parser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False)
+    add = parser.add_argument_group("in-process").add_argument
+    add("--model", help="a folder or hub id")
+    add("--makers", action="store_true", help="also run the makers' voxcpm package on it")
+    add("--device", default="auto")
+    add("--dtype", default="auto")
+    add("--timesteps", type=within(2, 100), default=10)
+    add("--compile", action="store_true", help="have our engine compile its layers")
+    add("--http-overhead", action="store_true", help="instead of the cases, time what `vox-tts serve` adds")
+
+    add = parser.add_argument_group("a server").add_argument
+    add("--url")
+    add("--api-key")
+    add("--url-model", help="the model to ask for (default: the one that it lists)")
+    add("--voice", default="default", help="the voice to ask for")
+    add("--sample-rate", type=within(1_000, 384_000), help="of its pcm, if it names none (default: its wav's)")
+    add("--timeout", type=within(1, 86_400), default=600, help="seconds of silence before a request fails")
+    add("--label", default="server", help="its name in the results")
+
+    add = parser.add_argument_group("the work").add_argument
+    kinds = "".join(f"\n  {kind:10} {meaning}" for kind, meaning in KINDS.items())
+    cases = f"each a kind, or a kind with its own streams, as in plain:1,8 (default: plain reference){kinds}"
+    add("--cases", "--voices", nargs="+", type=parse_case, metavar="CASE", help=cases)
+    add("--streams", nargs="+", type=within(1, MAX_STREAMS), default=[1], help="requests sent at once (default: 1)")
+    add("--patches", type=within(2, MAX_PATCHES), default=12, help="of 160 ms, in each request (default: 12)")
+    add("--requests", type=within(1, 5_000), help="in each case, rounded up to whole waves (default: 3; overhead: 200)")
+
+    add = parser.add_argument_group("the results").add_argument
+    add("--json", type=Path, help="default: benchmark.json")
+    add("--plot", type=Path, help="default: beside the JSON, as .png")
+    add("--plot-from", type=Path, metavar="JSON", help="measure nothing; print and plot these results")
+
+    args = parser.parse_args(arguments)
+    args.json = args.plot_from or args.json or Path("benchmark.json")
+    args.plot = args.plot or args.json.parent / f"{args.json.stem}.png"
+    if args.http_overhead and (args.url or args.makers or args.cases or args.compile):
+        parser.error("--http-overhead can't be combined with --url, --makers, --cases or --compile")
+    if args.url and not args.model and (args.makers or args.compile):
+        parser.error("with --url, --makers and --compile need --model")
+    if args.label in (OURS, MAKERS):
+        parser.error(f"--label {args.label} is the name of an in-process subject")
+    if args.plot.suffix not in (".png", ".svg", ".pdf") or args.plot == args.json:
+        parser.error("--plot must end in .png, .svg or .pdf, and differ from --json")
+    for path in (args.json, args.plot):  # now, and not after a quarter of an hour
+        if path.is_dir() or not path.parent.is_dir():
+            parser.error(f"{path} must name a file in a folder that exists")
+    return args
+
+
+def plan_from(args: argparse.Namespace) -> Plan:
+    chosen = args.cases or [("plain", []), ("reference", [])]
+    cases = dict.fromkeys(Case(kind, number) for kind, streams in chosen for number in streams or args.streams)
+    return Plan(tuple(cases), args.patches, args.requests or (200 if args.http_overhead else 3), random.getrandbits(30))
+
+
+def measure(args: argparse.Namespace, results: Results) -> None:
+    """Fills in `results`, and saves them after each subject, so that an interruption loses little."""
+    plan = plan_from(args)
+    results["setting"] |= {"patches": plan.patches, "seed": plan.seed}
+    with ExitStack() as stack:
+        if args.url:
+            address = Address(args.url, args.api_key, args.url_model, args.voice, args.sample_rate, args.timeout)
+            with closing(Peer(address, plan.most_streams)) as peer:
+                peer.check(Script(plan, Case("plain"), "check").request("plain", patches=2))
+                results["runs"][args.label] = run_cases(args.label, peer, plan)
+            save(results, args.json)
+            if not args.model:
+                return
+
+        survey = _survey(args, stack)
+        results["setting"] |= survey.setting
+        if args.http_overhead:
+            from bench.overhead import measure_overhead
+
+            results["http_overhead"] = measure_overhead(survey.options, plan)
+            save(results, args.json)
+            return
+        results["roofline"] = survey.roofline
+        for name in (OURS, MAKERS) if args.makers else (OURS,):
+            results["runs"][name] = run_subject(name, survey, plan)
+            save(results, args.json)
+
+
+def _survey(args: argparse.Namespace, stack: ExitStack) -> Survey:
+    if not (model := args.model):
+        size = "tiny" if args.http_overhead else "full"
+        print(f"Making a {size} stand-in.", file=sys.stderr, flush=True)
+        model = Path(stack.enter_context(tempfile.TemporaryDirectory())) / f"{size}-stand-in"
+        in_child(write_standin, model, size)
+    return in_child(take_survey, Options(str(model), args.device, args.dtype, args.timesteps, args.compile))
+
+
+def draw(results: Results, args: argparse.Namespace) -> None:
+    try:
+        from bench.plot import plot
+    except ImportError:
+        print(f"No plot without matplotlib. Where it is installed, run: scripts/benchmark.py --plot-from {args.json}")
+    else:
+        plot(results, args.plot)
+        print(f"The plot is in {args.plot}.")
+
+
+def replot(args: argparse.Namespace) -> None:
+    try:
+        results = json.loads(args.json.read_bytes())
+        text = render(results)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise BenchmarkError(f"{args.json} can't be read as this script's results: {error}") from error
+    print(text, end="\n\n")
+    draw(results, args)
+
+
+def main(arguments: Sequence[str]) -> int:
+    try:
+        args = parse_arguments(arguments)
+        if args.plot_from:
+            replot(args)
+            return 0
+        results = Results(
+            command=provenance.command(arguments),
+            date=date.today().isoformat(),
+            setting=provenance.host(),
+            versions=provenance.versions(),
+            runs={},
         )
-    print(f"vox-tts runs at {ours.speed / theirs.speed:.2f} times the speed.")
+        measure(args, results)
+    except (BenchmarkError, LoadError) as error:
+        print(f"benchmark.py: {error}", file=sys.stderr)
+        return 2
+
+    print(f"\n{render(results)}\n\nThe figures are in {args.json}.")
+    runs = results["runs"]
+    outcomes = [outcome for run in runs.values() for outcome in run["outcomes"]]
+    if any("speed" in outcome for outcome in outcomes):
+        draw(results, args)
+    failed = any("failure" in run for run in runs.values()) or any(outcome["failures"] for outcome in outcomes)
+    return int(failed or bool(unequal_cases(runs)))
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,50 @@
+"""Our engine, in this process."""
+
+from typing import Any
+
+from bench.local import Options
+from bench.subject import Listener, Speech, Subject
+from bench.workload import Request, Voice
+from vox_tts.engine import Clip, Reference, Segment
+from vox_tts.voxcpm.engine import VoxCpmEngine
+
+
+class Ours(Subject):
+    def __init__(self, options: Options, max_streams: int) -> None:
+        super().__init__()
+        extras: dict[str, Any] = {"compile": True} if options.compile else {}
+        self._engine = VoxCpmEngine(
+            options.model,
+            device=options.device,
+            dtype=options.dtype,
+            timesteps=options.timesteps,
+            max_streams=max_streams,
+            max_queue=max_streams,  # a stream that was hung up on holds its slot until the next step
+            **extras,
+        )
+        details = self._engine.status().details
+        self.notes.add("; ".join(f"{key}: {value}" for key, value in details.items() if value is not None))
+
+    def prepare(self, request: Request) -> Speech:
+        reference = _reference(request.voice) if request.voice else None
+        segment = Segment(request.text, reference=reference, seed=request.seed, max_patches=request.patches)
+
+        async def speak(hear: Listener) -> None:
+            stream = await self._engine.start(segment)
+            try:
+                async for samples in stream:
+                    if not hear(len(samples) / self._engine.info.sample_rate):
+                        break
+            finally:
+                stream.close()
+
+        return speak
+
+    def close(self) -> None:
+        self._engine.close()
+
+
+def _reference(voice: Voice) -> Reference:
+    clip = Clip(voice.samples())
+    _ = clip.digest  # a stored voice has its key already
+    return Reference(clip, voice.transcript, "both" if voice.transcript else "reference")
