@@ -6,11 +6,14 @@ initialised at random, and a wrong file is an error that names the tensor, not a
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
@@ -28,6 +31,9 @@ _FILES = (
     ("model.safetensors",),
 )
 _TRAINING_ONLY = ("encoder.fc_logvar.", "decoder.sr_bin_boundaries")
+_MAX_BUILDERS = 8  # threads; each holds up to 200 MB of a layer that it has not packed yet
+
+Layer = TypeVar("Layer")
 
 
 @dataclass(frozen=True)
@@ -90,21 +96,41 @@ class Weights:
     dtype: torch.dtype
     prefix: str = ""
     updates: Mapping[str, Update] = field(default_factory=dict)  # by layer
+    builders: Executor | None = None
 
     def __truediv__(self, name: str | int) -> "Weights":
         return replace(self, prefix=f"{self.prefix}{name}.")
 
     def get(self, name: str, *shape: int) -> Tensor:
         # Copied, because the source may be a map of a file that someone later overwrites.
-        tensor = self.fetch(self.prefix + name, shape).to(self.device, self.dtype, copy=True)
-        if not tensor.sum().isfinite():
-            raise LoadError(f"The tensor {self.prefix}{name} holds NaN or infinity: its file is damaged.")
-        return tensor
+        return self._read_into(self._empty(*shape), name)
+
+    def join(self, columns: int, rows: Mapping[str, int]) -> Tensor:
+        """The named matrices, one below another."""
+        joined = self._empty(sum(rows.values()), columns)
+        for name, part in zip(rows, joined.split(list(rows.values())), strict=True):
+            self._read_into(part, name)
+        return joined
+
+    def build_each(self, build: Callable[["Weights"], Layer], names: Iterable[str | int]) -> list[Layer]:
+        """A layer from the tensors under each name, side by side where there are builders."""
+        return list((self.builders.map if self.builders else map)(build, [self / name for name in names]))
 
     def update(self, inputs: int, outputs: int) -> Update:
         """The change to the dense layer at this prefix; of rank 0 where there is none."""
         unchanged = Update(torch.empty(0, inputs), torch.empty(outputs, 0))
         return self.updates.get(self.prefix.removesuffix("."), unchanged)
+
+    def _empty(self, *shape: int) -> Tensor:
+        if self.device.type == "cpu" and self.dtype == torch.float32:
+            # numpy asks Linux for huge pages. Faulting in torch's small ones takes ten times as long as the copy.
+            return torch.from_numpy(np.empty(shape, np.float32))
+        return torch.empty(shape, device=self.device, dtype=self.dtype)
+
+    def _read_into(self, tensor: Tensor, name: str) -> Tensor:
+        if not tensor.copy_(self.fetch(self.prefix + name, tuple(tensor.shape))).sum().isfinite():
+            raise LoadError(f"The tensor {self.prefix}{name} holds NaN or infinity: its file is damaged.")
+        return tensor
 
 
 @contextmanager
@@ -122,9 +148,16 @@ def open_weights(path: Path, device: torch.device, dtype: torch.dtype) -> Iterat
         if not tensor.is_floating_point():
             raise LoadError(f"In {path}, {name} is {tensor.dtype}; quantised checkpoints are not supported.")
         unused.discard(name)
+        if path.suffix != ".safetensors":
+            return tensor
+        # A map of its own, which goes when the tensor does. One shared map would end up with the whole file resident.
+        with safetensors.safe_open(path, "pt") as file:
+            tensor = file.get_tensor(name)
         return tensor
 
-    yield Weights(fetch, device, dtype)
+    # Packing weights for the CPU is most of a load there, and each weight is packed on one core.
+    with ThreadPoolExecutor(min(torch.get_num_threads(), _MAX_BUILDERS), "voxcpm-builder") as builders:
+        yield Weights(fetch, device, dtype, builders=builders if device.type == "cpu" else None)
     if unused:
         logger.warning("%s has %d unused tensors, such as %s", path, len(unused), min(unused))
 

@@ -1,5 +1,6 @@
 """The one matrix product behind every layer, the VAE's convolutions included."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -26,7 +27,8 @@ class Linear:
 
     def __init__(self, weight: Tensor, bias: Tensor | None = None, updates: Sequence[Update] = ()) -> None:
         """`updates` are a LoRA's, one for each of the layers that are stacked in `weight`."""
-        packer, weight = _best_packer(weight), weight.contiguous()
+        weight = weight.contiguous()
+        packer = _best_packer(weight)
         adapted = any(len(update.a) for update in updates)
         self._product = _adapt(packer, weight, bias, updates) if adapted else packer(weight, bias)
 
@@ -38,9 +40,8 @@ class Linear:
     @classmethod
     def fuse(cls, weights: Weights, inputs: int, **outputs: int) -> "Linear":
         """Several layers without bias that read the same input, as one product."""
-        layers = [(weights / name, size) for name, size in outputs.items()]
-        weight = torch.cat([layer.get("weight", size, inputs) for layer, size in layers])
-        return cls(weight, None, [layer.update(inputs, size) for layer, size in layers])
+        weight = weights.join(inputs, {f"{name}.weight": size for name, size in outputs.items()})
+        return cls(weight, None, [(weights / name).update(inputs, size) for name, size in outputs.items()])
 
     def __call__(self, x: Tensor) -> Tensor:
         return self._product(x)
@@ -91,7 +92,11 @@ def _fits_fp16(weight: Tensor) -> bool:
     It holds for weights that were saved in bf16, as the released ones were: fp16 has more digits, and
     loses some only below 1e-5. Weights that use fp32's digits miss the bound a hundredfold.
     """
-    return bool(torch.dist(weight, weight.half().float()) <= 1e-6 * weight.norm())
+    lost = whole = 0.0  # sums of squares
+    for piece in weight.view(-1).split(2**19):  # so that the temporaries stay in the cache
+        error = piece.half().float().sub_(piece)
+        lost, whole = lost + error.dot(error).item(), whole + piece.dot(piece).item()
+    return lost <= 1e-12 * whole < math.inf
 
 
 def _fbgemm(weight: Tensor, bias: Tensor | None) -> Product:

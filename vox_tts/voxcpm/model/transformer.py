@@ -1,6 +1,7 @@
 """The pre-norm transformer that all four stacks share."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -83,7 +84,7 @@ class Block:
 class _Stack:
     def __init__(self, weights: Weights, config: StackConfig, positions: int) -> None:
         self._config = config
-        self._blocks = [Block(weights / "layers" / layer, config) for layer in range(config.layers)]
+        self._blocks = (weights / "layers").build_each(partial(Block, config=config), range(config.layers))
         self._norm = RmsNorm(weights / "norm", config)
         self._rope = rope_tables(config.rope, positions, weights.device, weights.dtype) if config.rope else None
 
