@@ -266,9 +266,10 @@ def test_http_overhead_is_measured_in_pairs(endless_standin, tmp_path, monkeypat
 def test_the_cost_of_a_step_is_what_torch_counts(standin):
     runner = count_operators.pretend_runner("full", timesteps=3, streams=1, graphs=False)
     config, tokenizer = parse_config(config_document("full")), Tokenizer(standin / "tokenizer.json")
+    in_place = {torch.ops.aten.addmm_: lambda total, x, matrix, **_: 2 * total.numel() * x[1]}  # torch leaves it out
     with count_operators.counting():
         runner.admit(build_prompt(Segment("Hello."), tokenizer, config.input_samples_per_patch), seed=0, cfg=2.0)
-        with FlopCounterMode(display=False) as counter:
+        with FlopCounterMode(display=False, custom_mapping=in_place) as counter:
             runner.step()
     assert step_cost(config, 3, weight_bytes=2).flop == pytest.approx(counter.get_total_flops(), rel=0.03)
     assert step_cost(config, 10, weight_bytes=2).bytes == pytest.approx(7.7e9, rel=0.02)
