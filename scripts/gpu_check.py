@@ -27,21 +27,24 @@ from vox_tts.engine import PATCH_SECONDS, Clip, Reference, Samples, Segment
 from vox_tts.errors import LoadError
 from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.device import DTYPES, claim_gpu, pick_device
+from vox_tts.voxcpm.fusion import Fuser, unfused
 from vox_tts.voxcpm.graphs import (
+    PIECE_BUCKETS,
     REPLAY_TOLERANCE,
     SPAN_BUCKETS,
+    Buffers,
     Capture,
     CudaCapture,
-    Stepper,
-    probe,
+    Graphs,
+    PrefillGraphs,
+    StepGraphs,
     row_buckets,
     worst_row_error,
 )
 from vox_tts.voxcpm.model import Model, load_model
 from vox_tts.voxcpm.prompt import build_prompt
 from vox_tts.voxcpm.runner import Row, Runner
-from vox_tts.voxcpm.state import Slots
-from vox_tts.voxcpm.step import step
+from vox_tts.voxcpm.state import Piece, Slots
 from vox_tts.voxcpm.tokenizer import Tokenizer
 from vox_tts.voxcpm.weights import find_checkpoint
 
@@ -60,26 +63,32 @@ class Finding:
     text: str
 
 
-def check(model: Model, tokenizer: Tokenizer, streams: int, new_capture: Callable[[], Capture]) -> Iterator[Finding]:
-    yield from check_graphs(model, streams, new_capture())
+def check(
+    model: Model, tokenizer: Tokenizer, streams: int, new_capture: Callable[[], Capture], fuser: Fuser | None = None
+) -> Iterator[Finding]:
+    yield from check_graphs(StepGraphs(model, Slots.allocate(model, streams), new_capture()))
+    piece = Piece.allocate(model, max(PIECE_BUCKETS), Slots.allocate(model, 1).kv)
+    yield from check_graphs(PrefillGraphs(model, piece, new_capture()))
     runner = Runner(model, streams, new_capture())
-    yield Finding(runner.eager_reason is None, f"the runner's path: {runner.eager_reason or 'graphs'}")
+    if fuser:
+        fuser.settle()
+        yield Finding(fuser.failure is None, f"compiled kernels against plain ones: {fuser.failure or 'passed'}")
+    yield Finding(not runner.prefill_eager_reason, f"the runner's path: {runner.prefill_eager_reason or 'graphs'}")
     yield from check_batching(runner, tokenizer, streams)
     yield from time_steps(runner, tokenizer, streams)
 
 
-def check_graphs(model: Model, streams: int, capture: Capture) -> Iterator[Finding]:
-    slots = Slots.allocate(model, streams)
-    stepper = Stepper(model, slots, capture)
-    yield Finding(stepper.eager_reason is None, f"capture and start-up check: {stepper.eager_reason or 'passed'}")
-    for (smaller, bucket), span in product(pairwise([0, *row_buckets(streams)]), SPAN_BUCKETS):
+def check_graphs(graphs: Graphs[Buffers]) -> Iterator[Finding]:
+    outcome = graphs.eager_reason or "passed"
+    yield Finding(graphs.eager_reason is None, f"capture and start-up check, {graphs.name}: {outcome}")
+    for (smaller, bucket), span in product(pairwise([0, *graphs.buckets()]), SPAN_BUCKETS):
         for rows in sorted({smaller + 1, bucket}):  # as empty as the bucket gets, and full
-            slots.clear()
-            live = slots.view(slice(rows), span)
-            eager = partial(step, model, slots.view(slice(bucket), span))  # the graph's shapes, so its kernels
-            error = worst_row_error(probe(live, partial(stepper, rows, span)), probe(live, eager))
-            subject = f"graph against eager, {rows} of {bucket} rows over {span} positions"
-            yield Finding(error <= REPLAY_TOLERANCE[model.dtype], f"{subject}: {error:.1e}")
+            graphs.buffers.clear()
+            live = graphs.buffers.view(slice(rows), span)
+            eager = partial(graphs.run, graphs.buffers.view(slice(bucket), span))  # the graph's shapes, so its kernels
+            error = worst_row_error(graphs.probe(live, partial(graphs, rows, span)), graphs.probe(live, eager))
+            subject = f"graph against eager, {graphs.name} of {rows} in {bucket} rows over {span} positions"
+            yield Finding(error <= REPLAY_TOLERANCE[graphs.model.dtype], f"{subject}: {error:.1e}")
 
 
 def check_batching(runner: Runner, tokenizer: Tokenizer, streams: int) -> Iterator[Finding]:
@@ -148,6 +157,7 @@ def main() -> int:
     parser.add_argument("--device", default="cuda", help="cuda or cuda:N")
     parser.add_argument("--dtype", choices=DTYPES, nargs="+", default=list(DTYPES), help="default: both in turn")
     parser.add_argument("--max-streams", type=int, default=16)
+    parser.add_argument("--compile", action="store_true", help="with the kernels of `vox-tts serve --compile`")
     args = parser.parse_args()
 
     failures = 0
@@ -162,8 +172,9 @@ def main() -> int:
             checkpoint = find_checkpoint(args.model or standin)
             config, tokenizer = read_config(checkpoint.config), Tokenizer(checkpoint.tokenizer)
             for dtype in args.dtype:
-                model = load_model(checkpoint, config, device, DTYPES[dtype], timesteps=10)
-                for finding in check(model, tokenizer, args.max_streams, CudaCapture):
+                fuser = Fuser() if args.compile else None
+                model = load_model(checkpoint, config, device, DTYPES[dtype], timesteps=10, fused=fuser or unfused)
+                for finding in check(model, tokenizer, args.max_streams, CudaCapture, fuser):
                     print(f"{'ok  ' if finding.passed else 'FAIL'} {dtype} {finding.text}", flush=True)
                     failures += not finding.passed
                 del model

@@ -12,6 +12,7 @@ from make_standin import make_standin
 from oracle import load_oracle
 from scripted import ScriptedEngine, serving
 from vox_tts import Synthesizer
+from vox_tts.voxcpm import graphs
 from vox_tts.voxcpm.model import linear
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -63,6 +64,7 @@ def terse_standin(tmp_path_factory):
 def record(monkeypatch):
     """CUDA capture's counterpart on a CPU: it keeps the operators and their tensors, and none of the Python."""
     monkeypatch.setattr(linear, "_works", lambda packer: False)  # plain products, as on a GPU
+    monkeypatch.setattr(graphs, "PIECE_BUCKETS", graphs.PIECE_BUCKETS[-1:])  # recording is slow
     return lambda function: make_fx(lambda: function())()
 
 

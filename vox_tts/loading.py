@@ -16,7 +16,16 @@ _WAYS_OUT = (
 
 
 def load_engine(
-    model: str, *, device: str, dtype: str, timesteps: int, max_streams: int | None, max_queue: int, lora: str | None
+    model: str,
+    *,
+    device: str,
+    dtype: str,
+    timesteps: int,
+    max_streams: int | None,
+    max_queue: int,
+    lora: str | None,
+    compile: bool,
+    reserve: int,
 ) -> Engine:
     limits = (("timesteps", timesteps, 2), ("max_streams", max_streams, 1), ("max_queue", max_queue, 0))
     for name, value, least in limits:
@@ -43,6 +52,8 @@ def load_engine(
             max_streams=max_streams,
             max_queue=max_queue,
             lora=lora,
+            compile=compile,
+            reserve=reserve,
         )
     except LoadError as error:
         raise LoadError(f"{error}\n{_WAYS_OUT}") from error

@@ -9,10 +9,11 @@ Value = TypeVar("Value")
 
 
 class LruCache(Generic[Value]):
-    """Keeps the `capacity` values used most recently. Safe to share between threads."""
+    """Keeps the values used most recently, up to a total `size` of `capacity`. Safe to share between threads."""
 
-    def __init__(self, capacity: int) -> None:
-        self._capacity = capacity
+    def __init__(self, capacity: int, size: Callable[[Value], int] = lambda _: 1) -> None:
+        self._room = capacity
+        self._size = size
         self._values: OrderedDict[Hashable, Value] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -25,9 +26,14 @@ class LruCache(Generic[Value]):
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
         if (found := self.find(key)) is not None:
             return found
-        value = make()  # outside the lock, so that a slow miss delays no hit
+        return self.put(key, make())  # made outside the lock, so that a slow miss delays no hit
+
+    def put(self, key: Hashable, value: Value) -> Value:
         with self._lock:
+            if key in self._values:
+                self._room += self._size(self._values.pop(key))
             self._values[key] = value
-            if len(self._values) > self._capacity:
-                self._values.popitem(last=False)
+            self._room -= self._size(value)
+            while self._room < 0:
+                self._room += self._size(self._values.popitem(last=False)[1])
         return value

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from vox_tts.asr.extra import check_installed
+from vox_tts.asr.extra import check_installed, memory_reserve
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import Engine, Reference, Segment
@@ -65,6 +65,7 @@ class Synthesizer:
         lora: str | os.PathLike[str] | None = None,
         voices_dir: str | os.PathLike[str] | None = None,
         asr_model: str | os.PathLike[str] | None = None,
+        compile: bool = False,
     ) -> Self:
         """Load and warm a model. The arguments are the flags of `vox-tts serve`.
 
@@ -82,6 +83,8 @@ class Synthesizer:
             max_streams=max_streams,
             max_queue=max_queue,
             lora=None if lora is None else os.fspath(lora),
+            compile=compile,
+            reserve=memory_reserve(),
         )
         return cls(engine, voices, recogniser)
 

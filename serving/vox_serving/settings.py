@@ -7,6 +7,7 @@ from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from vox_tts import VoiceStore
+from vox_tts.asr.extra import memory_reserve
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.engine import Engine
 from vox_tts.loading import DEFAULT_MODEL, load_engine
@@ -36,6 +37,7 @@ class Settings(BaseSettings):
     device: str = Field(default="auto", description="auto, cpu, cuda, cuda:N or mps")
     dtype: str = Field(default="auto", description="auto, bfloat16 or float32")
     timesteps: int = Field(default=10, ge=2, le=100, description="solver steps for each patch; fewer is rougher")
+    compile: bool = Field(default=False, description="on CUDA, fuse small kernels with torch.compile; starts slower")
     host: str = Field(default="127.0.0.1", description="the address to listen on")
     port: int = Field(default=8000, ge=0, le=65535, description="0 picks a free port")
     compat: Literal["openai", "vllm-omni"] = Field(
@@ -47,7 +49,7 @@ class Settings(BaseSettings):
         default=[], description="a web origin that may call the server, or *; repeat it, or use commas"
     )
     max_streams: int | None = Field(
-        default=None, ge=1, description="segments spoken at once (default: 16 on CUDA, 2 with piper, else 4)"
+        default=None, ge=1, description="segments spoken at once (default: what the device has room and speed for)"
     )
     max_queue: int = Field(default=64, ge=0, description="requests that may wait for a stream")
     max_input_chars: int = Field(default=20_000, ge=1, description="the longest text that a request may hold")
@@ -65,8 +67,8 @@ class Settings(BaseSettings):
         return VoiceStore(self.voices_dir, recogniser=self.recogniser)
 
     def load_engine(self) -> Engine:
-        options = self.model_dump(include={"lora", "device", "dtype", "timesteps", "max_streams", "max_queue"})
-        return load_engine(self.model, **options)
+        names = {"model", "lora", "device", "dtype", "timesteps", "compile", "max_streams", "max_queue"}
+        return load_engine(**self.model_dump(include=names), reserve=memory_reserve())
 
     @field_validator("api_key", mode="before")
     @classmethod

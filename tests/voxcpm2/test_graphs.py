@@ -26,15 +26,16 @@ def test_row_buckets(rows, buckets):
 @torch.inference_mode()
 def test_replay_equals_eager_while_streams_join_and_leave(standin, record, monkeypatch):
     monkeypatch.setattr(graphs, "SPAN_BUCKETS", (24, 2048))  # so that streams cross from one to the next
+    monkeypatch.setattr(graphs, "PIECE_BUCKETS", (8, 256))  # and padding overruns the shorter span
     replayed = set()
 
     def capture(function):
-        module, view = record(function), function.args[1]
+        module, view = record(function), function.args[0]
         return lambda: (replayed.add((len(view), view.kv.shape[-2])), module())
 
     model, tokenizer = open_model(standin, timesteps=3), Tokenizer(standin / "tokenizer.json")
     runners = Runner(model, 4, capture), Runner(model, 4)
-    assert runners[0].eager_reason is None
+    assert runners[0].prefill_eager_reason is None
     replayed.clear()
 
     rng, streams, sizes = np.random.default_rng(3), [], set()
@@ -54,7 +55,7 @@ def test_replay_equals_eager_while_streams_join_and_leave(standin, record, monke
             assert relative_error(actual[graphed].audio, expected[eager].audio) < 1e-4
             assert actual[graphed].wants_stop == expected[eager].wants_stop
     assert sizes == {1, 2, 3, 4}, "three streams leave a bucket partly filled"
-    assert replayed == {(rows, span) for rows in (1, 2, 4) for span in (24, 2048)}
+    assert replayed >= {(rows, span) for rows in (1, 2, 4) for span in (24, 2048)} | {(8, 24), (256, 24)}
 
 
 def with_a_python_counter():
@@ -72,7 +73,7 @@ def refuse(function):
 
 def forget_history(function):
     """A graph whose audio is right, but which leaves the wrong state for the next step."""
-    return lambda: (function(), function.args[1].history[-1].zero_())
+    return lambda: (function(), function.args[0].history[:, -24:].zero_())
 
 
 @pytest.mark.parametrize(

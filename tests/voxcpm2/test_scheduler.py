@@ -5,12 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vox_tts import BusyError
-from vox_tts.voxcpm.scheduler import PREFILL_BUDGET, Scheduler
+from vox_tts.voxcpm.scheduler import Scheduler
 
 
 @dataclass(eq=False)
 class Job:
-    prompt_length: int = 10
     cancelled: bool = False
 
 
@@ -27,24 +26,23 @@ def test_a_full_queue_refuses_only_newcomers():
 
 
 @given(st.lists(st.tuples(st.integers(1, 900), st.sampled_from(["stay", "cancel", "finish", "burst"])), max_size=40))
-def test_jobs_start_in_order_within_the_slots_and_the_budget(events):
+def test_jobs_start_in_order_within_the_slots(events):
     scheduler, jobs, started = Scheduler(max_streams=3, max_queue=40), [], []
-    for length, action in events:
-        jobs.append(Job(length))
+    for number, action in events:
+        jobs.append(Job())
         scheduler.add(jobs[-1])
         if action == "burst":
             continue
         if action == "cancel":
-            jobs[length % len(jobs)].cancelled = True
+            jobs[number % len(jobs)].cancelled = True
         if action == "finish" and scheduler.running:
             scheduler.finish(scheduler.running[0])
         held = [job for job in scheduler.running if job.cancelled]
         assert scheduler.drop_cancelled() == held
-        admitted = scheduler.admit()
-        started += admitted
+        scheduler.admit()
+        started += [job for job in scheduler.running if job not in started]
         assert len(scheduler.running) <= 3
         assert not any(job.cancelled for job in scheduler.running)
-        assert len(admitted) <= 1 or sum(job.prompt_length for job in admitted) <= PREFILL_BUDGET
-        assert admitted or not scheduler.waiting or len(scheduler.running) == 3, "a free slot was left unused"
+        assert not scheduler.waiting or len(scheduler.running) == 3, "a free slot was left unused"
     assert started == sorted(started, key=jobs.index)
     assert all(job in started or job.cancelled or job in scheduler.waiting for job in jobs)

@@ -11,6 +11,11 @@ def is_installed() -> bool:
     return all(map(find_spec, _MODULES))
 
 
+def memory_reserve() -> int:
+    """Bytes to leave on the device for a recogniser that loads later: the default one, with a small batch."""
+    return 2 * 10**9 if is_installed() else 0
+
+
 def check_installed(feature: str, param: str | None = None) -> None:
     if not is_installed():
         raise InvalidRequestError(

@@ -1,6 +1,7 @@
 """Choosing where the model runs, and in what precision."""
 
 import torch
+from torch import Tensor
 
 from vox_tts.errors import LoadError
 
@@ -45,6 +46,11 @@ def claim_gpu(device: torch.device) -> None:
     torch.cuda.set_device(device)
     # cuDNN's attention builds a plan for each new shape, so every new prompt length would stall all streams.
     torch.backends.cuda.enable_cudnn_sdp(False)
+
+
+def upload(source: Tensor, target: Tensor) -> Tensor:
+    """Copy from the host without waiting for the device. CUDA takes its copy of `source` at once; MPS may not."""
+    return target.copy_(source, non_blocking=not target.is_mps)
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -10,8 +10,10 @@ from vox_tts.engine import AudioStream, Engine, EngineInfo, EngineStatus, Segmen
 from vox_tts.errors import InvalidRequestError, LoadError
 from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory, pick_device, pick_dtype
+from vox_tts.voxcpm.fusion import Fuser, unfused
 from vox_tts.voxcpm.graphs import Capture, CudaCapture
 from vox_tts.voxcpm.lora import Lora, read_lora
+from vox_tts.voxcpm.memory import default_streams
 from vox_tts.voxcpm.model import load_model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 from vox_tts.voxcpm.prompt import Prompt, build_prompt
@@ -37,9 +39,16 @@ class VoxCpmEngine(Engine):
         timesteps: int = 10,
         max_streams: int | None = None,
         max_queue: int = 64,
+        reserve: int = 0,
+        compile: bool = False,
         capture: Capture | None = None,
     ) -> None:
-        """Returns once the engine is warm. `capture` replaces CUDA's, to run the graph path without a GPU."""
+        """Returns once the engine is warm.
+
+        Args:
+            reserve: Bytes of the device's memory to leave free, where that decides `max_streams`.
+            capture: Replaces CUDA's, to run the graph path without a GPU.
+        """
         self._device = pick_device(device)
         self._dtype = pick_dtype(dtype, self._device)
         adapter = read_lora(lora) if lora else None  # before a download of gigabytes
@@ -58,20 +67,19 @@ class VoxCpmEngine(Engine):
             follows_style=True,
             follows_seed=True,
             timesteps=timesteps,
-            max_streams=max_streams or (16 if self._device.type == "cuda" else 4),
+            max_streams=max_streams or 0,  # until the model is loaded, and the free memory known
             fingerprint=_identify(self._checkpoint, adapter),
         )
         logger.info("Loading %s on %s in %s", self.info.model, self._device, self._dtype_name)
         try:
-            self._worker = Worker(
-                lambda: self._build_runner(adapter, timesteps, capture), self.info.max_streams, max_queue
-            )
+            self._worker = Worker(lambda: self._build_runner(adapter, timesteps, reserve, compile, capture), max_queue)
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
+            streams = self.info.max_streams
+            advice = f" with {streams} streams. Free some, or lower --max-streams." if streams > 1 else ". Free some."
             raise LoadError(
-                f"{self._device} has too little free memory for the model in {self._dtype_name} "
-                f"with {self.info.max_streams} streams. Free some, or lower --max-streams."
+                f"{self._device} has too little free memory for the model in {self._dtype_name}{advice}"
             ) from error
 
     async def start(self, segment: Segment, *, admitted: bool = False) -> AudioStream:
@@ -82,16 +90,7 @@ class VoxCpmEngine(Engine):
         return channel
 
     def status(self) -> EngineStatus:
-        eager_reason = self._worker.eager_reason
-        return replace(
-            self._worker.status(),
-            details={
-                "device": str(self._device),
-                "dtype": self._dtype_name,
-                "execution": "eager" if eager_reason else "cuda_graphs",
-                "eager_reason": eager_reason,
-            },
-        )
+        return replace(self._worker.status(), details=self._details)
 
     def close(self) -> None:
         self._worker.close()
@@ -103,13 +102,29 @@ class VoxCpmEngine(Engine):
     def _prompt_for(self, segment: Segment) -> Prompt:
         return build_prompt(segment, self._tokenizer, self._config.input_samples_per_patch)
 
-    def _build_runner(self, lora: Lora | None, timesteps: int, capture: Capture | None) -> Runner:
+    def _build_runner(
+        self, lora: Lora | None, timesteps: int, reserve: int, compile: bool, capture: Capture | None
+    ) -> Runner:
         """Runs on the worker's thread: CUDA's current device and its libraries' handles belong to a thread."""
         if self._device.type == "cuda":
             claim_gpu(self._device)
             capture = capture or CudaCapture()
-        model = load_model(self._checkpoint, self._config, self._device, self._dtype, timesteps, lora)
+        if compile and not capture:  # only a graph's few shapes can all be compiled before the first request
+            logger.warning("--compile is ignored: it needs CUDA.")
+        fuser = Fuser() if compile and capture else None
+        model = load_model(self._checkpoint, self._config, self._device, self._dtype, timesteps, lora, fuser or unfused)
+        self.info = replace(self.info, max_streams=self.info.max_streams or default_streams(model, reserve))
         runner = Runner(model, self.info.max_streams, capture)
+        if fuser:
+            fuser.settle()
+        self._details = {
+            "device": str(self._device),
+            "dtype": self._dtype_name,
+            "execution": "eager" if runner.eager_reason else "cuda_graphs",
+            "eager_reason": runner.eager_reason,
+            "prefill": "eager" if runner.prefill_eager_reason else "cuda_graphs",
+            "kernels": "compiled" if fuser and not fuser.failure else "plain",
+        }
         # One patch of speech, so that no request pays for first use and a broken model never looks healthy.
         row = runner.admit(self._prompt_for(Segment("Hello.")), seed=0, cfg=2.0)
         if not np.isfinite(runner.step()[row].audio).all():

@@ -1,25 +1,29 @@
-"""Running the step: replayed from CUDA graphs where they prove right, else as a plain call."""
+"""Running the step and the prefill: replayed from CUDA graphs where they prove right, else as plain calls."""
 
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 from itertools import product
+from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor
 
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS, PATCH
-from vox_tts.voxcpm.state import Slots
-from vox_tts.voxcpm.step import step
+from vox_tts.voxcpm.state import Piece, Slots
+from vox_tts.voxcpm.step import prefill, step
 from vox_tts.voxcpm.tokenizer import AUDIO_START
 
 logger = logging.getLogger(__name__)
 
 Replay = Callable[[], object]
 Capture = Callable[[Callable[[], None]], Replay]  # records a function, and returns what replays it
+Buffers = TypeVar("Buffers", Slots, Piece)
 
 SPAN_BUCKETS = (256, 768, MAX_POSITIONS)  # KV positions attended over
+PIECE_BUCKETS = (32, 64, 128, 256)  # prompt positions prefilled at once
 _EAGER_SPAN_STEP = 128  # MPS compiles, and keeps, a kernel for each shape that it sees
 
 # Relative L2. A replay runs eager's kernels on eager's shapes, so it should be exact. These bounds are not
@@ -52,12 +56,14 @@ class CudaCapture:
         return graph.replay
 
 
-class Stepper:
-    """Steps the first rows of the slots. Building it with a `capture` overwrites the slots."""
+class Graphs(ABC, Generic[Buffers]):
+    """Runs one function over the first rows of its buffers. Building it with a `capture` overwrites them."""
 
-    def __init__(self, model: Model, slots: Slots, capture: Capture | None) -> None:
-        self._model = model
-        self._slots = slots
+    name: str
+
+    def __init__(self, model: Model, buffers: Buffers, capture: Capture | None) -> None:
+        self.model = model
+        self.buffers: Buffers = buffers
         self._graphs: dict[tuple[int, int], Replay] = {}
         self.eager_reason: str | None = None
         if capture is None:
@@ -65,51 +71,89 @@ class Stepper:
             return
         try:
             self._graphs = self._capture_all(capture)
-        except Exception as error:  # whatever stops a capture, the eager step is still right
+        except Exception as error:  # whatever stops a capture, the plain call is still right
             self.eager_reason = f"{type(error).__name__}: {error}"
-            logger.warning("Running without CUDA graphs, which is slower. %s", self.eager_reason)
-        slots.clear()
+            logger.warning("Running the %s without CUDA graphs, which is slower. %s", self.name, self.eager_reason)
+        buffers.clear()
 
     def __call__(self, rows: int, span: int) -> None:
-        """A graph also steps the free rows up to its bucket; they sit at position 0, and nobody reads them."""
+        """A graph also runs the spare rows up to its bucket, and nobody reads them."""
         if self._graphs:
             self._graphs[min(key for key in self._graphs if key[0] >= rows and key[1] >= span)]()
         else:
-            step(self._model, self._slots.view(slice(rows), span + -span % _EAGER_SPAN_STEP))
+            self.run(self.buffers.view(slice(rows), span + -span % _EAGER_SPAN_STEP))
+
+    @abstractmethod
+    def buckets(self) -> list[int]: ...
+
+    @abstractmethod
+    def run(self, view: Buffers) -> None: ...
+
+    @abstractmethod
+    def probe(self, view: Buffers, run: Replay) -> list[Tensor]:
+        """All that `run` writes, each [rows, ...], starting from a seeded state unlike the one at capture."""
 
     def _capture_all(self, capture: Capture) -> dict[tuple[int, int], Replay]:
         # Largest first, so that the smaller graphs fit in the memory that it leaves in the pool.
-        keys = sorted(product(row_buckets(len(self._slots)), SPAN_BUCKETS), reverse=True)
-        views = {(rows, span): self._slots.view(slice(rows), span) for rows, span in keys}
-        graphs = {key: capture(partial(step, self._model, view)) for key, view in views.items()}
+        keys = sorted(product(self.buckets(), SPAN_BUCKETS), reverse=True)
+        views = {(rows, span): self.buffers.view(slice(rows), span) for rows, span in keys}
+        graphs = {key: capture(partial(self.run, view)) for key, view in views.items()}
         # Checked only now, in case a later capture has disturbed an earlier one.
         for (rows, span), view in views.items():
-            expected = probe(view, partial(step, self._model, view))
-            error = worst_row_error(probe(view, graphs[rows, span]), expected)
-            if not error <= REPLAY_TOLERANCE[self._model.dtype]:
+            expected = self.probe(view, partial(self.run, view))
+            error = worst_row_error(self.probe(view, graphs[rows, span]), expected)
+            if not error <= REPLAY_TOLERANCE[self.model.dtype]:
                 raise RuntimeError(
-                    f"the graph for {rows} streams over {span} positions differs from the eager step "
+                    f"the graph for {rows} rows over {span} positions differs from the eager {self.name} "
                     f"by {error:.2g} (relative L2)"
                 )
         return graphs
 
 
-def probe(slots: Slots, run: Replay) -> list[Tensor]:
-    """All that `run` writes, each [B, ...], starting from a seeded state unlike the one at capture."""
-    generator = torch.Generator(slots.kv.device).manual_seed(0)
-    for tensor in (slots.noise, slots.kv, slots.patch, *slots.history, slots.audio, slots.stop_margin):
-        tensor.normal_(generator=generator)
-    span = slots.kv.shape[-2]
-    slots.position.random_(span // 2, span, generator=generator)
-    slots.cfg.uniform_(1, 3, generator=generator)
-    slots.token.fill_(PATCH)
-    slots.token[1::3] = AUDIO_START
-    run()
-    rows = torch.arange(len(slots), device=slots.kv.device)
-    new_kv = slots.kv[:, :, rows, :, slots.position]
-    # A margin can lie near zero, where a relative error means nothing.
-    stop_odds = torch.stack([slots.stop_margin, -slots.stop_margin], 1).sigmoid()
-    return [tensor.clone() for tensor in (slots.audio, stop_odds, slots.patch, new_kv, *slots.history)]
+class StepGraphs(Graphs[Slots]):
+    """A row is a stream. The spare ones sit at position 0."""
+
+    name = "step"
+
+    def buckets(self) -> list[int]:
+        return row_buckets(len(self.buffers))
+
+    def run(self, view: Slots) -> None:
+        step(self.model, view)
+
+    def probe(self, view: Slots, run: Replay) -> list[Tensor]:
+        generator = _scramble(view.noise, view.kv, view.patch, view.history, view.audio, view.stop_margin)
+        span = view.kv.shape[-2]
+        view.position.random_(span // 2, span, generator=generator)
+        view.cfg.uniform_(1, 3, generator=generator)
+        view.token.fill_(PATCH)
+        view.token[1::3] = AUDIO_START
+        run()
+        new_kv = view.kv[:, :, torch.arange(len(view), device=view.kv.device), :, view.position]
+        # A margin can lie near zero, where a relative error means nothing.
+        stop_odds = torch.stack([view.stop_margin, -view.stop_margin], 1).sigmoid()
+        history = view.history.chunk(64, 1)  # in parts, or a small layer's would be lost in the rest
+        return [tensor.clone() for tensor in (view.audio, stop_odds, view.patch, new_kv, *history)]
+
+
+class PrefillGraphs(Graphs[Piece]):
+    """A row is a position of the prompt."""
+
+    name = "prefill"
+
+    def buckets(self) -> list[int]:
+        return list(PIECE_BUCKETS)
+
+    def run(self, view: Piece) -> None:
+        prefill(self.model, view)
+
+    def probe(self, view: Piece, run: Replay) -> list[Tensor]:
+        view.tokens.random_(AUDIO_START, generator=_scramble(view.audio, view.kv))
+        view.tokens[1::3] = PATCH
+        view.start.fill_(start := view.kv.shape[-2] // 8)
+        run()
+        # Without the span's last position, where CUDA settles clashing writes in any order.
+        return [view.kv[..., start:-1, :][..., : len(view), :].movedim(-2, 0).clone()]
 
 
 def worst_row_error(actual: list[Tensor], expected: list[Tensor]) -> float:
@@ -119,3 +163,10 @@ def worst_row_error(actual: list[Tensor], expected: list[Tensor]) -> float:
         for got, want in zip(actual, expected, strict=True)
     ]
     return torch.cat(errors).max().item()
+
+
+def _scramble(*tensors: Tensor) -> torch.Generator:
+    generator = torch.Generator(tensors[0].device).manual_seed(0)
+    for tensor in tensors:
+        tensor.normal_(generator=generator)
+    return generator

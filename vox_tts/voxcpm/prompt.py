@@ -6,10 +6,11 @@
     both              REFERENCE_START, R…, REFERENCE_END, transcript + text, AUDIO_START, C…
 
 R is the clip padded to whole patches on the right. C is the clip padded on the left, so that the new
-speech follows its last sample.
+speech follows its last sample. All that precedes the text is the voice's prefix, whose KV can be cached.
 """
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,6 +39,11 @@ class Prompt:
     tokens: tuple[int, ...]  # an id at each position, or PATCH
     clips: tuple[PaddedClip, ...]  # their patches fill the PATCH positions, in order
     text_tokens: int  # of the text and its style alone
+    prefix_length: int = 0  # the leading positions that depend on the voice alone
+
+    @property
+    def prefix_key(self) -> Hashable:
+        return self.clips[0].key, self.tokens[: self.prefix_length]
 
     @property
     def makers_cap(self) -> int:
@@ -55,6 +61,7 @@ def build_prompt(segment: Segment, tokenizer: Tokenizer, samples_per_patch: int)
     text_ids = tokenizer.encode(text)
     tokens = [*text_ids, AUDIO_START]
     clips: list[PaddedClip] = []
+    prefix_length = 0
 
     if reference := segment.reference:
         padding = -len(reference.clip.samples) % samples_per_patch
@@ -62,8 +69,11 @@ def build_prompt(segment: Segment, tokenizer: Tokenizer, samples_per_patch: int)
         if reference.mode in ("continuation", "both"):
             tokens = [*tokenizer.encode(reference.transcript + text), AUDIO_START, *patches]
             clips = [PaddedClip(reference.clip, left=padding, right=0)]
+            # Less its last token, which may merge with the text. A count that is off costs time and nothing else.
+            prefix_length = min(len(tokenizer.encode(reference.transcript)[:-1]), tokens.index(AUDIO_START))
         if reference.mode in ("reference", "both"):
             tokens = [REFERENCE_START, *patches, REFERENCE_END, *tokens]
             clips = [PaddedClip(reference.clip, left=0, right=padding), *clips]
+            prefix_length += len(patches) + 2
 
-    return Prompt(tuple(tokens), tuple(clips), len(text_ids))
+    return Prompt(tuple(tokens), tuple(clips), len(text_ids), prefix_length)

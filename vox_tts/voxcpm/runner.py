@@ -1,22 +1,24 @@
-"""The streams on the device: prefill into a free row, step all rows together, release."""
+"""The streams on the device: prepare a prompt, admit it to a free row, step all rows together, release."""
 
+import math
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import torch
 from torch import Tensor
 
 from vox_tts.engine import Samples
 from vox_tts.lru import LruCache
-from vox_tts.voxcpm.graphs import Capture, Stepper
+from vox_tts.voxcpm.clips import EncodedClip, encode_clip
+from vox_tts.voxcpm.device import upload
+from vox_tts.voxcpm.graphs import Capture, StepGraphs
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import PATCH
 from vox_tts.voxcpm.prompt import PaddedClip, Prompt
+from vox_tts.voxcpm.staging import Staging
 from vox_tts.voxcpm.state import Slots
 
-_CACHED_CLIPS = 64  # at most 3.5 MB each, for 60 s in fp32
-_ENCODER_PATCHES = 16  # encoded at a time; a whole 60 s clip would take 0.5 GB for each activation
-_PRIMING_PATCHES = 3  # of a continued clip, decoded unheard so that the speech doesn't start cold
+CLIP_CACHE_BYTES = 100 * 10**6  # in bf16, some 100 clips of 10 s
 
 
 @dataclass(eq=False)
@@ -36,9 +38,10 @@ class Patch:
 
 
 @dataclass(frozen=True)
-class _EncodedClip:
-    patches: Tensor  # [N, frames, latent]
-    embeddings: Tensor  # [N, C]
+class _Paused:
+    prompt: Prompt
+    pieces: Iterator[int]
+    next_cost: int  # 0 once the prompt is ready
 
 
 class Runner:
@@ -49,21 +52,36 @@ class Runner:
 
     def __init__(self, model: Model, max_streams: int, capture: Capture | None = None) -> None:
         self.model = model
+        self.max_streams = max_streams
         self._slots = Slots.allocate(model, max_streams)
-        self._stepper = Stepper(model, self._slots, capture)
-        self.eager_reason = self._stepper.eager_reason
+        self._graphs = StepGraphs(model, self._slots, capture)
+        # A failed capture can leave its pool unusable, so prefill's graphs are tried only after the step's succeed.
+        self._staging = Staging(model, None if self._graphs.eager_reason else capture)
+        self.eager_reason = self._graphs.eager_reason
+        self.prefill_eager_reason = self.eager_reason or self._staging.graphs.eager_reason
         self._rows: list[Row] = []
-        self._clips: LruCache[_EncodedClip] = LruCache(_CACHED_CLIPS)
+        self._clips: LruCache[EncodedClip] = LruCache(CLIP_CACHE_BYTES, lambda clip: clip.nbytes)
+        self._paused: _Paused | None = None
+
+    def prepare(self, prompt: Prompt, budget: float) -> float:
+        """Encode and prefill as far as `budget` goes, counted in prompt positions.
+
+        Returns what is left of it, which is negative if the prompt needs more. A call with the same prompt goes on
+        from there, and one with another abandons it.
+        """
+        paused, self._paused = self._paused, None  # so that work which fails is never taken for finished
+        if paused and paused.prompt is prompt:
+            pieces, cost = paused.pieces, paused.next_cost
+        else:
+            cost = next(pieces := self._pieces(prompt), 0)
+        while cost and (budget := budget - cost) >= 0:
+            cost = next(pieces, 0)
+        self._paused = _Paused(prompt, pieces, cost)
+        return budget
 
     def admit(self, prompt: Prompt, seed: int, cfg: float) -> Row:
-        """Prefill the next free row with all of the prompt but its last position."""
-        slot = self._slots.row(len(self._rows), len(prompt.tokens))
-        slot.clear()  # it may have been stepped as a graph's padding
-        try:
-            self._prefill(slot, prompt)
-        except BaseException:
-            slot.clear()
-            raise
+        """Give the next free row to the prompt, doing first whatever `prepare` has left."""
+        self._prefill(self._slots.row(len(self._rows), len(prompt.tokens)), prompt)
         row = Row(torch.Generator().manual_seed(seed), cfg, prompt.tokens[-1], len(prompt.tokens) - 1)
         self._rows.append(row)
         return row
@@ -71,12 +89,12 @@ class Runner:
     def step(self) -> dict[Row, Patch]:
         rows, span = self._rows, max(row.position for row in self._rows) + 1
         live = self._slots.view(slice(len(rows)), span)
-        live.token.copy_(torch.tensor([row.token for row in rows]))
-        live.position.copy_(torch.tensor([row.position for row in rows]))
-        live.cfg.copy_(torch.tensor([row.cfg for row in rows]))
-        live.noise.copy_(torch.stack([self._draw_noise(row) for row in rows]))
+        upload(torch.tensor([row.token for row in rows]), live.token)
+        upload(torch.tensor([row.position for row in rows]), live.position)
+        upload(torch.tensor([row.cfg for row in rows], dtype=live.cfg.dtype), live.cfg)
+        upload(torch.stack([self._draw_noise(row) for row in rows]), live.noise)
 
-        self._stepper(len(rows), span)
+        self._graphs(len(rows), span)
 
         # Joined for the step's one wait on the device; also a copy, which the next step can't overwrite.
         results = torch.cat([live.audio, live.stop_margin[:, None]], 1).cpu().numpy()
@@ -100,24 +118,15 @@ class Runner:
         return torch.randn(latent, frames, generator=row.noise, dtype=self.model.dtype).T
 
     def _prefill(self, slot: Slots, prompt: Prompt) -> None:
-        model = self.model
-        tokens = torch.tensor([prompt.tokens], device=model.device)
-        audio = slot.kv.new_zeros(*tokens.shape, model.config.base_lm.width)
-        clips = [self._clips.get(clip.key, partial(self._encode, clip)) for clip in prompt.clips]
-        if clips:
-            audio[tokens == PATCH] = torch.cat([clip.embeddings for clip in clips])
-        positions = torch.arange(len(prompt.tokens) - 1, device=model.device)[None]
-        model.backbone(tokens[:, :-1], audio[:, :-1], positions, slot.kv)
-        if prompt.tokens[-1] == PATCH:
-            tail = clips[-1].patches[-_PRIMING_PATCHES:]
-            slot.patch.copy_(tail[-1:])
-            model.audio_decoder(tail.flatten(0, 1)[None].float(), slot.history)
+        self.prepare(prompt, math.inf)
+        self._paused = None
+        slot.copy_from(self._staging.slot.row(0, len(prompt.tokens)))
 
-    def _encode(self, clip: PaddedClip) -> _EncodedClip:
-        model = self.model
-        samples = torch.from_numpy(clip.samples()).to(model.device)[None, :, None]
-        history = model.audio_encoder.new_history(1)
-        pieces = samples.split(_ENCODER_PATCHES * model.config.input_samples_per_patch, 1)
-        latents = torch.cat([model.audio_encoder(piece, history) for piece in pieces], 1)
-        patches = latents.view(-1, *model.config.patch_shape).to(model.dtype)
-        return _EncodedClip(patches, model.patch_encoder(patches))
+    def _pieces(self, prompt: Prompt) -> Iterator[int]:
+        clips = []
+        for clip in prompt.clips:
+            clips.append(self._clips.find(clip.key) or (yield from self._encode(clip)))
+        yield from self._staging.fill(prompt, clips)
+
+    def _encode(self, clip: PaddedClip) -> Generator[int, None, EncodedClip]:
+        return self._clips.put(clip.key, (yield from encode_clip(self.model, clip)))

@@ -5,14 +5,8 @@ from typing import Generic, Protocol, TypeVar
 
 from vox_tts.errors import BusyError
 
-# Prompt positions prefilled between two steps, which bounds the pause that newcomers cause running streams.
-PREFILL_BUDGET = 512
-
 
 class Schedulable(Protocol):
-    @property
-    def prompt_length(self) -> int: ...
-
     @property
     def cancelled(self) -> bool: ...
 
@@ -46,17 +40,10 @@ class Scheduler(Generic[Job]):
             self.finish(job)
         return dropped
 
-    def admit(self) -> list[Job]:
-        """Give free slots to the head of the queue. The first job is taken however long its prompt is."""
-        admitted: list[Job] = []
-        budget = PREFILL_BUDGET
+    def admit(self) -> None:
+        """Give free slots to the head of the queue."""
         while self.waiting and len(self.running) < self._max_streams:
-            budget -= self.waiting[0].prompt_length
-            if admitted and budget < 0:
-                break
-            admitted.append(self.waiting.popleft())
-            self.running.append(admitted[-1])
-        return admitted
+            self.running.append(self.waiting.popleft())
 
     def finish(self, job: Job) -> None:
         self.running.remove(job)

@@ -1,6 +1,10 @@
-"""The fixed buffers that a step reads and writes, with one row for each stream."""
+"""The fixed buffers that a step and a prefill read and write.
+
+Both records are frozen, because a captured graph holds these tensors' addresses: they change only in place.
+"""
 
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -11,7 +15,7 @@ from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 
 @dataclass(frozen=True)
 class Slots:
-    """Frozen, because a captured graph holds these tensors' addresses: they change only in place."""
+    """One row for each stream."""
 
     # Written by the host before each step.
     token: Tensor  # [B]: the id to feed, or PATCH to feed `patch`
@@ -21,13 +25,13 @@ class Slots:
     # Carried from step to step.
     kv: Tensor  # [layers, 2, B, kv_heads, span, head_size]
     patch: Tensor  # [B, frames, latent]: the latest one
-    history: tuple[Tensor, ...]  # the audio decoder's, each [B, frames, channels]
+    history: Tensor  # [B, N]: the audio decoder's
     # Read by the host after each step.
     audio: Tensor  # [B, samples]
     stop_margin: Tensor  # [B]
 
     @classmethod
-    def allocate(cls, model: Model, rows: int) -> "Slots":
+    def allocate(cls, model: Model, rows: int) -> Self:
         config, lm = model.config, model.config.base_lm
         layers = lm.layers + config.residual_lm.layers
 
@@ -49,30 +53,54 @@ class Slots:
     def __len__(self) -> int:
         return len(self.token)
 
-    def view(self, rows: slice, span: int) -> "Slots":
+    def view(self, rows: slice, span: int) -> Self:
         """These rows, and the first `span` positions of their KV, on the same memory."""
-        return Slots(
+        return type(self)(
             token=self.token[rows],
             position=self.position[rows],
             noise=self.noise[rows],
             cfg=self.cfg[rows],
             kv=self.kv[:, :, rows, :, :span],
             patch=self.patch[rows],
-            history=tuple(past[rows] for past in self.history),
+            history=self.history[rows],
             audio=self.audio[rows],
             stop_margin=self.stop_margin[rows],
         )
 
-    def row(self, index: int, span: int) -> "Slots":
+    def row(self, index: int, span: int) -> Self:
         return self.view(slice(index, index + 1), span)
 
-    def copy_from(self, source: "Slots") -> None:
-        for mine, theirs in zip(self._state(), source._state(), strict=True):
-            mine.copy_(theirs)
+    def copy_from(self, source: Self) -> None:
+        """Take over the streams that `source` carries."""
+        self.kv.copy_(source.kv)
+        self.patch.copy_(source.patch)
+        self.history.copy_(source.history)
 
     def clear(self) -> None:
-        for tensor in self._state():
+        for tensor in (self.token, self.position, self.noise, self.cfg, self.kv, self.patch, self.history):
             tensor.zero_()
 
-    def _state(self) -> tuple[Tensor, ...]:
-        return self.token, self.position, self.noise, self.cfg, self.kv, self.patch, *self.history
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive positions of one prompt."""
+
+    tokens: Tensor  # [T]: ids, or PATCH
+    audio: Tensor  # [T, C]: the patch encoder's output, where the token is PATCH
+    start: Tensor  # []: the first one's position
+    kv: Tensor  # [layers, 2, 1, kv_heads, span, head_size]: the whole prompt's
+
+    @classmethod
+    def allocate(cls, model: Model, length: int, kv: Tensor) -> Self:
+        tokens = torch.zeros(length, dtype=torch.long, device=model.device)
+        return cls(tokens, kv.new_zeros(length, model.config.base_lm.width), tokens.new_zeros(()), kv)
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def view(self, rows: slice, span: int) -> Self:
+        return type(self)(self.tokens[rows], self.audio[rows], self.start, self.kv[..., :span, :])
+
+    def clear(self) -> None:
+        for tensor in (self.tokens, self.audio, self.start, self.kv):
+            tensor.zero_()

@@ -1,16 +1,19 @@
-"""One step: 160 ms of audio for every row."""
+"""The two functions that CUDA graphs record.
+
+Whatever varies must come from their buffers and go back there in place: a Python value would be frozen at
+capture, and reading a tensor on the host would abort it.
+"""
+
+import torch
 
 from vox_tts.voxcpm.model import Model
-from vox_tts.voxcpm.state import Slots
+from vox_tts.voxcpm.state import Piece, Slots
 
 
 def step(model: Model, slots: Slots) -> None:
-    """Feed each row's latest position to the LMs, solve for its next patch, and decode that.
+    """160 ms of audio for every row: feed its latest position to the LMs, solve for its next patch, and decode that.
 
     Prefill stops one position short of the prompt's end, so a stream's first step is like any other.
-
-    This function is what a CUDA graph records. So whatever varies must come from `slots` and go back there
-    in place: a Python value would be frozen at capture, and reading a tensor on the host would abort it.
     """
     audio = model.patch_encoder(slots.patch)
     outputs = model.backbone(slots.token[:, None], audio[:, None], slots.position[:, None], slots.kv)
@@ -18,3 +21,13 @@ def step(model: Model, slots: Slots) -> None:
     slots.stop_margin.copy_(model.backbone.stop_margin(semantic))
     slots.patch.copy_(model.flow.solve(semantic, residual, slots.patch, slots.noise, slots.cfg))
     slots.audio.copy_(model.audio_decoder(slots.patch.float(), slots.history)[..., 0])
+
+
+def prefill(model: Model, piece: Piece) -> None:
+    """Write the piece's keys and values.
+
+    A graph's padding follows the real positions, which never look ahead, and what would overrun the span piles
+    up in its last position. So the span must reach past the real ones.
+    """
+    positions = (piece.start + torch.arange(len(piece), device=model.device)).clamp(max=piece.kv.shape[-2] - 1)
+    model.backbone(piece.tokens[None], piece.audio[None], positions[None], piece.kv)

@@ -20,6 +20,7 @@ from torch import Tensor
 
 from vox_tts import hub
 from vox_tts.errors import LoadError
+from vox_tts.voxcpm.fusion import Fuse, unfused
 
 logger = logging.getLogger(__name__)
 
@@ -89,7 +90,7 @@ class Update:
 
 @dataclass(frozen=True)
 class Weights:
-    """The tensors under one prefix: `(weights / "norm").get("weight", 2048)`."""
+    """What a layer is built from, chiefly the tensors under one prefix: `(weights / "norm").get("weight", 2048)`."""
 
     fetch: Callable[[str, tuple[int, ...]], Tensor]
     device: torch.device
@@ -97,6 +98,7 @@ class Weights:
     prefix: str = ""
     updates: Mapping[str, Update] = field(default_factory=dict)  # by layer
     builders: Executor | None = None
+    fused: Fuse = unfused
 
     def __truediv__(self, name: str | int) -> "Weights":
         return replace(self, prefix=f"{self.prefix}{name}.")
@@ -152,8 +154,8 @@ def open_weights(path: Path, device: torch.device, dtype: torch.dtype) -> Iterat
             return tensor
         # A map of its own, which goes when the tensor does. One shared map would end up with the whole file resident.
         with safetensors.safe_open(path, "pt") as file:
-            tensor = file.get_tensor(name)
-        return tensor
+            mapped: Tensor = file.get_tensor(name)
+        return mapped
 
     # Packing weights for the CPU is most of a load there, and each weight is packed on one core.
     with ThreadPoolExecutor(min(torch.get_num_threads(), _MAX_BUILDERS), "voxcpm-builder") as builders:

@@ -14,6 +14,7 @@ import torch
 from vox_tts.engine import PATCH_SECONDS, AudioStream, EngineStatus, Samples, Segment
 from vox_tts.errors import OutOfMemoryError, RunawayError, UnavailableError, VoxError
 from vox_tts.voxcpm.device import is_out_of_memory
+from vox_tts.voxcpm.graphs import PIECE_BUCKETS
 from vox_tts.voxcpm.prompt import Prompt
 from vox_tts.voxcpm.runner import Patch, Row, Runner
 from vox_tts.voxcpm.scheduler import Scheduler
@@ -21,6 +22,10 @@ from vox_tts.voxcpm.scheduler import Scheduler
 logger = logging.getLogger(__name__)
 
 _MIN_PATCHES = 4  # the stop head is not heeded sooner
+
+# The work on newcomers between two steps, in prompt positions, which bounds the pause that running streams hear.
+# It must cover the largest piece, or that would never run.
+PREFILL_BUDGET = max(PIECE_BUCKETS)
 
 
 class Channel(AudioStream):
@@ -63,29 +68,26 @@ class Job:
     patches: int = 0  # made so far
 
     @property
-    def prompt_length(self) -> int:
-        return len(self.prompt.tokens)
-
-    @property
     def cancelled(self) -> bool:
         return self.channel.closed
 
 
 class Worker:
-    def __init__(self, build_runner: Callable[[], Runner], max_streams: int, max_queue: int) -> None:
+    _scheduler: Scheduler[Job]
+
+    def __init__(self, build_runner: Callable[[], Runner], max_queue: int) -> None:
         """Returns once the runner is built, or raises what building it raised."""
-        self._scheduler: Scheduler[Job] = Scheduler(max_streams, max_queue)
         self._failure: str | None = None
-        self._changed = threading.Condition()  # guards the two above; never held while the device works
+        self._changed = threading.Condition()  # guards it and the scheduler; never held while the device works
         self._rows: dict[Job, Row] = {}
-        built: Future[str | None] = Future()
+        built: Future[None] = Future()
         self._thread = threading.Thread(
-            target=self._main, args=(build_runner, built), name="voxcpm-worker", daemon=True
+            target=self._main, args=(build_runner, max_queue, built), name="voxcpm-worker", daemon=True
         )
         self._thread.start()
         atexit.register(self.close)  # a thread still inside torch when Python exits aborts the process
         try:
-            self.eager_reason = built.result()
+            built.result()
         except BaseException:  # Ctrl-C too: the thread must not go on to serve nobody
             self._stop("Loading was abandoned.")
             raise
@@ -112,13 +114,14 @@ class Worker:
             self._changed.notify()
 
     @torch.inference_mode()
-    def _main(self, build_runner: Callable[[], Runner], built: Future[str | None]) -> None:
+    def _main(self, build_runner: Callable[[], Runner], max_queue: int, built: Future[None]) -> None:
         try:
             runner = build_runner()
         except BaseException as error:
             built.set_exception(error)
             return
-        built.set_result(runner.eager_reason)
+        self._scheduler = Scheduler(runner.max_streams, max_queue)
+        built.set_result(None)
         try:
             while self._wait_for_work():
                 self._admit(runner)
@@ -140,11 +143,15 @@ class Worker:
     def _admit(self, runner: Runner) -> None:
         with self._changed:
             dropped = self._scheduler.drop_cancelled()
-            admitted = self._scheduler.admit()
+            self._scheduler.admit()
+            newcomers = [job for job in self._scheduler.running if job not in self._rows]
         for job in dropped:
-            runner.release(self._rows.pop(job))
-        for job in admitted:
+            self._release(runner, job)
+        budget: float = PREFILL_BUDGET
+        for job in newcomers:
             try:
+                if (budget := runner.prepare(job.prompt, budget)) < 0:
+                    break
                 self._rows[job] = runner.admit(job.prompt, job.segment.seed, job.segment.cfg)
             except Exception as error:
                 self._survive(error, runner, [job])
@@ -177,8 +184,11 @@ class Worker:
             self._finish(runner, job, RunawayError(message))
 
     def _finish(self, runner: Runner, job: Job, error: VoxError | None) -> None:
-        if row := self._rows.pop(job, None):
-            runner.release(row)
+        self._release(runner, job)
         with self._changed:
             self._scheduler.finish(job)
         job.channel.send(error)  # last, so that whoever sees the end also sees the slot free
+
+    def _release(self, runner: Runner, job: Job) -> None:
+        if row := self._rows.pop(job, None):  # it has none until its prompt is ready
+            runner.release(row)

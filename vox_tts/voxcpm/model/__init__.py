@@ -9,6 +9,7 @@ from dataclasses import replace
 import torch
 
 from vox_tts.voxcpm.config import ModelConfig
+from vox_tts.voxcpm.fusion import Fuse, unfused
 from vox_tts.voxcpm.lora import Lora
 from vox_tts.voxcpm.model import vae
 from vox_tts.voxcpm.model.backbone import Backbone, PatchEncoder
@@ -35,6 +36,7 @@ def load_model(
     dtype: torch.dtype,
     timesteps: int,
     lora: Lora | None = None,
+    fused: Fuse = unfused,
 ) -> Model:
     if lora:
         lora.check_fits(read_tensors(checkpoint.model))
@@ -42,7 +44,8 @@ def load_model(
         open_weights(checkpoint.model, device, dtype) as weights,
         open_weights(checkpoint.vae, device, torch.float32) as vae_weights,  # half precision is audible here
     ):
-        model = Model(config, replace(weights, updates=lora.updates if lora else {}), vae_weights, timesteps)
+        weights = replace(weights, updates=lora.updates if lora else {}, fused=fused)
+        model = Model(config, weights, replace(vae_weights, fused=fused), timesteps)
     if lora:
         lora.check_applied()
     return model

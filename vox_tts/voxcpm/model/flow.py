@@ -46,6 +46,7 @@ class Flow:
         self._project_out = Linear.load(own / "out_proj", width, latent)
         # Two conditions, the time, the previous patch and the noisy one.
         self._stack = FullStack(own / "decoder", config.dit, 3 + 2 * config.patch_frames)
+        self._guide = weights.fused(_guide)
 
         def embed(name: str, t: Tensor) -> Tensor:
             first, second = (Linear.load(own / name / f"linear_{n}", width, width) for n in (1, 2))
@@ -69,12 +70,12 @@ class Flow:
             time = time_token.expand(len(conditions), 1, -1)
             tokens = torch.cat([conditions, time, context, self._project_in(x).repeat(2, 1, 1)], 1)
             velocities = self._project_out(self._stack(tokens, keep=slice(-x.shape[1], None)))
-            x = torch.sub(x, _guide(velocities.float(), cfg), alpha=length).to(x.dtype)
+            x = torch.sub(x, self._guide(velocities, cfg), alpha=length).to(x.dtype)
         return x
 
 
 def _guide(velocities: Tensor, cfg: Tensor) -> Tensor:
     """Push away from the unconditioned velocity, first scaled to its best fit of the conditioned one."""
-    conditioned, free = velocities.chunk(2)
+    conditioned, free = velocities.float().chunk(2)
     fit = (conditioned * free).sum((1, 2), keepdim=True) / (free.square().sum((1, 2), keepdim=True) + 1e-8)
     return torch.lerp(fit * free, conditioned, cfg[:, None, None])

@@ -31,6 +31,7 @@ class Linear:
         packer = _best_packer(weight)
         adapted = any(len(update.a) for update in updates)
         self._product = _adapt(packer, weight, bias, updates) if adapted else packer(weight, bias)
+        self._matrix = weight.T if packer is _unpacked and bias is None and not adapted else None
 
     @classmethod
     def load(cls, weights: Weights, inputs: int, outputs: int, *, bias: bool = True) -> "Linear":
@@ -45,6 +46,13 @@ class Linear:
 
     def __call__(self, x: Tensor) -> Tensor:
         return self._product(x)
+
+    def add_to(self, total: Tensor, x: Tensor) -> None:
+        """`total += self(x)`, for a contiguous `total`; on a GPU, within the product's own kernel."""
+        if self._matrix is None:
+            total.add_(self(x))
+        else:
+            total.view(-1, total.shape[-1]).addmm_(x.flatten(0, -2), self._matrix)
 
 
 def _adapt(packer: Packer, weight: Tensor, bias: Tensor | None, updates: Sequence[Update]) -> Product:

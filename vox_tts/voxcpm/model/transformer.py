@@ -11,10 +11,9 @@ from vox_tts.voxcpm.config import RopeConfig, StackConfig
 from vox_tts.voxcpm.model.linear import Linear
 from vox_tts.voxcpm.weights import Weights
 
-Rotation = tuple[Tensor, Tensor]  # cosines and signed sines, each [..., T, 1, head_size] in fp32
 
-
-def rope_tables(rope: RopeConfig, positions: int, device: torch.device, dtype: torch.dtype) -> Rotation:
+def rope_tables(rope: RopeConfig, positions: int, device: torch.device, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+    """Cosines and signed sines, each [T, 1, head_size] in fp32."""
     pairs = len(rope.factors)
     frequencies = 1.0 / rope.theta ** (torch.arange(pairs) / pairs)
     angles = torch.outer(torch.arange(positions).float(), 1.0 / torch.tensor(rope.factors)) * frequencies
@@ -23,10 +22,28 @@ def rope_tables(rope: RopeConfig, positions: int, device: torch.device, dtype: t
     return torch.cat([cos, cos], -1)[:, None], torch.cat([-sin, sin], -1)[:, None]
 
 
-def rotate(x: Tensor, rotation: Rotation) -> Tensor:
-    """RoPE on [B, T, heads, head_size], pairing each element with the one half a head away."""
-    cos, sin = rotation
-    return torch.addcmul(x * cos, x.roll(x.shape[-1] // 2, -1), sin).to(x.dtype)
+def _as_columns(cos: Tensor, signed_sin: Tensor) -> Tensor:
+    """The two columns of each pair's rotation matrix, [2, T, 1, 2, head_size / 2]."""
+    (cos, _), (minus_sin, sin) = cos.chunk(2, -1), signed_sin.chunk(2, -1)
+    return torch.stack([torch.stack([cos, sin], -2), torch.stack([minus_sin, cos], -2)])
+
+
+def _queries_and_keys(qk: Tensor, rotation: Tensor | None, kv_heads: int, keep: slice) -> tuple[Tensor, Tensor]:
+    """[B, T, heads + kv_heads, size], under RoPE, to [B, kv_heads, T * group, size] and [B, kv_heads, T, size].
+
+    The query heads that share a KV head become extra rows, so no key or value is ever repeated.
+    """
+    if rotation is not None:  # it pairs each element with the one half a head away
+        halves = qk.unflatten(-1, (2, -1))
+        first, second = halves.chunk(2, -2)
+        qk = torch.addcmul(first * rotation[0], second, rotation[1], out=halves.new_empty(halves.shape)).flatten(-2)
+    queries = qk[:, keep, :-kv_heads].unflatten(2, (kv_heads, -1)).transpose(1, 2)
+    return queries.flatten(2, 3), qk[:, :, -kv_heads:].transpose(1, 2)
+
+
+def _swiglu(gate_up: Tensor) -> Tensor:
+    gate, up = gate_up.chunk(2, -1)
+    return F.silu(gate).mul_(up)
 
 
 @dataclass(frozen=True)
@@ -59,26 +76,27 @@ class Block:
         self._mlp_norm = RmsNorm(weights / "post_attention_layernorm", config)
         self._gate_up = Linear.fuse(weights / "mlp", width, gate_proj=ffn, up_proj=ffn)
         self._down = Linear.load(weights / "mlp.down_proj", ffn, width, bias=False)
+        self._queries_and_keys, self._swiglu = weights.fused(_queries_and_keys), weights.fused(_swiglu)
 
     def __call__(
-        self, x: Tensor, rotation: Rotation | None, cache: LayerCache | None = None, keep: slice = slice(None)
+        self, x: Tensor, rotation: Tensor | None, cache: LayerCache | None = None, keep: slice = slice(None)
     ) -> Tensor:
-        """[B, T, C] to the same. Positions outside `keep` give keys and values, and no output."""
-        x = x[:, keep] + self._attend(self._attention_norm(x), rotation, cache, keep)
-        gate, up = self._gate_up(self._mlp_norm(x)).chunk(2, -1)
-        return x + self._down(F.silu(gate) * up)
+        """[B, T, C] to the same, overwriting `x`. Positions outside `keep` give keys and values, and no output."""
+        mixed = self._attend(self._attention_norm(x), rotation, cache, keep)
+        x = x[:, keep].contiguous()
+        self._out.add_to(x, mixed)
+        self._down.add_to(x, self._swiglu(self._gate_up(self._mlp_norm(x))))
+        return x
 
-    def _attend(self, x: Tensor, rotation: Rotation | None, cache: LayerCache | None, keep: slice) -> Tensor:
-        heads, kv_heads = self._config.heads, self._config.kv_heads
-        qkv = self._qkv(x).unflatten(-1, (-1, self._config.head_size))
-        qk = qkv[:, :, :-kv_heads] if rotation is None else rotate(qkv[:, :, :-kv_heads], rotation)
-        keys, values = qk[:, :, heads:].transpose(1, 2), qkv[:, :, -kv_heads:].transpose(1, 2)
+    def _attend(self, x: Tensor, rotation: Tensor | None, cache: LayerCache | None, keep: slice) -> Tensor:
+        config = self._config
+        qkv = self._qkv(x).unflatten(-1, (-1, config.head_size))
+        queries, keys = self._queries_and_keys(qkv[:, :, : -config.kv_heads], rotation, config.kv_heads, keep)
+        values = qkv[:, :, -config.kv_heads :].transpose(1, 2)
         if cache:
             keys, values = cache.extend(keys, values)
-        # The query heads that share a KV head become extra rows, so no key or value is ever repeated.
-        queries = qk[:, keep, :heads].unflatten(2, (kv_heads, -1)).transpose(1, 2)  # [B, kv, T, group, size]
-        mixed = F.scaled_dot_product_attention(queries.flatten(2, 3), keys, values, cache.mask if cache else None)
-        return self._out(mixed.unflatten(2, queries.shape[2:4]).transpose(1, 2).flatten(2))
+        mixed = F.scaled_dot_product_attention(queries, keys, values, cache.mask if cache else None)
+        return torch.unflatten(mixed, 2, (-1, config.heads // config.kv_heads)).transpose(1, 2).flatten(2)
 
 
 class _Stack:
@@ -86,14 +104,15 @@ class _Stack:
         self._config = config
         self._blocks = (weights / "layers").build_each(partial(Block, config=config), range(config.layers))
         self._norm = RmsNorm(weights / "norm", config)
-        self._rope = rope_tables(config.rope, positions, weights.device, weights.dtype) if config.rope else None
+        rope = config.rope
+        self._rope = _as_columns(*rope_tables(rope, positions, weights.device, weights.dtype)) if rope else None
 
 
 class FullStack(_Stack):
     """A fixed, short sequence in which every position sees every other."""
 
     def __call__(self, x: Tensor, keep: slice) -> Tensor:
-        """[B, T, C] to the outputs at the positions `keep`."""
+        """[B, T, C] to the outputs at the positions `keep`, overwriting `x`."""
         for block in self._blocks[:-1]:
             x = block(x, self._rope)
         return self._norm(self._blocks[-1](x, self._rope, keep=keep))
@@ -105,11 +124,12 @@ class CausalStack(_Stack):
     def __call__(self, x: Tensor, positions: Tensor, kv: Tensor) -> Tensor:
         """x [B, T, C] at positions [B, T], which are written into kv [layers, 2, B, kv_heads, span, size]."""
         config = self._config
-        rotation = (self._rope[0][positions], self._rope[1][positions]) if self._rope else None
+        rotation = None if self._rope is None else self._rope[:, positions]
         index = positions[:, None, :, None].expand(-1, config.kv_heads, -1, config.head_size)
         row_positions = positions[:, :, None].expand(-1, -1, config.heads // config.kv_heads).flatten(1)
         future = torch.arange(kv.shape[-2], device=x.device) > row_positions[:, None, :, None]
         mask = torch.zeros_like(future, dtype=x.dtype).masked_fill_(future, -torch.inf)
+        x = x.clone()  # the blocks overwrite it
         for block, layer_kv in zip(self._blocks, kv, strict=True):
             x = block(x, rotation, LayerCache(layer_kv, index, mask))
         return self._norm(x)

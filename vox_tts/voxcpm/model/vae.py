@@ -5,6 +5,7 @@ and is handed that convolution's latest inputs as `past`, which it updates in pl
 with channels last, every dense convolution is one matrix product.
 """
 
+import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Protocol
@@ -30,15 +31,16 @@ class Layer(Protocol):
 class CausalNetwork:
     def __init__(self, layers: Sequence[Layer], device: torch.device) -> None:
         self._layers = layers
+        self._past_sizes = [math.prod(layer.past_shape) for layer in layers]
         self._device = device
 
-    def new_history(self, streams: int) -> tuple[Tensor, ...]:
-        """The history of streams that have not begun."""
-        return tuple(torch.zeros(streams, *layer.past_shape, device=self._device) for layer in self._layers)
+    def new_history(self, streams: int) -> Tensor:
+        """[B, N], for streams that have not begun: all layers' pasts in one row, so that one copy moves a stream."""
+        return torch.zeros(streams, sum(self._past_sizes), device=self._device)
 
-    def __call__(self, x: Tensor, history: Sequence[Tensor]) -> Tensor:
-        for layer, past in zip(self._layers, history, strict=True):
-            x = layer(x, past)
+    def __call__(self, x: Tensor, history: Tensor) -> Tensor:
+        for layer, past in zip(self._layers, history.split(self._past_sizes, 1), strict=True):
+            x = layer(x, past.unflatten(1, layer.past_shape))
         return x
 
 
@@ -87,13 +89,18 @@ def _continue_from(past: Tensor, x: Tensor) -> Tensor:
     return joined
 
 
+def _snake(x: Tensor, alpha: Tensor, inverse: Tensor) -> Tensor:
+    return torch.addcmul(x, (x * alpha).sin_().square_(), inverse)
+
+
 class Snake:
     def __init__(self, weights: Weights, channels: int) -> None:
         self._alpha = weights.get("alpha", 1, channels, 1).flatten()
         self._inverse = (self._alpha + 1e-9).reciprocal()
+        self._snake = weights.fused(_snake)
 
     def __call__(self, x: Tensor) -> Tensor:
-        return torch.addcmul(x, (x * self._alpha).sin_().square_(), self._inverse)
+        return self._snake(x, self._alpha, self._inverse)
 
 
 class Conv:

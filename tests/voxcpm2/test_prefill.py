@@ -1,0 +1,147 @@
+"""Prompts come in a piece at a time, between steps, and a voice's prefix is computed once."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support import open_model, recording, relative_error, wait_until
+from vox_tts import SpeechRequest, Synthesizer
+from vox_tts.engine import Clip, Reference, Segment
+from vox_tts.voxcpm import staging
+from vox_tts.voxcpm.engine import VoxCpmEngine
+from vox_tts.voxcpm.model.backbone import Backbone
+from vox_tts.voxcpm.prompt import build_prompt
+from vox_tts.voxcpm.runner import Runner
+from vox_tts.voxcpm.tokenizer import Tokenizer
+from vox_tts.voxcpm.worker import PREFILL_BUDGET
+
+TRANSCRIPT = "Good morning to the world and to the library"
+
+
+@pytest.fixture(scope="module")
+def model(standin):
+    return open_model(standin, timesteps=2)
+
+
+@pytest.fixture(scope="module")
+def prompt_for(standin):
+    tokenizer = Tokenizer(standin / "tokenizer.json")
+
+    def build(text, mode=None, patches=8, transcript=TRANSCRIPT, clip_seed=0):
+        clip = Clip(np.random.default_rng(clip_seed).normal(0, 0.1, 2560 * patches - 7).astype(np.float32))
+        return build_prompt(Segment(text, reference=mode and Reference(clip, transcript, mode)), tokenizer, 2560)
+
+    return build
+
+
+@pytest.fixture
+def prefilled(monkeypatch):
+    """The number of positions in each call of the language models that is no step."""
+    lengths, call = [], Backbone.__call__
+
+    def count(backbone, tokens, *rest):
+        lengths.extend(tokens.shape[1:] if tokens.shape[1] > 1 else [])
+        return call(backbone, tokens, *rest)
+
+    monkeypatch.setattr(Backbone, "__call__", count)
+    return lengths
+
+
+def speak(runner, prompt):
+    row = runner.admit(prompt, seed=1, cfg=2.0)
+    audio = np.concatenate([runner.step()[row].audio for _ in range(2)])
+    runner.release(row)
+    return audio
+
+
+@pytest.mark.parametrize("mode", ["reference", "continuation", "both"])
+def test_a_known_voice_skips_its_prefix_and_sounds_the_same_to_the_bit(model, prompt_for, prefilled, mode):
+    runner, prompt = Runner(model, 1), prompt_for(" Good evening.", mode)
+    speak(runner, prompt_for(" Hello 你好", mode))
+    prefilled.clear()
+    cached = speak(runner, prompt)
+    assert prompt.prefix_length >= 8
+    assert prefilled == [len(prompt.tokens) - 1 - prompt.prefix_length]
+    assert np.array_equal(cached, speak(Runner(model, 1), prompt))
+
+
+def test_no_voice_gets_the_prefix_of_another(model, prompt_for):
+    shared = Runner(model, 1)
+    for options in (
+        {},
+        {"clip_seed": 1},  # the same tokens, over other audio
+        {"transcript": TRANSCRIPT.replace("world", "voice")},
+        {"transcript": "欢迎你", "text": "好。"},  # the end of the transcript merges with the text
+        {"transcript": "欢迎你", "text": "明天。"},
+        {"mode": "continuation"},
+    ):
+        prompt = prompt_for(**{"text": "Hello.", "mode": "both"} | options)
+        assert np.array_equal(speak(shared, prompt), speak(Runner(model, 1), prompt)), options
+
+
+def test_the_prefixes_stay_within_their_memory(model, prompt_for, prefilled, monkeypatch):
+    monkeypatch.setattr(staging, "PREFIX_CACHE_BYTES", 30_000)  # two of these, at 12,800 bytes each
+    runner, passes = Runner(model, 1), []
+    for clip_seed in (0, 1, 0, 2, 0, 1):
+        prefilled.clear()
+        speak(runner, prompt_for("Hello world.", "reference", clip_seed=clip_seed))
+        passes.append(len(prefilled))
+    assert passes == [2, 2, 1, 2, 1, 2]
+
+
+@settings(max_examples=15)
+@given(st.lists(st.sampled_from(["prepare", "prepare", "step", "join", "leave"]), max_size=8))
+def test_whatever_happens_between_the_pieces_changes_nothing(model, prompt_for, actions):
+    prompt, other = prompt_for("图" * 270, "both", patches=20), prompt_for("Hello.")
+    runner, rows = Runner(model, 3), []
+    for action in actions:
+        if action == "prepare":
+            runner.prepare(prompt, PREFILL_BUDGET)
+        elif action == "join" and len(rows) < 2:  # which abandons the pieces so far
+            rows.append(runner.admit(other, seed=0, cfg=2.0))
+        elif action == "step" and rows:
+            runner.step()
+        elif action == "leave" and rows:
+            runner.release(rows.pop(0))
+    assert relative_error(speak(runner, prompt), speak(Runner(model, 1), prompt)) < 1e-5
+
+
+def test_a_piece_that_fails_is_done_again(model, prompt_for, monkeypatch):
+    runner, prompt = Runner(model, 1), prompt_for("图" * 270, "reference")
+    assert runner.prepare(prompt, PREFILL_BUDGET) < 0
+    with monkeypatch.context() as patch:
+        patch.setattr(Backbone, "__call__", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+        with pytest.raises(RuntimeError, match="alloc"):
+            runner.prepare(prompt, PREFILL_BUDGET)
+    assert np.array_equal(speak(runner, prompt), speak(Runner(model, 1), prompt))
+
+
+@pytest.mark.parametrize("hangs_up", [False, True])
+def test_a_running_stream_goes_on_stepping_while_a_long_clip_comes_in(
+    endless_standin, prefilled, monkeypatch, hangs_up
+):
+    turns, step = [], Runner.step  # the streams in each step, and the positions prefilled before it
+
+    def noted_step(runner):
+        wait_until(lambda: streams)
+        if hangs_up and len(turns) == 3:
+            streams[1].close()
+        patches = step(runner)
+        turns.append((len(patches), sum(prefilled)))
+        prefilled.clear()
+        return patches
+
+    engine, streams = VoxCpmEngine(str(endless_standin), device="cpu", timesteps=2, max_streams=2), []
+    monkeypatch.setattr(Runner, "step", noted_step)
+    with Synthesizer(engine) as tts:
+        running = SpeechRequest("图" * 10, seed=0, max_new_tokens=25)
+        long_clip = SpeechRequest("Hi.", ref_audio=recording(60 * 16_000 - 1), ref_text=TRANSCRIPT, max_new_tokens=1)
+        streams += [tts.stream(running), tts.stream(long_clip)]
+        heard = np.concatenate(list(streams[0]))
+        sizes = [size for size, _ in turns]
+        assert max(positions for _, positions in turns) <= PREFILL_BUDGET
+        assert 2 not in sizes if hangs_up else sizes.index(2) > 12  # 750 patches to encode, and 780 positions
+        assert engine.status().active_streams == 0
+        assert relative_error(heard, tts.speak(running).samples) < 1e-5
