@@ -13,6 +13,7 @@ from typing import Any, Self, TypeVar
 from vox_tts.audio.encoding import encode, format_of
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Samples
+from vox_tts.offloading import offload
 
 Result = TypeVar("Result")
 
@@ -81,8 +82,8 @@ class SpeechStream:
             if chunk is None:
                 self.close()
                 chunk = await asyncio.to_thread(self._shaper.flush)
-            elif self._shaper.alters:
-                chunk = await asyncio.to_thread(self._shaper.push, chunk)
+            else:
+                chunk = await offload(self._shaper.push, chunk, unless=self._shaper.is_brief(chunk))
             if len(chunk):
                 return chunk
         raise StopAsyncIteration

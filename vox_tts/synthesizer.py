@@ -19,6 +19,7 @@ from vox_tts.loading import DEFAULT_MODEL, load_engine
 from vox_tts.narration.narrator import Narrator
 from vox_tts.narration.take import Studio
 from vox_tts.narration.verifying import verifier
+from vox_tts.offloading import offload
 from vox_tts.request import DEFAULT_CFG, CloneMode, SpeechRequest, spoken_text, style_of, transcript_of
 from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
 from vox_tts.text import normalizing
@@ -27,6 +28,8 @@ from vox_tts.voices.casting import Casting
 from vox_tts.voices.design import BUILT_IN
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.voice import Voice, key_of
+
+_BRIEF_CHARACTERS = 400  # cleaned and split in half a millisecond
 
 
 class Synthesizer:
@@ -118,9 +121,9 @@ class Synthesizer:
         request = request if isinstance(request, SpeechRequest) else SpeechRequest(request)
         info = self._engine.info
         sample_rate, speed = int(request.sample_rate or info.sample_rate), float(request.speed)
-        (passages, skipped_lines), shaper = await asyncio.to_thread(
-            lambda: (self._passages_of(request), Shaper(info.sample_rate, sample_rate, speed))
-        )
+        is_brief = len(request.input) <= _BRIEF_CHARACTERS and not (request.normalize or request.verify)
+        passages, skipped_lines = await offload(self._passages_of, request, unless=is_brief)
+        shaper = await offload(Shaper, info.sample_rate, sample_rate, speed, unless=speed == 1)
         manner = Segment(
             text="",
             style=style_of(request),

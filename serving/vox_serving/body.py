@@ -1,6 +1,5 @@
 """Reading a body. FastAPI's own way has no size limit, insists on a Content-Type, and answers 422."""
 
-import asyncio
 import json
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -11,10 +10,12 @@ from pydantic import BaseModel, ValidationError
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from vox_tts.errors import BusyError, InvalidRequestError, TooLargeError
+from vox_tts.offloading import offload
 
 MAX_BODY_BYTES = 40 * 2**20  # the largest clip in base64, and text
 _MAX_HELD_BYTES = 10 * MAX_BODY_BYTES
 _SMALL_BODY_BYTES = 2**18  # always read, so that slow uploads can't shut out plain requests
+_BRIEF_BODY_BYTES = 2**13
 _MAX_SEPARATORS = 250_000  # the parser holds the GIL, and 40 MB of tiny values would take it seconds
 _MAX_FORM_PARTS = 50
 
@@ -34,7 +35,8 @@ class BodyReader:
     async def read(self, request: Request, model: type[Body]) -> Body:
         """As JSON whatever the Content-Type says, since a bare `curl -d` calls it a form."""
         with self._metered(request) as chunks:
-            return await asyncio.to_thread(_parse_json, [chunk async for chunk in chunks], model)
+            parts = [chunk async for chunk in chunks]
+            return await offload(_parse_json, parts, model, unless=sum(map(len, parts)) <= _BRIEF_BODY_BYTES)
 
     @asynccontextmanager
     async def form(self, request: Request, model: type[Body]) -> AsyncIterator[Body]:

@@ -15,6 +15,7 @@ from vox_serving.schema import SpeechBody
 from vox_serving.service import CurrentService, Service
 from vox_tts import SpeechStream
 from vox_tts.audio.encoding import FORMATS, StreamEncoder, file_encoder
+from vox_tts.offloading import offload
 
 router = APIRouter()
 
@@ -44,7 +45,7 @@ async def create_speech(request: Request, service: CurrentService, record: Curre
     body = await service.bodies.read(request, SpeechBody)
     record.characters = len(body.input)
     can_abort = request.scope["http_version"] != "1.0"
-    order = await asyncio.to_thread(take_order, body, service.settings, service.engine.info, can_abort)
+    order = await offload(take_order, body, service.settings, service.engine.info, can_abort, unless=not body.ref_audio)
     record.delivery = order.delivery
     return Reply((_whole if order.delivery == "whole" else _streamed)(order, service, record))
 
@@ -55,7 +56,7 @@ async def render(order: Order, service: Service, record: Record) -> tuple[Speech
         file, samples = io.BytesIO(), 0
         encoder = await asyncio.to_thread(file_encoder, order.format, stream.sample_rate, file)
         async for chunk in stream:
-            await asyncio.to_thread(encoder.write, chunk)
+            await offload(encoder.write, chunk, unless=not order.format.codec)
             samples += len(chunk)
         await asyncio.to_thread(encoder.finish)
     record.add_audio(seconds := samples / stream.sample_rate)
@@ -84,14 +85,15 @@ async def _streamed(order: Order, service: Service, record: Record) -> Parts:
 
 
 async def _encoded(stream: SpeechStream, order: Order, record: Record) -> AsyncIterator[bytes]:
-    """Never an empty piece. Each call of the codec runs in a thread, one after another."""
-    encoder = await asyncio.to_thread(StreamEncoder, order.format, stream.sample_rate)
+    """Never an empty piece. Each call of a codec runs in a thread, one after another."""
+    is_pcm = not order.format.codec
+    encoder = await offload(StreamEncoder, order.format, stream.sample_rate, unless=is_pcm)
     async for chunk in stream:
-        piece = await asyncio.to_thread(encoder.push, chunk)
+        piece = await offload(encoder.push, chunk, unless=is_pcm)
         record.add_audio(len(chunk) / stream.sample_rate)
         if piece:
             yield piece
-    if piece := await asyncio.to_thread(encoder.flush):
+    if piece := await offload(encoder.flush, unless=is_pcm):
         yield piece
 
 

@@ -10,6 +10,7 @@ import soxr
 from vox_tts.engine import Samples
 
 _NOTHING: Samples = np.empty(0, np.float32)
+_BRIEF_SAMPLES = 2**14  # resampled in about 0.2 ms
 
 
 class Stage(Protocol):
@@ -21,14 +22,15 @@ class Shaper:
 
     def __init__(self, source_rate: int, sample_rate: int, speed: float) -> None:
         self._stages: list[Stage] = []
+        self._only_resamples = speed == 1
         if speed != 1:
             self._stages.append(_Tempo(source_rate, speed))
         if sample_rate != source_rate:
             self._stages.append(soxr.ResampleStream(source_rate, sample_rate, 1).resample_chunk)
 
-    @property
-    def alters(self) -> bool:
-        return bool(self._stages)
+    def is_brief(self, samples: Samples) -> bool:
+        """Whether pushing them is too little work to be worth a thread."""
+        return not self._stages or (self._only_resamples and len(samples) <= _BRIEF_SAMPLES)
 
     def push(self, samples: Samples, last: bool = False) -> Samples:
         for stage in self._stages:
