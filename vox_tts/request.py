@@ -20,6 +20,8 @@ DEFAULT_VOICE = "default"
 _LABEL = r"[\d +.-]+|[a-zA-Z]|[ivx]+|[一二三四五六七八九十]+"
 _LEADING_STYLE = re.compile(rf"[\s\ufeff]*+[(（](?!(?:{_LABEL})[)）])((?:(?!\n\r?\n)[^()（）])*+)[)）]")
 
+_OPEN_STYLE = re.compile(r"[\s\ufeff]*+(?:[(（](?:(?!\n\r?\n)[^()（）])*+)?")
+
 
 @dataclass(frozen=True)
 class SpeechRequest:
@@ -100,8 +102,14 @@ class SpeechRequest:
 
 def spoken_text(request: SpeechRequest) -> str:
     """The input without its leading style."""
-    match = _LEADING_STYLE.match(request.input)
-    return request.input[match.end() :] if match else request.input
+    return request.input[len(leading_style(request.input) or "") :]
+
+
+def leading_style(text: str) -> str | None:
+    """With its brackets, or empty. None if that depends on text that is yet to come."""
+    if _OPEN_STYLE.fullmatch(text):
+        return None
+    return match[0] if (match := _LEADING_STYLE.match(text)) else ""
 
 
 def style_of(request: SpeechRequest) -> str:

@@ -2,34 +2,21 @@
 
 import asyncio
 import os
-import secrets
-from collections.abc import AsyncIterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from vox_tts.asr.extra import check_installed, memory_reserve
+from vox_tts.asr.extra import memory_reserve
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.audio.shaping import Shaper
-from vox_tts.engine import Engine, Reference, Segment
-from vox_tts.errors import InvalidRequestError
+from vox_tts.engine import Engine
 from vox_tts.loading import DEFAULT_MODEL, load_engine
-from vox_tts.narration.narrator import Narrator
-from vox_tts.narration.take import Studio
-from vox_tts.narration.verifying import verifier
-from vox_tts.offloading import offload
-from vox_tts.request import DEFAULT_CFG, CloneMode, SpeechRequest, spoken_text, style_of, transcript_of
+from vox_tts.producer import Producer
+from vox_tts.request import CloneMode, SpeechRequest
 from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
-from vox_tts.text import normalizing
-from vox_tts.text.segmenting import Passage, Segmenter
 from vox_tts.voices.casting import Casting
-from vox_tts.voices.design import BUILT_IN
 from vox_tts.voices.store import VoiceStore
-from vox_tts.voices.voice import Voice, key_of
-
-_BRIEF_CHARACTERS = 400  # cleaned and split in half a millisecond
+from vox_tts.voices.voice import Voice
 
 
 class Synthesizer:
@@ -52,8 +39,8 @@ class Synthesizer:
         self._recogniser = recogniser or Recogniser()
         self.voices = voices or VoiceStore(recogniser=self._recogniser)
         self._engine = engine
-        self._studio = Studio(engine)
         self._casting = Casting(engine.info, self.voices, self._recogniser, self.aspeak, transcript_mode)
+        self._producer = Producer(engine, self._casting, self._recogniser)
 
     @classmethod
     def load(
@@ -119,26 +106,7 @@ class Synthesizer:
     async def astream(self, request: SpeechRequest | str, *, realtime: bool = True) -> SpeechStream:
         """`stream`, for asyncio."""
         request = request if isinstance(request, SpeechRequest) else SpeechRequest(request)
-        info = self._engine.info
-        sample_rate, speed = int(request.sample_rate or info.sample_rate), float(request.speed)
-        is_brief = len(request.input) <= _BRIEF_CHARACTERS and not (request.normalize or request.verify)
-        passages, skipped_lines = await offload(self._passages_of, request, unless=is_brief)
-        shaper = await offload(Shaper, info.sample_rate, sample_rate, speed, unless=speed == 1)
-        manner = Segment(
-            text="",
-            style=style_of(request),
-            reference=await self._casting.reference_for(request),
-            # 32 bits, so that a seed survives a trip through JavaScript; torch's generator reads no more.
-            seed=secrets.randbits(32) if request.seed is None else int(request.seed),
-            cfg=DEFAULT_CFG if request.cfg_value is None else float(request.cfg_value),
-            max_patches=request.max_new_tokens,
-        )
-        check = await verifier(self._recogniser, request.language, info.language) if request.verify else None
-        narrator = Narrator(self._studio, manner, check, listening_speed=speed if realtime else None)
-        await narrator.begin(_as_spoken(passages, request))
-        seed = manner.seed if info.follows_seed else None
-        warnings = self._warnings_for(request, manner.reference, skipped_lines)
-        return SpeechStream(narrator, shaper, sample_rate, seed, warnings)
+        return await self._producer.stream(request, self._producer.new_speaker, realtime)
 
     async def adesign_voice(
         self, name: str, description: str, *, ref_text: str | None = None, seed: int | None = None
@@ -156,49 +124,3 @@ class Synthesizer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _passages_of(self, request: SpeechRequest) -> tuple[list[Passage], int]:
-        """Also the number of lines of code that were left out."""
-        if request.normalize:
-            normalizing.check_available()
-        if request.verify:
-            check_installed("verify", "verify")
-        segmenter = Segmenter()
-        if not (passages := segmenter.feed(spoken_text(request)) + segmenter.finish()):
-            raise InvalidRequestError("input has no words to speak, only markup, code, emoji or punctuation.", "input")
-        for passage in passages:
-            self._engine.check(passage.text)
-        return passages, segmenter.skipped_lines
-
-    def _warnings_for(self, request: SpeechRequest, reference: Reference | None, skipped_lines: int) -> tuple[str, ...]:
-        info = self._engine.info
-        unseeded = not info.follows_seed
-        checks = {
-            f"fenced code in input is not spoken: {skipped_lines} lines": skipped_lines,
-            "seed is ignored: this model has none": unseeded and request.seed is not None,
-            "cfg_value is ignored: this model has no guidance": unseeded and request.cfg_value is not None,
-            "instructions and a leading (description) are ignored: this model has no styles": (
-                not info.follows_style and style_of(request)
-            ),
-            "voice is ignored: this model has one voice": not reference and key_of(request.voice) in BUILT_IN,
-            "ref_text is ignored: clone_mode reference uses the audio alone": (
-                reference and reference.mode == "reference" and transcript_of(request)
-            ),
-            "language is ignored: only normalize and verify need the hint": (
-                request.language and not (request.normalize or request.verify)
-            ),
-            "normalize is ignored: it knows only Chinese and English": (
-                request.normalize and request.language and not normalizing.covers(request.language)
-            ),
-        }
-        advice = reference.clip.advice if reference else ()
-        return (*(warning for warning, applies in checks.items() if applies), *advice)
-
-
-async def _as_spoken(passages: list[Passage], request: SpeechRequest) -> AsyncIterator[Passage]:
-    """Normalised one at a time, so that the first audio doesn't wait for the last sentence."""
-    for passage in passages:
-        if request.normalize:
-            text = await asyncio.to_thread(normalizing.normalize, passage.text, request.language)
-            passage = replace(passage, text=text)
-        yield passage

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 
-from vox_serving import batch, catalog, health, speech, transcriptions, voices
+from vox_serving import batch, catalog, health, live_speech, realtime, speech, transcriptions, voices
 from vox_serving.errors import ErrorBody
 from vox_serving.guards import DropStalled, RequireKey
 from vox_serving.observe import Observe
@@ -20,6 +20,7 @@ _EXPOSED_HEADERS = (
     "retry-after",
     "x-audio-sample-rate",
     "x-model",
+    "x-replica",
     "x-request-id",
     "x-seed",
     "x-should-retry",
@@ -56,7 +57,8 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     for router in (speech.router, batch.router, voices.router, transcriptions.router, catalog.router):
         app.include_router(router, responses={"default": {"model": ErrorBody, "description": "An error."}})
-    app.include_router(health.router)
+    for router in (live_speech.router, realtime.router, health.router):
+        app.include_router(router)
     return app
 
 

@@ -26,7 +26,7 @@ async def create_speech_batch(request: Request, service: CurrentService, record:
     items = (await service.bodies.read(request, BatchBody)).merged_items()
     record.characters, record.delivery = sum(len(item.input) for item in items), "batch"
     check_length("items", record.characters, service.settings)
-    check_whole_length("items", items, service.settings)
+    check_whole_length("items", [(item.input, item.speed) for item in items], service.settings)
     return Reply(_batch(items, service, record))
 
 

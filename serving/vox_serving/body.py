@@ -13,9 +13,9 @@ from vox_tts.errors import BusyError, InvalidRequestError, TooLargeError
 from vox_tts.offloading import offload
 
 MAX_BODY_BYTES = 40 * 2**20  # the largest clip in base64, and text
+BRIEF_BODY_BYTES = 2**13  # parsed without a thread
 _MAX_HELD_BYTES = 10 * MAX_BODY_BYTES
 _SMALL_BODY_BYTES = 2**18  # always read, so that slow uploads can't shut out plain requests
-_BRIEF_BODY_BYTES = 2**13
 _MAX_SEPARATORS = 250_000  # the parser holds the GIL, and 40 MB of tiny values would take it seconds
 _MAX_FORM_PARTS = 50
 
@@ -36,7 +36,8 @@ class BodyReader:
         """As JSON whatever the Content-Type says, since a bare `curl -d` calls it a form."""
         with self._metered(request) as chunks:
             parts = [chunk async for chunk in chunks]
-            return await offload(_parse_json, parts, model, unless=sum(map(len, parts)) <= _BRIEF_BODY_BYTES)
+            is_brief = sum(map(len, parts)) <= BRIEF_BODY_BYTES
+            return await offload(lambda: validate(parse_json(parts), model), unless=is_brief)
 
     @asynccontextmanager
     async def form(self, request: Request, model: type[Body]) -> AsyncIterator[Body]:
@@ -46,7 +47,7 @@ class BodyReader:
             return
         with self._metered(request) as chunks:
             parser = MultiPartParser(request.headers, chunks, max_files=_MAX_FORM_PARTS, max_fields=_MAX_FORM_PARTS)
-            yield _validate(await _parse_form(parser), model)
+            yield validate(await _parse_form(parser), model)
 
     @contextmanager
     def _metered(self, request: Request) -> Iterator[AsyncGenerator[bytes, None]]:
@@ -74,18 +75,18 @@ def _check_size(size: int) -> None:
         raise TooLargeError(f"The body is larger than the limit of {MAX_BODY_BYTES // 2**20} MB.")
 
 
-def _parse_json(chunks: list[bytes], model: type[Body]) -> Body:
+def parse_json(chunks: list[bytes], noun: str = "body") -> dict[str, Any]:
     raw = b"".join(chunks)
     chunks.clear()
     if sum(map(raw.count, b",[{")) > _MAX_SEPARATORS:
-        raise TooLargeError(f"The body has more than {_MAX_SEPARATORS:,} commas and brackets.")
+        raise TooLargeError(f"The {noun} has more than {_MAX_SEPARATORS:,} commas and brackets.")
     try:
         document = json.loads(raw)
     except (ValueError, RecursionError) as error:
-        raise InvalidRequestError(f"The body is not valid JSON: {error}.") from error
+        raise InvalidRequestError(f"The {noun} is not valid JSON: {error}.") from error
     if not isinstance(document, dict):
-        raise InvalidRequestError("The body must be a JSON object.")
-    return _validate(document, model)
+        raise InvalidRequestError(f"The {noun} must be a JSON object.")
+    return document
 
 
 async def _parse_form(parser: MultiPartParser) -> dict[str, object]:
@@ -102,7 +103,7 @@ async def _parse_form(parser: MultiPartParser) -> dict[str, object]:
     return {name: value for name, value in fields.items() if value != ""}  # a form's way of sending nothing
 
 
-def _validate(document: dict[str, object], model: type[Body]) -> Body:
+def validate(document: dict[str, object], model: type[Body]) -> Body:
     try:
         return model.model_validate(document)
     except ValidationError as error:

@@ -1,12 +1,13 @@
-"""Middleware that keeps out clients without the key, and lets go of those that stall."""
+"""Middleware that keeps out clients without the key or from other sites, and lets go of those that stall."""
 
 import asyncio
 import hashlib
 import hmac
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 
+from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from vox_serving.errors import StalledError, WrongKeyError
@@ -14,6 +15,9 @@ from vox_serving.errors import StalledError, WrongKeyError
 # Front ends fetch these before they have been given a key. Everything else needs it, routes yet unwritten too.
 OPEN_PATHS = ("/health", "/v1/models", "/v1/audio/models", "/v1/audio/voices")
 
+_KEY_PROTOCOL = "openai-insecure-api-key."  # a browser can put no other header on a WebSocket
+
+MAX_SOCKETS = 512
 MAX_STALLED = 128  # each holds its body or its audio in memory
 GRACE_SECONDS = 5  # a shorter silence is ordinary, however many clients share it
 
@@ -25,13 +29,27 @@ class RequireKey:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_open = scope["type"] == "lifespan" or (scope.get("method") == "GET" and scope["path"] in OPEN_PATHS)
-        scheme, _, key = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
         # Digests, so that the time taken tells nothing of the key's length either.
-        matches = hmac.compare_digest(hashlib.sha256(key.strip()).digest(), self._digest)
-        scope["vox_has_key"] = matches and scheme.lower() == b"bearer"
+        scope["vox_has_key"] = hmac.compare_digest(hashlib.sha256(_offered_key(scope)).digest(), self._digest)
         if not (is_open or has_key(scope)):
             raise WrongKeyError("The API key is missing or wrong. Send it as: Authorization: Bearer KEY")
         await self._app(scope, receive, send)
+
+
+def _offered_key(scope: Scope) -> bytes:
+    scheme, _, key = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
+    if scheme.lower() == b"bearer":
+        return bytes(key.strip())
+    protocols = (protocol for protocol in scope.get("subprotocols", ()) if protocol.startswith(_KEY_PROTOCOL))
+    return next(protocols, "").removeprefix(_KEY_PROTOCOL).encode(errors="replace")
+
+
+def is_from_other_site(connection: HTTPConnection, allowed_origins: Collection[str]) -> bool:
+    """For what a browser sends without asking first, and so without CORS's protection."""
+    origin = connection.headers.get("origin")
+    if origin is None or {origin, "*"} & set(allowed_origins):
+        return False
+    return origin.partition("://")[2] != connection.headers.get("host")
 
 
 def has_key(scope: Scope) -> bool:

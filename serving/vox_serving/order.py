@@ -63,7 +63,7 @@ def take_order(body: SpeechBody, settings: Settings, engine: EngineInfo, can_abo
     if delivery == "audio" and not can_abort:
         delivery, warnings = "whole", (*warnings, "the reply is whole: streaming needs HTTP/1.1")
     if delivery == "whole":
-        check_whole_length("input", [body], settings)
+        check_whole_length("input", [(body.input, body.speed)], settings)
     return Order(request, format, delivery, warnings)
 
 
@@ -75,9 +75,9 @@ def check_length(param: str, characters: int, settings: Settings) -> None:
         )
 
 
-def check_whole_length(param: str, bodies: list[SpeechBody], settings: Settings) -> None:
+def check_whole_length(param: str, texts_and_speeds: list[tuple[str, float]], settings: Settings) -> None:
     """A whole reply is held in memory, so its text counts for more when it is spoken slowly."""
-    weight = sum(len(body.input) / min(body.speed, 1) for body in bodies if body.speed >= MIN_SPEED)
+    weight = sum(len(text) / min(speed, 1) for text, speed in texts_and_speeds if speed >= MIN_SPEED)
     if weight > settings.max_input_chars:
         raise InvalidRequestError(
             f"{param} is too long to send whole at this speed: the limit is {settings.max_input_chars:,} "

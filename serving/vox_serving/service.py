@@ -4,9 +4,11 @@ import asyncio
 import time
 from typing import Annotated
 
-from fastapi import Depends, Request
+from fastapi import Depends
+from starlette.requests import HTTPConnection
 
 from vox_serving.body import BodyReader
+from vox_serving.guards import MAX_SOCKETS
 from vox_serving.metrics import Metrics
 from vox_serving.settings import Settings
 from vox_tts import Synthesizer, UnavailableError
@@ -26,6 +28,7 @@ class Service:
         self.voices = settings.open_voices()
         self.upload_turn = asyncio.Lock()  # so that decoding uploads never takes all the threads that streams need
         self.transcription_places = asyncio.Semaphore(MAX_TRANSCRIPTIONS)
+        self.socket_places = asyncio.Semaphore(MAX_SOCKETS)
         self.started_at = int(time.time())
         self.metrics = Metrics(lambda: self.engine.status() if self.ready else EngineStatus(0, 0))
         self._loaded: tuple[Engine, Synthesizer] | None = None
@@ -57,8 +60,8 @@ class Service:
         return self._loaded
 
 
-async def _service(request: Request) -> Service:
-    service: Service = request.app.state.service
+async def _service(connection: HTTPConnection) -> Service:
+    service: Service = connection.app.state.service
     return service
 
 

@@ -1,20 +1,18 @@
 """`POST /v1/audio/speech`."""
 
-import asyncio
 import base64
-import io
-from collections.abc import AsyncIterator
 
 from fastapi import APIRouter, Request, Response
 
 from vox_serving.body import documented_as
+from vox_serving.delivery import as_file, in_pieces
 from vox_serving.observe import CurrentRecord, Record
 from vox_serving.order import Order, take_order
 from vox_serving.reply import EVENT_STREAM, Head, Parts, Reply, event
 from vox_serving.schema import SpeechBody
 from vox_serving.service import CurrentService, Service
 from vox_tts import SpeechStream
-from vox_tts.audio.encoding import FORMATS, StreamEncoder, file_encoder
+from vox_tts.audio.encoding import FORMATS
 from vox_tts.offloading import offload
 
 router = APIRouter()
@@ -51,16 +49,9 @@ async def create_speech(request: Request, service: CurrentService, record: Curre
 
 
 async def render(order: Order, service: Service, record: Record) -> tuple[SpeechStream, bytes, float]:
-    """The finished stream, its file, and its seconds. Only the file is held: an hour of samples is 700 MB."""
+    """The finished stream, its file, and its seconds."""
     async with await service.synthesizer.astream(order.request, realtime=False) as stream:
-        file, samples = io.BytesIO(), 0
-        encoder = await asyncio.to_thread(file_encoder, order.format, stream.sample_rate, file)
-        async for chunk in stream:
-            await offload(encoder.write, chunk, unless=not order.format.codec)
-            samples += len(chunk)
-        await asyncio.to_thread(encoder.finish)
-    record.add_audio(seconds := samples / stream.sample_rate)
-    return stream, file.getvalue(), seconds
+        return stream, *await as_file(stream, order.format, record)
 
 
 async def _whole(order: Order, service: Service, record: Record) -> Parts:
@@ -71,7 +62,7 @@ async def _whole(order: Order, service: Service, record: Record) -> Parts:
 
 async def _streamed(order: Order, service: Service, record: Record) -> Parts:
     async with await service.synthesizer.astream(order.request) as stream:
-        pieces = _encoded(stream, order, record)
+        pieces = in_pieces(stream, order.format, record)
         first = await anext(pieces)
         headers = _headers(order, service, stream) | _UNBUFFERED
         events = order.delivery == "sse"
@@ -82,19 +73,6 @@ async def _streamed(order: Order, service: Service, record: Record) -> Parts:
             yield wrap(piece)
         if events:
             yield event("speech.audio.done", usage=order.usage(record.audio_seconds).model_dump())
-
-
-async def _encoded(stream: SpeechStream, order: Order, record: Record) -> AsyncIterator[bytes]:
-    """Never an empty piece. Each call of a codec runs in a thread, one after another."""
-    is_pcm = not order.format.codec
-    encoder = await offload(StreamEncoder, order.format, stream.sample_rate, unless=is_pcm)
-    async for chunk in stream:
-        piece = await offload(encoder.push, chunk, unless=is_pcm)
-        record.add_audio(len(chunk) / stream.sample_rate)
-        if piece:
-            yield piece
-    if piece := await offload(encoder.flush, unless=is_pcm):
-        yield piece
 
 
 def _headers(order: Order, service: Service, speech: SpeechStream) -> dict[str, object]:

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from vox_serving.body import documented_as
 from vox_serving.catalog import Named
-from vox_serving.guards import has_key
+from vox_serving.guards import has_key, is_from_other_site
 from vox_serving.schema import Upload, WireModel, about
 from vox_serving.service import CurrentService, Service
 from vox_tts import InvalidRequestError, Voice
@@ -149,8 +149,5 @@ async def _design(body: VoiceBody, service: Service) -> Voice:
 
 def _refuse_other_sites(request: Request, service: Service) -> None:
     """A browser posts a form without asking first, so any web page could replace the voices of a keyless server."""
-    settings, origin = service.settings, request.headers.get("origin")
-    if origin is None or settings.api_key or {origin, "*"} & set(settings.cors_origin):
-        return
-    if origin.partition("://")[2] != request.headers.get("host"):
+    if not service.settings.api_key and is_from_other_site(request, service.settings.cors_origin):
         raise HTTPException(403, "A web page may store voices only if --cors-origin names its origin.")

@@ -12,8 +12,8 @@ import numpy as np
 from vox_tts.engine import AudioStream, Samples, Segment
 from vox_tts.errors import SynthesisError
 from vox_tts.narration.budget import Budget
-from vox_tts.narration.opening import Opening
 from vox_tts.narration.pauses import pause
+from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.take import Check, Studio, Take
 from vox_tts.text.segmenting import Passage
 
@@ -25,8 +25,10 @@ _MARGIN_SECONDS = 0.5  # a held segment is let go this long before the listener 
 class Narrator(AudioStream):
     """What is spoken depends on the text and the seed alone. Load changes only when each segment is made."""
 
-    def __init__(self, studio: Studio, manner: Segment, check: Check | None, listening_speed: float | None) -> None:
-        """`manner` is all of a segment but its text. `listening_speed` is None where nobody listens yet.
+    def __init__(
+        self, studio: Studio, speaker: Speaker, manner: Segment, check: Check | None, listening_speed: float | None
+    ) -> None:
+        """`manner` lacks a segment's text and reference. `listening_speed` is None where nobody listens yet.
 
         No listener's need outweighs a `check`: nothing is read before it has passed.
         """
@@ -41,9 +43,7 @@ class Narrator(AudioStream):
         self._manner = manner
         self._check = check
         self._budget = Budget(manner.max_patches, info.sample_rate) if manner.max_patches else None
-        self._opening = None
-        if manner.reference is None and info.clip_sample_rate:
-            self._opening = Opening(info.sample_rate, info.clip_sample_rate, bool(manner.style))
+        self._speaker = speaker
         self._director: asyncio.Task[None] | None = None
 
         self._listening_speed = None if check else listening_speed
@@ -51,10 +51,10 @@ class Narrator(AudioStream):
         self._previous: Take | None = None
         self._position = 0  # chunks read of the current take
 
-    async def begin(self, passages: AsyncIterator[Passage]) -> None:
+    async def begin(self, opening: Passage, rest: AsyncIterator[Passage]) -> None:
         """Returns once the first segment is admitted, or raises why it was not."""
         try:
-            first = self._start(await anext(passages), 0)
+            first = await self._start(opening, 0)
             first.heard = self._listening_speed is not None
             await self._until(lambda: first.admitted or first.task.done())
             if not first.admitted:
@@ -62,7 +62,7 @@ class Narrator(AudioStream):
         except BaseException:
             self.close()
             raise
-        self._director = asyncio.create_task(self._direct(passages, first))
+        self._director = asyncio.create_task(self._direct(rest))
         self._director.add_done_callback(lambda _: self._notify())
 
     def close(self) -> None:
@@ -73,29 +73,39 @@ class Narrator(AudioStream):
         with suppress(RuntimeError):  # the loop is gone, and its tasks with it
             self._loop.call_soon_threadsafe(self._cancel)
 
+    async def segments(self) -> AsyncIterator[tuple[str, AudioStream]]:
+        """Instead of one stream: each segment's text and audio, which must be read out before the next is asked for."""
+        while take := await self._next_take():
+            yield take.text, _OneSegment(self)
+
     async def __anext__(self) -> Samples:
+        while not (chunk := await self.read()).size:
+            pass
+        return chunk
+
+    async def read(self) -> Samples:
+        """The next chunk; an empty one at the end of each segment."""
         if self._failed:  # a quiet end would say that the speech is whole
             raise SynthesisError("This stream has already failed.")
         try:
-            while not (chunk := await self._read()).size:
-                pass
+            chunk = await self._read()
         except Exception as error:
             self._failed = not isinstance(error, StopAsyncIteration)
             self.close()
             raise
-        if self._listening_speed:
+        if self._listening_speed and chunk.size:
             self._dry_at = max(self._dry_at, self._loop.time()) + len(chunk) / self._rate / self._listening_speed
         return chunk
 
-    async def _read(self) -> Samples:
-        """The next chunk; an empty one on moving to the next segment."""
+    async def _next_take(self) -> Take | None:
         director = self._director
         assert director, "begin comes first"
         await self._until(lambda: self._takes or director.done())
-        if not self._takes:
-            director.result()
+        return self._takes[0] if self._takes else director.result()
+
+    async def _read(self) -> Samples:
+        if not (take := await self._next_take()):
             raise StopAsyncIteration
-        take = self._takes[0]
         if not take.heard:
             await self._hold(take)
         await self._until(lambda: take.chunks[self._position :] or take.task.done())
@@ -118,29 +128,27 @@ class Narrator(AudioStream):
             async with asyncio.timeout_at(deadline):
                 await self._until(take.task.done)
 
-    async def _direct(self, passages: AsyncIterator[Passage], latest: Take) -> None:
+    async def _direct(self, passages: AsyncIterator[Passage]) -> None:
         index = 0
         async for passage in passages:
             await self._until(self._may_start)
             if any(take.failed for take in self._takes) or (self._budget and self._budget.left() <= 0):
                 return
-            if opening := self._opening:
-                opening.add(latest)
-                self._manner = replace(self._manner, reference=await asyncio.to_thread(opening.reference))
-                self._opening = None if opening.is_complete else opening
             index += 1
-            latest = self._start(passage, index)
+            await self._start(passage, index)
 
     def _may_start(self) -> bool:
         """A request always has one segment in line. More take spare slots, unless they depend on the last."""
         if len(self._takes) > MAX_AHEAD:
             return False
-        is_independent = self._opening is None and (self._budget is None or self._budget.is_ample())
+        is_independent = self._speaker.is_settled and (self._budget is None or self._budget.is_ample())
         return all(take.task.done() for take in self._takes) or (is_independent and self._studio.has_spare_slot)
 
-    def _start(self, passage: Passage, index: int) -> Take:
-        manner = replace(self._manner, max_patches=self._budget.left()) if self._budget else self._manner
+    async def _start(self, passage: Passage, index: int) -> Take:
+        reference = await self._speaker.next_reference(self._manner.style)
+        manner = replace(self._manner, reference=reference, max_patches=self._budget.left() if self._budget else None)
         self._takes.append(take := Take(self._studio, manner, passage, index, self._check, self._notify))
+        self._speaker.began(take)
         if self._budget:
             self._budget.charge(take)
         return take
@@ -162,3 +170,16 @@ class Narrator(AudioStream):
             self._takes.pop().task.cancel()
         self._previous = self._budget = None
         self._notify()
+
+
+class _OneSegment(AudioStream):
+    def __init__(self, narrator: Narrator) -> None:
+        self._narrator = narrator
+
+    async def __anext__(self) -> Samples:
+        if not (chunk := await self._narrator.read()).size:
+            raise StopAsyncIteration
+        return chunk
+
+    def close(self) -> None:
+        """The work is the narrator's, and ends when that is closed."""

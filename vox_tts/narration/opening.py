@@ -1,4 +1,4 @@
-"""The reference of a request that has none: its own first seconds."""
+"""The reference of a speaker that has none: its own first seconds."""
 
 import numpy as np
 
@@ -13,12 +13,12 @@ from vox_tts.text.segmenting import Ending, join
 class Opening:
     """Grows by whole segments, so that its transcript is known, until it is long enough to clone well."""
 
-    def __init__(self, sample_rate: int, clip_sample_rate: int, styled: bool) -> None:
+    def __init__(self, sample_rate: int, clip_sample_rate: int) -> None:
         self._sample_rate = sample_rate
         self._clip_sample_rate = clip_sample_rate
-        self._styled = styled
         self._samples: Samples = np.empty(0, np.float32)
         self._transcript = ""
+        self._is_cut = False  # short of its transcript's end
         self._ending: Ending | None = None
 
     @property
@@ -31,11 +31,12 @@ class Opening:
         self._samples = np.concatenate([self._samples, *gap, samples])
         self._transcript = join([self._transcript, take.text]) if self._transcript else take.text
         self._ending = take.ending
+        self._is_cut |= take.failed or take.reached_limit
 
     def reference(self) -> Reference:
         samples = self._samples[: MAX_GOOD_SECONDS * self._sample_rate]
         clip = Clip(Recording(samples, self._sample_rate).resampled(self._clip_sample_rate))
-        if self._styled or len(samples) < len(self._samples):  # a transcript would speak the style, or no longer fit
+        if self._is_cut or len(samples) < len(self._samples):
             return Reference(clip)
         # The prompt puts the next text directly after the transcript, which must bring its own space.
         transcript = join([self._transcript] * 2).removesuffix(self._transcript)

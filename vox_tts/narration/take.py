@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from vox_tts.audio.decoding import Recording
-from vox_tts.engine import AudioStream, Engine, Samples, Segment
+from vox_tts.engine import PATCH_SECONDS, AudioStream, Engine, Samples, Segment
 from vox_tts.errors import RunawayError, SynthesisError, VerificationError
 from vox_tts.text.segmenting import Passage
 
@@ -55,6 +55,7 @@ class Take:
         self.admitted = index > 0
         self.heard = False
         self._studio = studio
+        self._max_patches = manner.max_patches
         self._check = check
         self._on_change = on_change
         self._audio: AudioStream | None = None
@@ -65,6 +66,12 @@ class Take:
     @property
     def failed(self) -> bool:
         return self.task.done() and (self.task.cancelled() or self.task.exception() is not None)
+
+    @property
+    def reached_limit(self) -> bool:
+        """Whether `max_new_tokens` may have ended it before its text did."""
+        patches = round(sum(map(len, self.chunks)) / self._studio.engine.info.sample_rate / PATCH_SECONDS)
+        return self._max_patches is not None and patches >= self._max_patches
 
     def samples(self) -> Samples:
         return np.concatenate(self.chunks)

@@ -21,6 +21,7 @@ _STOP = regex.compile(rf"[{STOPS};\u037e]|(?<=[{THAI_OR_LAO}])\s")
 _LAST_SPACE = regex.compile(rf"(?r)\n(?:(?![ -~])[{STOPS}{CLAUSE_MARKS}{CLOSERS}])+|\s")
 # With no space after it, an ASCII stop is likely part of a number or a URL.
 _UNSPACED_STOP = regex.compile(rf"(?:(?![.!?])[{STOPS}]|(?<=[{UNSPACED}])[.!?])[{STOPS}{CLOSERS}*_~]*+")
+_CLAUSE_END = regex.compile(rf"[{CLAUSE_MARKS}][{CLOSERS}*_~]*+\s|(?![ -~])[{CLAUSE_MARKS}][{CLOSERS}*_~]*+")
 
 
 class Piece(NamedTuple):
@@ -29,7 +30,8 @@ class Piece(NamedTuple):
 
 
 class Pieces:
-    def __init__(self) -> None:
+    def __init__(self, by_clause: bool = False) -> None:
+        self._by_clause = by_clause
         self._examined: list[str] = []  # the start of the next piece
         self._length = 0  # of that start
         self._unexamined: list[str] = []  # from its last letter on
@@ -51,7 +53,7 @@ class Pieces:
         for gap in _GAP.finditer(text):
             if gap.end() == len(text):
                 last_letter = gap.start() - 1
-            elif (cut := _cut_in(gap, is_long=self._length + gap.start() - start > _LONG)) is not None:
+            elif (cut := _cut_in(gap, self._length + gap.start() - start > _LONG, self._by_clause)) is not None:
                 yield self._take(text[start:cut], ahead=text[gap.end()])
                 start = cut
         self._examined.append(text[start:last_letter])
@@ -64,11 +66,12 @@ class Pieces:
         return Piece(text, ahead)
 
 
-def _cut_in(gap: regex.Match[str], is_long: bool) -> int | None:
+def _cut_in(gap: regex.Match[str], is_long: bool, by_clause: bool) -> int | None:
     text, (start, end) = gap.string, gap.span()
     if start == end:
         return end if is_long else None
-    if not (is_long or _STOP.search(text, start, end)):
+    clause_end = _CLAUSE_END.search(text, start, end) if by_clause else None
+    if not (is_long or clause_end or _STOP.search(text, start, end)):
         return None
-    place = _LAST_SPACE.search(text, start, end) or _UNSPACED_STOP.search(text, start, end)
+    place = _LAST_SPACE.search(text, start, end) or _UNSPACED_STOP.search(text, start, end) or clause_end
     return place.end() if place else None

@@ -7,7 +7,16 @@ import regex
 
 from vox_tts.text.characters import PARAGRAPH
 from vox_tts.text.cutting import Ending, first_cut, is_inside_directive
-from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, LAST_SPEAKABLE, SPEAKABLE, STOPS, THAI_OR_LAO, UNSPACED
+from vox_tts.text.writing import (
+    CLAUSE_MARKS,
+    CLOSERS,
+    LAST_SPEAKABLE,
+    SPEAKABLE,
+    STOPS,
+    THAI_OR_LAO,
+    UNSPACED,
+    milliseconds,
+)
 
 _STOP = rf"(?:[{STOPS}\u037e]|(?<=\p{{Greek}});)(?<!၊)"  # Greek asks with a semicolon; ၊ is the Burmese comma
 # All that lies between two words, from the first mark that could end a sentence.
@@ -39,6 +48,9 @@ _LOOK_BACK = 300  # characters
 _POLITE_ENDINGS = ("ครับ", "ค่ะ", "คะ")
 _SHORTEST_THAI_SENTENCE = 25  # characters; spaces also part names and the items of a list
 
+_ENDS_CLAUSE = regex.compile(rf"(?r)(?<![{{\[][^}}\]]*)[{CLAUSE_MARKS}][{CLOSERS}]*")  # but not inside a directive
+_SHORTEST_CLAUSE_MILLISECONDS = 1_000  # the model makes little of a word or two
+
 
 class Sentence(NamedTuple):
     """A sentence, or as much of one as fits in a passage."""
@@ -48,7 +60,8 @@ class Sentence(NamedTuple):
 
 
 class Sentences:
-    def __init__(self) -> None:
+    def __init__(self, by_clause: bool = False) -> None:
+        self._by_clause = by_clause
         self._unfinished = ""
 
     def feed(self, text: str, ahead: str) -> Iterator[Sentence]:
@@ -60,6 +73,9 @@ class Sentences:
             yield Sentence(rest, "paragraph")
         if unfinished or ahead:
             yield from self._extend(unfinished, ahead)
+        if self._by_clause and ahead and _is_clause(self._unfinished):
+            clause, self._unfinished = self._unfinished, ""
+            yield Sentence(clause, "clause")
 
     def _extend(self, more: str, ahead: str) -> Iterator[Sentence]:
         last_word = LAST_SPEAKABLE.search(self._unfinished)
@@ -73,6 +89,10 @@ class Sentences:
                 start = end
         start = yield from _shorten(text, start, length)
         self._unfinished = text[start:length]
+
+
+def _is_clause(text: str) -> bool:
+    return bool(_ENDS_CLAUSE.match(text)) and milliseconds(text) >= _SHORTEST_CLAUSE_MILLISECONDS
 
 
 def _shorten(text: str, start: int, end: int) -> Generator[Sentence, None, int]:

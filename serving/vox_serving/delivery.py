@@ -1,0 +1,35 @@
+"""From a stream of samples to the bytes that an order asked for, over HTTP or a WebSocket."""
+
+import asyncio
+import io
+from collections.abc import AsyncIterator
+
+from vox_serving.observe import Record
+from vox_tts import SpeechStream
+from vox_tts.audio.encoding import Format, StreamEncoder, file_encoder
+from vox_tts.offloading import offload
+
+
+async def in_pieces(stream: SpeechStream, format: Format, record: Record) -> AsyncIterator[bytes]:
+    """Never an empty piece. Each call of a codec runs in a thread, one after another."""
+    is_pcm = not format.codec
+    encoder = await offload(StreamEncoder, format, stream.sample_rate, unless=is_pcm)
+    async for chunk in stream:
+        piece = await offload(encoder.push, chunk, unless=is_pcm)
+        record.add_audio(len(chunk) / stream.sample_rate)
+        if piece:
+            yield piece
+    if piece := await offload(encoder.flush, unless=is_pcm):
+        yield piece
+
+
+async def as_file(stream: SpeechStream, format: Format, record: Record) -> tuple[bytes, float]:
+    """The file and its seconds. Only the file is held: an hour of samples is 700 MB."""
+    file, samples = io.BytesIO(), 0
+    encoder = await asyncio.to_thread(file_encoder, format, stream.sample_rate, file)
+    async for chunk in stream:
+        await offload(encoder.write, chunk, unless=not format.codec)
+        samples += len(chunk)
+    await asyncio.to_thread(encoder.finish)
+    record.add_audio(seconds := samples / stream.sample_rate)
+    return file.getvalue(), seconds

@@ -1,0 +1,221 @@
+"""`WebSocket /v1/audio/speech/stream`: text as it is written, in vLLM-Omni's messages."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from fastapi import APIRouter, WebSocket
+
+from vox_serving.body import validate
+from vox_serving.delivery import as_file, in_pieces
+from vox_serving.errors import Failure
+from vox_serving.observe import Record
+from vox_serving.order import Order, check_length, check_whole_length, take_order
+from vox_serving.schema import SpeechBody
+from vox_serving.service import CurrentService, Service
+from vox_serving.sockets import MAX_UTTERANCES, Json, Session, unknown_type
+from vox_tts import InvalidRequestError, SpeechStream
+from vox_tts.conversation import NO_TEXT
+from vox_tts.request import check_text
+from vox_tts.text.live import LiveText
+
+router = APIRouter()
+
+Granularity = Literal["none", "sentence", "clause"]
+
+
+class SessionConfig(SpeechBody):
+    stream_audio: bool = False
+    split_granularity: Granularity | None = None
+
+
+@dataclass(eq=False)
+class Utterance:
+    """The text up to an `input.done`."""
+
+    index: int
+    order: Order
+    granularity: Granularity
+    text: LiveText
+    sentences: int = 0  # begun
+    unfinished_bytes: int | None = None  # sent of a sentence that has had no `audio.done`
+    seed: int | None = None
+    warnings: tuple[str, ...] = ()
+    speaking: asyncio.Task[None] | None = field(default=None, repr=False)
+    cancelled: bool = False
+
+
+@router.websocket("/v1/audio/speech/stream")
+async def speak_live(socket: WebSocket, service: CurrentService) -> None:
+    await LiveSession(socket, service).run()
+
+
+class LiveSession(Session):
+    """Utterances are spoken one after another, and later ones may be written meanwhile."""
+
+    def __init__(self, socket: WebSocket, service: Service) -> None:
+        super().__init__(socket, service)
+        self._config: tuple[Order, Granularity] | None = None
+        self._unfinished: deque[Utterance] = deque()
+        self._open: Utterance | None = None  # the last of those, until its `input.done`
+        self._count = 0
+        self._latest_turn: asyncio.Task[None] | None = None
+        self._is_closing = False
+        self._half_pair = ""
+
+    async def handle(self, message: Json) -> None:
+        match message.get("type"):
+            case "input.cancel":
+                self._cancel()
+            case _ if self._is_closing:
+                raise InvalidRequestError("Only input.cancel may follow session.close.", "type")
+            case "session.config":
+                await self._configure(message)
+            case "input.text":
+                self._write(message.get("text"))
+            case "input.done":
+                self._open = self._open or self._begin()
+                self._end()
+            case "session.close":
+                self._end()
+                self._is_closing = True
+                self.tasks.create_task(self._close_after(self._latest_turn))
+            case _:
+                raise unknown_type(message, "session.config, input.text, input.done, input.cancel and session.close")
+
+    async def report(self, failure: Failure, message: Json) -> None:
+        await self.send({"type": "error", "message": failure.message, "param": failure.param, "code": failure.code})
+
+    async def _configure(self, message: Json) -> None:
+        if self._open:
+            raise InvalidRequestError("session.config can't change an utterance that is open. Send input.done first.")
+        settings, config = self.service.settings, validate(message | {"input": NO_TEXT}, SessionConfig)
+        delivery = {
+            "response_format": config.response_format or ("pcm" if config.stream_audio else "wav"),
+            "stream_format": "audio" if config.stream_audio else None,
+            "stream": config.stream_audio,
+        }
+        order = await asyncio.to_thread(
+            take_order, config.model_copy(update=delivery), settings, self.service.engine.info
+        )
+        if config.stream or config.stream_format:
+            order = replace(order, warnings=(*order.warnings, "stream and stream_format are ignored: use stream_audio"))
+        await self.conversation.check(order.request)
+        self._config = order, config.split_granularity or ("none" if settings.compat == "vllm-omni" else "sentence")
+
+    def _write(self, piece: object) -> None:
+        if not isinstance(piece, str):
+            raise InvalidRequestError("text must be a string.", "text")
+        # JavaScript counts in UTF-16, so its messages may part an emoji's two halves.
+        text, self._half_pair = self._half_pair + piece, ""
+        if "\ud800" <= text[-1:] <= "\udbff":
+            text, self._half_pair = text[:-1], text[-1]
+        text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+        check_text("text", text)
+        check_length("text", len(text) + (self._open.text.length if self._open else 0), self.service.settings)
+        if text:
+            self._open = self._open or self._begin()
+            self._open.text.write(text)
+
+    def _begin(self) -> Utterance:
+        if not self._config:
+            raise InvalidRequestError("Send session.config first.", "type")
+        if len(self._unfinished) >= MAX_UTTERANCES:
+            raise InvalidRequestError(f"{MAX_UTTERANCES} utterances are unfinished. Wait for a session.done.")
+        order, granularity = self._config
+        utterance = Utterance(self._count, order, granularity, LiveText(by_clause=granularity == "clause"))
+        self._count += 1
+        self._unfinished.append(utterance)
+        self._latest_turn = self.tasks.create_task(self._take_turn(utterance, after=self._latest_turn))
+        return utterance
+
+    def _end(self) -> None:
+        self._half_pair = ""
+        if self._open:
+            self._open.text.end()
+            self._open = None
+
+    def _cancel(self) -> None:
+        self._end()
+        for utterance in self._unfinished:
+            utterance.cancelled = True
+            if utterance.speaking:
+                utterance.speaking.cancel()
+
+    async def _close_after(self, turn: asyncio.Task[None] | None) -> None:
+        if turn:
+            await turn
+        await self.close()
+
+    async def _take_turn(self, utterance: Utterance, after: asyncio.Task[None] | None) -> None:
+        if after:
+            await after
+        if not utterance.cancelled:
+            utterance.speaking = self.tasks.create_task(self._speak(utterance))
+            await asyncio.wait([utterance.speaking])
+        await self._finish_sentence(utterance, error=True)  # if one was cut off
+        await utterance.text.whole()  # what a failure or max_new_tokens has left, up to input.done
+        self._unfinished.popleft()
+        await self.send(
+            {
+                "type": "session.done",
+                "utterance_index": utterance.index,
+                "total_sentences": utterance.sentences,
+                "cancelled": utterance.cancelled,
+                "seed": utterance.seed,
+                "warnings": utterance.warnings + utterance.order.warnings,
+            }
+        )
+
+    async def _speak(self, utterance: Utterance) -> None:
+        with self.utterance("live") as record:
+            try:
+                async with aclosing(self._sentences(utterance)) as sentences:
+                    async for text, speech in sentences:
+                        with self.working():
+                            await self._send_sentence(utterance, text, speech, record)
+            except Exception as error:
+                await self.report(record.fail(error), {})
+            finally:
+                record.characters = utterance.text.length
+
+    async def _sentences(self, utterance: Utterance) -> AsyncGenerator[tuple[str, SpeechStream]]:
+        request, realtime = utterance.order.request, utterance.order.delivery != "whole"
+        if utterance.granularity != "none":
+            async with aclosing(self.conversation.sentences(request, utterance.text, realtime=realtime)) as sentences:
+                async for sentence in sentences:
+                    yield sentence
+        elif text := (await utterance.text.whole()).strip():
+            if not realtime:
+                check_whole_length("text", [(text, request.speed)], self.service.settings)
+            async with await self.conversation.stream(replace(request, input=text), realtime=realtime) as speech:
+                yield text, speech
+
+    async def _send_sentence(self, utterance: Utterance, text: str, speech: SpeechStream, record: Record) -> None:
+        format = utterance.order.format
+        if not utterance.sentences:
+            record.arrival = time.perf_counter()  # the wait for the text is not the server's
+        place = {"utterance_index": utterance.index, "sentence_index": utterance.sentences}
+        audio = {"sentence_text": text, "format": format.name, "sample_rate": speech.sample_rate}
+        await self.send({"type": "audio.start", **place, **audio})
+        utterance.sentences += 1
+        utterance.unfinished_bytes, utterance.seed, utterance.warnings = 0, speech.seed, speech.warnings
+        if utterance.order.delivery == "whole":
+            file, _ = await as_file(speech, format, record)
+            await self.send(file)
+            utterance.unfinished_bytes = len(file)
+        else:
+            async for piece in in_pieces(speech, format, record):
+                await self.send(piece)
+                utterance.unfinished_bytes += len(piece)
+        await self._finish_sentence(utterance, error=False)
+
+    async def _finish_sentence(self, utterance: Utterance, error: bool) -> None:
+        if utterance.unfinished_bytes is not None:
+            place = {"utterance_index": utterance.index, "sentence_index": utterance.sentences - 1}
+            await self.send({"type": "audio.done", **place, "total_bytes": utterance.unfinished_bytes, "error": error})
+            utterance.unfinished_bytes = None

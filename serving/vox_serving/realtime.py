@@ -1,0 +1,199 @@
+"""`WebSocket /v1/realtime`: the part of OpenAI's Realtime API that turns given text into speech."""
+
+import asyncio
+import base64
+import uuid
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from fastapi import APIRouter, WebSocket
+
+from vox_serving.body import validate
+from vox_serving.delivery import in_pieces
+from vox_serving.errors import Failure
+from vox_serving.observe import Record
+from vox_serving.order import OPENAI_PCM_RATE, Order, take_order
+from vox_serving.schema import SpeechBody, WireModel
+from vox_serving.service import CurrentService, Service
+from vox_serving.sockets import MAX_UTTERANCES, Json, Session, unknown_type
+from vox_tts import InvalidRequestError
+from vox_tts.conversation import NO_TEXT
+from vox_tts.request import DEFAULT_VOICE
+
+router = APIRouter()
+
+
+class AudioFormat(WireModel):
+    type: Literal["audio/pcm"] = "audio/pcm"
+    rate: Literal[24_000] = 24_000
+
+
+class AudioOutput(WireModel):
+    format: AudioFormat = AudioFormat()
+    voice: str | dict[str, str] = DEFAULT_VOICE
+    speed: float = 1
+
+    def updated(self, change: "AudioOutput") -> "AudioOutput":
+        return self.model_copy(update={name: getattr(change, name) for name in change.model_fields_set})
+
+
+class Audio(WireModel):
+    output: AudioOutput = AudioOutput()
+
+
+class Options(WireModel):
+    """The rest, `instructions` too, is for a language model, and is ignored."""
+
+    audio: Audio = Audio()
+    output_modalities: list[Literal["audio"]] = ["audio"]  # noqa: RUF012
+
+
+class Content(WireModel):
+    text: str = ""
+
+
+class Item(WireModel):
+    role: str = "user"
+    content: list[Content] = []  # noqa: RUF012
+
+
+class ResponseOptions(Options):
+    input: list[Item] = []  # noqa: RUF012
+    metadata: dict[str, Any] | None = None
+
+
+class SessionUpdate(WireModel):
+    session: Options
+
+
+class ResponseCreate(WireModel):
+    response: ResponseOptions = ResponseOptions()
+
+
+class ResponseCancel(WireModel):
+    response_id: str | None = None
+
+
+def _new_id(kind: str) -> str:
+    return f"{kind}_{uuid.uuid4().hex}"
+
+
+@dataclass(frozen=True)
+class Response:
+    order: Order
+    output: AudioOutput
+    metadata: Json | None
+    id: str = field(default_factory=lambda: _new_id("resp"))
+    item_id: str = field(default_factory=lambda: _new_id("item"))
+
+    @property
+    def place(self) -> Json:
+        return {"response_id": self.id, "item_id": self.item_id, "output_index": 0, "content_index": 0}
+
+    def describe(self, status: str, **fields: object) -> Json:
+        audio = {"output": self.output.model_dump(include={"format", "voice"})}
+        fixed = {"object": "realtime.response", "output": [], "output_modalities": ["audio"]}
+        return fixed | {"id": self.id, "status": status, "metadata": self.metadata, "audio": audio} | fields
+
+
+@router.websocket("/v1/realtime")
+async def realtime(socket: WebSocket, service: CurrentService) -> None:
+    await RealtimeSession(socket, service).run()
+
+
+class RealtimeSession(Session):
+    def __init__(self, socket: WebSocket, service: Service) -> None:
+        super().__init__(socket, service)
+        self._id = _new_id("sess")
+        self._output = AudioOutput()
+        self._active: dict[str, tuple[Response, asyncio.Task[None]]] = {}
+
+    async def greet(self) -> None:
+        await self._emit("session.created", session=self._describe())
+
+    async def handle(self, message: Json) -> None:
+        match message.get("type"):
+            case "session.update":
+                output = self._output.updated(validate(message, SessionUpdate).session.audio.output)
+                await self.conversation.check(self._order(NO_TEXT, output).request)
+                self._output = output
+                await self._emit("session.updated", session=self._describe())
+            case "response.create":
+                await self._create(validate(message, ResponseCreate).response, message)
+            case "response.cancel":
+                await self._cancel(validate(message, ResponseCancel).response_id, message)
+            case _:
+                raise unknown_type(message, "session.update, response.create and response.cancel: it only speaks")
+
+    async def report(self, failure: Failure, message: Json) -> None:
+        cause = message.get("event_id")
+        await self._emit(
+            "error", error=failure.detail.model_dump() | {"event_id": cause if isinstance(cause, str) else None}
+        )
+
+    async def _create(self, options: ResponseOptions, message: Json) -> None:
+        texts = [part.text for item in options.input if item.role != "system" for part in item.content if part.text]
+        if not texts:
+            raise InvalidRequestError("Put the text to speak in response.input[0].content[0].text.", "response.input")
+        if len(self._active) >= MAX_UTTERANCES:
+            raise InvalidRequestError(f"{MAX_UTTERANCES} responses are unfinished. Wait for a response.done.")
+        output = self._output.updated(options.audio.output)
+        response = Response(self._order("\n\n".join(texts), output), output, options.metadata)
+        await self._emit("response.created", response=response.describe("in_progress"))
+        self._active[response.id] = response, self.tasks.create_task(self._respond(response, message))
+
+    async def _cancel(self, response_id: str | None, message: Json) -> None:
+        """Without an id, all of them."""
+        cancelled = [self._active.pop(key) for key in list(self._active) if response_id in (None, key)]
+        if not cancelled:  # often it has just finished, so this is no failure to count
+            await self.report(Failure(400, "response_cancel_not_active", "No such response is in progress."), message)
+        for _, task in cancelled:
+            task.cancel()
+        for response, task in cancelled:
+            await asyncio.wait([task])
+            details = {"type": "cancelled", "reason": "client_cancelled"}
+            await self._emit("response.done", response=response.describe("cancelled", status_details=details))
+
+    async def _respond(self, response: Response, message: Json) -> None:
+        with self.working(), self.utterance("realtime") as record:
+            try:
+                outcome = await self._speak(response, record)
+            except Exception as error:
+                await self.report(failure := record.fail(error), message)
+                details = {"type": "failed", "error": failure.detail.model_dump(exclude={"param"})}
+                outcome = response.describe("failed", status_details=details)
+            del self._active[response.id]
+            await self._emit("response.done", response=outcome)
+
+    async def _speak(self, response: Response, record: Record) -> Json:
+        order = response.order
+        record.characters = len(order.request.input)
+        async with await self.conversation.stream(order.request) as speech:
+            async for piece in in_pieces(speech, order.format, record):
+                await self._emit(
+                    "response.output_audio.delta", **response.place, delta=base64.b64encode(piece).decode()
+                )
+        await self._emit("response.output_audio.done", **response.place)
+        item = {"id": response.item_id, "type": "message", "role": "assistant", "status": "completed"}
+        content = [{"type": "output_audio", "transcript": order.request.input}]
+        usage = order.usage(record.audio_seconds).model_dump()
+        return response.describe(
+            "completed", output=[item | {"content": content}], usage=usage, warnings=speech.warnings
+        )
+
+    def _order(self, text: str, output: AudioOutput) -> Order:
+        audio = {"response_format": "pcm", "sample_rate": OPENAI_PCM_RATE, "stream_format": "audio"}
+        body = validate({"input": text, "voice": output.voice, "speed": output.speed, **audio}, SpeechBody)
+        return take_order(body, self.service.settings, self.service.engine.info)
+
+    def _describe(self) -> Json:
+        fixed = {"type": "realtime", "object": "realtime.session", "output_modalities": ["audio"]}
+        return {
+            **fixed,
+            "id": self._id,
+            "model": self.service.engine.info.model,
+            "audio": {"output": self._output.model_dump()},
+        }
+
+    async def _emit(self, kind: str, **fields: object) -> None:
+        await self.send({"type": kind, "event_id": _new_id("event"), **fields})

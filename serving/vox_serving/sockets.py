@@ -1,0 +1,142 @@
+"""What both WebSockets share: admission, the loop over messages, the idle timeout, and each utterance's record."""
+
+import asyncio
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from fastapi import WebSocket, WebSocketDisconnect
+from starlette.exceptions import HTTPException
+
+from vox_serving.body import BRIEF_BODY_BYTES, parse_json
+from vox_serving.errors import Failure, StalledError
+from vox_serving.guards import MAX_SOCKETS, is_from_other_site
+from vox_serving.observe import Record, conclude
+from vox_serving.service import Service
+from vox_tts import InvalidRequestError
+from vox_tts.conversation import Conversation
+from vox_tts.offloading import offload
+
+MAX_UTTERANCES = 16  # unfinished, on one connection
+
+Json = dict[str, Any]
+
+
+class HangUp(BaseException):
+    """Ends the connection, and so is no `Exception`: those are reported to the client, and the connection lives on."""
+
+
+class Session(ABC):
+    """One connection. Messages are handled in order, and whatever takes time runs among `tasks`."""
+
+    def __init__(self, socket: WebSocket, service: Service) -> None:
+        self.service = service
+        self.conversation = Conversation(service.synthesizer)
+        self.tasks = asyncio.TaskGroup()
+        self.record: Record = socket.scope["vox_record"]
+        self._socket = socket
+        self._idle = asyncio.timeout(None)
+        self._jobs = 0  # under way; with any, the connection is not idle
+        self._utterances = 0
+
+    async def greet(self) -> None:  # noqa: B027
+        """Once the connection is open."""
+
+    @abstractmethod
+    async def handle(self, message: Json) -> None:
+        """What this raises is reported to the client."""
+
+    @abstractmethod
+    async def report(self, failure: Failure, message: Json) -> None:
+        """Send an error event. `message` is the one that caused it, as far as it could be read."""
+
+    async def run(self) -> None:
+        settings, places = self.service.settings, self.service.socket_places
+        if is_from_other_site(self._socket, settings.cors_origin):
+            raise HTTPException(403, "A web page may open a WebSocket only if --cors-origin names its origin.")
+        if places.locked():
+            raise HTTPException(429, f"The server has {MAX_SOCKETS} WebSockets open.", {"retry-after": "5"})
+        async with places:
+            await self._socket.accept("realtime" if "realtime" in self._socket.scope["subprotocols"] else None)
+            try:
+                await self._converse()
+            except* HangUp:
+                pass
+
+    async def send(self, event: Json | bytes) -> None:
+        await self._or_hang_up(
+            self._socket.send_bytes(event) if isinstance(event, bytes) else self._socket.send_text(json.dumps(event))
+        )
+
+    async def close(self, reason: str = "") -> None:
+        await self._or_hang_up(self._socket.close(reason=reason))
+        raise HangUp
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        self._count_jobs(+1)
+        try:
+            yield
+        finally:
+            self._count_jobs(-1)
+
+    @contextmanager
+    def utterance(self, delivery: str) -> Iterator[Record]:
+        """It is counted and logged as a request is."""
+        self._utterances += 1
+        record = Record(f"{self.record.request_id}.{self._utterances}", status=200, delivery=delivery)
+        try:
+            yield record
+        except (HangUp, asyncio.CancelledError):
+            record.causes.append("cancelled")
+            raise
+        finally:
+            conclude(record, self._socket.scope, self.service.metrics)
+
+    async def _converse(self) -> None:
+        try:
+            async with self._idle, self.tasks:
+                with self.working():
+                    await self.greet()
+                while True:
+                    await self._take(await self._socket.receive())
+        except TimeoutError:
+            text = f"Nothing happened for {self.service.settings.idle_timeout:g} s (--idle-timeout)."
+            await self.report(Failure(408, "idle_timeout", text), {})
+            await self.close("idle_timeout")
+
+    async def _take(self, frame: Any) -> None:
+        if frame["type"] == "websocket.disconnect":
+            raise HangUp
+        message: Json = {}
+        with self.working():
+            try:
+                raw = frame.get("bytes") or (frame.get("text") or "").encode()
+                message = await offload(parse_json, [raw], "message", unless=len(raw) <= BRIEF_BODY_BYTES)
+                await self.handle(message)
+            except Exception as error:
+                with self.utterance(delivery="") as record:
+                    failure = record.fail(error)
+                    record.status = failure.status
+                await self.report(failure, message)
+
+    async def _or_hang_up(self, sending: Awaitable[None]) -> None:
+        try:
+            await sending
+        except StalledError as error:
+            self.record.fail(error)
+            raise HangUp from None
+        except (WebSocketDisconnect, RuntimeError):  # the latter once a close has been exchanged
+            raise HangUp from None
+
+    def _count_jobs(self, change: int) -> None:
+        self._jobs += change
+        deadline = asyncio.get_running_loop().time() + self.service.settings.idle_timeout
+        with suppress(RuntimeError):  # it has run out, and the jobs are being cancelled
+            self._idle.reschedule(None if self._jobs else deadline)
+
+
+def unknown_type(message: Json, known: str) -> InvalidRequestError:
+    return InvalidRequestError(f"type is {message.get('type')!r:.60}, and this route takes {known}.", "type")

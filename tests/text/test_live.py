@@ -1,0 +1,123 @@
+"""Text that arrives in pieces, with or without pauses."""
+
+import asyncio
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vox_tts.text import live
+from vox_tts.text.live import LiveText
+
+PAUSE = None
+WORDS = [
+    *("Dr. Lee", "costs 3.50", "Hello", "world.", "Really?", "e.g. oats,", "1,000", "at 3:30;", "**bold words.**"),
+    *(
+        "你好，",
+        "这是一个测试程序。",
+        "“好的。”",
+        "{zhong4}",
+        "[laughing]",
+        "(an aside)",
+        "No. 5",
+        "etc. and",
+        "\n\n",
+        "\n- ",
+    ),
+]
+texts = st.lists(st.sampled_from(WORDS), min_size=1, max_size=14).map(" ".join)
+
+
+def read(pieces, by_clause=False):
+    """The style, and each sentence with the number of pieces that had been written when it came."""
+
+    class Text(LiveText):
+        """The writer goes on exactly when the reader waits, so no clock is involved."""
+
+        async def _arrival(self):
+            while not (self._unread or self._ended):
+                written.append(piece := pieces[len(written)] if pieces[len(written) :] else "")
+                self.write(piece or "") if piece != "" else self.end()
+
+        async def _has_paused(self):
+            return not self._unread and pieces[len(written) :][:1] == [PAUSE] and not written.append(PAUSE)
+
+    async def run():
+        text = Text(by_clause=by_clause)
+        return await text.take_style(), [(passage.text, len(written)) async for passage in text.passages()]
+
+    written = []
+    return asyncio.run(run())
+
+
+def sentences(pieces, **options):
+    return [text for text, _ in read(pieces, **options)[1]]
+
+
+@given(texts, st.booleans())
+def test_one_character_at_a_time_gives_the_same_sentences_as_the_whole(text, by_clause):
+    assert sentences(list(text), by_clause=by_clause) == sentences([text], by_clause=by_clause)
+    assert read(list(text))[0] == read([text])[0]
+
+
+@given(texts, st.sets(st.integers(0, 120), max_size=30), st.booleans())
+def test_pauses_lose_and_repeat_nothing(text, pauses, by_clause):
+    pieces = [piece for place, letter in enumerate(text) for piece in [letter, PAUSE][: 1 + (place in pauses)]]
+    paused, whole = (re.findall(r"\w", "".join(sentences(each, by_clause=by_clause))) for each in (pieces, [text]))
+    assert paused == whole
+
+
+def test_a_sentence_comes_as_soon_as_the_next_begins():
+    text = "Dr. Lee paid 3.50 for it. Then he left."
+    assert read(list(text))[1] == [("Dr. Lee paid 3.50 for it.", text.index("T") + 1), ("Then he left.", len(text) + 1)]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "expected"),
+    [
+        ("Let me check.", " It is sunny.", [("Let me check.", 2), ("It is sunny.", 4)]),
+        ("我查一下。", "今天是晴天。", [("我查一下。", 2), ("今天是晴天。", 4)]),
+        ("他说：“好。", "”然后走了。", [("他说：“好。", 2), ("然后走了。", 4)]),
+        ("Ask Dr.", " Lee.", [("Ask Dr. Lee.", 4)]),
+        ("It costs 3.", "50 now.", [("It costs 3.50 now.", 4)]),
+        ("Let me", " check.", [("Let me check.", 4)]),
+        ("Buy oats etc.", " and $5 of milk.", [("Buy oats etc.", 2), ("and $5 of milk.", 4)]),  # guessed wrongly
+    ],
+)
+def test_a_writer_that_pauses_after_a_sentence_is_not_waited_for(before, after, expected):
+    assert read([before, PAUSE, after])[1] == expected
+
+
+def test_the_pause_is_noticed_on_a_real_clock(monkeypatch):
+    async def first():
+        (text := LiveText()).write("Let me check.")
+        return (await anext(text.passages())).text
+
+    monkeypatch.setattr(live, "PATIENCE_SECONDS", 0.01)
+    assert asyncio.run(first()) == "Let me check."
+
+
+@pytest.mark.parametrize(
+    ("text", "clauses"),
+    [
+        ("Well, if it rains tomorrow, we stay; else we go.", ["Well, if it rains tomorrow,", "we stay; else we go."]),
+        ("We counted all of the 1,000 pears at 3:30 today.", ["We counted all of the 1,000 pears at 3:30 today."]),
+        ("如果明天下雨的话，我们就留在家里。", ["如果明天下雨的话，", "我们就留在家里。"]),
+        ("That was very funny [laughing, softly] indeed.", ["That was very funny [laughing, softly] indeed."]),
+    ],
+)
+def test_clauses(text, clauses):
+    assert sentences(list(text), by_clause=True) == clauses
+
+
+@pytest.mark.parametrize(
+    ("text", "style", "spoken"),
+    [
+        (" (calm, warm)Hello.", " (calm, warm)", ["Hello."]),
+        ("(1) Hello.", "", ["1 Hello."]),
+        ("(Hello.", "", ["Hello."]),
+    ],
+)
+def test_only_a_leading_description_is_a_style(text, style, spoken):
+    assert (read(list(text))[0], sentences(list(text))) == (style, spoken)

@@ -1,0 +1,64 @@
+"""Many utterances, whole or still being written, in which each voice stays one speaker."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncGenerator
+from contextlib import closing
+from dataclasses import replace
+
+from vox_tts.lru import LruCache
+from vox_tts.narration.speaker import Speaker
+from vox_tts.offloading import offload
+from vox_tts.producer import check_extras
+from vox_tts.request import SpeechRequest
+from vox_tts.speech import SpeechStream
+from vox_tts.synthesizer import Synthesizer
+from vox_tts.text.live import LiveText
+from vox_tts.voices.voice import key_of
+
+NO_TEXT = "…"  # the input of a request that only says how to speak
+
+_SPEAKERS = 16  # each holds a clip of up to 4 MB
+
+
+class Conversation:
+    """It belongs to one event loop. A voice is looked up once, so replacing it in the store changes nothing here."""
+
+    def __init__(self, synthesizer: Synthesizer) -> None:
+        self._producer = synthesizer._producer  # not public, since all that is public is promised for good
+        self._speakers: LruCache[Speaker] = LruCache(_SPEAKERS)
+
+    async def speaker_for(self, request: SpeechRequest) -> Speaker:
+        """The one that earlier requests got, if they asked for the same voice in the same way."""
+        key = await offload(_identity, request, unless=request.ref_audio is None)
+        if known := self._speakers.find(key):
+            return known
+        speaker = await self._producer.new_speaker(replace(request, input=NO_TEXT))  # a leading style is passing
+        return self._speakers.get(key, lambda: speaker)  # another utterance may have been first
+
+    async def check(self, request: SpeechRequest) -> None:
+        """Raise now what speaking any text in this way would."""
+        await asyncio.to_thread(check_extras, request)
+        await self.speaker_for(request)
+
+    async def stream(self, request: SpeechRequest, *, realtime: bool = True) -> SpeechStream:
+        return await self._producer.stream(request, self.speaker_for, realtime)
+
+    async def sentences(
+        self, request: SpeechRequest, text: LiveText, *, realtime: bool
+    ) -> AsyncGenerator[tuple[str, SpeechStream]]:
+        """Each sentence of `text` with its speech, which must be read out first. Closing this cancels the work."""
+        producer, speaker = self._producer, await self.speaker_for(request)
+        request = replace(request, input=await text.take_style() + NO_TEXT)
+        passages = (producer.checked(passage) async for passage in text.passages())
+        if not (first := await anext(passages, None)):
+            return
+        with closing(await producer.narrate(request, speaker, first, passages, realtime)) as narrator:
+            async for sentence, audio in narrator.segments():
+                warnings = producer.warnings_for(request, speaker, text.skipped_lines)
+                yield sentence, producer.shaped(audio, await producer.shaper_for(request), request, speaker, warnings)
+
+
+def _identity(request: SpeechRequest) -> tuple[object, ...]:
+    clip = hashlib.sha256(request.ref_audio).digest() if isinstance(request.ref_audio, bytes) else request.ref_audio
+    return key_of(request.voice), request.instructions, clip, request.ref_text, request.clone_mode, request.seed
