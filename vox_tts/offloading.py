@@ -9,11 +9,8 @@ Result = TypeVar("Result")
 
 
 async def offload(function: Callable[[*Arguments], Result], *arguments: *Arguments, unless: bool) -> Result:
-    """Call it in a thread, `unless` it is known to be brief: up to about half a millisecond.
+    """Call it in a thread, `unless` it is known to be brief: about a millisecond or less.
 
     A trip takes the GIL several times over, from an engine whose step is waiting for it.
     """
-    if not unless:
-        return await asyncio.to_thread(function, *arguments)
-    await asyncio.sleep(0)  # so that a backlog of brief calls can't hold the loop either
-    return function(*arguments)
+    return function(*arguments) if unless else await asyncio.to_thread(function, *arguments)

@@ -78,6 +78,7 @@ class SpeechStream:
 
     async def __anext__(self) -> Samples:
         while not self._ended:
+            await asyncio.sleep(0)  # a backlog must not hold the loop; first, so that a cancelled read loses nothing
             chunk = await anext(self._audio, None)
             if chunk is None:
                 self.close()

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from vox_serving.observe import Record
 from vox_tts import SpeechStream
 from vox_tts.audio.encoding import Format, StreamEncoder, file_encoder
+from vox_tts.audio.shaping import BRIEF_SAMPLES
 from vox_tts.offloading import offload
 
 
@@ -15,7 +16,7 @@ async def in_pieces(stream: SpeechStream, format: Format, record: Record) -> Asy
     is_pcm = not format.codec
     encoder = await offload(StreamEncoder, format, stream.sample_rate, unless=is_pcm)
     async for chunk in stream:
-        piece = await offload(encoder.push, chunk, unless=is_pcm)
+        piece = await offload(encoder.push, chunk, unless=is_pcm and len(chunk) <= BRIEF_SAMPLES)
         record.add_audio(len(chunk) / stream.sample_rate)
         if piece:
             yield piece
@@ -28,7 +29,7 @@ async def as_file(stream: SpeechStream, format: Format, record: Record) -> tuple
     file, samples = io.BytesIO(), 0
     encoder = await asyncio.to_thread(file_encoder, format, stream.sample_rate, file)
     async for chunk in stream:
-        await offload(encoder.write, chunk, unless=not format.codec)
+        await offload(encoder.write, chunk, unless=not format.codec and len(chunk) <= BRIEF_SAMPLES)
         samples += len(chunk)
     await asyncio.to_thread(encoder.finish)
     record.add_audio(seconds := samples / stream.sample_rate)

@@ -4,7 +4,7 @@ import base64
 
 from fastapi import APIRouter, Request, Response
 
-from vox_serving.body import documented_as
+from vox_serving.body import BRIEF_BODY_BYTES, documented_as
 from vox_serving.delivery import as_file, in_pieces
 from vox_serving.observe import CurrentRecord, Record
 from vox_serving.order import Order, take_order
@@ -43,7 +43,8 @@ async def create_speech(request: Request, service: CurrentService, record: Curre
     body = await service.bodies.read(request, SpeechBody)
     record.characters = len(body.input)
     can_abort = request.scope["http_version"] != "1.0"
-    order = await offload(take_order, body, service.settings, service.engine.info, can_abort, unless=not body.ref_audio)
+    is_brief = not body.ref_audio and len(body.input) <= BRIEF_BODY_BYTES
+    order = await offload(take_order, body, service.settings, service.engine.info, can_abort, unless=is_brief)
     record.delivery = order.delivery
     return Reply((_whole if order.delivery == "whole" else _streamed)(order, service, record))
 

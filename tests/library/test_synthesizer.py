@@ -54,3 +54,18 @@ def test_threads_tasks_and_notebooks_get_the_same_speech(tts):
 def test_importing_the_library_or_the_command_loads_no_torch():
     program = "import sys, vox_tts, vox_serving.cli; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+@pytest.mark.parametrize("turns", range(1, 5))
+def test_a_read_that_is_cancelled_loses_no_audio(tts, turns):
+    async def impatiently():
+        async with await tts.astream(request, realtime=False) as stream:
+            chunks = [await anext(stream)]  # so the rest has been made
+            read = asyncio.ensure_future(anext(stream))
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            chunks += [] if read.cancel() else [read.result()]
+            return chunks + [chunk async for chunk in stream]
+
+    request = SpeechRequest("Hello world.", seed=0)
+    assert np.array_equal(np.concatenate(asyncio.run(impatiently())), tts.speak(request).samples)

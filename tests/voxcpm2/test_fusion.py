@@ -11,13 +11,19 @@ from vox_tts.voxcpm.engine import VoxCpmEngine
 REQUEST = SpeechRequest("Hello 你好。", ref_audio=recording(), ref_text="Hi.", seed=0, max_new_tokens=3)
 
 
+def warm_up(function):
+    """As CUDA's capture does, which is when a kernel meets its first input."""
+    function()
+    return function
+
+
 @pytest.fixture
 def speak_compiled(standin, monkeypatch):
     monkeypatch.setattr(graphs, "SPAN_BUCKETS", (2048,))
     monkeypatch.setattr(graphs, "PIECE_BUCKETS", (256,))
 
     def speak(before_speaking=lambda: None):
-        engine = VoxCpmEngine(str(standin), device="cpu", max_streams=1, compile=True, capture=lambda run: run)
+        engine = VoxCpmEngine(str(standin), device="cpu", max_streams=1, compile=True, capture=warm_up)
         with Synthesizer(engine) as tts:
             before_speaking()
             return tts.speak(REQUEST).samples, engine.status().details["kernels"]
@@ -42,7 +48,14 @@ def slightly_wrong(kernel):
     return (lambda *arguments: kernel(*arguments) * 1.001) if kernel.__name__ == "_snake" else kernel
 
 
-@pytest.mark.parametrize(("compiler", "reason"), [(missing, "triton installation."), (slightly_wrong, "differs")])
+def right_on_zeros(kernel):
+    return (lambda velocities, cfg: kernel(velocities, 0 * cfg)) if kernel.__name__ == "_guide" else kernel
+
+
+@pytest.mark.parametrize(
+    ("compiler", "reason"),
+    [(missing, "triton installation."), (slightly_wrong, "differs"), (right_on_zeros, "differs")],
+)
 def test_a_kernel_that_fails_is_reported_and_not_used(speak_compiled, tts, monkeypatch, caplog, compiler, reason):
     monkeypatch.setattr(fusion, "_compiled", compiler)
     samples, kernels = speak_compiled()

@@ -14,6 +14,7 @@ from vox_tts.voxcpm import graphs
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.prompt import build_prompt
 from vox_tts.voxcpm.runner import Runner
+from vox_tts.voxcpm.state import Slots
 from vox_tts.voxcpm.step import step
 from vox_tts.voxcpm.tokenizer import Tokenizer
 
@@ -107,6 +108,18 @@ def test_a_bad_graph_is_reported_and_the_engine_runs_eagerly(standin, tts, caplo
     assert engine.status().details["execution"] == "eager"
     assert reason in engine.status().details["eager_reason"]
     assert reason in caplog.text
+
+
+def test_a_bad_prefill_graph_leaves_the_steps_graphs_in_use(standin, tts, caplog):
+    def capture(function):
+        return function if isinstance(function.args[0], Slots) else lambda: None
+
+    engine = VoxCpmEngine(str(standin), device="cpu", max_streams=1, capture=capture)
+    request = SpeechRequest("Hello world.", seed=0)
+    with Synthesizer(engine) as fallen_back:
+        assert relative_error(fallen_back.speak(request).samples, tts.speak(request).samples) < 1e-5
+    assert [engine.status().details[key] for key in ("execution", "prefill")] == ["cuda_graphs", "eager"]
+    assert "differs from the eager prefill" in caplog.text
 
 
 def test_an_engine_on_recorded_steps_matches_the_oracle(standin, record, oracle_speaks):

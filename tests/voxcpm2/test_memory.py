@@ -28,7 +28,7 @@ def full_size():
         return Model(parse_config(json.loads(RELEASED_CONFIG.read_text())), *weights, timesteps=2)
 
 
-@pytest.mark.parametrize(("card_gib", "streams"), [(6, 1), (8, 5), (12, 47), (80, 66)])
+@pytest.mark.parametrize(("card_gib", "streams"), [(6, 1), (8, 3), (12, 46), (80, 66)])
 def test_streams_follow_the_cards_memory_up_to_its_speed(full_size, monkeypatch, caplog, card_gib, streams):
     monkeypatch.setattr(memory, "free_bytes", lambda device: int(card_gib * GIB - WEIGHTS_AND_CONTEXT))
     monkeypatch.setattr(memory, "_useful_streams", lambda device: 66)
@@ -36,7 +36,7 @@ def test_streams_follow_the_cards_memory_up_to_its_speed(full_size, monkeypatch,
     assert ("may run out of memory" in caplog.text) == (card_gib == 6)
 
 
-@pytest.mark.parametrize(("free", "asked", "streams"), [(None, None, 4), (9e9, None, 4), (2.56e9, None, 2), (0, 6, 6)])
+@pytest.mark.parametrize(("free", "asked", "streams"), [(None, None, 4), (9e9, None, 4), (2.71e9, None, 2), (0, 6, 6)])
 def test_the_library_leaves_room_for_the_recogniser_unless_told(standin, monkeypatch, free, asked, streams):
     monkeypatch.setattr(memory, "free_bytes", lambda device: free and int(free))
     with Synthesizer.load(standin, device="cpu", timesteps=2, max_streams=asked) as tts:

@@ -1,5 +1,8 @@
 """Prompts come in a piece at a time, between steps, and a voice's prefix is computed once."""
 
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support import open_model, recording, relative_error, wait_until
-from vox_tts import SpeechRequest, Synthesizer
+from vox_tts import SpeechRequest, Synthesizer, UnavailableError
 from vox_tts.engine import Clip, Reference, Segment
 from vox_tts.voxcpm import staging
 from vox_tts.voxcpm.engine import VoxCpmEngine
@@ -106,6 +109,40 @@ def test_whatever_happens_between_the_pieces_changes_nothing(model, prompt_for, 
         elif action == "leave" and rows:
             runner.release(rows.pop(0))
     assert relative_error(speak(runner, prompt), speak(Runner(model, 1), prompt)) < 1e-5
+
+
+def test_a_graphs_padding_spoils_no_prompt_that_ends_at_the_edge_of_its_span(model, prompt_for):
+    padded, exact = Runner(model, 1, capture=lambda function: function), Runner(model, 1)
+    padded._staging.slot.kv.fill_(torch.nan)  # as a damaged prompt would leave it
+    prompts = [prompt_for("图" * length, "reference") for length in (244, 245, 246)]
+    assert [len(prompt.tokens) - 1 for prompt in prompts] == [255, 256, 257]
+    for prompt in prompts:
+        assert relative_error(speak(padded, prompt), speak(exact, prompt)) < 1e-5
+
+
+def test_long_newcomers_take_turns_and_one_that_is_left_halfway_keeps_no_memory(terse_standin, monkeypatch):
+    def prepare(runner, prompt, budget, prepare=Runner.prepare):
+        wait_until(lambda: streams)
+        runners.add(runner)
+        left = prepare(runner, prompt, budget)
+        if prompt.text_tokens < 5:
+            engine._worker._stop("The test is over.")
+        return left
+
+    engine, streams, runners = VoxCpmEngine(str(terse_standin), device="cpu", timesteps=2), [], weakref.WeakSet()
+    monkeypatch.setattr(Runner, "prepare", prepare)
+    texts = ("Good evening to the world.", "Good morning to the world.", "Hello.")
+    gc.disable()
+    try:
+        with Synthesizer(engine) as tts:
+            requests = [SpeechRequest(text, ref_audio=recording(250_000, seed=n)) for n, text in enumerate(texts)]
+            streams += [tts.stream(request) for request in requests[:2]]
+            assert [len(list(stream)) for stream in streams] == [4, 4]
+            with pytest.raises(UnavailableError):
+                tts.speak(requests[2])
+        assert not runners
+    finally:
+        gc.enable()
 
 
 def test_a_piece_that_fails_is_done_again(model, prompt_for, monkeypatch):

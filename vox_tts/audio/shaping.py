@@ -10,7 +10,7 @@ import soxr
 from vox_tts.engine import Samples
 
 _NOTHING: Samples = np.empty(0, np.float32)
-_BRIEF_SAMPLES = 2**14  # resampled in about 0.2 ms
+BRIEF_SAMPLES = 2**15  # resampled, or turned into pcm, in about 0.1 ms
 
 
 class Stage(Protocol):
@@ -30,7 +30,7 @@ class Shaper:
 
     def is_brief(self, samples: Samples) -> bool:
         """Whether pushing them is too little work to be worth a thread."""
-        return not self._stages or (self._only_resamples and len(samples) <= _BRIEF_SAMPLES)
+        return not self._stages or (self._only_resamples and len(samples) <= BRIEF_SAMPLES)
 
     def push(self, samples: Samples, last: bool = False) -> Samples:
         for stage in self._stages:

@@ -11,7 +11,7 @@ from vox_tts.text.writing import join
 
 __all__ = ["BRIEF_CHARACTERS", "Ending", "Passage", "Segmenter", "join", "split"]
 
-BRIEF_CHARACTERS = 400  # cleaned and split in half a millisecond
+BRIEF_CHARACTERS = 200  # prose of this length is cleaned and split in under a millisecond
 
 
 class Segmenter:

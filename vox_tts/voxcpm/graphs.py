@@ -42,9 +42,11 @@ class CudaCapture:
     def __init__(self) -> None:
         self._pool = torch.cuda.graph_pool_handle()
         self._stream = torch.cuda.Stream()
+        # They go together or not at all: destroying one frees the stream's cuBLAS workspace, which the others use.
+        self._graphs: list[torch.cuda.CUDAGraph] = []
 
     def __call__(self, function: Callable[[], None]) -> Replay:
-        graph = torch.cuda.CUDAGraph()
+        self._graphs.append(graph := torch.cuda.CUDAGraph())
         self._stream.wait_stream(torch.cuda.current_stream())
         try:
             with torch.cuda.stream(self._stream):  # also restores the stream when a capture fails
@@ -71,6 +73,7 @@ class Graphs(ABC, Generic[Buffers]):
             return
         try:
             self._graphs = self._capture_all(capture)
+            self._capture = capture  # which must live as long as they do
         except Exception as error:  # whatever stops a capture, the plain call is still right
             self.eager_reason = f"{type(error).__name__}: {error}"
             logger.warning("Running the %s without CUDA graphs, which is slower. %s", self.name, self.eager_reason)
@@ -83,6 +86,12 @@ class Graphs(ABC, Generic[Buffers]):
         else:
             self.run(self.buffers.view(slice(rows), span + -span % _EAGER_SPAN_STEP))
 
+    def probe(self, view: Buffers, run: Replay) -> list[Tensor]:
+        """All that `run` writes, starting from a seeded state unlike the one at capture."""
+        self._scramble(view, torch.Generator(view.kv.device).manual_seed(0))
+        run()
+        return [tensor.clone() for tensor in self._written(view)]
+
     @abstractmethod
     def buckets(self) -> list[int]: ...
 
@@ -90,14 +99,20 @@ class Graphs(ABC, Generic[Buffers]):
     def run(self, view: Buffers) -> None: ...
 
     @abstractmethod
-    def probe(self, view: Buffers, run: Replay) -> list[Tensor]:
-        """All that `run` writes, each [rows, ...], starting from a seeded state unlike the one at capture."""
+    def _scramble(self, view: Buffers, generator: torch.Generator) -> None: ...
+
+    @abstractmethod
+    def _written(self, view: Buffers) -> list[Tensor]:
+        """Each [rows, ...]."""
 
     def _capture_all(self, capture: Capture) -> dict[tuple[int, int], Replay]:
         # Largest first, so that the smaller graphs fit in the memory that it leaves in the pool.
         keys = sorted(product(self.buckets(), SPAN_BUCKETS), reverse=True)
         views = {(rows, span): self.buffers.view(slice(rows), span) for rows, span in keys}
-        graphs = {key: capture(partial(self.run, view)) for key, view in views.items()}
+        graphs, generator = {}, torch.Generator(self.buffers.kv.device).manual_seed(1)
+        for key, view in views.items():
+            self._scramble(view, generator)  # a compiled kernel is checked on its first input, and zeros hide faults
+            graphs[key] = capture(partial(self.run, view))
         # Checked only now, in case a later capture has disturbed an earlier one.
         for (rows, span), view in views.items():
             expected = self.probe(view, partial(self.run, view))
@@ -121,19 +136,21 @@ class StepGraphs(Graphs[Slots]):
     def run(self, view: Slots) -> None:
         step(self.model, view)
 
-    def probe(self, view: Slots, run: Replay) -> list[Tensor]:
-        generator = _scramble(view.noise, view.kv, view.patch, view.history, view.audio, view.stop_margin)
+    def _scramble(self, view: Slots, generator: torch.Generator) -> None:
+        for tensor in (view.noise, view.kv, view.patch, view.history, view.audio, view.stop_margin):
+            tensor.normal_(generator=generator)
         span = view.kv.shape[-2]
         view.position.random_(span // 2, span, generator=generator)
         view.cfg.uniform_(1, 3, generator=generator)
         view.token.fill_(PATCH)
         view.token[1::3] = AUDIO_START
-        run()
+
+    def _written(self, view: Slots) -> list[Tensor]:
         new_kv = view.kv[:, :, torch.arange(len(view), device=view.kv.device), :, view.position]
         # A margin can lie near zero, where a relative error means nothing.
         stop_odds = torch.stack([view.stop_margin, -view.stop_margin], 1).sigmoid()
         history = view.history.chunk(64, 1)  # in parts, or a small layer's would be lost in the rest
-        return [tensor.clone() for tensor in (view.audio, stop_odds, view.patch, new_kv, *history)]
+        return [view.audio, stop_odds, view.patch, new_kv, *history]
 
 
 class PrefillGraphs(Graphs[Piece]):
@@ -147,13 +164,16 @@ class PrefillGraphs(Graphs[Piece]):
     def run(self, view: Piece) -> None:
         prefill(self.model, view)
 
-    def probe(self, view: Piece, run: Replay) -> list[Tensor]:
-        view.tokens.random_(AUDIO_START, generator=_scramble(view.audio, view.kv))
+    def _scramble(self, view: Piece, generator: torch.Generator) -> None:
+        view.audio.normal_(generator=generator)
+        view.kv.normal_(generator=generator)
+        view.start.random_(view.kv.shape[-2] // 8, generator=generator)
+        view.tokens.random_(AUDIO_START, generator=generator)
         view.tokens[1::3] = PATCH
-        view.start.fill_(start := view.kv.shape[-2] // 8)
-        run()
+
+    def _written(self, view: Piece) -> list[Tensor]:
         # Without the span's last position, where CUDA settles clashing writes in any order.
-        return [view.kv[..., start:-1, :][..., : len(view), :].movedim(-2, 0).clone()]
+        return [view.kv[..., int(view.start) : -1, :][..., : len(view), :].movedim(-2, 0)]
 
 
 def worst_row_error(actual: list[Tensor], expected: list[Tensor]) -> float:
@@ -163,10 +183,3 @@ def worst_row_error(actual: list[Tensor], expected: list[Tensor]) -> float:
         for got, want in zip(actual, expected, strict=True)
     ]
     return torch.cat(errors).max().item()
-
-
-def _scramble(*tensors: Tensor) -> torch.Generator:
-    generator = torch.Generator(tensors[0].device).manual_seed(0)
-    for tensor in tensors:
-        tensor.normal_(generator=generator)
-    return generator

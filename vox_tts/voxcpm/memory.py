@@ -13,7 +13,8 @@ from vox_tts.voxcpm.state import Slots
 
 logger = logging.getLogger(__name__)
 
-_PIECE_BYTES = 200 * 10**6  # working memory for one piece of a clip or a prompt, however long the whole is
+_PIECE_BYTES = 150 * 10**6  # working memory for one piece of a clip or a prompt, however long the whole is
+_LIBRARY_BYTES = 200 * 10**6  # a guess at what CUDA takes later: convolution kernels, workspaces, prefill graphs
 _STEP_BYTES = 25 * 10**6  # for each stream: its activations, in the graphs' pool and outside it, and its graphs
 _STREAMS_OFF_CUDA = 4  # by then the arithmetic is the limit, so more would only slow each one
 
@@ -37,7 +38,8 @@ def default_streams(model: Model, reserve: int) -> int:
 
 
 def streams_that_fit(free: int, slot_bytes: int) -> int:
-    shared = CLIP_CACHE_BYTES + PREFIX_CACHE_BYTES + _PIECE_BYTES + slot_bytes  # the slot is the staging row
+    caches, staging_row = CLIP_CACHE_BYTES + PREFIX_CACHE_BYTES, slot_bytes
+    shared = caches + staging_row + _PIECE_BYTES + _LIBRARY_BYTES
     return (free - shared) // (slot_bytes + _STEP_BYTES)
 
 

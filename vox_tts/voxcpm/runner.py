@@ -79,6 +79,10 @@ class Runner:
         self._paused = _Paused(prompt, pieces, cost)
         return budget
 
+    def abandon(self) -> None:
+        """Drop what `prepare` has left, which refers to the runner and so would keep the model in memory."""
+        self._paused = None
+
     def admit(self, prompt: Prompt, seed: int, cfg: float) -> Row:
         """Give the next free row to the prompt, doing first whatever `prepare` has left."""
         self._prefill(self._slots.row(len(self._rows), len(prompt.tokens)), prompt)
@@ -119,7 +123,7 @@ class Runner:
 
     def _prefill(self, slot: Slots, prompt: Prompt) -> None:
         self.prepare(prompt, math.inf)
-        self._paused = None
+        self.abandon()
         slot.copy_from(self._staging.slot.row(0, len(prompt.tokens)))
 
     def _pieces(self, prompt: Prompt) -> Iterator[int]:

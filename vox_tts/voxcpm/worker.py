@@ -130,6 +130,7 @@ class Worker:
         except Exception as error:
             logger.exception("The engine has failed")
             self._stop(f"The engine has failed with {type(error).__name__}; its log has the details.")
+        runner.abandon()
         with self._changed:
             for jobs in (self._scheduler.running, self._scheduler.waiting):
                 while jobs:
