@@ -1,0 +1,228 @@
+"""What releases have promised. These lists only grow: a program written against them must keep working."""
+
+import argparse
+import inspect
+import re
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+
+import pytest
+
+import vox_tts
+from scripted import ScriptedEngine, serving
+from sockets import LIVE, REALTIME, talk
+from vox_serving.cli import _build_parser
+from vox_serving.settings import Settings
+from wire import http
+
+MANUAL = "\n".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
+
+CLASSES = {
+    "BlockingSpeechStream": {
+        "close": "()",
+    },
+    "Speech": {
+        "samples": None,
+        "sample_rate": None,
+        "seed": None,
+        "warnings": None,
+        "save": "(path)",
+    },
+    "SpeechRequest": {
+        "input": None,
+        "voice": None,
+        "instructions": None,
+        "ref_audio": None,
+        "ref_text": None,
+        "clone_mode": None,
+        "seed": None,
+        "cfg_value": None,
+        "max_new_tokens": None,
+        "sample_rate": None,
+        "speed": None,
+        "language": None,
+        "normalize": None,
+        "verify": None,
+    },
+    "SpeechStream": {
+        "close": "()",
+    },
+    "Synthesizer": {
+        "adesign_voice": "async (name, description, *, ref_text=None, seed=None)",
+        "aspeak": "async (request)",
+        "astream": "async (request, *, realtime=True)",
+        "close": "()",
+        "design_voice": "(name, description, *, ref_text=None, seed=None)",
+        "load": (
+            "(model='openbmb/VoxCPM2', *, device='auto', dtype='auto', timesteps=10, max_streams=None, "
+            "max_queue=64, lora=None, voices_dir=None, asr_model=None, compile=False)"
+        ),
+        "speak": "(request)",
+        "stream": "(request, *, realtime=True)",
+    },
+    "Voice": {
+        "name": None,
+        "type": None,
+        "created_at": None,
+        "seconds": None,
+        "ref_text": None,
+        "description": None,
+        "consent": None,
+        "warnings": None,
+    },
+    "VoiceStore": {
+        "add": "(name, audio_sample, *, ref_text=None, description=None, consent=None)",
+        "list": "()",
+        "remove": "(name)",
+    },
+}
+ERRORS = {
+    "BusyError": "VoxError",
+    "InvalidRequestError": "VoxError",
+    "LoadError": "VoxError",
+    "RecogniserError": "VoxError",
+    "RunawayError": "SynthesisError",
+    "SynthesisError": "VoxError",
+    "UnavailableError": "VoxError",
+    "VerificationError": "SynthesisError",
+    "VoiceStoreError": "VoxError",
+    "VoxError": "Exception",
+}
+FLAGS = {
+    "vox-tts": "--version",
+    "vox-tts serve": (
+        "--api-key --asr-model --compat --compile --cors-origin --demo --device --drain-timeout --dtype "
+        "--host --idle-timeout --lora --max-input-chars --max-queue --max-streams --model --no-compile "
+        "--no-demo --port --ray-address --replicas --stall-timeout --timesteps --voices-dir"
+    ),
+    "vox-tts say": (
+        "--api-key --asr-model --cfg-value --clone-mode --device --dtype --encoding --file --instructions"
+        " --language --lora --max-streams --model --normalize --output --ref-audio --ref-text "
+        "--sample-rate --seed --speed --timesteps --url --verify --voice --voices-dir -f -o text"
+    ),
+    "vox-tts voices": "",
+    "vox-tts voices list": "--voices-dir",
+    "vox-tts voices add": "--asr-model --consent --description --device --ref-text --voices-dir audio name",
+    "vox-tts voices design": (
+        "--device --dtype --lora --model --ref-text --seed --timesteps --voices-dir description name"
+    ),
+    "vox-tts voices remove": "--voices-dir name",
+    "vox-tts demo": "--host --port --url",
+}
+DEFAULTS = {
+    "model": "openbmb/VoxCPM2",
+    "device": "auto",
+    "dtype": "auto",
+    "timesteps": 10,
+    "host": "127.0.0.1",
+    "port": 8000,
+    "compat": "openai",
+    "max_queue": 64,
+    "replicas": 1,
+    "max_input_chars": 20000,
+    "stall_timeout": 300,
+    "idle_timeout": 300,
+    "drain_timeout": 30,
+}
+ROUTES = {
+    "POST /v1/audio/speech": (
+        "cfg_value clone_mode extra_params inference_timesteps input instructions language max_new_tokens"
+        " model normalize ref_audio ref_text response_format sample_rate seed speed stream stream_format "
+        "verify voice word_timestamps"
+    ),
+    "POST /v1/audio/speech/batch": (
+        "cfg_value clone_mode extra_params inference_timesteps instructions items language max_new_tokens"
+        " model normalize ref_audio ref_text response_format sample_rate seed speed stream stream_format "
+        "verify voice word_timestamps"
+    ),
+    "GET /v1/audio/voices": "",
+    "POST /v1/audio/voices": "audio_sample consent name prompt ref_text script_hint seed speaker_description type",
+    "DELETE /v1/audio/voices/{name}": "",
+    "POST /v1/audio/transcriptions": "file language model prompt response_format stream temperature",
+    "GET /v1/models": "",
+    "GET /v1/audio/models": "",
+    "GET /health": "",
+    "GET /metrics": "",
+}
+
+
+def signature(function):
+    parameters = [one.replace(annotation=one.empty) for one in inspect.signature(function).parameters.values()]
+    call = inspect.Signature([one for one in parameters if one.name != "self"])
+    return f"async {call}" if inspect.iscoroutinefunction(function) else str(call)
+
+
+def members(kind):
+    """Each public method's signature, and each field with None."""
+    found = dict.fromkeys(field.name for field in fields(kind)) if is_dataclass(kind) else {}
+    found |= {name: signature(method) for name, method in inspect.getmembers(kind, inspect.isroutine) if name[0] != "_"}
+    return found
+
+
+def commands(parser, name="vox-tts"):
+    subcommands = [action for action in parser._actions if isinstance(action, argparse._SubParsersAction)]
+    actions = [action for action in parser._actions if action not in subcommands and action.dest != "help"]
+    yield name, " ".join(sorted(flag for action in actions for flag in action.option_strings or [action.dest]))
+    for action in subcommands:
+        for command, child in action.choices.items():
+            yield from commands(child, f"{name} {command}")
+
+
+def routes(document):
+    """Each with the fields of its body."""
+    for path, methods in document["paths"].items():
+        for method, operation in methods.items():
+            body = re.search(r"schemas/(\w+)", str(operation.get("requestBody")))
+            names = document["components"]["schemas"][body[1]]["properties"] if body else ()
+            yield f"{method.upper()} {path}", " ".join(sorted(names))
+
+
+def test_the_librarys_names():
+    assert set(vox_tts.__all__) == {*CLASSES, *ERRORS}
+    assert {name: members(getattr(vox_tts, name)) for name in CLASSES} == CLASSES
+    for name, parent in ERRORS.items():
+        assert getattr(vox_tts, name).__base__.__name__ == parent
+
+
+def test_the_public_constructors():
+    assert signature(vox_tts.SpeechRequest) == (
+        "(input, *, voice='default', instructions=None, ref_audio=None, ref_text=None, clone_mode=None, "
+        "seed=None, cfg_value=None, max_new_tokens=None, sample_rate=None, speed=1, language=None, "
+        "normalize=False, verify=False)"
+    )
+    assert signature(vox_tts.VoiceStore).startswith("(folder=None")
+
+
+def test_the_attributes_that_are_set_on_instances(tts):
+    with tts.stream("Hello.") as blocking:
+        for stream in (blocking, blocking._stream):
+            assert {name for name in vars(stream) if name[0] != "_"} == {"sample_rate", "seed", "warnings"}
+    assert isinstance(tts.voices.folder, Path)
+    assert vox_tts.InvalidRequestError("No.", "input").param == "input"
+
+
+def test_the_commands_and_their_flags():
+    assert dict(commands(_build_parser())) == FLAGS
+    assert {name: field.default for name, field in Settings.model_fields.items() if field.default} == DEFAULTS
+    assert Settings.model_config["env_prefix"] == "VOX_TTS_"
+
+
+def test_the_routes():
+    with serving(ScriptedEngine()) as server:
+        assert dict(routes(http.get(f"{server.url}/openapi.json").json())) == ROUTES
+        for path in (LIVE, REALTIME):
+            with talk(server, path) as client:
+                assert client.socket.response.status_code == 101
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [*ERRORS, *CLASSES, *(member for kind in CLASSES.values() for member in kind)],
+        [flag for flags in FLAGS.values() for flag in flags.split() if flag.startswith("--")],
+        [LIVE, REALTIME, *(word for route, body in ROUTES.items() for word in f"{route} {body}".split())],
+    ],
+    ids=["library", "flags", "routes"],
+)
+def test_the_manual_names_them_all(names):
+    assert [name for name in names if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", MANUAL)] == []
