@@ -1,40 +1,112 @@
-"""Installed away from the checkout, with only the dependencies that the package declares."""
+"""Installed away from the checkout, with only the dependencies that the package and one extra declare."""
 
 import subprocess
 import sys
+import venv
 from importlib.metadata import version
 from pathlib import Path
 
-import httpx
 import pytest
 
 from live_server import live_server
-from support import ONE_WORD, SENTENCE, read_audio
+from sockets import talk
+from support import ONE_WORD, SENTENCE, read_audio, recording
+from wire import http, post
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
 ROOT = Path(__file__).parents[2]
 
 
-def test_a_wheel_and_a_git_url_both_speak(standin, tmp_path, error_rate):
-    def run(*command):
-        subprocess.run(command, check=True, cwd=tmp_path)
+class Environment:
+    """It also sees the packages of those `below` it, so that torch is installed only once."""
 
-    def speak(model, text, *flags):
-        with live_server("--model", model, *flags, program=tmp_path / "venv/bin/vox-tts") as server:
-            body = {"input": text, "response_format": "wav", "seed": 0}
-            return read_audio(httpx.post(f"{server.url}/v1/audio/speech", json=body, timeout=120).content)
+    def __init__(self, folder, *below):
+        venv.create(folder)
+        self.folder = folder
+        (self.packages,) = folder.glob("lib/*/site-packages")
+        (self.packages / "below.pth").write_text("\n".join(str(other.packages) for other in below))
 
-    pip = tmp_path / "venv/bin/pip"
-    run(sys.executable, "-m", "venv", "venv")
-    run(sys.executable, "-m", "build", "--outdir", "dist", ROOT)
-    run(pip, "install", "--quiet", f"torch=={version('torch').partition('+')[0]}", *tmp_path.glob("dist/*.whl"))
-    assert speak(str(standin), "Hello 你好。")[0].std() > 0.03
-    with pytest.raises(RuntimeError, match=r"\[piper\]"):
-        speak("piper", "Hello.")
-    with pytest.raises(RuntimeError, match=r"\[demo\]"):
-        speak(str(standin), "Hello.", "--demo")
+    def pip(self, *arguments):
+        command = [sys.executable, "-m", "pip", "--quiet", "--python", self.folder / "bin/python", *arguments]
+        subprocess.run(command, check=True, cwd=self.folder)
 
-    run(pip, "uninstall", "--yes", "vox-tts")
-    run(pip, "install", "--quiet", f"vox-tts[all] @ git+file://localhost{ROOT}")  # older pips want a host
-    assert error_rate(SENTENCE, *speak("piper", SENTENCE, "--demo")) < ONE_WORD
+    def install(self, *requirements):
+        self.pip("install", "--no-compile", f"torch=={version('torch').partition('+')[0]}", *requirements)
+        return self
+
+    def serve(self, model, *flags):
+        return live_server("--model", str(model), *flags, program=self.folder / "bin/vox-tts")
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    subprocess.run([sys.executable, "-m", "build", "--outdir", folder, ROOT], check=True, cwd=folder)
+    return next(folder.glob("*.whl"))
+
+
+@pytest.fixture(scope="module")
+def layers(wheel, tmp_path_factory):
+    """Environments that hold dependencies alone. The first has those of the plain package."""
+    base = Environment(tmp_path_factory.mktemp("base")).install(wheel)
+    base.pip("uninstall", "--yes", "vox-tts")
+    return [base]
+
+
+@pytest.fixture
+def install(wheel, layers, tmp_path):
+    environment = Environment(tmp_path / "venv", layers[0])
+    yield lambda extra="": environment.install(f"{wheel}{extra}")
+    environment.pip("uninstall", "--yes", "vox-tts")
+    layers.append(environment)
+
+
+def transcribe(server, audio):
+    return http.post(f"{server.url}/v1/audio/transcriptions", files={"file": audio})
+
+
+def test_without_extras_it_speaks_and_each_feature_names_its_own(install, standin):
+    plain = install()
+    with plain.serve(standin) as server, talk(server, config={"max_new_tokens": 2}) as client:
+        assert read_audio(post(server, input="Hello 你好。").content)[0].std() > 0.03
+        client.say("Hello.")
+        assert client.utterance().texts == ["Hello."]
+        assert "[text]" in post(server, normalize=True).text
+        assert "[asr]" in post(server, verify=True, max_new_tokens=None).text
+        assert "[asr]" in transcribe(server, recording()).text
+    for extra, flags in {"piper": ["piper"], "demo": [standin, "--demo"], "ray": [standin, "--replicas", "2"]}.items():
+        with pytest.raises(RuntimeError, match=rf"\[{extra}\]"), plain.serve(*flags):
+            pass
+
+
+def test_piper_alone(install, error_rate):
+    with install("[piper]").serve("piper") as server:
+        audio = post(server, input=SENTENCE, max_new_tokens=None).content
+    assert error_rate(SENTENCE, *read_audio(audio)) < ONE_WORD
+
+
+def test_text_alone(install, standin):
+    with install("[text]").serve(standin) as server:
+        assert (
+            post(server, input="I have 2 pears.", normalize=True).content
+            == post(server, input="I have two pears.").content
+        )
+
+
+def test_asr_alone_and_then_the_demo_which_includes_it(install, standin):
+    with install("[asr]").serve(standin, "--asr-model", "openai/whisper-tiny") as server:
+        assert "brown fox" in transcribe(server, (ROOT / "vox_tts/asr/known_good.opus").read_bytes()).json()["text"]
+    with install("[demo]").serve(standin, "--demo") as server:
+        assert "gradio" in http.get(server.url, follow_redirects=True).text
+
+
+def test_ray_alone(install, standin):
+    with install("[ray]").serve(standin, "--replicas", "2") as server:
+        assert read_audio(post(server).content)[0].std() > 0.03
+
+
+def test_all_from_a_git_url(layers, tmp_path):
+    everything = Environment(tmp_path, *layers).install(f"vox-tts[all] @ git+file://localhost{ROOT}")
+    with everything.serve("piper", "--demo") as server:
+        assert post(server, input="I have 2 pears.", normalize=True).status_code == 200
