@@ -11,6 +11,7 @@ import uvicorn
 
 from support import PATCH_SAMPLES, tone, wait_until
 from vox_serving.app import create_app
+from vox_serving.commands.listening import DrainingServer
 from vox_serving.service import Service
 from vox_serving.settings import Settings
 from vox_tts import SynthesisError
@@ -80,7 +81,7 @@ def serving(engine, **settings):
     """In a thread of this process, so that a test can see into the engine."""
     service = Service(Settings(**settings))
     service.attach(engine)
-    server = uvicorn.Server(uvicorn.Config(create_app(service), log_config=None, timeout_graceful_shutdown=1))
+    server = DrainingServer(uvicorn.Config(create_app(service), log_config=None, timeout_graceful_shutdown=1), None)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

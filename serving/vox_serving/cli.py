@@ -1,7 +1,6 @@
 """The `vox-tts` command."""
 
 import argparse
-import logging
 import sys
 from collections.abc import Collection
 from importlib import import_module
@@ -11,6 +10,7 @@ from typing import get_args
 
 from pydantic import ValidationError
 
+from vox_serving.process import start_logging
 from vox_serving.settings import Settings
 from vox_tts import VoxError
 from vox_tts.request import CloneMode
@@ -27,9 +27,7 @@ def main(argv: list[str] | None = None) -> int:
         name = str(first["loc"][0])
         options.parser.error(f"{_flag(name)} (or VOX_TTS_{name.upper()}) is {first['input']!r}: {first['msg']}")
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S")
-    for name in ("vox_tts", "vox_serving"):
-        logging.getLogger(name).setLevel(logging.INFO)
+    start_logging()
     module, function = options.run.split(".")
     try:
         return getattr(import_module(f"vox_serving.commands.{module}"), function)(settings, options) or 0

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from vox_serving.service import CurrentService
 from vox_tts.asr.extra import is_installed
@@ -36,4 +36,4 @@ async def health(service: CurrentService) -> JSONResponse:
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(service: CurrentService) -> Response:
     """In Prometheus's text format."""
-    return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+    return Response(await service.metrics.report(), media_type=CONTENT_TYPE_LATEST)

@@ -1,8 +1,9 @@
 """The Prometheus metrics. Every label has a fixed, small set of values."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, ProcessCollector, generate_latest
 
 from vox_tts.engine import EngineStatus
 
@@ -10,6 +11,7 @@ from vox_tts.engine import EngineStatus
 class Metrics:
     def __init__(self, status: Callable[[], EngineStatus]) -> None:
         self.registry = registry = CollectorRegistry()
+        self.collect: Callable[[], Awaitable[list[Metric]]] = self._collect_own  # a replica asks all the others too
         ProcessCollector(registry=registry)
         Gauge("vox_tts_active_streams", "Requests being spoken.", registry=registry).set_function(
             lambda: status().active_streams
@@ -33,3 +35,18 @@ class Metrics:
             buckets=(0.02, 0.03, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 2, 5, 10),
             registry=registry,
         )
+
+    async def report(self) -> bytes:
+        """In Prometheus's text format."""
+        return generate_latest(_Collected(await self.collect()))
+
+    async def _collect_own(self) -> list[Metric]:
+        return list(self.registry.collect())
+
+
+@dataclass(frozen=True)
+class _Collected:
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families

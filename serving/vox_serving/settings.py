@@ -52,9 +52,18 @@ class Settings(BaseSettings):
         default=None, ge=1, description="segments spoken at once (default: what the device has room and speed for)"
     )
     max_queue: int = Field(default=64, ge=0, description="requests that may wait for a stream")
+    replicas: int = Field(default=1, ge=1, description="engines behind the port, each with a GPU of its own; uses Ray")
+    ray_address: str | None = Field(
+        default=None,
+        pattern=r"^(auto|[^/\s]+:\d{1,5})$",
+        description="run the replicas on this Ray cluster: HOST:PORT or auto (default: a private Ray on this machine)",
+    )
     max_input_chars: int = Field(default=20_000, ge=1, description="the longest text that a request may hold")
     stall_timeout: float = Field(
         default=300, gt=0, le=86_400, description="seconds to wait for a client that stops sending or reading"
+    )
+    idle_timeout: float = Field(
+        default=300, gt=0, le=86_400, description="seconds after which a WebSocket with nothing to do is closed"
     )
     drain_timeout: int = Field(default=30, ge=0, description="seconds that open requests get to finish on SIGTERM")
 

@@ -21,9 +21,13 @@ def demo(settings: Settings, options: Namespace) -> None:
     DrainingServer(config, page).run([listener])
 
 
-def create_demo(url: str) -> FastAPI:
+def check_demo_installed() -> None:
     if not find_spec("gradio"):
         raise LoadError("The demo needs the extra of that name. In the vox-tts folder, run: pip install '.[demo]'")
+
+
+def create_demo(url: str) -> FastAPI:
+    check_demo_installed()
     from vox_demo.app import create_app
 
     return create_app(url)

@@ -1,12 +1,14 @@
-"""The socket that a command listens on, and the server behind it."""
+"""The socket that a command listens on, the server behind it, and what the user is told of them."""
 
 import asyncio
+import ipaddress
 import logging
 import socket
 
 import uvicorn
 from fastapi import FastAPI
 
+from vox_serving.settings import Settings
 from vox_tts import LoadError
 
 logger = logging.getLogger(__name__)
@@ -14,6 +16,10 @@ logger = logging.getLogger(__name__)
 
 class DrainingServer(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, page: FastAPI | None) -> None:
+        # Not whatever is installed: the ray extra brings httptools, which puts no limit on headers, and uvloop.
+        config.http, config.loop = "h11", "asyncio"
+        config.ws_per_message_deflate = False  # it gains little on audio, and would run on the event loop
+        config.ws_ping_timeout = None  # a ping can wait behind minutes of audio that is read as it is played
         super().__init__(config)
         self._page = page
 
@@ -40,7 +46,22 @@ def listen(host: str, port: int, stall_timeout: float) -> socket.socket:
 
 
 def url_of(listener: socket.socket) -> str:
+    return url_at(*listener.getsockname()[:2])
+
+
+def url_at(host: str, port: int) -> str:
     """As seen from this machine."""
-    host, port = listener.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def warn_if_open(host: str, port: int, settings: Settings) -> None:
+    if not (settings.api_key or ipaddress.ip_address(host).is_loopback):
+        logger.warning("Listening on %s without --api-key: anyone who can reach port %d can use it.", host, port)
+
+
+def greeting(model: str, url: str, settings: Settings) -> str:
+    key = ' -H "Authorization: Bearer $VOX_TTS_API_KEY"' if settings.api_key else ""
+    body = '{"input": "Hello! This server is ready to speak.", "response_format": "wav"}'
+    page = f"\nOr open the demo: {url}/demo/\n" if settings.demo else ""
+    return f"\nServing {model} at {url}. Try:\n\n  curl {url}/v1/audio/speech{key} -d '{body}' -o hello.wav\n{page}"

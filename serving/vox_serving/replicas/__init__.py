@@ -1,0 +1,1 @@
+"""Several engines behind one port, on Ray Serve. Only this package imports Ray."""

@@ -1,0 +1,90 @@
+"""What Ray Serve is asked to run."""
+
+import math
+from typing import Any, cast
+
+import ray
+from ray import serve
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from vox_serving.commands.demo import create_demo
+from vox_serving.guards import MAX_SOCKETS, MAX_STALLED
+from vox_serving.replicas.loopback import confine_replica
+from vox_serving.replicas.replica import Replica
+from vox_serving.settings import Settings
+from vox_tts import LoadError
+
+_MOST_STREAMS = 128  # more than an engine gives itself on any GPU
+_SPARE_REQUESTS = 256  # for those that hold no place in the queue: /health, uploads, and the ones being refused
+_NOT_ARGUMENTS = {
+    "api_key": "Ray shows args to anyone who asks. Set VOX_TTS_API_KEY where each node's Ray is started",
+    "host": "Use http_options",
+    "port": "Use http_options",
+    "demo": "Run vox-tts demo --url",
+    "ray_address": "The config is sent to its cluster",
+}
+_QUIET = {"enable_access_log": False}  # the app writes its own
+
+
+def application(args: dict[str, Any]) -> serve.Application:
+    """The `import_path` of a Serve config. Its `args` are settings, such as `max_queue`."""
+    for name in args.keys() & _NOT_ARGUMENTS:
+        raise LoadError(f"{name} can't be among the args. {_NOT_ARGUMENTS[name]}.")
+    return api(Settings(**args))
+
+
+def api(settings: Settings) -> serve.Application:
+    # Ray would hold requests beyond this cap in a queue of its own. So it lies above all that the app lets in, and
+    # the app's own limits are the ones that clients meet.
+    cap = (settings.max_streams or _MOST_STREAMS) + settings.max_queue + MAX_SOCKETS + MAX_STALLED + _SPARE_REQUESTS
+    deployment = serve.deployment(
+        serve.ingress()(Replica),
+        num_replicas=settings.replicas,
+        ray_actor_options=share_of_cluster(settings),
+        max_ongoing_requests=cap,
+        health_check_period_s=1,  # a failed engine answers at once, so it draws requests until it is taken out
+        graceful_shutdown_timeout_s=settings.drain_timeout,
+        graceful_shutdown_wait_loop_s=0.2,
+        logging_config=_QUIET,
+    )
+    return cast(serve.Application, deployment.bind(settings))
+
+
+def share_of_cluster(settings: Settings) -> dict[str, float]:
+    """One replica's. Ray gives torch as many threads as the replica has CPUs, unless OMP_NUM_THREADS is set."""
+    if settings.device.startswith("cuda:"):
+        raise LoadError("Ray gives each replica its GPU. Use --device cuda, and choose GPUs with CUDA_VISIBLE_DEVICES.")
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    on_gpu = settings.device == "cuda" or (settings.device == "auto" and any("GPU" in node for node in nodes))
+    cpus = (max(node.get("CPU", 0) for node in nodes) or settings.replicas) / settings.replicas
+    cpus = math.floor(cpus) or math.floor(cpus * 100) / 100  # Ray allows a fraction only of a single CPU
+    if on_gpu and settings.model.partition(":")[0] != "piper":
+        return {"num_gpus": 1, "num_cpus": min(cpus, 1)}
+    return {"num_gpus": 0, "num_cpus": cpus}
+
+
+def demo(url: str) -> serve.Application:
+    """Only one, since Gradio's queue and each page's speech live in its process."""
+    deployment = serve.deployment(
+        serve.ingress()(Demo),
+        ray_actor_options={"num_cpus": 0},
+        max_ongoing_requests=1024,  # each open page holds some
+        graceful_shutdown_timeout_s=0,  # and holds them for good
+        logging_config=_QUIET,
+    )
+    return cast(serve.Application, deployment.bind(url))
+
+
+class Demo:
+    def __init__(self, url: str) -> None:
+        confine_replica()
+        self._url = url
+
+    def __serve_build_asgi_app__(self) -> ASGIApp:
+        page = create_demo(self._url)
+
+        async def from_the_root(scope: Scope, receive: Receive, send: Send) -> None:
+            """Ray mounts the page at /demo, which its own paths begin with already."""
+            await page({**scope, "root_path": ""}, receive, send)
+
+        return from_the_root

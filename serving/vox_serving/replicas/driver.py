@@ -1,0 +1,159 @@
+"""`vox-tts serve` on Ray: deploy, say how to try it, and withdraw on a signal."""
+
+import logging
+import re
+import signal
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+import ray
+from ray import serve
+from ray.exceptions import RayError
+from ray.serve.context import _get_global_client
+from ray.serve.exceptions import RayServeException
+from ray.serve.schema import ApplicationStatus
+
+from vox_serving.commands.listening import greeting, listen, url_at, warn_if_open
+from vox_serving.replicas import cluster, deployments
+from vox_serving.settings import Settings
+from vox_tts import LoadError, VoiceStore
+
+logger = logging.getLogger(__name__)
+
+_API, _DEMO = "vox-tts", "vox-tts-demo"
+_POLL_SECONDS = 0.25
+
+
+def run(settings: Settings) -> None:
+    """Until a signal arrives. Another one cuts the drain short."""
+    logging.getLogger("ray.serve").disabled = True  # its advice is for those who call it themselves
+    settings = _with_absolute_paths(settings)
+    if not settings.ray_address:
+        _free_address(settings)  # before the wait for Ray
+    # SystemExit is what SIGTERM raises while Ray starts.
+    with suppress(KeyboardInterrupt, SystemExit), cluster.connected(settings.ray_address):
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
+        try:
+            _serve(settings)
+        except (RayError, RayServeException) as error:
+            raise LoadError(f"Ray has failed: {_last_error(str(error))}") from error
+
+
+def _serve(settings: Settings) -> None:
+    _check_gpus(settings)
+    host, port = _start_proxy(settings)
+    warn_if_open(host, port, settings)
+    url = url_at(host, port)
+    targets = [serve.RunTarget(deployments.api(settings), _API, "/")]
+    if settings.demo:
+        targets.append(serve.RunTarget(deployments.demo(url), _DEMO, "/demo"))
+    names = [target.name for target in targets]
+    if _API in serve.status().applications:
+        raise LoadError(f"This cluster already has an application called {_API}. Stop it first.")
+
+    try:
+        logger.info("Starting replicas: %d", settings.replicas)
+        serve.run_many(targets, wait_for_ingress_deployment_creation=False, wait_for_applications_running=False)
+        _wait_until_running(names)
+        model = serve.get_app_handle(_API).model_name.remote().result()
+        print(greeting(model, url, settings), flush=True)
+        _report_changes()
+    except KeyboardInterrupt:
+        logger.info("Finishing open requests, for up to %d s. Press Ctrl-C to stop now.", settings.drain_timeout)
+    finally:
+        deadline = time.monotonic() + settings.drain_timeout
+        _withdraw(names)
+    if not settings.ray_address:
+        _drain_proxy(deadline)
+
+
+def _with_absolute_paths(settings: Settings) -> Settings:
+    """A cluster's processes have other working directories, and perhaps other homes."""
+    named = {name: getattr(settings, name) for name in ("model", "lora", "asr_model")}
+    paths = {name: str(Path(path).absolute()) for name, path in named.items() if _is_path(path)}
+    return settings.model_copy(update=paths | {"voices_dir": str(VoiceStore(settings.voices_dir).folder)})
+
+
+def _is_path(name: str | None) -> bool:
+    return name not in (None, "auto", "piper") and Path(name or "").exists()
+
+
+def _free_address(settings: Settings) -> tuple[str, int]:
+    """Ray's proxy would share a port with another of its kind, and each would get half of the requests."""
+    with listen(settings.host, settings.port, settings.stall_timeout) as listener:
+        host, port = listener.getsockname()[:2]
+    return host, port
+
+
+def _check_gpus(settings: Settings) -> None:
+    needed = settings.replicas * deployments.share_of_cluster(settings)["num_gpus"]
+    if (present := ray.cluster_resources().get("GPU", 0)) >= needed:
+        return
+    shortage = f"Each of the {settings.replicas} replicas needs a GPU, and Ray sees {present:.0f}."
+    if not settings.ray_address:
+        raise LoadError(f"{shortage} Lower --replicas, or pass --device cpu.")
+    logger.warning("%s Waiting for the cluster to grow.", shortage)
+
+
+def _start_proxy(settings: Settings) -> tuple[str, int]:
+    """A cluster has one address for all of its applications, which the first of them chooses."""
+    if not (running := _get_global_client(raise_if_no_controller_running=False)):
+        host, port = _free_address(settings)
+        serve.start(http_options={"host": host, "port": port}, logging_config={"enable_access_log": False})
+        return host, port
+    host, port = running.http_config.host, running.http_config.port
+    if host != settings.host or settings.port not in (0, port):
+        raise LoadError(f"Ray Serve already listens on this cluster. To share it, pass --host {host} --port {port}.")
+    return host, port
+
+
+def _wait_until_running(names: Collection[str]) -> None:
+    """Ray would try a failed replica again and again, and wait for ever if another had started."""
+    while True:
+        apps = [app for name, app in serve.status().applications.items() if name in names]
+        if len(apps) == len(names) and all(app.status == ApplicationStatus.RUNNING for app in apps):
+            return
+        for app in apps:
+            messages = "\n".join([app.message, *(deployment.message for deployment in app.deployments.values())])
+            if app.status == ApplicationStatus.DEPLOY_FAILED or "failed to start" in messages:
+                raise LoadError(_last_error(messages))
+        time.sleep(_POLL_SECONDS)
+
+
+def _last_error(report: str) -> str:
+    """Ray reports a failure as a traceback. One of ours needs only its message."""
+    return re.split(r"^vox_tts\.errors\.\w+: ", report, flags=re.MULTILINE)[-1].strip()
+
+
+def _report_changes() -> NoReturn:
+    """Ray mends what it can by itself. This only tells the operator."""
+    reported = ApplicationStatus.RUNNING
+    while app := serve.status().applications.get(_API):
+        if app.status != reported:
+            reported = app.status
+            details = " ".join(deployment.message for deployment in app.deployments.values())
+            logger.warning("Ray says that the replicas are %s. %s", reported.value.lower(), _last_error(details))
+        time.sleep(1)
+    raise LoadError(f"The application {_API} was removed from the cluster.")
+
+
+def _withdraw(names: Collection[str]) -> None:
+    """Ray lets each replica finish its requests, for up to the drain timeout."""
+    for name in names:
+        serve.delete(name, _blocking=False)  # which would give up after a minute
+    while serve.status().applications.keys() & names:
+        time.sleep(_POLL_SECONDS)
+
+
+def _drain_proxy(deadline: float) -> None:
+    """A replica is done once it has handed over its audio, which a slow reader may still be getting."""
+    client: Any = _get_global_client()
+    proxies: Any = ray.get(client._controller.get_proxies.remote())
+    (proxy,) = proxies.values()
+    ray.get(proxy.update_draining.remote(True))
+    while time.monotonic() < deadline and not ray.get(proxy.is_drained.remote()):
+        time.sleep(_POLL_SECONDS)

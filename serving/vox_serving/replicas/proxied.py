@@ -1,0 +1,62 @@
+"""Middleware that makes a request from Ray's proxy look like one from uvicorn."""
+
+import asyncio
+from urllib.parse import quote
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+
+class Proxied:
+    """Also names the replica in each reply."""
+
+    def __init__(self, app: ASGIApp, replica: str) -> None:
+        self._app = app
+        self._replica = replica.encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
+        # The proxy adds its own id to every HTTP reply, so the log takes that one. A client may have chosen it.
+        scope["vox_request_id"] = quote(Headers(scope=scope).get("x-request-id", "")[:100])
+
+        async def send_signed(message: Message) -> None:
+            if "headers" in message:
+                doubled = b"x-request-id" if scope["type"] == "http" else None
+                headers = [header for header in message["headers"] if header[0] != doubled]
+                message["headers"] = [*headers, (b"x-replica", self._replica)]
+            await send(message)
+
+        # Ray tells of a hang-up by cancelling this task, which the app would take for the server's own shutdown.
+        inbox = _Inbox(scope, receive)
+        work = asyncio.ensure_future(self._app(scope, inbox.receive, send_signed))
+        try:
+            await asyncio.shield(work)
+        finally:
+            inbox.close()
+            await asyncio.wait([work])
+
+
+class _Inbox:
+    """The client's messages, and then its disconnect: when that arrives, or when the inbox is closed."""
+
+    def __init__(self, scope: Scope, receive: Receive) -> None:
+        self._disconnect: Message = {"type": f"{scope['type']}.disconnect", "code": 1006}
+        self._messages: asyncio.Queue[Message] = asyncio.Queue()
+        self._filling = asyncio.ensure_future(self._fill(receive))
+        self._filling.add_done_callback(lambda _: self._messages.put_nowait(self._disconnect))
+
+    async def receive(self) -> Message:
+        message = await self._messages.get()
+        if message is self._disconnect:
+            self._messages.put_nowait(message)  # for whoever asks next
+        return message
+
+    def close(self) -> None:
+        self._filling.cancel()
+
+    async def _fill(self, receive: Receive) -> None:
+        while (message := await receive())["type"] != self._disconnect["type"]:
+            self._messages.put_nowait(message)
+        self._disconnect.update(message)
