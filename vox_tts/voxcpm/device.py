@@ -1,5 +1,6 @@
 """Choosing where the model runs, and in what precision."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -46,6 +47,13 @@ def claim_gpu(device: torch.device) -> None:
     torch.cuda.set_device(device)
     # cuDNN's attention builds a plan for each new shape, so every new prompt length would stall all streams.
     torch.backends.cuda.enable_cudnn_sdp(False)
+
+
+def large_zeros(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    if device.type == "cpu" and dtype == torch.float32:
+        # numpy's cost nothing until they are touched, and then come in huge pages. torch's take seconds a gigabyte.
+        return torch.from_numpy(np.zeros(shape, np.float32))
+    return torch.zeros(shape, dtype=dtype, device=device)
 
 
 def upload(source: Tensor, target: Tensor) -> Tensor:

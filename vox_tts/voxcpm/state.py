@@ -9,6 +9,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from vox_tts.voxcpm.device import large_zeros
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 
@@ -36,7 +37,7 @@ class Slots:
         layers = lm.layers + config.residual_lm.layers
 
         def zeros(*shape: int, dtype: torch.dtype = model.dtype) -> Tensor:
-            return torch.zeros(shape, dtype=dtype, device=model.device)
+            return large_zeros(shape, dtype, model.device)
 
         return cls(
             token=zeros(rows, dtype=torch.long),

@@ -13,13 +13,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
-import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor
 
 from vox_tts import hub
 from vox_tts.errors import LoadError
+from vox_tts.voxcpm.device import large_zeros
 from vox_tts.voxcpm.fusion import Fuse, unfused
 
 logger = logging.getLogger(__name__)
@@ -105,11 +105,11 @@ class Weights:
 
     def get(self, name: str, *shape: int) -> Tensor:
         # Copied, because the source may be a map of a file that someone later overwrites.
-        return self._read_into(self._empty(*shape), name)
+        return self._read_into(large_zeros(shape, self.dtype, self.device), name)
 
     def join(self, columns: int, rows: Mapping[str, int]) -> Tensor:
         """The named matrices, one below another."""
-        joined = self._empty(sum(rows.values()), columns)
+        joined = large_zeros((sum(rows.values()), columns), self.dtype, self.device)
         for name, part in zip(rows, joined.split(list(rows.values())), strict=True):
             self._read_into(part, name)
         return joined
@@ -122,12 +122,6 @@ class Weights:
         """The change to the dense layer at this prefix; of rank 0 where there is none."""
         unchanged = Update(torch.empty(0, inputs), torch.empty(outputs, 0))
         return self.updates.get(self.prefix.removesuffix("."), unchanged)
-
-    def _empty(self, *shape: int) -> Tensor:
-        if self.device.type == "cpu" and self.dtype == torch.float32:
-            # numpy asks Linux for huge pages. Faulting in torch's small ones takes ten times as long as the copy.
-            return torch.from_numpy(np.empty(shape, np.float32))
-        return torch.empty(shape, device=self.device, dtype=self.dtype)
 
     def _read_into(self, tensor: Tensor, name: str) -> Tensor:
         if not tensor.copy_(self.fetch(self.prefix + name, tuple(tensor.shape))).sum().isfinite():
