@@ -56,7 +56,7 @@ def url_at(host: str, port: int) -> str:
 
 
 def warn_if_open(host: str, port: int, settings: Settings) -> None:
-    if not (settings.api_key or ipaddress.ip_address(host).is_loopback):
+    if not (settings.api_key or host == "localhost" or ipaddress.ip_address(host).is_loopback):
         logger.warning("Listening on %s without --api-key: anyone who can reach port %d can use it.", host, port)
 
 

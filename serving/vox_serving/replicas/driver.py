@@ -136,7 +136,7 @@ def _report_changes() -> NoReturn:
         if app.status != reported:
             reported = app.status
             details = " ".join(deployment.message for deployment in app.deployments.values())
-            logger.warning("Ray says that the replicas are %s. %s", reported.value.lower(), _last_error(details))
+            logger.warning("Ray says of the replicas: %s", f"{reported.value.lower()}. {_last_error(details)}".strip())
         time.sleep(1)
     raise LoadError(f"The application {_API} was removed from the cluster.")
 

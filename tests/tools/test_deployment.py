@@ -1,0 +1,77 @@
+"""The Dockerfile and the Ray Serve config, as far as they can be checked without Docker or a GPU."""
+
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+import ray
+import yaml
+from ray._common.utils import import_attr
+from ray.serve.schema import ServeDeploySchema
+
+from vox_serving.guards import MAX_SOCKETS
+from vox_serving.replicas.deployments import application, share_of_cluster
+from vox_serving.settings import Settings
+from vox_tts import LoadError
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def nodes(monkeypatch):
+    """Each node's resources, as Ray would report them."""
+    resources = [{"CPU": 16.0, "GPU": 2.0}]
+    monkeypatch.setattr(ray, "nodes", lambda: [{"Alive": True, "Resources": each} for each in resources])
+    return resources
+
+
+def test_the_dockerfile_passes_its_linter():
+    flags = ["--slow-checks", "off", "--fail-level", "warning", "--context", "."]  # the slow checks ask a registry
+    tally = Path(sys.executable).with_name("tally")
+    result = subprocess.run([tally, "lint", *flags, "Dockerfile"], cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+
+
+def test_the_images_context_holds_what_the_wheel_is_built_from():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    needed = {
+        "pyproject.toml",
+        project["project"]["readme"],
+        *project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"],
+    }
+    assert needed <= {line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")}
+
+
+def test_the_serve_config_fits_rays_schema_and_builds(nodes):
+    (config,) = ServeDeploySchema.model_validate(yaml.safe_load((ROOT / "deploy/serve.yaml").read_text())).applications
+    deployment = import_attr(config.import_path)(config.args | {"max_streams": 10, "max_queue": 5000})._bound_deployment
+    assert (deployment.num_replicas, deployment.ray_actor_options["num_gpus"]) == (2, 1)
+    assert deployment.max_ongoing_requests > 10 + 5000 + MAX_SOCKETS
+
+
+@pytest.mark.parametrize("name", ["api_key", "port", "max_stream"])
+def test_an_argument_that_would_leak_or_do_nothing_is_refused(nodes, name):
+    with pytest.raises((LoadError, ValueError), match=name):
+        application({name: "1"})
+
+
+@pytest.mark.parametrize(
+    ("cluster", "settings", "gpus", "cpus"),
+    [
+        ([{"CPU": 16, "GPU": 2}], {"replicas": 2}, 1, 1),
+        ([{"CPU": 16, "GPU": 2}], {"replicas": 3, "device": "cpu"}, 0, 5),
+        ([{"CPU": 16, "GPU": 2}], {"replicas": 2, "model": "piper"}, 0, 8),
+        ([{"CPU": 2}], {"replicas": 3}, 0, 0.66),
+        ([{}], {"replicas": 2, "device": "cuda"}, 1, 1),  # a head node, waiting for its autoscaler
+    ],
+)
+def test_each_replica_gets_its_share(nodes, cluster, settings, gpus, cpus):
+    nodes[:] = cluster
+    assert share_of_cluster(Settings(**settings)) == {"num_gpus": gpus, "num_cpus": cpus}
+
+
+def test_replicas_cannot_all_have_one_gpu(nodes):
+    with pytest.raises(LoadError, match="CUDA_VISIBLE_DEVICES"):
+        share_of_cluster(Settings(replicas=2, device="cuda:1"))
