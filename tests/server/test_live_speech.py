@@ -269,7 +269,10 @@ def test_a_connection_with_nothing_to_do_is_closed_and_a_busy_one_is_not():
 
 
 def test_a_reader_that_stalls_is_dropped():
-    with serving(ScriptedEngine(), stall_timeout=0.5) as server, talk(server, config=STREAMED, max_queue=1, compression=None) as client:
+    with (
+        serving(ScriptedEngine(), stall_timeout=0.5) as server,
+        talk(server, config=STREAMED, max_queue=1, compression=None) as client,
+    ):
         client.say(HOURS)
         wait_until(lambda: metric(server, "vox_tts_errors_total", cause="client_stalled"))
         assert load(server) == (0, 0)

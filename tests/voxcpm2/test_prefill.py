@@ -135,7 +135,7 @@ def test_long_newcomers_take_turns_and_one_that_is_left_halfway_keeps_no_memory(
     gc.disable()
     try:
         with Synthesizer(engine) as tts:
-            requests = [SpeechRequest(text, ref_audio=recording(250_000, seed=n)) for n, text in enumerate(texts)]
+            requests = [SpeechRequest(text, ref_audio=recording(600_000, seed=n)) for n, text in enumerate(texts)]
             streams += [tts.stream(request) for request in requests[:2]]
             assert [len(list(stream)) for stream in streams] == [4, 4]
             with pytest.raises(UnavailableError):
