@@ -6,10 +6,11 @@ from collections.abc import AsyncGenerator
 from contextlib import closing
 from dataclasses import replace
 
+from vox_tts.errors import InvalidRequestError
 from vox_tts.lru import LruCache
 from vox_tts.narration.speaker import Speaker
 from vox_tts.offloading import offload
-from vox_tts.producer import check_extras
+from vox_tts.producer import NO_WORDS, check_extras
 from vox_tts.request import SpeechRequest
 from vox_tts.speech import SpeechStream
 from vox_tts.synthesizer import Synthesizer
@@ -33,7 +34,7 @@ class Conversation:
         key = await offload(_identity, request, unless=request.ref_audio is None)
         if known := self._speakers.find(key):
             return known
-        speaker = await self._producer.new_speaker(replace(request, input=NO_TEXT))  # a leading style is passing
+        speaker = await self._producer.new_speaker(replace(request, input=NO_TEXT))  # without a leading style
         return self._speakers.get(key, lambda: speaker)  # another utterance may have been first
 
     async def check(self, request: SpeechRequest) -> None:
@@ -49,14 +50,23 @@ class Conversation:
     ) -> AsyncGenerator[tuple[str, SpeechStream]]:
         """Each sentence of `text` with its speech, which must be read out first. Closing this cancels the work."""
         producer, speaker = self._producer, await self.speaker_for(request)
-        request = replace(request, input=await text.take_style() + NO_TEXT)
-        passages = (producer.checked(passage) async for passage in text.passages())
-        if not (first := await anext(passages, None)):
-            return
-        with closing(await producer.narrate(request, speaker, first, passages, realtime)) as narrator:
-            async for sentence, audio in narrator.segments():
-                warnings = producer.warnings_for(request, speaker, text.skipped_lines)
-                yield sentence, producer.shaped(audio, await producer.shaper_for(request), request, speaker, warnings)
+        await text.read_style()
+        request, passages = _styled(request, text), (producer.checked(passage) async for passage in text.passages())
+        if narrator := await producer.narrate(request, speaker, passages, realtime, is_live=True):
+            with closing(narrator):
+                async for sentence, audio in narrator.segments():
+                    yield sentence, producer.shaped(audio, await producer.shaper_for(request), request, speaker, ())
+        elif not text.is_blank:
+            hint = " A leading (description) is a style, and is not spoken." if text.style else ""
+            raise InvalidRequestError(NO_WORDS + hint, "input")
+
+    async def warnings_for(self, request: SpeechRequest, text: LiveText) -> tuple[str, ...]:
+        """For `sentences`, once they have ended."""
+        return self._producer.warnings_for(_styled(request, text), await self.speaker_for(request), text.skipped_lines)
+
+
+def _styled(request: SpeechRequest, text: LiveText) -> SpeechRequest:
+    return replace(request, input=text.style + NO_TEXT)
 
 
 def _identity(request: SpeechRequest) -> tuple[object, ...]:

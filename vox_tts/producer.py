@@ -23,6 +23,8 @@ from vox_tts.voices.casting import Casting
 from vox_tts.voices.design import BUILT_IN
 from vox_tts.voices.voice import key_of
 
+NO_WORDS = "input has no words to speak, only markup, code, emoji or punctuation."
+
 
 class Producer:
     def __init__(self, engine: Engine, casting: Casting, recogniser: Recogniser) -> None:
@@ -38,7 +40,8 @@ class Producer:
         is_brief = len(request.input) <= BRIEF_CHARACTERS and not (request.normalize or request.verify)
         passages, skipped_lines = await offload(self._passages_of, request, unless=is_brief)
         speaker, shaper = await speaker_for(request), await self.shaper_for(request)
-        narrator = await self.narrate(request, speaker, passages[0], _in_turn(passages[1:]), realtime)
+        narrator = await self.narrate(request, speaker, _in_turn(passages), realtime, is_live=False)
+        assert narrator, "there is a passage"
         return self.shaped(narrator, shaper, request, speaker, self.warnings_for(request, speaker, skipped_lines))
 
     async def new_speaker(self, request: SpeechRequest) -> Speaker:
@@ -47,16 +50,17 @@ class Producer:
         return Speaker(self.engine.info, seed, await self._casting.reference_for(request))
 
     async def narrate(
-        self, request: SpeechRequest, speaker: Speaker, first: Passage, rest: AsyncIterator[Passage], realtime: bool
-    ) -> Narrator:
-        """Returns once the first passage is admitted. Of the request's input, only a leading style is read."""
+        self, request: SpeechRequest, speaker: Speaker, passages: AsyncIterator[Passage], realtime: bool, is_live: bool
+    ) -> Narrator | None:
+        """Returns once the first passage is admitted, or None if there is none. The input gives only the style."""
         cfg = DEFAULT_CFG if request.cfg_value is None else float(request.cfg_value)
         manner = Segment("", style_of(request), seed=speaker.seed, cfg=cfg, max_patches=request.max_new_tokens)
         language = self.engine.info.language
-        check = await verifier(self._recogniser, request.language, language) if request.verify else None
+        check = await verifier(self._recogniser, request.language, language, is_live) if request.verify else None
+        if not (first := await anext(passages := _as_spoken(passages, request), None)):
+            return None
         narrator = Narrator(self._studio, speaker, manner, check, float(request.speed) if realtime else None)
-        # Normalised one at a time, so that the first audio doesn't wait for the last sentence.
-        await narrator.begin(await _as_spoken(first, request), (await _as_spoken(one, request) async for one in rest))
+        await narrator.begin(first, passages)
         return narrator
 
     def checked(self, passage: Passage) -> Passage:
@@ -105,7 +109,7 @@ class Producer:
         check_extras(request)
         segmenter = Segmenter()
         if not (passages := segmenter.feed(spoken_text(request)) + segmenter.finish()):
-            raise InvalidRequestError("input has no words to speak, only markup, code, emoji or punctuation.", "input")
+            raise InvalidRequestError(NO_WORDS, "input")
         return list(map(self.checked, passages)), segmenter.skipped_lines
 
 
@@ -121,7 +125,8 @@ async def _in_turn(passages: Iterable[Passage]) -> AsyncIterator[Passage]:
         yield passage
 
 
-async def _as_spoken(passage: Passage, request: SpeechRequest) -> Passage:
-    if not request.normalize:
-        return passage
-    return replace(passage, text=await asyncio.to_thread(normalizing.normalize, passage.text, request.language))
+async def _as_spoken(passages: AsyncIterator[Passage], request: SpeechRequest) -> AsyncIterator[Passage]:
+    """Normalised one at a time, so that the first audio doesn't wait for the last sentence."""
+    normalize = normalizing.Normalizer(request.language)
+    async for passage in passages:
+        yield replace(passage, text=await asyncio.to_thread(normalize, passage.text)) if request.normalize else passage

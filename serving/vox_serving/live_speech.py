@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from fastapi import APIRouter, WebSocket
@@ -45,8 +45,19 @@ class Utterance:
     unfinished_bytes: int | None = None  # sent of a sentence that has had no `audio.done`
     seed: int | None = None
     warnings: tuple[str, ...] = ()
-    speaking: asyncio.Task[None] | None = field(default=None, repr=False)
-    cancelled: bool = False
+    speaking: asyncio.Task[None] | None = None
+    is_wanted: bool = True
+    status: Literal["completed", "cancelled", "failed"] = "completed"  # if nothing else happens to it
+
+    def summary(self) -> Json:
+        return {
+            "type": "session.done",
+            "utterance_index": self.index,
+            "total_sentences": self.sentences,
+            "status": self.status,
+            "seed": self.seed,
+            "warnings": self.warnings + self.order.warnings,
+        }
 
 
 @router.websocket("/v1/audio/speech/stream")
@@ -61,7 +72,7 @@ class LiveSession(Session):
         super().__init__(socket, service)
         self._config: tuple[Order, Granularity] | None = None
         self._unfinished: deque[Utterance] = deque()
-        self._open: Utterance | None = None  # the last of those, until its `input.done`
+        self._open: Utterance | None = None  # until its `input.done`
         self._count = 0
         self._latest_turn: asyncio.Task[None] | None = None
         self._is_closing = False
@@ -76,9 +87,9 @@ class LiveSession(Session):
             case "session.config":
                 await self._configure(message)
             case "input.text":
-                self._write(message.get("text"))
+                await self._write(self._whole_characters(message.get("text")))
             case "input.done":
-                self._open = self._open or self._begin()
+                self._open = self._open or await self._begin()
                 self._end()
             case "session.close":
                 self._end()
@@ -88,7 +99,7 @@ class LiveSession(Session):
                 raise unknown_type(message, "session.config, input.text, input.done, input.cancel and session.close")
 
     async def report(self, failure: Failure, message: Json) -> None:
-        await self.send({"type": "error", "message": failure.message, "param": failure.param, "code": failure.code})
+        await self.send(_error(failure))
 
     async def _configure(self, message: Json) -> None:
         if self._open:
@@ -107,7 +118,7 @@ class LiveSession(Session):
         await self.conversation.check(order.request)
         self._config = order, config.split_granularity or ("none" if settings.compat == "vllm-omni" else "sentence")
 
-    def _write(self, piece: object) -> None:
+    def _whole_characters(self, piece: object) -> str:
         if not isinstance(piece, str):
             raise InvalidRequestError("text must be a string.", "text")
         # JavaScript counts in UTF-16, so its messages may part an emoji's two halves.
@@ -116,60 +127,76 @@ class LiveSession(Session):
             text, self._half_pair = text[:-1], text[-1]
         text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
         check_text("text", text)
-        check_length("text", len(text) + (self._open.text.length if self._open else 0), self.service.settings)
-        if text:
-            self._open = self._open or self._begin()
-            self._open.text.write(text)
+        return text
 
-    def _begin(self) -> Utterance:
+    async def _write(self, text: str) -> None:
+        if not text:
+            return
+        utterance = self._open = self._open or await self._begin()
+        if utterance.status == "failed":  # what follows a gap might mean its opposite
+            return
+        try:
+            check_length("text", utterance.text.length + len(text), self.service.settings)
+            utterance.text.write(text)
+        except InvalidRequestError as error:
+            await self._fail(utterance, self.refuse(error))
+
+    async def _begin(self) -> Utterance:
         if not self._config:
             raise InvalidRequestError("Send session.config first.", "type")
-        if len(self._unfinished) >= MAX_UTTERANCES:
-            raise InvalidRequestError(f"{MAX_UTTERANCES} utterances are unfinished. Wait for a session.done.")
         order, granularity = self._config
         utterance = Utterance(self._count, order, granularity, LiveText(by_clause=granularity == "clause"))
         self._count += 1
-        self._unfinished.append(utterance)
-        self._latest_turn = self.tasks.create_task(self._take_turn(utterance, after=self._latest_turn))
+        if len(self._unfinished) < MAX_UTTERANCES:
+            self._unfinished.append(utterance)
+            self._latest_turn = self.tasks.create_task(self._take_turn(utterance, after=self._latest_turn))
+        else:
+            error = InvalidRequestError(f"{MAX_UTTERANCES} utterances are unfinished. Wait for a session.done.")
+            await self._fail(utterance, self.refuse(error))
+            await self.send(utterance.summary())
         return utterance
+
+    async def _fail(self, utterance: Utterance, failure: Failure) -> None:
+        utterance.status = "failed"
+        utterance.text.end()
+        await self.send(_error(failure) | {"utterance_index": utterance.index})
 
     def _end(self) -> None:
         self._half_pair = ""
         if self._open:
             self._open.text.end()
+            if self._open in self._unfinished:
+                self.tasks.create_task(self._work_until(self._latest_turn))
             self._open = None
 
     def _cancel(self) -> None:
         self._end()
         for utterance in self._unfinished:
-            utterance.cancelled = True
+            utterance.status = "failed" if utterance.status == "failed" else "cancelled"
+            utterance.is_wanted = False
             if utterance.speaking:
                 utterance.speaking.cancel()
 
+    async def _work_until(self, turn: asyncio.Task[None] | None) -> None:
+        """Once the client has said all, the wait is the server's, and no idleness."""
+        with self.working():
+            if turn:
+                await turn
+
     async def _close_after(self, turn: asyncio.Task[None] | None) -> None:
-        if turn:
-            await turn
+        await self._work_until(turn)
         await self.close()
 
     async def _take_turn(self, utterance: Utterance, after: asyncio.Task[None] | None) -> None:
         if after:
             await after
-        if not utterance.cancelled:
+        if utterance.is_wanted:
             utterance.speaking = self.tasks.create_task(self._speak(utterance))
             await asyncio.wait([utterance.speaking])
         await self._finish_sentence(utterance, error=True)  # if one was cut off
-        await utterance.text.whole()  # what a failure or max_new_tokens has left, up to input.done
+        await utterance.text.whole()  # what max_new_tokens has left, up to input.done
         self._unfinished.popleft()
-        await self.send(
-            {
-                "type": "session.done",
-                "utterance_index": utterance.index,
-                "total_sentences": utterance.sentences,
-                "cancelled": utterance.cancelled,
-                "seed": utterance.seed,
-                "warnings": utterance.warnings + utterance.order.warnings,
-            }
-        )
+        await self.send(utterance.summary())
 
     async def _speak(self, utterance: Utterance) -> None:
         with self.utterance("live") as record:
@@ -179,7 +206,7 @@ class LiveSession(Session):
                         with self.working():
                             await self._send_sentence(utterance, text, speech, record)
             except Exception as error:
-                await self.report(record.fail(error), {})
+                await self._fail(utterance, record.fail(error))
             finally:
                 record.characters = utterance.text.length
 
@@ -189,6 +216,7 @@ class LiveSession(Session):
             async with aclosing(self.conversation.sentences(request, utterance.text, realtime=realtime)) as sentences:
                 async for sentence in sentences:
                     yield sentence
+            utterance.warnings = await self.conversation.warnings_for(request, utterance.text)
         elif text := (await utterance.text.whole()).strip():
             if not realtime:
                 check_whole_length("text", [(text, request.speed)], self.service.settings)
@@ -219,3 +247,7 @@ class LiveSession(Session):
             place = {"utterance_index": utterance.index, "sentence_index": utterance.sentences - 1}
             await self.send({"type": "audio.done", **place, "total_bytes": utterance.unfinished_bytes, "error": error})
             utterance.unfinished_bytes = None
+
+
+def _error(failure: Failure) -> Json:
+    return {"type": "error", "message": failure.message, "param": failure.param, "code": failure.code}

@@ -4,9 +4,10 @@ import asyncio
 import base64
 import uuid
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, WebSocket
+from pydantic import Field
 
 from vox_serving.body import validate
 from vox_serving.delivery import in_pieces
@@ -22,15 +23,22 @@ from vox_tts.request import DEFAULT_VOICE
 
 router = APIRouter()
 
+ShortText = Annotated[str, Field(max_length=512)]
+_MAX_PARTS = 64
+
 
 class AudioFormat(WireModel):
     type: Literal["audio/pcm"] = "audio/pcm"
     rate: Literal[24_000] = 24_000
 
 
+class VoiceId(WireModel):
+    id: str
+
+
 class AudioOutput(WireModel):
     format: AudioFormat = AudioFormat()
-    voice: str | dict[str, str] = DEFAULT_VOICE
+    voice: str | VoiceId = DEFAULT_VOICE
     speed: float = 1
 
     def updated(self, change: "AudioOutput") -> "AudioOutput":
@@ -45,7 +53,7 @@ class Options(WireModel):
     """The rest, `instructions` too, is for a language model, and is ignored."""
 
     audio: Audio = Audio()
-    output_modalities: list[Literal["audio"]] = ["audio"]  # noqa: RUF012
+    output_modalities: list[Literal["audio"]] = Field(default=["audio"], max_length=1)
 
 
 class Content(WireModel):
@@ -54,12 +62,12 @@ class Content(WireModel):
 
 class Item(WireModel):
     role: str = "user"
-    content: list[Content] = []  # noqa: RUF012
+    content: list[Content] = Field(default=[], max_length=_MAX_PARTS)
 
 
 class ResponseOptions(Options):
-    input: list[Item] = []  # noqa: RUF012
-    metadata: dict[str, Any] | None = None
+    input: list[Item] = Field(default=[], max_length=_MAX_PARTS)
+    metadata: dict[ShortText, ShortText] | None = Field(default=None, max_length=16)  # as at OpenAI
 
 
 class SessionUpdate(WireModel):
@@ -67,6 +75,7 @@ class SessionUpdate(WireModel):
 
 
 class ResponseCreate(WireModel):
+    event_id: ShortText | None = None
     response: ResponseOptions = ResponseOptions()
 
 
@@ -82,7 +91,8 @@ def _new_id(kind: str) -> str:
 class Response:
     order: Order
     output: AudioOutput
-    metadata: Json | None
+    metadata: dict[str, str] | None
+    event_id: str | None  # of its `response.create`
     id: str = field(default_factory=lambda: _new_id("resp"))
     item_id: str = field(default_factory=lambda: _new_id("item"))
 
@@ -119,7 +129,7 @@ class RealtimeSession(Session):
                 self._output = output
                 await self._emit("session.updated", session=self._describe())
             case "response.create":
-                await self._create(validate(message, ResponseCreate).response, message)
+                await self._create(validate(message, ResponseCreate))
             case "response.cancel":
                 await self._cancel(validate(message, ResponseCancel).response_id, message)
             case _:
@@ -131,16 +141,18 @@ class RealtimeSession(Session):
             "error", error=failure.detail.model_dump() | {"event_id": cause if isinstance(cause, str) else None}
         )
 
-    async def _create(self, options: ResponseOptions, message: Json) -> None:
-        texts = [part.text for item in options.input if item.role != "system" for part in item.content if part.text]
+    async def _create(self, message: ResponseCreate) -> None:
+        options = message.response
+        items = [item for item in options.input if item.role not in ("system", "developer")]
+        texts = [part.text for item in items for part in item.content if part.text]
         if not texts:
             raise InvalidRequestError("Put the text to speak in response.input[0].content[0].text.", "response.input")
         if len(self._active) >= MAX_UTTERANCES:
             raise InvalidRequestError(f"{MAX_UTTERANCES} responses are unfinished. Wait for a response.done.")
         output = self._output.updated(options.audio.output)
-        response = Response(self._order("\n\n".join(texts), output), output, options.metadata)
+        response = Response(self._order("\n\n".join(texts), output), output, options.metadata, message.event_id)
         await self._emit("response.created", response=response.describe("in_progress"))
-        self._active[response.id] = response, self.tasks.create_task(self._respond(response, message))
+        self._active[response.id] = response, self.tasks.create_task(self._respond(response))
 
     async def _cancel(self, response_id: str | None, message: Json) -> None:
         """Without an id, all of them."""
@@ -154,12 +166,12 @@ class RealtimeSession(Session):
             details = {"type": "cancelled", "reason": "client_cancelled"}
             await self._emit("response.done", response=response.describe("cancelled", status_details=details))
 
-    async def _respond(self, response: Response, message: Json) -> None:
+    async def _respond(self, response: Response) -> None:
         with self.working(), self.utterance("realtime") as record:
             try:
                 outcome = await self._speak(response, record)
             except Exception as error:
-                await self.report(failure := record.fail(error), message)
+                await self.report(failure := record.fail(error), {"event_id": response.event_id})
                 details = {"type": "failed", "error": failure.detail.model_dump(exclude={"param"})}
                 outcome = response.describe("failed", status_details=details)
             del self._active[response.id]
@@ -183,7 +195,7 @@ class RealtimeSession(Session):
 
     def _order(self, text: str, output: AudioOutput) -> Order:
         audio = {"response_format": "pcm", "sample_rate": OPENAI_PCM_RATE, "stream_format": "audio"}
-        body = validate({"input": text, "voice": output.voice, "speed": output.speed, **audio}, SpeechBody)
+        body = validate({"input": text, **output.model_dump(include={"voice", "speed"}), **audio}, SpeechBody)
         return take_order(body, self.service.settings, self.service.engine.info)
 
     def _describe(self) -> Json:

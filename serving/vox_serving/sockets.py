@@ -20,6 +20,7 @@ from vox_tts.conversation import Conversation
 from vox_tts.offloading import offload
 
 MAX_UTTERANCES = 16  # unfinished, on one connection
+_LOGGED_REFUSALS = 10  # a client that streams its microphone would fill the log
 
 Json = dict[str, Any]
 
@@ -39,7 +40,7 @@ class Session(ABC):
         self._socket = socket
         self._idle = asyncio.timeout(None)
         self._jobs = 0  # under way; with any, the connection is not idle
-        self._utterances = 0
+        self._utterances = self._refusals = 0
 
     async def greet(self) -> None:  # noqa: B027
         """Once the connection is open."""
@@ -95,6 +96,16 @@ class Session(ABC):
         finally:
             conclude(record, self._socket.scope, self.service.metrics)
 
+    def refuse(self, error: Exception) -> Failure:
+        """Count and log a bad message."""
+        self._refusals += 1
+        if self._refusals > _LOGGED_REFUSALS:
+            return Record(self.record.request_id).fail(error)
+        with self.utterance(delivery="") as record:
+            failure = record.fail(error)
+            record.status = failure.status
+        return failure
+
     async def _converse(self) -> None:
         try:
             async with self._idle, self.tasks:
@@ -102,6 +113,7 @@ class Session(ABC):
                     await self.greet()
                 while True:
                     await self._take(await self._socket.receive())
+                    await asyncio.sleep(0)  # or a backlog of messages would hold the loop
         except TimeoutError:
             text = f"Nothing happened for {self.service.settings.idle_timeout:g} s (--idle-timeout)."
             await self.report(Failure(408, "idle_timeout", text), {})
@@ -117,10 +129,7 @@ class Session(ABC):
                 message = await offload(parse_json, [raw], "message", unless=len(raw) <= BRIEF_BODY_BYTES)
                 await self.handle(message)
             except Exception as error:
-                with self.utterance(delivery="") as record:
-                    failure = record.fail(error)
-                    record.status = failure.status
-                await self.report(failure, message)
+                await self.report(self.refuse(error), message)
 
     async def _or_hang_up(self, sending: Awaitable[None]) -> None:
         try:

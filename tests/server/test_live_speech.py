@@ -11,6 +11,7 @@ from sockets import LIVE, REALTIME, talk
 from support import ONE_WORD, SENTENCE, data_url, decode, pitch, recording, wait_until
 from vox_serving import service
 from vox_serving.sockets import MAX_UTTERANCES
+from vox_tts.piper import PiperEngine
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from wire import load, metric, post
 
@@ -148,7 +149,10 @@ def test_stopping_frees_the_slot(scripted, way):
             client.say("0.5")
             cut, queued, unfinished, after = (client.utterance() for _ in range(4))
             assert (cut.sentences[0]["error"], queued.texts, unfinished.texts) == (True, [], [])
-            assert [each.done["cancelled"] for each in (cut, queued, unfinished, after)] == [True, True, True, False]
+            assert [each.done["status"] for each in (cut, queued, unfinished, after)] == [
+                *["cancelled"] * 3,
+                "completed",
+            ]
             assert (after.done["utterance_index"], len(after.sentences[0]["audio"])) == (3, 24_000)
             assert load(scripted) == (0, 0)
     wait_until(lambda: load(scripted) == (0, 0))
@@ -173,17 +177,59 @@ def test_a_failure_ends_its_utterance_visibly_and_no_other(scripted, text, code)
         client.say("1")
         failed, after = client.utterance(), client.utterance()
     assert [sentence["error"] for sentence in failed.sentences + after.sentences] == [True, False]
-    assert [error["code"] for error in failed.errors] == [code]
+    assert [(error["code"], error["utterance_index"]) for error in failed.errors] == [(code, 0)]
+    assert (failed.done["status"], after.done["status"]) == ("failed", "completed")
     assert "internal detail" not in failed.errors[0]["message"]
     assert metric(scripted, "vox_tts_errors_total", cause=code) == errors + 1
 
 
 def test_text_that_the_engine_cannot_read_is_an_error_after_what_it_could(piper_server):
-    with talk(piper_server, config={"seed": 1, "stream": True}) as client:
+    with talk(piper_server, config={}) as client:
         client.say("Hello. 你好。")
         heard = client.utterance()
     assert (heard.texts, [error["param"] for error in heard.errors]) == (["Hello."], ["input"])
-    assert [warning.split()[0] for warning in heard.done["warnings"]] == ["seed", "stream"]
+    assert heard.done["status"] == "failed"
+
+
+def test_what_is_not_spoken_or_honoured_is_told(piper_server):
+    with talk(piper_server, config={"seed": 1, "stream": True}) as client:
+        client.say("(calm)Run this.", done=False)
+        client.until("audio.done")
+        client.say("\n\n```sh\nls\n```")
+        warnings = client.until("session.done")[-1]["warnings"]
+        assert [warning.split()[0] for warning in warnings] == ["fenced", "seed", "instructions", "stream"]
+        client.say("(One moment, please.)")
+        assert "is a style" in client.utterance().errors[0]["message"]
+
+
+def test_a_bare_amount_is_normalized_in_the_language_before_it(spied):
+    with talk(spied, config={"normalize": True}) as client:
+        client.say("价格是：\n- 3.5kg\n\nI have 2 pears.")
+        assert client.utterance().texts[1:] == ["三点五千克", "I have two pears."]
+
+
+def test_verify_asks_no_words_of_an_interjection(monkeypatch):
+    async def hear_nothing(recordings, language):
+        return [""] * len(recordings)
+
+    with serving(PiperEngine("", max_streams=1, max_queue=1)) as server, talk(server) as client:
+        monkeypatch.setattr(server.service.recogniser, "atranscribe", hear_nothing)
+        client.send("session.config", verify=True)
+        client.say("Hmm. Here is the thing that you asked for.")
+        heard = client.utterance()
+    assert [sentence["error"] for sentence in heard.sentences] == [False, True]
+    assert heard.errors[0]["code"] == "verification_failed"
+
+
+def test_nothing_is_spoken_after_a_piece_that_was_too_long():
+    with serving(ScriptedEngine(), max_input_chars=8) as server, talk(server, config={}) as client:
+        for piece in ("1", "\n\n2\n\n3\n\n", "\n\n4"):
+            client.say(piece, done=False)
+        client.send("input.done")
+        client.say("0.5")
+        cut, after = client.utterance(), client.utterance()
+    assert (cut.texts, cut.done["status"], after.texts) == (["1"], "failed", ["0.5"])
+    assert "--max-input-chars" in cut.errors[0]["message"]
 
 
 def test_a_bad_message_gets_an_error_and_the_connection_lives_on(scripted):
@@ -204,7 +250,6 @@ def test_a_bad_message_gets_an_error_and_the_connection_lives_on(scripted):
             (message(["input.text"]), "this route takes"),
             (message("input.text", text=5), "must be a string"),
             (message("input.text", text="\udf50"), "surrogate pair"),
-            (message("input.text", text="1" * 20_001), "the limit is 20,000"),
         ]:
             client.socket.send(bad)
             assert words in client.next()["message"]
@@ -222,6 +267,8 @@ def test_unfinished_utterances_are_bounded(scripted):
             client.say("Hang.")
         client.say("1", done=False)
         assert "unfinished" in client.until("error")[-1]["message"]
+        refused = client.until("session.done")[-1]
+        assert (refused["utterance_index"], refused["status"]) == (MAX_UTTERANCES, "failed")
     wait_until(lambda: load(scripted) == (0, 0))
 
 

@@ -114,11 +114,14 @@ def test_a_bad_message_gets_an_error_and_the_connection_lives_on(connection):
             "response.output_modalities.0",
         ),
         ({"type": "response.create", "response": saying("1" * 20_001)}, "input"),
+        ({"type": "response.create", "response": saying("1", metadata={"n": 1})}, "response.metadata.n"),
+        ({"type": "response.create", "response": {"input": [{}] * 65}}, "response.input"),
         ({"type": "input_audio_buffer.append", "audio": ""}, "type"),
     ]:
         connection.send(bad)
         assert [event.error.param for event in until(connection, "error")] == [param]
-    connection.response.create(response=saying("1"))
+    prompt = {"role": "developer", "content": [{"type": "input_text", "text": "Read verbatim."}]}
+    connection.response.create(response={"input": [prompt, *saying("1")["input"]]})
     assert len(audio_of(until(connection, "response.done"))) == 48_000
 
 

@@ -12,6 +12,7 @@ from vox_tts.text.live import LiveText
 
 PAUSE = None
 WORDS = [
+    *("www.example.com.", "https://example.com/a."),
     *("Dr. Lee", "costs 3.50", "Hello", "world.", "Really?", "e.g. oats,", "1,000", "at 3:30;", "**bold words.**"),
     *(
         "你好，",
@@ -45,7 +46,8 @@ def read(pieces, by_clause=False):
 
     async def run():
         text = Text(by_clause=by_clause)
-        return await text.take_style(), [(passage.text, len(written)) async for passage in text.passages()]
+        await text.read_style()
+        return text.style, [(passage.text, len(written)) async for passage in text.passages()]
 
     written = []
     return asyncio.run(run())
@@ -81,12 +83,17 @@ def test_a_sentence_comes_as_soon_as_the_next_begins():
         ("他说：“好。", "”然后走了。", [("他说：“好。", 2), ("然后走了。", 4)]),
         ("Ask Dr.", " Lee.", [("Ask Dr. Lee.", 4)]),
         ("It costs 3.", "50 now.", [("It costs 3.50 now.", 4)]),
+        ("Go to www.", "example.com. No.", [("Go to.", 3), ("No.", 4)]),
         ("Let me", " check.", [("Let me check.", 4)]),
         ("Buy oats etc.", " and $5 of milk.", [("Buy oats etc.", 2), ("and $5 of milk.", 4)]),  # guessed wrongly
     ],
 )
 def test_a_writer_that_pauses_after_a_sentence_is_not_waited_for(before, after, expected):
     assert read([before, PAUSE, after])[1] == expected
+
+
+def test_a_guess_that_the_text_does_not_bear_out_takes_nothing_from_what_follows():
+    assert sentences(["Hello.\n\n[1]: example.", PAUSE, "com/a\n\nDo not pay them."])[-1] == "Do not pay them."
 
 
 def test_the_pause_is_noticed_on_a_real_clock(monkeypatch):
@@ -103,6 +110,7 @@ def test_the_pause_is_noticed_on_a_real_clock(monkeypatch):
     [
         ("Well, if it rains tomorrow, we stay; else we go.", ["Well, if it rains tomorrow,", "we stay; else we go."]),
         ("We counted all of the 1,000 pears at 3:30 today.", ["We counted all of the 1,000 pears at 3:30 today."]),
+        ("会议开始的时间是3：30，共有1，000人。", ["会议开始的时间是3：30，", "共有1，000人。"]),
         ("如果明天下雨的话，我们就留在家里。", ["如果明天下雨的话，", "我们就留在家里。"]),
         ("That was very funny [laughing, softly] indeed.", ["That was very funny [laughing, softly] indeed."]),
     ],

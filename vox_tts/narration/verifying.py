@@ -2,23 +2,31 @@
 
 import asyncio
 
+from vox_tts.asr.flaws import flaws
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.verdict import judge, language_for
 from vox_tts.audio.decoding import Recording
 from vox_tts.errors import VerificationError
 from vox_tts.narration.take import Check
 from vox_tts.text.languages import hinted_language
+from vox_tts.text.writing import milliseconds
+
+_INTERJECTION_MILLISECONDS = 700  # Whisper has no one spelling for "Hmm." or "Mm-hmm."
 
 
-async def verifier(recogniser: Recogniser, hint: str | None, engine_language: str | None) -> Check:
+async def verifier(recogniser: Recogniser, hint: str | None, engine_language: str | None, is_live: bool) -> Check:
+    """Live text has a segment for each sentence, however short; elsewhere those are packed with their neighbours."""
     known = hinted_language(hint) or engine_language
     await recogniser.atranscribe([], known)  # so that a wrong model or language fails before any speech is made
 
     async def verify(text: str, recording: Recording) -> None:
-        language = known or language_for(text)
-        (heard,) = await recogniser.atranscribe([recording], language)
-        verdict = await asyncio.to_thread(judge, text, heard, recording, language)
-        if not verdict.passed:
-            raise VerificationError(f"The speech does not say its text: {'; '.join(verdict.problems)}.")
+        if is_live and milliseconds(text) <= _INTERJECTION_MILLISECONDS:
+            problems = tuple(await asyncio.to_thread(flaws, text, recording, 1))
+        else:
+            language = known or language_for(text)
+            (heard,) = await recogniser.atranscribe([recording], language)
+            problems = (await asyncio.to_thread(judge, text, heard, recording, language)).problems
+        if problems:
+            raise VerificationError(f"The speech does not say its text: {'; '.join(problems)}.")
 
     return verify

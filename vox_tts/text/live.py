@@ -10,7 +10,7 @@ from dataclasses import replace
 import regex
 
 from vox_tts.offloading import offload
-from vox_tts.request import leading_style
+from vox_tts.request import is_visible, leading_style
 from vox_tts.text.segmenting import BRIEF_CHARACTERS, Passage, Segmenter
 from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, SPEAKABLE, STOPS
 
@@ -18,7 +18,7 @@ from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, SPEAKABLE, STOPS
 # like an end, as a chat model does to call a tool, is not waited for.
 PATIENCE_SECONDS = 0.4
 
-_OPEN_NUMBER = regex.compile(r"\d[.,:．]")  # "3." may become "3.50"
+_MAY_GO_ON = regex.compile(r"(?ri)\d[.,:．，：]|www\.|https?:")  # at the text's end: "3." may become "3.50"
 _END_OF_SAID = regex.compile(rf"^[\p{{M}}{STOPS}{CLAUSE_MARKS}{CLOSERS}]*+ ?\(?")  # a bracket would open a style
 
 
@@ -27,11 +27,13 @@ class LiveText:
 
     def __init__(self, *, by_clause: bool = False) -> None:
         self.length = 0  # characters written so far
+        self.is_blank = True
+        self.style = ""
         self._unread: deque[str] = deque()
         self._ended = False
         self._changed = asyncio.Event()
         self._segmenter = Segmenter(by_sentence=True, by_clause=by_clause)
-        self._said_early = 0  # letters and digits that the segmenter still holds
+        self._said_early: deque[str] = deque()  # the letters of passages that the segmenter still holds
 
     @property
     def skipped_lines(self) -> int:
@@ -40,6 +42,7 @@ class LiveText:
     def write(self, text: str) -> None:
         if text:
             self.length += len(text)
+            self.is_blank = self.is_blank and not is_visible(text)
             self._unread.append(text)
             self._changed.set()
 
@@ -54,24 +57,24 @@ class LiveText:
             parts.append(text)
         return "".join(parts)
 
-    async def take_style(self) -> str:
-        """Removes and returns the leading `(description)`, if there is one."""
+    async def read_style(self) -> None:
+        """Moves the leading `(description)`, if there is one, from the text to `style`."""
         text = ""
         while (style := leading_style(text)) is None and (more := await self._read()):
             text += more
-        if rest := text[len(style or "") :]:
+        self.style = style or ""
+        if rest := text[len(self.style) :]:
             self._unread.appendleft(rest)
-        return style or ""
 
     async def passages(self) -> AsyncIterator[Passage]:
         tail = ""
         while True:
-            if tail and await self._has_paused() and not _OPEN_NUMBER.fullmatch(tail):
+            if tail and await self._has_paused() and not _MAY_GO_ON.match(tail):
                 for passage in await asyncio.to_thread(self._guess):
                     yield passage
             if not (text := await self._read()):
                 break
-            tail = (tail + text)[-2:]
+            tail = (tail + text)[-len("https:") :]
             for passage in await offload(self._feed, text, unless=len(text) <= BRIEF_CHARACTERS):
                 yield passage
         for passage in await asyncio.to_thread(lambda: self._unsaid(self._segmenter.finish())):
@@ -100,20 +103,25 @@ class LiveText:
 
     def _guess(self) -> list[Passage]:
         """What a new sentence would complete. A copy is asked, so that the real text reads as if it never paused."""
-        said = self._said_early
-        guessed = self._unsaid(completed := copy.deepcopy(self._segmenter).feed(" A"))
-        self._said_early = max(said, sum(len(SPEAKABLE.findall(passage.text)) for passage in completed))
+        if not (completed := copy.deepcopy(self._segmenter).feed(" A")):
+            return []
+        guessed = self._unsaid(completed)
+        self._said_early = deque(_letters(passage.text) for passage in completed)
         return guessed
 
     def _unsaid(self, passages: list[Passage]) -> list[Passage]:
+        """Where a passage is not what was guessed, it is better repeated than lost."""
         kept = []
         for passage in passages:
-            letters = [found.start() for found in SPEAKABLE.finditer(passage.text)]
-            said = min(self._said_early, len(letters))
-            self._said_early -= said
-            if not said:
-                kept.append(passage)
-            elif said < len(letters):  # the guess was wrong, and the sentence goes on
-                rest = passage.text[letters[said - 1] + 1 :]
-                kept.append(replace(passage, text=_END_OF_SAID.sub("", rest, count=1)))
+            letters, said = _letters(passage.text), self._said_early.popleft() if self._said_early else ""
+            if said.startswith(letters):
+                continue
+            if said and letters.startswith(said):  # the sentence went on after all
+                last_said = list(SPEAKABLE.finditer(passage.text))[len(said) - 1]
+                passage = replace(passage, text=_END_OF_SAID.sub("", passage.text[last_said.end() :], count=1))
+            kept.append(passage)
         return kept
+
+
+def _letters(text: str) -> str:
+    return "".join(SPEAKABLE.findall(text))

@@ -15,6 +15,7 @@ _LANGUAGES = ("zh", "en")
 _LOCK = threading.Lock()  # the grammars and the identifier load once, and promise nothing about threads
 
 _DIGIT = regex.compile(r"\d")
+_WORD = regex.compile(r"\p{Han}|\p{L}+")
 # wetext would spell out the digit in {zhong4}, put a backslash before " and \, and read GPT-4 as "GPT minus four".
 _KEPT_FROM_WETEXT = regex.compile(rf'({DIRECTIVE.pattern}|["\\]|(?<=[a-zA-Z]{{2}})-(?=\d))')
 # Its English grammar also rewrites words, so it gets only the numbers, with the months and units beside them.
@@ -65,6 +66,22 @@ _DECADES = (
     "eighties",
     "nineties",
 )
+
+
+class Normalizer:
+    """For one text's passages in turn. A bare amount, as a list may hold, is in the language of what came before."""
+
+    def __init__(self, hint: str | None) -> None:
+        self._hint = hinted_language(hint)
+        self._wordy = ""  # the latest passage with words enough to tell its language
+
+    def __call__(self, text: str) -> str:
+        if len(_WORD.findall(text)) > 1:
+            self._wordy = text
+            return normalize(text, self._hint)
+        with _LOCK:
+            language = self._hint or language_of(self._wordy, None)
+        return normalize(text, language)
 
 
 def check_available() -> None:

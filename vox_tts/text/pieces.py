@@ -22,6 +22,7 @@ _LAST_SPACE = regex.compile(rf"(?r)\n(?:(?![ -~])[{STOPS}{CLAUSE_MARKS}{CLOSERS}
 # With no space after it, an ASCII stop is likely part of a number or a URL.
 _UNSPACED_STOP = regex.compile(rf"(?:(?![.!?])[{STOPS}]|(?<=[{UNSPACED}])[.!?])[{STOPS}{CLOSERS}*_~]*+")
 _CLAUSE_END = regex.compile(rf"[{CLAUSE_MARKS}][{CLOSERS}*_~]*+\s|(?![ -~])[{CLAUSE_MARKS}][{CLOSERS}*_~]*+")
+_IN_NUMBER = regex.compile(r"(?<=\d).\d")  # 3：30
 
 
 class Piece(NamedTuple):
@@ -70,7 +71,7 @@ def _cut_in(gap: regex.Match[str], is_long: bool, by_clause: bool) -> int | None
     text, (start, end) = gap.string, gap.span()
     if start == end:
         return end if is_long else None
-    clause_end = _CLAUSE_END.search(text, start, end) if by_clause else None
+    clause_end = _CLAUSE_END.search(text, start, end) if by_clause and not _IN_NUMBER.match(text, start) else None
     if not (is_long or clause_end or _STOP.search(text, start, end)):
         return None
     place = _LAST_SPACE.search(text, start, end) or _UNSPACED_STOP.search(text, start, end) or clause_end
