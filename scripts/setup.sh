@@ -15,8 +15,7 @@ find_python() {
 }
 
 # The conflicts that pip would warn of are the oracle's dependencies, which are left out on purpose.
-# Few of the modules are ever imported, so they are left to be compiled then.
-install() { .venv/bin/python -m pip install --quiet --no-warn-conflicts --no-compile "$@"; }
+install() { .venv/bin/python -m pip install --quiet --no-warn-conflicts "$@"; }
 torch_has() { .venv/bin/python -c "import sys, torch; sys.exit(not $1)" 2>/dev/null; }
 gpu_works() { torch_has 'torch.ones(1, device="cuda").sum().item()'; }
 
