@@ -10,9 +10,8 @@ from vox_tts.narration.take import Take
 class Budget:
     """In patches. A segment that is still being made counts as the longest there can be."""
 
-    def __init__(self, patches: int, sample_rate: int) -> None:
+    def __init__(self, patches: int) -> None:
         self._patches = patches
-        self._sample_rate = sample_rate
         self._unsettled: list[Take] = []
 
     def charge(self, take: Take) -> None:
@@ -28,5 +27,5 @@ class Budget:
         return self.left() > LONGEST_SEGMENT
 
     def _cost(self, take: Take) -> int:
-        made = sum(map(len, take.chunks)) / self._sample_rate / PATCH_SECONDS
-        return math.ceil((made if take.task.done() else LONGEST_SEGMENT) + PAUSE_SECONDS[take.ending] / PATCH_SECONDS)
+        made = take.patches if take.task.done() else LONGEST_SEGMENT
+        return math.ceil(made + PAUSE_SECONDS[take.ending] / PATCH_SECONDS)

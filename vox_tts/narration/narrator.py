@@ -32,9 +32,8 @@ class Narrator(AudioStream):
 
         No listener's need outweighs a `check`: nothing is read before it has passed.
         """
-        info = studio.engine.info
         self._studio = studio
-        self._rate = info.sample_rate
+        self._rate = studio.engine.info.sample_rate
         self._loop = asyncio.get_running_loop()
         self._changed = asyncio.Event()
         self._takes: deque[Take] = deque()  # from the one being read onwards
@@ -42,7 +41,7 @@ class Narrator(AudioStream):
 
         self._manner = manner
         self._check = check
-        self._budget = Budget(manner.max_patches, info.sample_rate) if manner.max_patches else None
+        self._budget = Budget(manner.max_patches) if manner.max_patches else None
         self._speaker = speaker
         self._director: asyncio.Task[None] | None = None
 

@@ -68,10 +68,14 @@ class Take:
         return self.task.done() and (self.task.cancelled() or self.task.exception() is not None)
 
     @property
+    def patches(self) -> float:
+        """Made so far. Not every engine makes whole ones."""
+        return sum(map(len, self.chunks)) / self._studio.engine.info.sample_rate / PATCH_SECONDS
+
+    @property
     def reached_limit(self) -> bool:
         """Whether `max_new_tokens` may have ended it before its text did."""
-        patches = round(sum(map(len, self.chunks)) / self._studio.engine.info.sample_rate / PATCH_SECONDS)
-        return self._max_patches is not None and patches >= self._max_patches
+        return self._max_patches is not None and round(self.patches) >= self._max_patches
 
     def samples(self) -> Samples:
         return np.concatenate(self.chunks)
