@@ -58,7 +58,8 @@ class Talk:
 
 @contextmanager
 def talk(server, path=LIVE, config=None, **options):
-    with connect(server.url.replace("http", "ws") + path, max_size=None, close_timeout=0.1, **options) as socket:
+    url = server.url.replace("http", "ws") + path
+    with connect(url, max_size=None, open_timeout=120, close_timeout=0.1, **options) as socket:
         talk = Talk(socket)
         if config is not None:
             talk.send("session.config", **config)

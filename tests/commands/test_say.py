@@ -24,6 +24,21 @@ from wire import post
 ENGLISH = "The café opens at nine, and the library an hour later.\n\nBoth close at five."
 CHINESE = "图书馆明天上午开门，欢迎使用。\n\n今天天气真好。"
 
+# The command, with an engine that never starts on the last segment of `book(24)`.
+UNFINISHING = """
+import asyncio, sys
+from vox_serving.cli import main
+from vox_tts.voxcpm.engine import VoxCpmEngine
+
+async def held(engine, segment, start=VoxCpmEngine.start, **options):
+    if segment.text.startswith("Part 23 "):
+        await asyncio.Event().wait()
+    return await start(engine, segment, **options)
+
+VoxCpmEngine.start = held
+sys.exit(main())
+"""
+
 
 def book(segments):
     return "\n\n".join(f"Part {number} is " + "a long way to run and " * 9 + "no more." for number in range(segments))
@@ -143,9 +158,12 @@ def test_an_interrupted_run_leaves_no_whole_file_and_resumes(local, segments, in
     Path("book.md").write_text(book(24))
     Path("out.wav").write_bytes(b"an older recording")
     words = ["--file", "book.md", "--seed", "1", "--max-streams", "1", *local]
-    with subprocess.Popen([VOX_TTS, "say", *words, "-o", "out.wav"], stderr=subprocess.PIPE, text=True) as process:
-        wait_until(lambda: len(list(Path().glob("out.wav.partial/*.segment"))) >= 8)
-        process.send_signal(interruption)
+    command = [sys.executable, "-c", UNFINISHING, "say", *words, "-o", "out.wav"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            wait_until(lambda: len(list(Path().glob("out.wav.partial/*.segment"))) >= 8)
+        finally:
+            process.send_signal(interruption)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode in (130, -signal.SIGKILL)
     assert sorted(os.listdir()) == ["book.md", "out.wav", "out.wav.partial"]  # noqa: PTH208

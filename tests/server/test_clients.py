@@ -48,8 +48,10 @@ async def pipecat(server, text):
     from pipecat.services.openai.tts import OpenAITTSService
     from pipecat.tests.utils import run_test
 
-    service = OpenAITTSService(base_url=f"{server.url}/v1", api_key="unused")
-    downstream, upstream = await run_test(service, frames_to_send=[TTSSpeakFrame(text)])
+    # It takes 3 s without audio for the end, too few for Piper on a slow machine. After a cut it waits them all out.
+    patience = 3 if text == "Cut off." else 120
+    service = OpenAITTSService(base_url=f"{server.url}/v1", api_key="unused", stop_frame_timeout_s=patience)
+    downstream, upstream = await run_test(service, frames_to_send=[TTSSpeakFrame(text)], start_timeout=120)
     if errors := [frame.error for frame in (*downstream, *upstream) if isinstance(frame, ErrorFrame)]:
         raise PipecatError(errors)
     frames = [frame for frame in downstream if isinstance(frame, TTSAudioRawFrame)]

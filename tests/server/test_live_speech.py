@@ -143,16 +143,15 @@ def test_stopping_frees_the_slot(scripted, way):
         client.say("Hang.")
         client.say("1")
         client.say("2", done=False)
-        wait_until(lambda: load(scripted) == (1, 0))
+        assert (client.next()["type"], load(scripted)) == ("audio.start", (1, 0))
         if way == "input.cancel":
             client.send("input.cancel")
             client.say("0.5")
-            cut, queued, unfinished, after = (client.utterance() for _ in range(4))
-            assert (cut.sentences[0]["error"], queued.texts, unfinished.texts) == (True, [], [])
-            assert [each.done["status"] for each in (cut, queued, unfinished, after)] == [
-                *["cancelled"] * 3,
-                "completed",
-            ]
+            *audio, cut, done = client.until("session.done")
+            assert (cut["error"], cut["total_bytes"], done["status"]) == (True, len(b"".join(audio)), "cancelled")
+            queued, unfinished, after = (client.utterance() for _ in range(3))
+            assert (done["total_sentences"], queued.texts, unfinished.texts) == (1, [], [])
+            assert [each.done["status"] for each in (queued, unfinished, after)] == [*["cancelled"] * 2, "completed"]
             assert (after.done["utterance_index"], len(after.sentences[0]["audio"])) == (3, 24_000)
             assert load(scripted) == (0, 0)
     wait_until(lambda: load(scripted) == (0, 0))
@@ -304,15 +303,19 @@ def test_the_key_the_origins_and_the_cap_apply(path, monkeypatch):
 
 
 def test_a_connection_with_nothing_to_do_is_closed_and_a_busy_one_is_not():
-    with serving(ScriptedEngine(), idle_timeout=1.5) as server, talk(server, config={}) as busy:
+    with serving(ScriptedEngine()) as server, talk(server, config={}) as busy:
         busy.say("Hang.")
+        busy.send("no such type")
+        busy.until("error")  # so it is busy before the timeout is short
+        server.service.settings = server.service.settings.model_copy(update={"idle_timeout": 0.1})
+        busy.send("session.config")  # which would start the clock, were it idle
         for path in (LIVE, REALTIME):  # by the end of which the first has outlasted the timeout twice
             with talk(server, path) as idle:
                 assert "--idle-timeout" in json.dumps(idle.until("error")[-1])
                 with pytest.raises(ConnectionClosedOK, match="idle_timeout"):
                     idle.next()
         busy.send("input.cancel")
-        assert busy.utterance().errors == []
+        assert "error" not in [event["type"] for event in busy.until("session.done")]
 
 
 def test_a_reader_that_stalls_is_dropped():

@@ -2,17 +2,27 @@
 
 import signal
 import subprocess
+import sys
 
 import httpx
 import pytest
 import torch
 
-from live_server import VOX_TTS, live_server
+from held import HELD_AT, RELEASE, held_server
 from scripted import ScriptedEngine, serving
 from support import wait_until
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.runner import Runner
 from wire import events, http, load, metric, open_request, post
+
+# The command, with a load that never gets past its last part, the warm-up step.
+ENDLESS_LOAD = """
+import sys, threading
+from vox_serving.cli import main
+from vox_tts.voxcpm.runner import Runner
+Runner.step = lambda runner: print("stuck", file=sys.stderr) or threading.Event().wait()
+sys.exit(main())
+"""
 
 
 def test_metrics_count_what_happened():
@@ -57,8 +67,9 @@ def test_one_log_line_for_each_request_without_the_users_text(server):
 
 
 def test_sigterm_lets_open_and_queued_requests_finish(endless_standin):
-    with live_server("--model", str(endless_standin), "--device", "cpu", "--max-streams", "1") as server:
-        body = {"input": "Good evening, all.", "response_format": "pcm", "max_new_tokens": 50}
+    flags = ["--device", "cpu", "--timesteps", "2", "--max-streams", "1", "--drain-timeout", "3600"]
+    with held_server("--model", str(endless_standin), *flags) as server:
+        body = {"input": "Good evening, all.", "response_format": "pcm", "max_new_tokens": HELD_AT + 10}
         with (
             http.stream("POST", f"{server.url}/v1/audio/speech", json=body) as reply,
             open_request(server, **body) as queued,
@@ -66,14 +77,15 @@ def test_sigterm_lets_open_and_queued_requests_finish(endless_standin):
             wait_until(lambda: metric(server, "vox_tts_queued_requests") == 1)
             server.process.send_signal(signal.SIGTERM)
             wait_until(lambda: "Finishing 2 open requests" in server.log.read_text())
-            assert len(reply.read()) == 50 * 7680
+            server.process.send_signal(RELEASE)
+            assert len(reply.read()) == (HELD_AT + 10) * 7680
             assert queued.makefile("rb").read().endswith(b"\r\n0\r\n\r\n")
         assert server.process.wait() == 0
 
 
 def test_a_drain_that_runs_out_of_time_fails_what_is_left(endless_standin):
     flags = ["--device", "cpu", "--timesteps", "100", "--drain-timeout", "1"]
-    with live_server("--model", str(endless_standin), *flags) as server:
+    with held_server("--model", str(endless_standin), *flags) as server:
         with (
             http.stream("POST", f"{server.url}/v1/audio/speech", json={"input": "图" * 280, "stream": True}) as reply,
             open_request(server, input="图" * 280, response_format="wav") as whole,
@@ -91,7 +103,7 @@ def test_a_drain_that_runs_out_of_time_fails_what_is_left(endless_standin):
 
 def test_a_second_ctrl_c_stops_at_once(endless_standin):
     flags = ["--device", "cpu", "--timesteps", "100", "--drain-timeout", "3600"]
-    with live_server("--model", str(endless_standin), *flags) as server, open_request(server, input="图" * 280):
+    with held_server("--model", str(endless_standin), *flags) as server, open_request(server, input="图" * 280):
         wait_until(lambda: load(server) == (1, 0))
         server.process.send_signal(signal.SIGINT)
         wait_until(lambda: "Finishing" in server.log.read_text())
@@ -102,11 +114,15 @@ def test_a_second_ctrl_c_stops_at_once(endless_standin):
 
 
 def test_ctrl_c_while_loading_exits_cleanly(standin):
-    command = [VOX_TTS, "serve", "--port", "0", "--model", standin, "--device", "cpu", "--timesteps", "100"]
+    command = [sys.executable, "-c", ENDLESS_LOAD, "serve", "--port", "0", "--model", standin, "--device", "cpu"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        assert "Loading" in process.stderr.readline()
-        process.send_signal(signal.SIGINT)
-        assert (process.stderr.read(), process.wait()) == ("", 0)
+        try:
+            assert "Loading" in process.stderr.readline()
+            assert "stuck\n" in process.stderr  # which reads up to that line
+            process.send_signal(signal.SIGINT)
+            assert (process.wait(60), process.stderr.read()) == (0, "")
+        finally:
+            process.kill()
 
 
 def test_out_of_memory_is_survived_and_a_dead_worker_is_not_healthy(standin, monkeypatch):

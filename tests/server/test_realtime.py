@@ -6,11 +6,13 @@ import pytest
 from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
 
+from held import held_step
 from scripted import serving
 from sockets import REALTIME, talk
 from support import ONE_WORD, SENTENCE, decode, wait_until
 from vox_serving.sockets import MAX_UTTERANCES
 from vox_tts.voxcpm.engine import VoxCpmEngine
+from vox_tts.voxcpm.worker import Worker
 from wire import load, sdk
 
 EVENT = TypeAdapter(RealtimeServerEvent)
@@ -133,6 +135,7 @@ def test_unfinished_responses_are_bounded(connection):
 
 def test_the_speaker_outlasts_an_interruption_and_is_shared_by_overlapping_responses(endless_standin, monkeypatch):
     engine, references = VoxCpmEngine(str(endless_standin), device="cpu", timesteps=2), []
+    monkeypatch.setattr(Worker, "_step", held_step)
     start = engine.start
     monkeypatch.setattr(engine, "start", lambda one, **rest: references.append(one.reference) or start(one, **rest))
     with serving(engine) as server, talk(server, REALTIME) as client:

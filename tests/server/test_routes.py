@@ -5,9 +5,11 @@ import base64
 import numpy as np
 import pytest
 
+from held import held_step
 from scripted import serving
 from support import read_audio, wait_until
 from vox_tts.voxcpm.engine import VoxCpmEngine
+from vox_tts.voxcpm.worker import Worker
 from wire import http, load, open_request, post, sdk
 
 BATCH = "/v1/audio/speech/batch"
@@ -15,7 +17,9 @@ BATCH = "/v1/audio/speech/batch"
 
 @pytest.fixture(scope="module")
 def cramped(endless_standin):
-    with serving(VoxCpmEngine(str(endless_standin), device="cpu", timesteps=30, max_streams=2, max_queue=0)) as server:
+    engine = VoxCpmEngine(str(endless_standin), device="cpu", timesteps=2, max_streams=2, max_queue=0)
+    with pytest.MonkeyPatch.context() as patch, serving(engine) as server:
+        patch.setattr(Worker, "_step", held_step)
         yield server
 
 

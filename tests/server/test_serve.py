@@ -8,7 +8,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import httpx
 import soundfile
 from fastapi.testclient import TestClient
 
@@ -17,6 +16,7 @@ from vox_serving.app import create_app
 from vox_serving.service import Service
 from vox_serving.settings import Settings
 from vox_tts.voxcpm.engine import VoxCpmEngine
+from wire import http
 
 
 def run_serve(*flags, **environment):
@@ -24,7 +24,7 @@ def run_serve(*flags, **environment):
 
 
 def test_health_shows_the_live_path(server):
-    health = httpx.get(f"{server.url}/health").json()
+    health = http.get(f"{server.url}/health").json()
     assert health.items() >= {"status": "ok", "model": "standin", "dtype": "float32", "execution": "eager"}.items()
     assert "cpu" in health["eager_reason"]
 
@@ -60,8 +60,8 @@ def test_flags_win_over_variables_and_a_name_stays_text(standin, tmp_path, monke
     monkeypatch.setenv("VOX_TTS_MODEL", str(shutil.copytree(standin, tmp_path / "模型 1")))
     monkeypatch.setenv("VOX_TTS_MAX_STREAMS", "3")
     with live_server("--max-streams", "2") as server:
-        health = httpx.get(f"{server.url}/health").json()
-        reply = httpx.post(f"{server.url}/v1/audio/speech", json={"input": "Hi.", "max_new_tokens": 1})
+        health = http.get(f"{server.url}/health").json()
+        reply = http.post(f"{server.url}/v1/audio/speech", json={"input": "Hi.", "max_new_tokens": 1})
     assert (health["model"], health["max_streams"]) == ("模型 1", 2)
     assert reply.headers["x-model"] == "%E6%A8%A1%E5%9E%8B 1"
 

@@ -10,18 +10,19 @@ import openai
 import pytest
 import soxr
 
+from held import held_server
 from live_server import live_server
 from support import ONE_WORD, SENTENCE, data_url, read_audio, recording, wait_until
-from wire import load, open_request, post, sdk
+from wire import http, load, open_request, post, sdk
 
 STEP = 1 / 32768  # of 16-bit audio
 
 
 @pytest.fixture(scope="module")
 def endless_server(endless_standin):
-    """So slow that a long request outlasts every wait in these tests, unless it is cancelled."""
-    flags = ["--device", "cpu", "--max-streams", "1", "--max-queue", "1", "--timesteps", "100"]
-    with live_server("--model", str(endless_standin), *flags) as running:
+    """A long request lasts until it is cancelled."""
+    flags = ["--device", "cpu", "--max-streams", "1", "--max-queue", "1"]
+    with held_server("--model", str(endless_standin), *flags) as running:
         yield running
 
 
@@ -176,14 +177,14 @@ def test_bad_input_is_a_400_that_names_the_field(server, fields, param):
 
 @pytest.mark.parametrize("body", [b"", b"{input", b"[]", b'{"input": "\xff"}', b"[" * 100_000], ids=range(5))
 def test_a_body_that_is_not_a_json_object(server, body):
-    reply = httpx.post(f"{server.url}/v1/audio/speech", content=body)
+    reply = http.post(f"{server.url}/v1/audio/speech", content=body)
     assert reply.status_code == 400
     assert "JSON" in reply.json()["error"]["message"]
 
 
 def test_wrong_routes_get_the_same_error_shape(server):
     for path, status in (("/v1/nothing", 404), ("/v1/audio/speech", 405)):
-        reply = httpx.get(server.url + path)
+        reply = http.get(server.url + path)
         assert (reply.status_code, set(reply.json()["error"])) == (status, {"message", "type", "param", "code"})
 
 

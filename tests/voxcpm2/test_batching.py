@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 
+from held import held_step
 from support import PATCH_SAMPLES, recording, relative_error, wait_until
 from vox_tts import (
     BusyError,
@@ -21,6 +22,7 @@ from vox_tts.engine import Segment
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.model.flow import Flow
 from vox_tts.voxcpm.runner import Runner
+from vox_tts.voxcpm.worker import Worker
 
 LONG = "图" * 60  # one segment, of a minute on a model that never stops
 
@@ -50,7 +52,7 @@ def steps(endless, monkeypatch):
             self.allowed.release()
             wait_until(lambda: self.waiting > before)
 
-    def held_step(runner, step=Runner.step):
+    def gated_step(runner, step=Runner.step):
         control.waiting += 1
         control.allowed.acquire()
         patches = step(runner)
@@ -58,7 +60,7 @@ def steps(endless, monkeypatch):
         return patches
 
     control = Steps()
-    monkeypatch.setattr(Runner, "step", held_step)
+    monkeypatch.setattr(Runner, "step", gated_step)
     yield control
     control.allowed.release(10_000)
 
@@ -230,7 +232,8 @@ def test_a_dead_worker_fails_every_stream(endless, engine, steps, monkeypatch):
     assert "failed" in engine.status().failure
 
 
-def test_closing_fails_open_streams(endless):
+def test_closing_fails_open_streams(endless, monkeypatch):
+    monkeypatch.setattr(Worker, "_step", held_step)
     stream = endless.stream(LONG)
     endless.close()
     with pytest.raises(UnavailableError, match="closed"):

@@ -1,0 +1,42 @@
+"""A model whose long speech is still under way whenever a test looks, however fast the machine is."""
+
+import shlex
+import signal
+import sys
+import tempfile
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+
+from vox_serving.cli import main
+from vox_tts.voxcpm.worker import Worker
+
+HELD_AT = 10  # patches
+RELEASE = signal.SIGUSR1
+
+_released = threading.Event()
+
+
+def held_step(worker, runner, step=Worker._step):
+    """For `Worker._step`. It steps only for streams short of `HELD_AT`, and still admits, drops and closes."""
+    if any(job.patches < HELD_AT for job in worker._rows) or _released.wait(0.01):
+        step(worker, runner)
+
+
+@contextmanager
+def held_server(*flags):
+    """A `live_server` that takes held steps until its process is sent `RELEASE`."""
+    from live_server import live_server  # not on the path when this file is the program
+
+    with tempfile.TemporaryDirectory() as folder:
+        program = Path(folder) / "vox-tts"
+        program.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, __file__])} "$@"\n')
+        program.chmod(0o700)
+        with live_server(*flags, program=program) as server:
+            yield server
+
+
+if __name__ == "__main__":
+    Worker._step = held_step
+    signal.signal(RELEASE, lambda *_: _released.set())
+    sys.exit(main())
