@@ -15,12 +15,26 @@ Step = Callable[[Tensor], Tensor]
 # Drops all rows but these.
 Keep = Callable[[list[int]], None]
 
+_ENCODER_FRAMES = 1500  # of a 30 s window
+
 
 class Checkpoint(ABC):
     mel_bins: int
+    width: int
+    decoder_layers: int
+    weight_bytes: int
     context: int  # tokens, with the prompt
     controls: dict[str, int]  # "<|endoftext|>" and its like
     unspoken: list[int]  # brackets, notes and such, with which subtitles describe a sound
+
+    @property
+    def window_values(self) -> int:
+        """A bound on what one window takes: the decoder's caches, and the encoder's activations.
+
+        The encoder's MLP is four times as wide as its signal, before and after the activation, beside a few signals.
+        """
+        caches = 2 * self.decoder_layers * (_ENCODER_FRAMES + self.context)
+        return self.width * (caches + 12 * _ENCODER_FRAMES)
 
     @abstractmethod
     def listen(self, mels: Tensor) -> AbstractContextManager[tuple[Step, Keep]]:
@@ -62,6 +76,8 @@ class _Transformers(Checkpoint):
             raise ValueError(f"its weights lack {min(missing)}")
         self._model = model.to(device, dtype)
         self.mel_bins, self.context = model.config.num_mel_bins, model.config.max_target_positions
+        self.width, self.decoder_layers = model.config.d_model, model.config.decoder_layers
+        self.weight_bytes = sum(weight.nbytes for weight in model.parameters())
         vocabulary = self._tokenizer.get_vocab().items()
         self.controls = {name: id for name, id in vocabulary if name.startswith("<|") and id < model.config.vocab_size}
         self.unspoken = model.generation_config.suppress_tokens or []
@@ -104,6 +120,8 @@ class _OpenAi(Checkpoint):
                 layer.to(dtype)
         self._tokenizer = whisper.tokenizer.get_tokenizer(model.is_multilingual, num_languages=model.num_languages)
         self.mel_bins, self.context = model.dims.n_mels, model.dims.n_text_ctx
+        self.width, self.decoder_layers = model.dims.n_text_state, model.dims.n_text_layer
+        self.weight_bytes = sum(weight.nbytes for weight in model.parameters())
         self.controls = self._tokenizer.special_tokens
         self.unspoken = list(self._tokenizer.non_speech_tokens)
 

@@ -6,14 +6,16 @@ from vox_tts.errors import InvalidRequestError
 
 _MODULES = ("transformers", "jiwer", "opencc")
 
+RESERVE_BYTES = 2 * 10**9  # the default recogniser's weights on a GPU, and a few windows
+
 
 def is_installed() -> bool:
     return all(map(find_spec, _MODULES))
 
 
 def memory_reserve() -> int:
-    """Bytes to leave on the device for a recogniser that loads later: the default one, with a small batch."""
-    return 2 * 10**9 if is_installed() else 0
+    """Bytes to leave on the device for a recogniser that loads later."""
+    return RESERVE_BYTES if is_installed() else 0
 
 
 def check_installed(feature: str, param: str | None = None) -> None:

@@ -9,7 +9,8 @@ from torch import Tensor
 from transformers import WhisperFeatureExtractor
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
-from vox_tts.asr.checkpoints import open_checkpoint
+from vox_tts.asr.checkpoints import Checkpoint, open_checkpoint
+from vox_tts.asr.extra import RESERVE_BYTES
 from vox_tts.asr.windows import RATE, Window, audible_windows
 from vox_tts.audio.decoding import Recording
 from vox_tts.text.writing import join
@@ -25,6 +26,18 @@ _ECHO = 48  # tokens
 # A window has no speech if the model says so and also doubts its own words. The "Thank you for watching!" that it
 # hears in a click scores -0.9, and clear speech -0.1.
 _NO_SPEECH, _DOUBT = 0.6, -0.7  # a probability, and a mean log probability
+
+_CPU_BATCH = 4  # a larger one is little faster there, and keeps others waiting
+_LARGEST_BATCH = 16
+
+
+def gpu_batch_size(checkpoint: Checkpoint, free: int) -> int:
+    """Windows that fit beside the weights in what the engine has left for Whisper, or in a card's plenty.
+
+    Not all that is `free` once Whisper is loaded is its own: the engine's caches have yet to fill.
+    """
+    room = max(RESERVE_BYTES - checkpoint.weight_bytes, free - RESERVE_BYTES)
+    return max(1, min(_LARGEST_BATCH, room // (checkpoint.window_values * torch.float16.itemsize)))
 
 
 @dataclass
@@ -55,9 +68,9 @@ class Listener:
         if on_cuda:
             claim_gpu(device)
             torch.cuda.set_stream(torch.cuda.Stream())  # or the engine's steps would queue behind the encoder
-        self.batch_size = 16 if on_cuda else 4  # on a CPU, a larger batch is little faster and keeps others waiting
         self._device, self._dtype = device, torch.float16 if on_cuda else torch.float32
         self._checkpoint = checkpoint = open_checkpoint(model, device, self._dtype)
+        self.batch_size = gpu_batch_size(checkpoint, torch.cuda.mem_get_info(device)[0]) if on_cuda else _CPU_BATCH
         self._mels = WhisperFeatureExtractor(checkpoint.mel_bins)
 
         controls = checkpoint.controls
