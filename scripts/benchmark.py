@@ -2,10 +2,11 @@
 
     python scripts/benchmark.py                          # on a full-size stand-in, made on the spot
     python scripts/benchmark.py --model standins/full --makers --cases plain:1,8 reference both
+    python scripts/benchmark.py --kernels fused plain --cases plain:1,8,64
     python scripts/benchmark.py --url http://127.0.0.1:8000 --voices plain new --streams 1 8 --requests 40
     python scripts/benchmark.py --http-overhead          # on a tiny stand-in, made on the spot
 
-In-process it needs only torch, numpy, safetensors and tokenizers. Start-up runs from the launch of a subject's
+In-process it needs only torch, triton, numpy, safetensors and tokenizers. Start-up runs from the launch of a subject's
 process until it is ready to speak: imports and loading, and for us graph capture and a warm-up patch too.
 Exits 0 if all was measured or skipped, 1 if something failed, and 2 if nothing could be run.
 """
@@ -17,9 +18,10 @@ import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, get_args
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare checkout will do
 
@@ -32,6 +34,7 @@ from bench.subject import BenchmarkError
 from bench.trial import run_cases
 from bench.workload import KINDS, MAX_PATCHES, Case, Plan, Script
 from vox_tts.errors import LoadError
+from vox_tts.loading import Kernels
 
 MAX_STREAMS = 512
 
@@ -69,7 +72,9 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     add("--device", default="auto")
     add("--dtype", default="auto")
     add("--timesteps", type=within(2, 100), default=10)
-    add("--compile", action="store_true", help="have our engine compile its layers")
+    add("--kernels", nargs="+", choices=get_args(Kernels), default=["auto"], help="several run in turn")
+    add("--enforce-eager", action="store_true", help="no CUDA graphs")
+    add("--compile", action="store_true", help="ignored")
     add("--http-overhead", action="store_true", help="instead of the cases, time what `vox-tts serve` adds")
 
     add = parser.add_argument_group("a server").add_argument
@@ -97,10 +102,10 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     args = parser.parse_args(arguments)
     args.json = args.plot_from or args.json or Path("benchmark.json")
     args.plot = args.plot or args.json.parent / f"{args.json.stem}.png"
-    if args.http_overhead and (args.url or args.makers or args.cases or args.compile):
-        parser.error("--http-overhead can't be combined with --url, --makers, --cases or --compile")
-    if args.url and not args.model and (args.makers or args.compile):
-        parser.error("with --url, --makers and --compile need --model")
+    if args.http_overhead and (args.url or args.makers or args.cases or args.kernels[1:]):
+        parser.error("--http-overhead can't be combined with --url, --makers, --cases or several --kernels")
+    if args.url and not args.model and (args.makers or args.kernels != ["auto"] or args.enforce_eager):
+        parser.error("with --url, --makers, --kernels and --enforce-eager need --model")
     if args.label in (OURS, MAKERS):
         parser.error(f"--label {args.label} is the name of an in-process subject")
     if args.plot.suffix not in (".png", ".svg", ".pdf") or args.plot == args.json:
@@ -140,8 +145,11 @@ def measure(args: argparse.Namespace, results: Results) -> None:
             save(results, args.json)
             return
         results["roofline"] = survey.roofline
-        for name in (OURS, MAKERS) if args.makers else (OURS,):
-            results["runs"][name] = run_subject(name, survey, plan)
+        subjects = {OURS: survey}
+        for kernels in args.kernels[1:]:
+            subjects[f"{OURS} {kernels}"] = replace(survey, options=replace(survey.options, kernels=kernels))
+        for name, setting in (subjects | {MAKERS: survey} if args.makers else subjects).items():
+            results["runs"][name] = run_subject(name, setting, plan)
             save(results, args.json)
 
 
@@ -151,7 +159,8 @@ def _survey(args: argparse.Namespace, stack: ExitStack) -> Survey:
         print(f"Making a {size} stand-in.", file=sys.stderr, flush=True)
         model = Path(stack.enter_context(tempfile.TemporaryDirectory())) / f"{size}-stand-in"
         in_child(write_standin, model, size)
-    return in_child(take_survey, Options(str(model), args.device, args.dtype, args.timesteps, args.compile))
+    options = Options(str(model), args.device, args.dtype, args.timesteps, args.kernels[0], args.enforce_eager)
+    return in_child(take_survey, options)
 
 
 def draw(results: Results, args: argparse.Namespace) -> None:

@@ -3,8 +3,9 @@
     python scripts/count_operators.py
 
 It needs no GPU, and no memory for weights: the model is built in bf16 on torch's meta device, which has shapes
-and no values. A call is one that reaches torch's dispatcher, so `linear` is one, whatever kernels it launches.
-Code that asks whether its device is CUDA is told that it is not.
+and no values. A call is one that reaches torch's dispatcher, so `linear` is one, whatever kernels it launches;
+and each launch of one of our own kernels is one. Code that asks whether its device is CUDA is told
+that it is not.
 """
 
 import argparse
@@ -14,8 +15,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from unittest import mock
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare checkout will do
@@ -23,13 +25,15 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare c
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 from torch.utils._pytree import tree_leaves
 
 from bench.workload import Case, Plan, Script
 from make_standin import config_document, make_standin
 from vox_tts.engine import Clip, Reference, Segment
-from vox_tts.voxcpm.config import parse_config
+from vox_tts.voxcpm.config import ModelConfig, parse_config
+from vox_tts.voxcpm.kernels.cases import CASES
+from vox_tts.voxcpm.kernels.tiles import by_rule
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.prompt import Prompt, build_prompt
 from vox_tts.voxcpm.runner import Runner
@@ -41,12 +45,13 @@ DEVICE = torch.device("meta")
 _SCALAR_READS = {"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"}
 _SIZED_BY_VALUES = {"nonzero", "nonzero_numpy", "argwhere", "masked_select", "_unique2", "bincount"}
 _INDEXING = {"index", "index_put", "index_put_"}
+_ALLOCATING = {"empty", "empty_like", "new_empty", "new_empty_strided"}
 
 
 @dataclass
 class Tally:
     work: Counter[str] = field(default_factory=Counter)  # by operator
-    views: int = 0  # calls that only describe memory anew
+    views: int = 0  # calls that only describe memory anew, or reserve it
     syncs: Counter[str] = field(default_factory=Counter)  # by cause
 
 
@@ -77,7 +82,7 @@ class PretendGpu(TorchDispatchMode):
         if cause:
             self.tally.syncs[cause] += 1
         writes = func._schema.is_mutable and torch.Tag.inplace_view not in func.tags
-        if not writes and (outputs := _memory(result)) and outputs <= _memory(args):
+        if name in _ALLOCATING or (not writes and (outputs := _memory(result)) and outputs <= _memory(args)):
             self.tally.views += 1
         else:
             self.tally.work[name] += 1
@@ -127,20 +132,35 @@ def counting() -> Iterator[Tally]:
         yield gpu.tally
 
 
-def pretend_runner(size: str, timesteps: int, streams: int, graphs: bool) -> Runner:
-    """With `graphs`, a replay does nothing, which leaves the calls that the host makes around it."""
-
+def pretend_model(config: ModelConfig, timesteps: int) -> Model:
     def weights(dtype: torch.dtype) -> Weights:
         return Weights(lambda name, shape: torch.empty(shape, dtype=dtype, device=DEVICE), DEVICE, dtype)
 
-    def capture(function: Callable[[], None]) -> Callable[[], None]:
+    with counting():
+        return Model(config, weights(torch.bfloat16), weights(torch.float32), timesteps)
+
+
+def pretend_runner(size: str, timesteps: int, streams: int, graphs: bool, kernels: str = "plain") -> Runner:
+    """With `graphs`, a replay does nothing, which leaves the calls that the host makes around it."""
+
+    def capture(function: Callable[[], object]) -> Callable[[], None]:
         return lambda: None
 
-    with counting():
-        model = Model(parse_config(config_document(size)), weights(torch.bfloat16), weights(torch.float32), timesteps)
+    model = pretend_model(parse_config(config_document(size)), timesteps)
+    if kernels == "fused":
+        from vox_tts.voxcpm.kernels.networks import fuse
+
+        model = fuse(model, {case: by_rule(model.config, case) for case in CASES}, _count_launch)
     # The graphs' check wants a generator on the device, and the meta device has none.
     with counting(), mock.patch("torch.Generator", return_value=torch.Generator()):
         return Runner(model, streams, capture if graphs else None)
+
+
+def _count_launch(kernel: Any, grid: object) -> Callable[..., None]:
+    def count(*arguments: object, **options: object) -> None:
+        cast(PretendGpu, _get_current_dispatch_mode()).tally.work[f"triton{kernel.__name__}"] += 1
+
+    return count
 
 
 def count(runner: Runner, tokenizer: Tokenizer, streams: int) -> Iterator[tuple[str, Tally]]:
@@ -170,7 +190,8 @@ def count(runner: Runner, tokenizer: Tokenizer, streams: int) -> Iterator[tuple[
 
 def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--size", choices=["tiny", "full"], default="full")
+    parser.add_argument("--size", choices=["small", "full"], default="full")
+    parser.add_argument("--kernels", choices=["plain", "fused"], nargs="+", default=["plain", "fused"])
     parser.add_argument("--timesteps", type=int, default=10)
     parser.add_argument("--streams", type=int, default=1)
     parser.add_argument("--top", type=int, default=0, metavar="N", help="also list the N commonest operators")
@@ -181,14 +202,16 @@ def main(arguments: Sequence[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         make_standin(Path(folder))  # for its tokenizer, which is the same at both sizes
         tokenizer = Tokenizer(Path(folder) / "tokenizer.json")
-    print(f"{'':32}{'Work':>7}{'Views':>7}{'Syncs':>7}")
-    for path in ("eager", "graphs"):
-        runner = pretend_runner(args.size, args.timesteps, args.streams, graphs=path == "graphs")
+    print(f"{'':40}{'Work':>7}{'Views':>7}{'Syncs':>7}")
+    for kernels, path in product(args.kernels, ("eager", "graphs")):
+        runner = pretend_runner(args.size, args.timesteps, args.streams, path == "graphs", kernels)
         if path == "graphs" and runner.eager_reason:
             sys.exit(f"The graph path could not be counted: {runner.eager_reason}")
         for label, tally in count(runner, tokenizer, args.streams):
             counts = f"{tally.work.total():7}{tally.views:7}{tally.syncs.total():7}"
-            print(f"{f'{path}: {label}':32}{counts}  {_listed(tally.syncs.most_common())}".rstrip(), flush=True)
+            print(
+                f"{f'{kernels}, {path}: {label}':40}{counts}  {_listed(tally.syncs.most_common())}".rstrip(), flush=True
+            )
             if args.top:
                 print(f"    {_listed(tally.work.most_common(args.top))}")
 

@@ -1,12 +1,14 @@
-"""Check the engine on an NVIDIA GPU: graphs against eager, batched against solo, and the time of a step.
+"""Check the engine on an NVIDIA GPU: the kernels, graphs against eager, batched against solo, and a step's time.
 
     python scripts/gpu_check.py                           # on a full-size stand-in, made on the spot
     python scripts/gpu_check.py --model openbmb/VoxCPM2
+    python scripts/gpu_check.py --kernels fused --tune --profile
 
-Needs only torch, numpy, safetensors and tokenizers. Exits 0 if all is well, 1 if not, and 2 without a GPU.
+Needs only torch, triton, numpy, safetensors and tokenizers. Exits 0 if all is well, 1 if not, and 2 without a GPU.
 """
 
 import argparse
+import logging
 import statistics
 import sys
 import tempfile
@@ -16,6 +18,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise, product
 from pathlib import Path
+from typing import get_args
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare checkout will do
 
@@ -25,13 +28,12 @@ import torch
 from make_standin import make_standin
 from vox_tts.engine import PATCH_SECONDS, Clip, Reference, Samples, Segment
 from vox_tts.errors import LoadError
+from vox_tts.loading import Kernels
 from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.device import DTYPES, claim_gpu, pick_device
-from vox_tts.voxcpm.fusion import Fuser, unfused
 from vox_tts.voxcpm.graphs import (
     PIECE_BUCKETS,
     REPLAY_TOLERANCE,
-    SPAN_BUCKETS,
     Buffers,
     Capture,
     CudaCapture,
@@ -41,12 +43,18 @@ from vox_tts.voxcpm.graphs import (
     row_buckets,
     worst_row_error,
 )
+from vox_tts.voxcpm.kernels.cases import describe
+from vox_tts.voxcpm.kernels.choice import choose
+from vox_tts.voxcpm.kernels.verdict import Verdict
 from vox_tts.voxcpm.model import Model, load_model
+from vox_tts.voxcpm.model.backbone import PATCH
 from vox_tts.voxcpm.prompt import build_prompt
 from vox_tts.voxcpm.runner import Row, Runner
 from vox_tts.voxcpm.state import Piece, Slots
+from vox_tts.voxcpm.step import step
 from vox_tts.voxcpm.tokenizer import Tokenizer
-from vox_tts.voxcpm.weights import find_checkpoint
+from vox_tts.voxcpm.warm_up import warm_up
+from vox_tts.voxcpm.weights import Checkpoint, find_checkpoint
 
 # Relative L2 between runs at different batch sizes, whose kernels sum in different orders. That can tip a tie
 # in the quantiser and carry one request well away, so only the median is held tight. A row that reads
@@ -64,25 +72,66 @@ class Finding:
 
 
 def check(
-    model: Model, tokenizer: Tokenizer, streams: int, new_capture: Callable[[], Capture], fuser: Fuser | None = None
+    model: Model, tokenizer: Tokenizer, streams: int, new_capture: Callable[[], Capture] | None
 ) -> Iterator[Finding]:
-    yield from check_graphs(StepGraphs(model, Slots.allocate(model, streams), new_capture()))
-    piece = Piece.allocate(model, max(PIECE_BUCKETS), Slots.allocate(model, 1).kv)
-    yield from check_graphs(PrefillGraphs(model, piece, new_capture()))
-    runner = Runner(model, streams, new_capture())
-    if fuser:
-        fuser.settle()
-        yield Finding(fuser.failure is None, f"compiled kernels against plain ones: {fuser.failure or 'passed'}")
-    yield Finding(not runner.prefill_eager_reason, f"the runner's path: {runner.prefill_eager_reason or 'graphs'}")
+    if new_capture:
+        yield from check_graphs(StepGraphs(model, Slots.allocate(model, streams), new_capture()))
+        piece = Piece.allocate(model, max(PIECE_BUCKETS), Slots.allocate(model, 1).kv)
+        yield from check_graphs(PrefillGraphs(model, piece, new_capture()))
+    runner = Runner(model, streams, new_capture() if new_capture else None)
+    if new_capture:
+        yield Finding(not runner.prefill_eager_reason, f"the runner's path: {runner.prefill_eager_reason or 'graphs'}")
     yield from check_batching(runner, tokenizer, streams)
     yield from time_steps(runner, tokenizer, streams)
+
+
+def check_kernels(verdict: Verdict) -> Iterator[Finding]:
+    for case, outcome in verdict.items():
+        notes = [outcome.fault or f"{outcome.speed_up:.2f} times the plain speed"]
+        if outcome.error is not None:
+            notes.append(f"error {outcome.error:.1e}, of {outcome.allowed_error:.1e} allowed")
+        yield Finding(not outcome.fault, f"kernels' trial, {describe([case])}: {'; '.join(notes)}")
+
+
+def check_chaining(unchained: Model, chained: Model, streams: int, capture: Capture) -> Iterator[Finding]:
+    """Whether launching each kernel early changes a bit over 30 steps, and what it gains. Servers don't, so far."""
+    from vox_tts.voxcpm.kernels.timing import best_times
+
+    for rows in sorted({1, streams}):
+        states = [_busy_slots(model, rows) for model in (unchained, chained)]
+        steps = [partial(step, model, slots) for model, slots in zip((unchained, chained), states, strict=True)]
+        for replay in map(capture, steps):
+            for _ in range(30):  # each feeds the next, so one wrong bit lasts
+                replay()
+        same = torch.equal(states[0].audio, states[1].audio)
+        times = " to ".join(f"{seconds * 1000:.2f}" for seconds in best_times(steps, unchained.device))
+        yield Finding(same, f"chained launches at {rows} streams: {'the same' if same else 'other'} bits, {times} ms")
+
+
+def profile_step(model: Model, streams: int) -> Iterator[Finding]:
+    for rows in sorted({1, streams}):
+        slots = _busy_slots(model, rows)
+        with torch.profiler.profile() as profiler:
+            step(model, slots)
+            slots.audio.cpu()  # waits for the device
+        table = profiler.key_averages().table(sort_by="self_device_time_total", row_limit=15)
+        yield Finding(True, f"profile of an eager step at {rows} streams:\n{table}")
+
+
+def _busy_slots(model: Model, rows: int) -> Slots:
+    slots, generator = Slots.allocate(model, rows), torch.Generator(model.device).manual_seed(0)
+    for tensor in (slots.kv, slots.patch, slots.noise):
+        tensor.normal_(generator=generator)
+    for tensor, value in ((slots.token, PATCH), (slots.position, 200), (slots.cfg, 2)):
+        tensor.fill_(value)
+    return slots.view(slice(None), 256)
 
 
 def check_graphs(graphs: Graphs[Buffers]) -> Iterator[Finding]:
     outcome = graphs.eager_reason or "passed"
     yield Finding(graphs.eager_reason is None, f"capture and start-up check, {graphs.name}: {outcome}")
-    for (smaller, bucket), span in product(pairwise([0, *graphs.buckets()]), SPAN_BUCKETS):
-        for rows in sorted({smaller + 1, bucket}):  # as empty as the bucket gets, and full
+    for smaller, bucket in pairwise([0, *graphs.buckets()]):
+        for span, rows in product(graphs.spans(bucket), sorted({smaller + 1, bucket})):  # at its emptiest, and full
             graphs.buffers.clear()
             live = graphs.buffers.view(slice(rows), span)
             eager = partial(graphs.run, graphs.buffers.view(slice(bucket), span))  # the graph's shapes, so its kernels
@@ -151,14 +200,51 @@ def _admit(runner: Runner, tokenizer: Tokenizer, number: int) -> Row:
     return runner.admit(prompt, seed=number, cfg=1.5 + number % 3 / 2)
 
 
+def check_setting(
+    checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, kernels: str, args: argparse.Namespace
+) -> Iterator[Finding]:
+    config = read_config(checkpoint.config)
+    choice = choose("auto" if kernels == "fused" else kernels, config, device, dtype)  # so that a fault is a finding
+    yield from check_kernels(choice.verdict)
+    if kernels == "fused":
+        try:
+            choice = choose(kernels, config, device, dtype)
+        except LoadError as error:
+            yield Finding(False, str(error))
+            return
+    yield Finding(True, f"kernels: {choice.name} ({choice.reason or 'all of them'})")
+
+    plain = load_model(checkpoint, config, device, dtype, timesteps=10)
+    warm_up(model := choice.apply(plain), args.max_streams)
+    yield from check(
+        model, Tokenizer(checkpoint.tokenizer), args.max_streams, None if args.enforce_eager else CudaCapture
+    )
+    if args.profile:
+        yield from profile_step(model, args.max_streams)
+    if args.chained and choice.plan:
+        from vox_tts.voxcpm.kernels.networks import fuse
+        from vox_tts.voxcpm.kernels.ops.launch import chained, direct
+
+        yield from check_chaining(model, fuse(plain, choice.plan, chained(direct)), args.max_streams, CudaCapture())
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--model", help="a hub id or folder")
-    parser.add_argument("--device", default="cuda", help="cuda or cuda:N")
-    parser.add_argument("--dtype", choices=DTYPES, nargs="+", default=list(DTYPES), help="default: both in turn")
-    parser.add_argument("--max-streams", type=int, default=16)
-    parser.add_argument("--compile", action="store_true", help="with the kernels of `vox-tts serve --compile`")
+    add = parser.add_argument
+    add("--model", help="a hub id or folder")
+    add("--device", default="cuda", help="cuda or cuda:N")
+    add("--dtype", choices=DTYPES, nargs="+", default=["bfloat16", "float32"], help="default: both in turn")
+    add("--kernels", choices=get_args(Kernels), nargs="+", default=["auto", "plain"], help="default: auto, then plain")
+    add("--enforce-eager", action="store_true", help="no CUDA graphs")
+    add("--max-streams", type=int, default=16)
+    add("--tune", action="store_true", help="first do what `vox-tts tune` does")
+    add("--profile", action="store_true", help="list the kernels that take most of a step")
+    add("--chained", action="store_true", help="also check chained launches, which need Hopper or later")
+    add("--compile", action="store_true", help="ignored")
     args = parser.parse_args()
+    logging.basicConfig(format="%(message)s", level=logging.INFO)
+    # The fused kernels take only bf16.
+    settings = dict.fromkeys((d, k if d == "bfloat16" else "plain") for d, k in product(args.dtype, args.kernels))
 
     failures = 0
     try:
@@ -170,14 +256,15 @@ def main() -> int:
             if not args.model:
                 make_standin(Path(standin), "full")
             checkpoint = find_checkpoint(args.model or standin)
-            config, tokenizer = read_config(checkpoint.config), Tokenizer(checkpoint.tokenizer)
-            for dtype in args.dtype:
-                fuser = Fuser() if args.compile else None
-                model = load_model(checkpoint, config, device, DTYPES[dtype], timesteps=10, fused=fuser or unfused)
-                for finding in check(model, tokenizer, args.max_streams, CudaCapture, fuser):
-                    print(f"{'ok  ' if finding.passed else 'FAIL'} {dtype} {finding.text}", flush=True)
+            if args.tune:
+                from vox_tts.voxcpm.kernels.tuner import tune
+
+                tune(read_config(checkpoint.config), device)
+            for dtype, kernels in settings:
+                torch.cuda.empty_cache()  # the trial's process needs the room
+                for finding in check_setting(checkpoint, device, DTYPES[dtype], kernels, args):
+                    print(f"{'ok  ' if finding.passed else 'FAIL'} {dtype} {kernels} {finding.text}", flush=True)
                     failures += not finding.passed
-                del model
     except LoadError as error:
         print(f"Nothing was checked. {error}", file=sys.stderr)
         return 2

@@ -25,14 +25,13 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from vox_tts.voxcpm.config import ModelConfig, parse_config
-from vox_tts.voxcpm.model import Model, vae
+from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import PATCH
+from vox_tts.voxcpm.random_weights import RandomTensors, calibrate_vae
 from vox_tts.voxcpm.state import Slots
 from vox_tts.voxcpm.tokenizer import AUDIO_START
-from vox_tts.voxcpm.weights import Weights
 
 RELEASED_CONFIG = Path(__file__).with_name("voxcpm2_config.json")  # the makers' file (OpenBMB, Apache-2.0)
-CPU = torch.device("cpu")
 
 ENGLISH = "the and is of to this that Hello world Good evening morning library opens tomorrow voice warm"
 CHINESE = "你好 这是 一个 测试 程序 图书馆 明天 上午 开门 今天 天气 真好 温柔 女声 欢迎 使用 语音 世界"
@@ -48,7 +47,7 @@ def make_standin(folder: Path, size: str = "tiny", seed: int = 0, stop_rate: flo
         model = Model(config, model_tensors.weights, vae_tensors.weights, timesteps=2)
         generator = torch.Generator().manual_seed(seed)
         _calibrate_stop_head(model, model_tensors.tensors, stop_rate, generator)
-        _calibrate_vae(config, vae_tensors, generator)
+        calibrate_vae(config, vae_tensors, generator)
 
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(document, indent=2))
@@ -88,39 +87,14 @@ def config_document(size: str) -> dict[str, Any]:
             document[stack].update(hidden_dim=32, ffn_dim=64, num_heads=6, num_layers=2, kv_channels=16)
         document.update(residual_lm_num_layers=2, scalar_quantization_latent_dim=16)
         document["audio_vae_config"].update(encoder_dim=4, decoder_dim=256)
+    elif size == "small":
+        # The narrowest that the fused kernels take, with the released heads.
+        document["lm_config"].update(hidden_size=256, intermediate_size=256, num_hidden_layers=2, vocab_size=640)
+        for stack in ("encoder_config", "dit_config"):
+            document[stack].update(hidden_dim=128, ffn_dim=256, num_layers=2)
+        document.update(residual_lm_num_layers=1)
+        document["audio_vae_config"].update(encoder_dim=4, decoder_dim=1024)
     return document
-
-
-class RandomTensors:
-    """Invents each tensor on first request, scaled so that signals neither die out nor blow up.
-
-    With default initialisation the model is nearly silent, and any two programs agree on silence.
-    """
-
-    def __init__(self, seed: int, dtype: torch.dtype) -> None:
-        self._generator = torch.Generator().manual_seed(seed)
-        self.tensors: dict[str, Tensor] = {}
-        self.weights = Weights(self._fetch, CPU, dtype)
-
-    def _fetch(self, name: str, shape: tuple[int, ...]) -> Tensor:
-        if name not in self.tensors:
-            mean, deviation = _distribution(name, shape)
-            values = torch.empty(shape).normal_(mean, deviation, generator=self._generator)
-            self.tensors[name] = values.to(self.weights.dtype)
-        return self.tensors[name]
-
-
-def _distribution(name: str, shape: tuple[int, ...]) -> tuple[float, float]:
-    """Mean and deviation. No gain is exactly 1 and no bias 0, so that leaving one out shows."""
-    if name.endswith(("bias", "bias_embed.weight")):
-        return 0, 0.05
-    if name.endswith("block.3.weight_g"):  # the end of a residual branch
-        return 0.3, 0.03
-    if name.endswith(("norm.weight", "alpha", "weight_g", "scale_embed.weight")):
-        return 1, 0.1
-    if name.endswith(("embed_tokens.weight", "special_token", "weight_v")):
-        return 0, 1
-    return 0, 1 / math.sqrt(shape[1])
 
 
 def _calibrate_stop_head(model: Model, tensors: dict[str, Tensor], rate: float, generator: torch.Generator) -> None:
@@ -138,26 +112,6 @@ def _calibrate_stop_head(model: Model, tensors: dict[str, Tensor], rate: float, 
     tensors["stop_proj.weight"][0] = 0
     tensors["stop_proj.bias"][0] = constant
     tensors["stop_head.weight"][:, 0] = torch.tensor([offset / constant, 0])
-
-
-def _calibrate_vae(config: ModelConfig, source: RandomTensors, generator: torch.Generator) -> None:
-    """Scale both ends, so that a clip's latents are near unit size and the audio is near 0.1 RMS."""
-
-    def rescale(layer: str, output: Tensor, target: float) -> None:
-        for part in ("weight_g", "bias"):
-            source.tensors[f"{layer}.{part}"] *= target / output.square().mean().sqrt()
-
-    encoder = vae.build_encoder(source.weights / "encoder", config.vae)
-    clip = 0.1 * torch.randn(1, 8 * config.input_samples_per_patch, 1, generator=generator)
-    rescale("encoder.fc_mu", encoder(clip, encoder.new_history(1)), 1.0)
-
-    latents = torch.randn(1, 8 * config.patch_frames, config.vae.latent_size, generator=generator)
-    last = f"decoder.model.{len(config.vae.decoder_strides) + 3}"
-    for _ in range(2):  # the first pass is measured through a saturated tanh
-        decoder = vae.build_decoder(source.weights / "decoder", config.vae)
-        audio = decoder(latents, decoder.new_history(1))
-        source.tensors[f"{last}.bias"] -= audio.mean()  # an offset would hide errors in a relative measure
-        rescale(last, audio, 0.1)
 
 
 def _training_tensors(config: ModelConfig, source: RandomTensors) -> dict[str, Tensor]:
@@ -203,7 +157,7 @@ def _write_tokenizer(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, help="a new or empty folder")
-    parser.add_argument("--size", choices=["tiny", "full"], default="tiny", help="full takes 5 GB")
+    parser.add_argument("--size", choices=["tiny", "small", "full"], default="tiny", help="full takes 5 GB")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--stop-rate", type=float, default=0.15, help="the chance that a patch is the last")
     args = parser.parse_args()

@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
     if config.getoption("numprocesses", None):  # the workers inherit it; torch's threads would spin against each other
         os.environ.setdefault("OMP_NUM_THREADS", "1")
 
@@ -63,6 +64,14 @@ def terse_standin(tmp_path_factory):
     """A model that stops as soon as it may, and so never runs away."""
     folder = tmp_path_factory.mktemp("terse")
     make_standin(folder, stop_rate=1)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small_standin(tmp_path_factory):
+    """A model of widths that the fused kernels take."""
+    folder = tmp_path_factory.mktemp("small")
+    make_standin(folder, "small", stop_rate=0)
     return folder
 
 

@@ -49,7 +49,7 @@ def _our_parts(model, patches, hidden, latents, clip):
         "audio encoder": model.audio_encoder(clip, model.audio_encoder.new_history(1)),
         "audio decoder": model.audio_decoder(latents, model.audio_decoder.new_history(1)),
     }
-    for name, lm, cache in (("base", backbone._base_lm, kv[:layers]), ("residual", backbone._residual_lm, kv[layers:])):
+    for name, lm, cache in (("base", backbone.base_lm, kv[:layers]), ("residual", backbone.residual_lm, kv[layers:])):
         parts[f"{name} prefill"] = lm(hidden[:, :PROMPT], positions[:, :PROMPT], cache)
         parts[f"{name} decode"] = lm(hidden[:, PROMPT:], positions[:, PROMPT:], cache)[:, 0]
     return parts

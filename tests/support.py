@@ -82,9 +82,9 @@ def data_url(data):
     return "data:audio/wav;base64," + base64.b64encode(data).decode()
 
 
-def open_model(folder, dtype=torch.float32, timesteps=10, device="cpu"):
+def open_model(folder, dtype=torch.float32, timesteps=10, device="cpu", **options):
     checkpoint = find_checkpoint(str(folder))
-    return load_model(checkpoint, read_config(checkpoint.config), torch.device(device), dtype, timesteps)
+    return load_model(checkpoint, read_config(checkpoint.config), torch.device(device), dtype, timesteps, **options)
 
 
 def wait_until(condition):

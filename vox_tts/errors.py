@@ -60,3 +60,8 @@ class RunawayError(SynthesisError):
 
 class VerificationError(SynthesisError):
     """With `verify`, the recogniser heard something other than the text, in every try."""
+
+
+def summarize(error: BaseException) -> str:
+    """Another library's error, in one line."""
+    return f"{type(error).__name__}: {next(iter(str(error).strip().splitlines()), '')}".removesuffix(": ")

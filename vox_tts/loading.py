@@ -1,6 +1,7 @@
 """From the name of a model to a running engine. Each engine's libraries are imported only when it is chosen."""
 
 import logging
+from typing import Literal, get_args
 
 from vox_tts.engine import Engine
 from vox_tts.errors import LoadError
@@ -8,6 +9,8 @@ from vox_tts.errors import LoadError
 logger = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "openbmb/VoxCPM2"
+
+Kernels = Literal["auto", "fused", "plain"]
 
 _WAYS_OUT = (
     "You can name a folder that holds the checkpoint (--model FOLDER), set HF_ENDPOINT to a mirror of the "
@@ -24,6 +27,8 @@ def load_engine(
     max_streams: int | None,
     max_queue: int,
     lora: str | None,
+    kernels: Kernels,
+    enforce_eager: bool,
     compile: bool,
     reserve: int,
 ) -> Engine:
@@ -31,14 +36,19 @@ def load_engine(
     for name, value, least in limits:
         if value is not None and value < least:
             raise LoadError(f"{name} must be {least} or more, not {value}.")
+    if kernels not in get_args(Kernels):
+        raise LoadError(f"kernels must be auto, fused or plain, not {kernels!r}.")
+    if compile:
+        logger.warning("--compile is ignored: --kernels has taken its place, and is on by default.")
     if model == "auto":
         model = _choose_model(device)
 
     if model == "piper" or model.startswith("piper:"):
         from vox_tts.piper import PiperEngine
 
-        if lora:
-            raise LoadError(f"--lora needs VoxCPM2, not Piper. Name the checkpoint, as in --model {DEFAULT_MODEL}.")
+        if lora or kernels == "fused":
+            flag = "--lora" if lora else "--kernels fused"
+            raise LoadError(f"{flag} needs VoxCPM2, not Piper. Name the checkpoint, as in --model {DEFAULT_MODEL}.")
         return PiperEngine(model.partition(":")[2], max_streams=max_streams, max_queue=max_queue)
 
     from vox_tts.voxcpm.engine import VoxCpmEngine
@@ -52,7 +62,8 @@ def load_engine(
             max_streams=max_streams,
             max_queue=max_queue,
             lora=lora,
-            compile=compile,
+            kernels=kernels,
+            enforce_eager=enforce_eager,
             reserve=reserve,
         )
     except LoadError as error:

@@ -10,7 +10,7 @@ import numpy as np
 from vox_tts.asr.extra import memory_reserve
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.engine import Engine
-from vox_tts.loading import DEFAULT_MODEL, load_engine
+from vox_tts.loading import DEFAULT_MODEL, Kernels, load_engine
 from vox_tts.producer import Producer
 from vox_tts.request import CloneMode, SpeechRequest
 from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
@@ -56,6 +56,8 @@ class Synthesizer:
         voices_dir: str | os.PathLike[str] | None = None,
         asr_model: str | os.PathLike[str] | None = None,
         compile: bool = False,
+        kernels: Kernels = "auto",
+        enforce_eager: bool = False,
     ) -> Self:
         """Load and warm a model. The arguments are the flags of `vox-tts serve`.
 
@@ -73,6 +75,8 @@ class Synthesizer:
             max_streams=max_streams,
             max_queue=max_queue,
             lora=None if lora is None else os.fspath(lora),
+            kernels=kernels,
+            enforce_eager=enforce_eager,
             compile=compile,
             reserve=memory_reserve(),
         )

@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from bench.results import MAKERS, OURS, Footprint, Roofline, Run
+from bench.results import MAKERS, Footprint, Roofline, Run
 from bench.subject import Subject, describe
 from bench.trial import run_cases
 from bench.workload import Plan
@@ -31,7 +31,8 @@ class Options:
     device: str
     dtype: str
     timesteps: int
-    compile: bool = False
+    kernels: str = "auto"
+    enforce_eager: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,19 +88,19 @@ def run_subject(name: str, survey: Survey, plan: Plan) -> Run:
                 pass
     print(f"{name}: starting", file=sys.stderr, flush=True)
     try:
-        return in_child({OURS: _run_ours, MAKERS: _run_makers}[name], survey, plan, time.time())
+        return in_child(_run_makers if name == MAKERS else _run_ours, name, survey, plan, time.time())
     except Exception as error:
         return Run(outcomes=[], notes=[], failure=describe(error))
 
 
-def _run_ours(survey: Survey, plan: Plan, launched: float) -> Run:
+def _run_ours(name: str, survey: Survey, plan: Plan, launched: float) -> Run:
     from bench.ours import Ours
 
     with closing(Ours(survey.options, plan.most_streams)) as ours:
-        return _measure(OURS, ours, survey.options, plan, launched)
+        return _measure(name, ours, survey.options, plan, launched)
 
 
-def _run_makers(survey: Survey, plan: Plan, launched: float) -> Run:
+def _run_makers(name: str, survey: Survey, plan: Plan, launched: float) -> Run:
     os.environ["TQDM_DISABLE"] = "1"
     from bench.makers import Makers
     from oracle import load_oracle
@@ -107,7 +108,7 @@ def _run_makers(survey: Survey, plan: Plan, launched: float) -> Run:
     options = survey.options
     oracle = load_oracle(survey.files[0].parent, options.dtype, options.device)
     with tempfile.TemporaryDirectory() as scratch:
-        return _measure(MAKERS, Makers(oracle, options.timesteps, Path(scratch)), options, plan, launched)
+        return _measure(name, Makers(oracle, options.timesteps, Path(scratch)), options, plan, launched)
 
 
 def _measure(name: str, subject: Subject, options: Options, plan: Plan, launched: float) -> Run:

@@ -1,7 +1,5 @@
 """Our engine, in this process."""
 
-from typing import Any
-
 from bench.local import Options
 from bench.subject import Listener, Speech, Subject
 from bench.workload import Request, Voice
@@ -12,7 +10,6 @@ from vox_tts.voxcpm.engine import VoxCpmEngine
 class Ours(Subject):
     def __init__(self, options: Options, max_streams: int) -> None:
         super().__init__()
-        extras: dict[str, Any] = {"compile": True} if options.compile else {}
         self._engine = VoxCpmEngine(
             options.model,
             device=options.device,
@@ -20,7 +17,8 @@ class Ours(Subject):
             timesteps=options.timesteps,
             max_streams=max_streams,
             max_queue=max_streams,  # a stream that was hung up on holds its slot until the next step
-            **extras,
+            kernels=options.kernels,
+            enforce_eager=options.enforce_eager,
         )
         details = self._engine.status().details
         self.notes.add("; ".join(f"{key}: {value}" for key, value in details.items() if value is not None))

@@ -25,9 +25,11 @@ def measure_overhead(options: Options, plan: Plan) -> Overhead:
         raise BenchmarkError("--http-overhead runs `vox-tts serve`, so the project must be installed.")
     model = str(Path(options.model).resolve()) if Path(options.model).is_dir() else options.model
     flags = {"model": model, "device": options.device, "dtype": options.dtype, "timesteps": options.timesteps}
+    flags |= {"kernels": options.kernels, "max-streams": 1}
+    eager = ["--enforce-eager"] * options.enforce_eager
     with (
         closing(Ours(options, max_streams=1)) as ours,
-        live_server("--max-streams=1", *(f"--{name}={value}" for name, value in flags.items())) as server,
+        live_server(*eager, *(f"--{name}={value}" for name, value in flags.items())) as server,
         closing(Peer(Address(server.url), max_streams=1)) as peer,
         closing(peer.connect()) as connection,
         asyncio.Runner() as loop,

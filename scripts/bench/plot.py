@@ -14,7 +14,7 @@ from bench.subject import BenchmarkError
 from bench.workload import Case
 
 _COLOURS = {OURS: "#1f6fb2", MAKERS: "#a9adb3"}
-_PEER_COLOUR = "#e08a1e"
+_OTHER_KERNELS_COLOUR, _PEER_COLOUR = "#8fbce0", "#e08a1e"
 _VOICES = {"plain": "Plain", "reference": "Cached clip", "both": "Cached clip and transcript", "new": "New clip"}
 
 
@@ -78,4 +78,4 @@ def _name(case: Case) -> str:
 
 
 def _colour(subject: str) -> str:
-    return _COLOURS.get(subject, _PEER_COLOUR)
+    return _COLOURS.get(subject, _OTHER_KERNELS_COLOUR if subject.startswith(OURS) else _PEER_COLOUR)

@@ -36,7 +36,7 @@ def host() -> dict[str, str | int]:
 
 def versions() -> dict[str, str]:
     found = {"python": platform.python_version()}
-    for package in ("torch", "numpy", "voxcpm"):
+    for package in ("torch", "triton", "numpy", "voxcpm"):
         with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
     with suppress(OSError, subprocess.CalledProcessError):

@@ -15,7 +15,7 @@ from vox_serving.settings import Settings
 from vox_tts import VoxError
 from vox_tts.request import CloneMode
 
-_MODEL_FLAGS = ("model", "lora", "device", "dtype", "timesteps")
+_MODEL_FLAGS = ("model", "lora", "device", "dtype", "timesteps", "kernels", "enforce_eager")
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -45,6 +45,7 @@ def _build_parser() -> argparse.ArgumentParser:
     _command(commands, "serve", "serve.serve", "run the OpenAI-compatible speech server", Settings.model_fields)
     _add_say(commands)
     _add_voices(commands.add_parser("voices", help="list, add, design and remove stored voices"))
+    _command(commands, "tune", "tune.tune", "find the kernels' fastest tile sizes on this GPU", ["model", "device"])
     demo = _command(commands, "demo", "demo.demo", "run the demo page for a server that runs elsewhere", [])
     demo.add_argument("--url", default="http://127.0.0.1:8000", help="the server (default: %(default)s)")
     demo.add_argument("--host", dest="demo_host", metavar="HOST", default="127.0.0.1", help="the address to listen on")

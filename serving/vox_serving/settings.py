@@ -10,7 +10,7 @@ from vox_tts import VoiceStore
 from vox_tts.asr.extra import memory_reserve
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.engine import Engine
-from vox_tts.loading import DEFAULT_MODEL, load_engine
+from vox_tts.loading import DEFAULT_MODEL, Kernels, load_engine
 
 Origin = Annotated[str, Field(pattern=r"^(\*|[a-z][a-z0-9+.-]*://[^/\s]+)$")]
 
@@ -37,7 +37,11 @@ class Settings(BaseSettings):
     device: str = Field(default="auto", description="auto, cpu, cuda, cuda:N or mps")
     dtype: str = Field(default="auto", description="auto, bfloat16 or float32")
     timesteps: int = Field(default=10, ge=2, le=100, description="solver steps for each patch; fewer is rougher")
-    compile: bool = Field(default=False, description="on CUDA, fuse small kernels with torch.compile; starts slower")
+    kernels: Kernels = Field(
+        default="auto", description="auto uses the fused GPU kernels where they pass a trial; fused insists; or plain"
+    )
+    enforce_eager: bool = Field(default=False, description="use no CUDA graphs, which is slower")
+    compile: bool = Field(default=False, description="ignored; see --kernels")
     host: str = Field(default="127.0.0.1", description="the address to listen on")
     port: int = Field(default=8000, ge=0, le=65535, description="0 picks a free port")
     compat: Literal["openai", "vllm-omni"] = Field(
@@ -76,7 +80,8 @@ class Settings(BaseSettings):
         return VoiceStore(self.voices_dir, recogniser=self.recogniser)
 
     def load_engine(self) -> Engine:
-        names = {"model", "lora", "device", "dtype", "timesteps", "compile", "max_streams", "max_queue"}
+        names = {"model", "lora", "device", "dtype", "timesteps", "max_streams", "max_queue"}
+        names |= {"kernels", "enforce_eager", "compile"}
         return load_engine(**self.model_dump(include=names), reserve=memory_reserve())
 
     @field_validator("api_key", mode="before")

@@ -127,16 +127,22 @@ def test_ctrl_c_while_loading_exits_cleanly(standin):
 
 def test_out_of_memory_is_survived_and_a_dead_worker_is_not_healthy(standin, monkeypatch):
     def failing_with(error):
-        def step(runner):
+        def fail(*_):
             raise error
 
-        return step
+        return fail
 
     with serving(VoxCpmEngine(str(standin), device="cpu")) as server:
-        with monkeypatch.context() as patch:
-            patch.setattr(Runner, "step", failing_with(torch.OutOfMemoryError()))
-            assert post(server).json()["error"]["code"] == "out_of_memory"
-        assert (post(server).status_code, load(server)) == (200, (0, 0))
+        for method, error in [
+            ("step", torch.OutOfMemoryError()),
+            ("step", torch.AcceleratorError("CUDA error: out of memory\nCUDA kernel errors might be asynchronous")),
+            ("admit", RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`")),
+            ("admit", RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED")),
+        ]:
+            with monkeypatch.context() as patch:
+                patch.setattr(Runner, method, failing_with(error))
+                assert post(server).json()["error"]["code"] == "out_of_memory"
+            assert (post(server).status_code, load(server)) == (200, (0, 0))
 
         monkeypatch.setattr(Runner, "step", failing_with(RuntimeError("CUDA error: an illegal memory access")))
         assert post(server).status_code == 503

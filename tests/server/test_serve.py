@@ -27,6 +27,7 @@ def test_health_shows_the_live_path(server):
     health = http.get(f"{server.url}/health").json()
     assert health.items() >= {"status": "ok", "model": "standin", "dtype": "float32", "execution": "eager"}.items()
     assert "cpu" in health["eager_reason"]
+    assert (health["kernels"], health["kernels_reason"]) == ("plain", "the kernels need an NVIDIA GPU")
 
 
 def test_nothing_is_healthy_before_loading_or_after_failing(standin):
@@ -70,6 +71,13 @@ def test_a_wrong_setting_is_named():
     result = run_serve(VOX_TTS_MAX_QUEUE="many")
     assert result.returncode == 2
     assert "--max-queue (or VOX_TTS_MAX_QUEUE) is 'many'" in result.stderr
+
+
+def test_fused_kernels_and_the_tuner_say_what_they_lack(standin):
+    served = run_serve("--model", str(standin), "--device", "cpu", "--port", "0", VOX_TTS_KERNELS="fused")
+    tuned = subprocess.run([VOX_TTS, "tune", "--device", "cpu"], capture_output=True, text=True)
+    for result, cause in ((served, "--kernels fused can't be used"), (tuned, "need an NVIDIA GPU")):
+        assert (result.returncode, cause in result.stderr, "Traceback" in result.stderr) == (1, True, False)
 
 
 def test_a_blank_key_is_refused():

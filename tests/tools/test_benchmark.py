@@ -15,7 +15,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import benchmark
 import count_operators
-from bench import machine, provenance
+from bench import local, machine, provenance
 from bench.cost import step_cost
 from bench.local import Options
 from bench.makers import Makers
@@ -250,6 +250,18 @@ def test_our_server_is_measured_plain_and_cloned(against, server):
     status, run = against(server.url, "--patches 3 --requests 1 --cases plain:2 both")
     assert (status, run["notes"]) == (0, [])
     assert [outcome["speed"]["patches"] for outcome in run["outcomes"]] == [[3, 3], [3]]
+
+
+def test_each_kind_of_kernel_is_a_subject_and_one_may_fail(endless_standin, tmp_path, monkeypatch):
+    for module in (benchmark, local):
+        monkeypatch.setattr(module, "in_child", lambda function, *arguments: function(*arguments))
+    for measure in ("bandwidth", "arithmetic"):
+        monkeypatch.setattr(machine, measure, lambda *_: 1.0)
+    flags = "--kernels plain fused --enforce-eager --device cpu --timesteps 2 --patches 2 --requests 1 --cases plain"
+    assert benchmark.main([*flags.split(), f"--model={endless_standin}", f"--json={tmp_path / 'both.json'}"]) == 1
+    runs = json.loads((tmp_path / "both.json").read_text())["runs"]
+    assert all(flag in runs["vox-tts"]["notes"][0] for flag in ("--kernels plain", "--enforce-eager"))
+    assert "widths" in runs["vox-tts fused"]["failure"]
 
 
 def test_http_overhead_is_measured_in_pairs(endless_standin, tmp_path, monkeypatch):

@@ -55,7 +55,8 @@ CLASSES = {
         "design_voice": "(name, description, *, ref_text=None, seed=None)",
         "load": (
             "(model='openbmb/VoxCPM2', *, device='auto', dtype='auto', timesteps=10, max_streams=None, "
-            "max_queue=64, lora=None, voices_dir=None, asr_model=None, compile=False)"
+            "max_queue=64, lora=None, voices_dir=None, asr_model=None, compile=False, kernels='auto', "
+            "enforce_eager=False)"
         ),
         "speak": "(request)",
         "stream": "(request, *, realtime=True)",
@@ -92,21 +93,25 @@ FLAGS = {
     "vox-tts": "--version",
     "vox-tts serve": (
         "--api-key --asr-model --compat --compile --cors-origin --demo --device --drain-timeout --dtype "
-        "--host --idle-timeout --lora --max-input-chars --max-queue --max-streams --model --no-compile "
-        "--no-demo --port --ray-address --replicas --stall-timeout --timesteps --voices-dir"
+        "--enforce-eager --host --idle-timeout --kernels --lora --max-input-chars --max-queue --max-streams "
+        "--model --no-compile --no-demo --no-enforce-eager --port --ray-address --replicas --stall-timeout "
+        "--timesteps --voices-dir"
     ),
     "vox-tts say": (
-        "--api-key --asr-model --cfg-value --clone-mode --device --dtype --encoding --file --instructions"
-        " --language --lora --max-streams --model --normalize --output --ref-audio --ref-text "
-        "--sample-rate --seed --speed --timesteps --url --verify --voice --voices-dir -f -o text"
+        "--api-key --asr-model --cfg-value --clone-mode --device --dtype --encoding --enforce-eager --file "
+        "--instructions --kernels --language --lora --max-streams --model --no-enforce-eager --normalize --output "
+        "--ref-audio --ref-text --sample-rate --seed --speed --timesteps --url --verify --voice --voices-dir -f -o "
+        "text"
     ),
     "vox-tts voices": "",
     "vox-tts voices list": "--voices-dir",
     "vox-tts voices add": "--asr-model --consent --description --device --ref-text --voices-dir audio name",
     "vox-tts voices design": (
-        "--device --dtype --lora --model --ref-text --seed --timesteps --voices-dir description name"
+        "--device --dtype --enforce-eager --kernels --lora --model --no-enforce-eager --ref-text --seed "
+        "--timesteps --voices-dir description name"
     ),
     "vox-tts voices remove": "--voices-dir name",
+    "vox-tts tune": "--device --model",
     "vox-tts demo": "--host --port --url",
 }
 DEFAULTS = {
@@ -114,6 +119,7 @@ DEFAULTS = {
     "device": "auto",
     "dtype": "auto",
     "timesteps": 10,
+    "kernels": "auto",
     "host": "127.0.0.1",
     "port": 8000,
     "compat": "openai",

@@ -1,5 +1,7 @@
 import subprocess
 import sys
+from argparse import Namespace
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,15 +10,18 @@ import torch
 import gpu_check
 from support import open_model
 from vox_tts.voxcpm import graphs
+from vox_tts.voxcpm.kernels.cases import Case
+from vox_tts.voxcpm.kernels.verdict import Outcome
 from vox_tts.voxcpm.state import Slots
 from vox_tts.voxcpm.tokenizer import Tokenizer
+from vox_tts.voxcpm.weights import find_checkpoint
 
 SCRIPTS = Path(__file__).parents[2] / "scripts"
 
 # Runs a script where only torch, numpy, safetensors and tokenizers are installed.
 BARE = """
 import runpy, sys
-for name in "av soxr soundfile pydantic fastapi huggingface_hub transformers piper".split():
+for name in "av soxr soundfile pydantic fastapi huggingface_hub transformers piper platformdirs".split():
     sys.modules[name] = None
 sys.argv.pop(0)
 sys.path.insert(0, sys.argv[0].rpartition("/")[0])
@@ -36,6 +41,12 @@ def test_the_standin_maker_is_seeded_needs_little_and_overwrites_nothing(standin
     assert (tmp_path / "model.safetensors").read_bytes() == (standin / "model.safetensors").read_bytes()
 
 
+def test_the_kernels_and_their_tuner_need_as_little():
+    pytest.importorskip("triton")
+    program = BARE.partition("sys.argv")[0] + "import vox_tts.voxcpm.engine, vox_tts.voxcpm.kernels.tuner"
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
 def test_the_gpu_check_never_passes_without_a_gpu():
     result = run_bare("gpu_check.py", "--device", "cuda:99")
     assert (result.returncode, result.stderr[:19]) == (2, "Nothing was checked")
@@ -44,8 +55,7 @@ def test_the_gpu_check_never_passes_without_a_gpu():
 @pytest.fixture
 def failures(standin, monkeypatch):
     """The GPU check's own logic, on the CPU."""
-    for module in (graphs, gpu_check):
-        monkeypatch.setattr(module, "SPAN_BUCKETS", (2048,))
+    monkeypatch.setattr(graphs, "SPAN_BUCKETS", (2048,))
 
     @torch.inference_mode()
     def run(capture, streams):
@@ -69,7 +79,32 @@ def test_the_gpu_check_fails_rows_that_lose_their_state(failures, monkeypatch):
     assert failures(lambda function: function, streams=2) == {"batched against solo"}
 
 
+@torch.inference_mode()
+def test_the_gpu_check_runs_a_setting_through_and_reports_the_trial(standin, monkeypatch):
+    verdict = {Case("dit", 1): Outcome(error=1e-3, allowed_error=2e-3, speed_up=2), Case("lm", 2): Outcome("a fault")}
+    choose = gpu_check.choose
+    monkeypatch.setattr(gpu_check, "choose", lambda *setting: replace(choose(*setting), verdict=verdict))
+    args = Namespace(max_streams=2, enforce_eager=True, profile=True, chained=True)
+
+    def failures(kernels):
+        checkpoint, cpu = find_checkpoint(str(standin)), torch.device("cpu")
+        return [f.text for f in gpu_check.check_setting(checkpoint, cpu, torch.float32, kernels, args) if not f.passed]
+
+    assert failures("auto") == ["kernels' trial, lm at 2 rows: a fault"]
+    assert "can't be used" in failures("fused")[-1]
+
+
+@torch.inference_mode()
+def test_the_gpu_check_notices_one_bit_that_chaining_changes(standin):
+    model, other = (open_model(standin, timesteps=2) for _ in range(2))
+    assert all(found.passed for found in gpu_check.check_chaining(model, other, 1, lambda function: function))
+    other.flow.stack.norm.weight[0] *= 1 + 2**-20
+    assert not any(found.passed for found in gpu_check.check_chaining(model, other, 1, lambda function: function))
+
+
 @pytest.mark.gpu
-def test_the_gpu_check_passes(standin):
-    result = run_bare("gpu_check.py", "--model", standin)
+@pytest.mark.timeout(1800)
+def test_the_gpu_check_passes(small_standin, monkeypatch):
+    monkeypatch.delenv("TRITON_INTERPRET")
+    result = run_bare("gpu_check.py", "--model", small_standin)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -6,11 +6,13 @@ import pytest
 import torch
 
 from make_standin import RELEASED_CONFIG
+from support import open_model
 from vox_tts import Synthesizer
 from vox_tts.asr.extra import memory_reserve
-from vox_tts.voxcpm import memory
+from vox_tts.voxcpm import memory, runner
 from vox_tts.voxcpm.config import parse_config
 from vox_tts.voxcpm.engine import VoxCpmEngine
+from vox_tts.voxcpm.host_memory import available_bytes
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.weights import Weights
 
@@ -28,15 +30,69 @@ def full_size():
         return Model(parse_config(json.loads(RELEASED_CONFIG.read_text())), *weights, timesteps=2)
 
 
-@pytest.mark.parametrize(("card_gib", "streams"), [(6, 1), (8, 3), (12, 46), (80, 66)])
-def test_streams_follow_the_cards_memory_up_to_its_speed(full_size, monkeypatch, caplog, card_gib, streams):
+@pytest.mark.parametrize(("card_gib", "streams"), [(6, 1), (8, 5), (12, 48), (80, 66)])
+def test_streams_follow_the_free_memory_up_to_the_cards_speed(full_size, monkeypatch, caplog, card_gib, streams):
     monkeypatch.setattr(memory, "free_bytes", lambda device: int(card_gib * GIB - WEIGHTS_AND_CONTEXT))
     monkeypatch.setattr(memory, "_useful_streams", lambda device: 66)
     assert memory.default_streams(full_size, memory_reserve()) == streams
     assert ("may run out of memory" in caplog.text) == (card_gib == 6)
 
 
-@pytest.mark.parametrize(("free", "asked", "streams"), [(None, None, 4), (9e9, None, 4), (2.71e9, None, 2), (0, 6, 6)])
+@torch.inference_mode()
+def test_a_gpu_is_sized_from_its_warm_up(standin, monkeypatch):
+    model, card = open_model(standin, timesteps=2), {"free": 5 * 10**9}
+    peaks = iter([700 * 10**6, 8 * 100 * 10**6])  # a prompt's, and a step's of 8 streams
+
+    def peak_bytes(work):
+        work()
+        card["free"] -= 10**9  # which the libraries keep
+        return next(peaks)
+
+    monkeypatch.setattr(memory, "_records_peaks", lambda device: True)
+    monkeypatch.setattr(memory, "_peak_bytes", peak_bytes)
+    monkeypatch.setattr(memory, "free_bytes", lambda device: card["free"])
+    monkeypatch.setattr(memory, "_useful_streams", lambda device: 66)
+    assert memory.default_streams(model, reserve=0) == 9, "2 GB are left after the caches, for just over 200 MB each"
+
+
+def test_the_warm_up_encodes_a_clip(standin, monkeypatch):
+    encode, clips = runner.encode_clip, []
+    monkeypatch.setattr(runner, "encode_clip", lambda model, clip: clips.append(clip) or encode(model, clip))
+    VoxCpmEngine(str(standin), device="cpu", timesteps=2).close()
+    assert len(clips) == 1
+
+
+V2 = {"proc/self/cgroup": "0::/pod/box\n", "sys/fs/cgroup/pod/box/memory.max": "max\n"}
+STAT = "anon 1000\nfile 5000\nshmem 200\nanon_thp 77\n"
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, 10_240),
+        (V2 | {"sys/fs/cgroup/pod/box/memory.stat": STAT}, 10_240),
+        (V2 | {"sys/fs/cgroup/pod/memory.max": "7000\n", "sys/fs/cgroup/pod/memory.stat": STAT}, 5800),
+        ({"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.max": "1100\n", "sys/fs/cgroup/memory.stat": STAT}, 0),
+        (
+            {
+                "proc/self/cgroup": "5:cpu,cpuacct:/docker/a\n4:memory:/docker/a\n",
+                "sys/fs/cgroup/memory/memory.limit_in_bytes": "4000\n",
+                "sys/fs/cgroup/memory/memory.stat": "rss 9\ntotal_rss 1000\ntotal_rss_huge 5\ntotal_shmem 0\n",
+            },
+            3000,
+        ),
+    ],
+    ids=["no groups", "no limit", "a parent's limit", "a full container", "version 1"],
+)
+def test_a_containers_limit_counts_and_its_page_cache_does_not(tmp_path, files, expected):
+    assert available_bytes(tmp_path) is None
+    for name, text in (files | {"proc/meminfo": "MemTotal:  99 kB\nMemAvailable:   10 kB\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert available_bytes(tmp_path) == expected
+
+
+@pytest.mark.parametrize(("free", "asked", "streams"), [(None, None, 4), (9e9, None, 4), (2.51e9, None, 2), (0, 6, 6)])
 def test_the_library_leaves_room_for_the_recogniser_unless_told(standin, monkeypatch, free, asked, streams):
     monkeypatch.setattr(memory, "free_bytes", lambda device: free and int(free))
     with Synthesizer.load(standin, device="cpu", timesteps=2, max_streams=asked) as tts:

@@ -10,7 +10,7 @@ from vox_tts.voxcpm.device import upload
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.prompt import PaddedClip
 
-_PIECE_PATCHES = 16  # encoded at a time; a whole 60 s clip would take 0.5 GB for each activation
+PIECE_PATCHES = 16  # encoded at a time; a whole 60 s clip would take 0.5 GB for each activation
 _PATCH_COST = 4  # in prompt positions: twice the arithmetic of one, and most of it in fp32
 _PRIMING_PATCHES = 3  # decoded unheard, so that speech which continues the clip doesn't start cold
 
@@ -30,7 +30,7 @@ def encode_clip(model: Model, clip: PaddedClip) -> Generator[int, None, EncodedC
     """Pauses before each piece of the work, and yields its cost."""
     per_patch, history = model.config.input_samples_per_patch, model.audio_encoder.new_history(1)
     patches, embeddings = [], []
-    for piece in torch.from_numpy(clip.samples()).split(_PIECE_PATCHES * per_patch):
+    for piece in torch.from_numpy(clip.samples()).split(PIECE_PATCHES * per_patch):
         yield _PATCH_COST * len(piece) // per_patch
         samples = upload(piece, history.new_empty(len(piece)))[None, :, None]
         patches.append(model.audio_encoder(samples, history).view(-1, *model.config.patch_shape).to(model.dtype))

@@ -1,5 +1,7 @@
 """Choosing where the model runs, and in what precision."""
 
+import re
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -8,6 +10,7 @@ from vox_tts.errors import LoadError
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 _DTYPE_ALIASES = {"fp32": "float32", "bf16": "bfloat16"}
+_OUT_OF_MEMORY = re.compile(r"out of memory|_STATUS_\w*ALLOC(ATION)?_FAILED|DefaultCPUAllocator")
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -62,7 +65,5 @@ def upload(source: Tensor, target: Tensor) -> Tensor:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """CUDA's allocator has an error class of its own. The CPU's and Apple's have only their words."""
-    if isinstance(error, torch.OutOfMemoryError | MemoryError):
-        return True
-    return any(words in str(error) for words in ("DefaultCPUAllocator", "MPS backend out of memory"))
+    """CUDA's allocator has an error class of its own. The driver, the libraries and the other devices have words."""
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))

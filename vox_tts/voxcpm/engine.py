@@ -1,24 +1,26 @@
 """The VoxCPM2 `Engine`: loads a checkpoint, checks each segment, and hands it to the worker."""
 
 import asyncio
+import gc
 import logging
 from dataclasses import replace
 
 import numpy as np
 
-from vox_tts.engine import AudioStream, Engine, EngineInfo, EngineStatus, Segment
-from vox_tts.errors import InvalidRequestError, LoadError
+from vox_tts.engine import AudioStream, Engine, EngineInfo, EngineStatus, Reference, Segment
+from vox_tts.errors import InvalidRequestError, LoadError, summarize
 from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory, pick_device, pick_dtype
-from vox_tts.voxcpm.fusion import Fuser, unfused
 from vox_tts.voxcpm.graphs import Capture, CudaCapture
+from vox_tts.voxcpm.kernels.choice import Choice, choose, refusal
 from vox_tts.voxcpm.lora import Lora, read_lora
 from vox_tts.voxcpm.memory import default_streams
-from vox_tts.voxcpm.model import load_model
+from vox_tts.voxcpm.model import Model, load_model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 from vox_tts.voxcpm.prompt import Prompt, build_prompt
 from vox_tts.voxcpm.runner import Runner
 from vox_tts.voxcpm.tokenizer import Tokenizer
+from vox_tts.voxcpm.warm_up import silence, warm_up
 from vox_tts.voxcpm.weights import Checkpoint, find_checkpoint, fingerprint, read_tensors
 from vox_tts.voxcpm.worker import Channel, Job, Worker
 
@@ -40,7 +42,8 @@ class VoxCpmEngine(Engine):
         max_streams: int | None = None,
         max_queue: int = 64,
         reserve: int = 0,
-        compile: bool = False,
+        kernels: str = "auto",
+        enforce_eager: bool = False,
         capture: Capture | None = None,
     ) -> None:
         """Returns once the engine is warm.
@@ -70,9 +73,12 @@ class VoxCpmEngine(Engine):
             max_streams=max_streams or 0,  # until the model is loaded, and the free memory known
             fingerprint=_identify(self._checkpoint, adapter),
         )
+        self._max_streams, self._reserve = max_streams, reserve
+        self._capture, self._enforce_eager = capture, enforce_eager
+        choice = choose(kernels, self._config, self._device, self._dtype)
         logger.info("Loading %s on %s in %s", self.info.model, self._device, self._dtype_name)
         try:
-            self._worker = Worker(lambda: self._build_runner(adapter, timesteps, reserve, compile, capture), max_queue)
+            self._worker = Worker(lambda: self._load(adapter, timesteps, choice, kernels == "fused"), max_queue)
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
@@ -102,31 +108,49 @@ class VoxCpmEngine(Engine):
     def _prompt_for(self, segment: Segment) -> Prompt:
         return build_prompt(segment, self._tokenizer, self._config.input_samples_per_patch)
 
-    def _build_runner(
-        self, lora: Lora | None, timesteps: int, reserve: int, compile: bool, capture: Capture | None
-    ) -> Runner:
+    def _load(self, lora: Lora | None, timesteps: int, choice: Choice, insist: bool) -> Runner:
         """Runs on the worker's thread: CUDA's current device and its libraries' handles belong to a thread."""
         if self._device.type == "cuda":
             claim_gpu(self._device)
-            capture = capture or CudaCapture()
-        if compile and not capture:  # only a graph's few shapes can all be compiled before the first request
-            logger.warning("--compile is ignored: it needs CUDA.")
-        fuser = Fuser() if compile and capture else None
-        model = load_model(self._checkpoint, self._config, self._device, self._dtype, timesteps, lora, fuser or unfused)
-        self.info = replace(self.info, max_streams=self.info.max_streams or default_streams(model, reserve))
-        runner = Runner(model, self.info.max_streams, capture)
-        if fuser:
-            fuser.settle()
+        plain = load_model(self._checkpoint, self._config, self._device, self._dtype, timesteps, lora, not choice.plan)
+        choice, runner = choice.noting(lora), None
+        if choice.plan:
+            try:
+                runner = self._warm_runner(choice.apply(plain), needs_graphs=True)
+            except Exception as error:  # whatever went wrong, it is no reason to trust the same kernels without graphs
+                choice = Choice({}, f"the kernels failed at start-up ({summarize(error)})")
+                if insist:
+                    raise refusal(str(choice.reason)) from error
+            gc.collect()  # a failed runner's rows and graphs must go before free memory is read again
+        runner = runner or self._warm_runner(plain, needs_graphs=False)
+
+        logger.info("Kernels: %s%s", choice.name, f" ({choice.reason})" if choice.reason else "")
         self._details = {
             "device": str(self._device),
             "dtype": self._dtype_name,
             "execution": "eager" if runner.eager_reason else "cuda_graphs",
-            "eager_reason": runner.eager_reason,
+            "eager_reason": "--enforce-eager was given" if self._enforce_eager else runner.eager_reason,
             "prefill": "eager" if runner.prefill_eager_reason else "cuda_graphs",
-            "kernels": "compiled" if fuser and not fuser.failure else "plain",
+            "kernels": choice.name,
+            "kernels_reason": choice.reason,
         }
-        # One patch of speech, so that no request pays for first use and a broken model never looks healthy.
-        row = runner.admit(self._prompt_for(Segment("Hello.")), seed=0, cfg=2.0)
+        return runner
+
+    def _warm_runner(self, model: Model, needs_graphs: bool) -> Runner:
+        """With `needs_graphs`, a graph that is tried and fails is an error."""
+        streams = self._max_streams or default_streams(model, self._reserve)
+        self.info, capture = replace(self.info, max_streams=streams), self._capture
+        if self._device.type == "cuda":
+            warm_up(model, streams)
+            capture = capture or CudaCapture()
+        capture = None if self._enforce_eager else capture
+        runner = Runner(model, streams, capture)
+        if needs_graphs and capture and runner.prefill_eager_reason:
+            raise RuntimeError(runner.prefill_eager_reason)
+
+        # One patch of cloned speech, which takes every network, so that a broken model never looks healthy.
+        segment = Segment("Hello.", reference=Reference(silence(model, patches=1), mode="continuation"))
+        row = runner.admit(self._prompt_for(segment), seed=0, cfg=2.0)
         if not np.isfinite(runner.step()[row].audio).all():
             raise LoadError(f"{self.info.model} produces NaN instead of audio: the checkpoint is damaged.")
         runner.release(row)

@@ -4,7 +4,6 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
-from itertools import product
 from typing import Generic, TypeVar
 
 import torch
@@ -19,7 +18,7 @@ from vox_tts.voxcpm.tokenizer import AUDIO_START
 logger = logging.getLogger(__name__)
 
 Replay = Callable[[], object]
-Capture = Callable[[Callable[[], None]], Replay]  # records a function, and returns what replays it
+Capture = Callable[[Callable[[], object]], Replay]  # records a function, and returns what replays it
 Buffers = TypeVar("Buffers", Slots, Piece)
 
 SPAN_BUCKETS = (256, 768, MAX_POSITIONS)  # KV positions attended over
@@ -45,7 +44,7 @@ class CudaCapture:
         # They go together or not at all: destroying one frees the stream's cuBLAS workspace, which the others use.
         self._graphs: list[torch.cuda.CUDAGraph] = []
 
-    def __call__(self, function: Callable[[], None]) -> Replay:
+    def __call__(self, function: Callable[[], object]) -> Replay:
         self._graphs.append(graph := torch.cuda.CUDAGraph())
         self._stream.wait_stream(torch.cuda.current_stream())
         try:
@@ -92,11 +91,19 @@ class Graphs(ABC, Generic[Buffers]):
         run()
         return [tensor.clone() for tensor in self._written(view)]
 
+    def spans(self, rows: int) -> tuple[int, ...]:
+        """Fused attention stops at each row's position, so one graph serves it for all."""
+        return SPAN_BUCKETS if self.model.backbone.base_lm.reads_whole_span(*self._lm_shape(rows)) else (MAX_POSITIONS,)
+
     @abstractmethod
     def buckets(self) -> list[int]: ...
 
     @abstractmethod
     def run(self, view: Buffers) -> None: ...
+
+    @abstractmethod
+    def _lm_shape(self, rows: int) -> tuple[int, int]:
+        """Streams, and positions of each."""
 
     @abstractmethod
     def _scramble(self, view: Buffers, generator: torch.Generator) -> None: ...
@@ -107,11 +114,11 @@ class Graphs(ABC, Generic[Buffers]):
 
     def _capture_all(self, capture: Capture) -> dict[tuple[int, int], Replay]:
         # Largest first, so that the smaller graphs fit in the memory that it leaves in the pool.
-        keys = sorted(product(self.buckets(), SPAN_BUCKETS), reverse=True)
+        keys = sorted(((rows, span) for rows in self.buckets() for span in self.spans(rows)), reverse=True)
         views = {(rows, span): self.buffers.view(slice(rows), span) for rows, span in keys}
         graphs, generator = {}, torch.Generator(self.buffers.kv.device).manual_seed(1)
         for key, view in views.items():
-            self._scramble(view, generator)  # a compiled kernel is checked on its first input, and zeros hide faults
+            self._scramble(view, generator)  # so that whatever a capture freezes differs from what the check feeds
             graphs[key] = capture(partial(self.run, view))
         # Checked only now, in case a later capture has disturbed an earlier one.
         for (rows, span), view in views.items():
@@ -135,6 +142,9 @@ class StepGraphs(Graphs[Slots]):
 
     def run(self, view: Slots) -> None:
         step(self.model, view)
+
+    def _lm_shape(self, rows: int) -> tuple[int, int]:
+        return rows, 1
 
     def _scramble(self, view: Slots, generator: torch.Generator) -> None:
         for tensor in (view.noise, view.kv, view.patch, view.history, view.audio, view.stop_margin):
@@ -163,6 +173,9 @@ class PrefillGraphs(Graphs[Piece]):
 
     def run(self, view: Piece) -> None:
         prefill(self.model, view)
+
+    def _lm_shape(self, rows: int) -> tuple[int, int]:
+        return 1, rows
 
     def _scramble(self, view: Piece, generator: torch.Generator) -> None:
         view.audio.normal_(generator=generator)

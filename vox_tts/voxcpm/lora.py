@@ -36,6 +36,11 @@ class Lora:
             for factor, tensor in zip(_FACTORS, (update.a, update.b), strict=True)
         }
 
+    @property
+    def kept_apart(self) -> int:
+        """Layers, once the model is built."""
+        return sum(update.merged is False for update in self.updates.values())
+
     def check_fits(self, model: Mapping[str, Tensor]) -> None:
         """Needs only the shapes of the checkpoint's tensors, so it can refuse before gigabytes are read."""
         for layer, update in self.updates.items():
@@ -52,12 +57,11 @@ class Lora:
         """Once the model is built: refuses an update that no layer took, and logs what became of the rest."""
         if left := [layer for layer, update in self.updates.items() if update.merged is None]:
             raise LoadError(f"{self.path} adapts {left[0]}, which is not a dense layer of this model.")
-        merged = sum(update.merged is True for update in self.updates.values())
         logger.info(
             "LoRA %s: %d layers merged, %d kept apart because merging would round their updates",
             self.name,
-            merged,
-            len(self.updates) - merged,
+            len(self.updates) - self.kept_apart,
+            self.kept_apart,
         )
 
 

@@ -1,31 +1,35 @@
 """How many streams a device has room for."""
 
 import logging
-import re
-from pathlib import Path
+from collections.abc import Callable
 
 import torch
 
+from vox_tts.voxcpm.host_memory import available_bytes
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.runner import CLIP_CACHE_BYTES
 from vox_tts.voxcpm.staging import PREFIX_CACHE_BYTES
 from vox_tts.voxcpm.state import Slots
+from vox_tts.voxcpm.step import step
+from vox_tts.voxcpm.warm_up import warm_prompts
 
 logger = logging.getLogger(__name__)
 
-_PIECE_BYTES = 150 * 10**6  # working memory for one piece of a clip or a prompt, however long the whole is
-_LIBRARY_BYTES = 200 * 10**6  # a guess at what CUDA takes later: convolution kernels, workspaces, prefill graphs
-_STEP_BYTES = 25 * 10**6  # for each stream: its activations, in the graphs' pool and outside it, and its graphs
+_ESTIMATES = 150 * 10**6, 25 * 10**6  # in place of `_working_bytes`, where torch keeps no record of its peak
+_MEASURED_STREAMS = 8
 _STREAMS_OFF_CUDA = 4  # by then the arithmetic is the limit, so more would only slow each one
 
 
 def default_streams(model: Model, reserve: int) -> int:
     """As many as fit beside the loaded model and `reserve` bytes, up to what the device can keep in real time."""
     slot_bytes = sum(tensor.nbytes for tensor in vars(Slots.allocate(model, 1)).values())
+    # First, so that what the libraries keep after their first use no longer counts as free.
+    prompt_bytes, stream_bytes = _working_bytes(model) if _records_peaks(model.device) else _ESTIMATES
     useful, free = _useful_streams(model.device), free_bytes(model.device)
     if free is None:
         return useful
-    fitting = streams_that_fit(free - reserve, slot_bytes)
+    shared = reserve + CLIP_CACHE_BYTES + PREFIX_CACHE_BYTES + prompt_bytes + slot_bytes  # prompts have a row too
+    fitting = (free - shared) // (slot_bytes + stream_bytes)
     if fitting < 1:
         logger.warning(
             "%s has only %.1f GB free after loading, so cloning or recognition may run out of memory.",
@@ -37,12 +41,6 @@ def default_streams(model: Model, reserve: int) -> int:
     return streams
 
 
-def streams_that_fit(free: int, slot_bytes: int) -> int:
-    caches, staging_row = CLIP_CACHE_BYTES + PREFIX_CACHE_BYTES, slot_bytes
-    shared = caches + staging_row + _PIECE_BYTES + _LIBRARY_BYTES
-    return (free - shared) // (slot_bytes + _STEP_BYTES)
-
-
 def free_bytes(device: torch.device) -> int | None:
     """None where the system doesn't say."""
     if device.type == "cuda":
@@ -50,11 +48,28 @@ def free_bytes(device: torch.device) -> int | None:
         return torch.cuda.mem_get_info(device)[0]
     if device.type == "mps":
         return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
-    try:
-        available = re.search(r"MemAvailable: +(\d+) kB", Path("/proc/meminfo").read_text())
-    except OSError:
-        return None
-    return int(available[1]) * 1024 if available else None
+    return available_bytes()
+
+
+def _working_bytes(model: Model) -> tuple[int, int]:
+    """For one piece of a clip or a prompt, however long the whole is; and for each stream in a step."""
+    prompt = _peak_bytes(lambda: warm_prompts(model))
+    slots = Slots.allocate(model, _MEASURED_STREAMS, span=128)
+    # Twice: in the graphs' pool, and outside it for the eager step that checks them.
+    return prompt, 2 * _peak_bytes(lambda: step(model, slots)) // _MEASURED_STREAMS
+
+
+def _records_peaks(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+def _peak_bytes(work: Callable[[], None]) -> int:
+    """What the allocator takes from the device for it, gaps included."""
+    torch.cuda.empty_cache()
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_reserved()
+    work()
+    return torch.cuda.max_memory_reserved() - before
 
 
 def _useful_streams(device: torch.device) -> int:

@@ -47,7 +47,7 @@ class _Paused:
 class Runner:
     """Live streams fill rows 0 to n - 1, so a step slices its state and gathers nothing.
 
-    A free row's KV is kept at zero. Attention masks it out, but one NaN left there would still spread.
+    A free row's KV is kept at zero. The plain attention masks it out, but one NaN left there would still spread.
     """
 
     def __init__(self, model: Model, max_streams: int, capture: Capture | None = None) -> None:

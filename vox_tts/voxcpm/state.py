@@ -14,6 +14,11 @@ from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 
 
+def allocate_kv(model: Model, rows: int, span: int = MAX_POSITIONS) -> Tensor:
+    lm, layers = model.config.base_lm, model.config.base_lm.layers + model.config.residual_lm.layers
+    return large_zeros((layers, 2, rows, lm.kv_heads, span, lm.head_size), model.dtype, model.device)
+
+
 @dataclass(frozen=True)
 class Slots:
     """One row for each stream."""
@@ -32,9 +37,8 @@ class Slots:
     stop_margin: Tensor  # [B]
 
     @classmethod
-    def allocate(cls, model: Model, rows: int) -> Self:
-        config, lm = model.config, model.config.base_lm
-        layers = lm.layers + config.residual_lm.layers
+    def allocate(cls, model: Model, rows: int, span: int = MAX_POSITIONS) -> Self:
+        config = model.config
 
         def zeros(*shape: int, dtype: torch.dtype = model.dtype) -> Tensor:
             return large_zeros(shape, dtype, model.device)
@@ -44,7 +48,7 @@ class Slots:
             position=zeros(rows, dtype=torch.long),
             noise=zeros(rows, *config.patch_shape),
             cfg=zeros(rows, dtype=torch.float32),
-            kv=zeros(layers, 2, rows, lm.kv_heads, MAX_POSITIONS, lm.head_size),
+            kv=allocate_kv(model, rows, span),
             patch=zeros(rows, *config.patch_shape),
             history=model.audio_decoder.new_history(rows),
             audio=zeros(rows, config.output_samples_per_patch, dtype=torch.float32),

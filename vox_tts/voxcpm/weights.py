@@ -20,7 +20,6 @@ from torch import Tensor
 from vox_tts import hub
 from vox_tts.errors import LoadError
 from vox_tts.voxcpm.device import large_zeros
-from vox_tts.voxcpm.fusion import Fuse, unfused
 
 logger = logging.getLogger(__name__)
 
@@ -98,7 +97,7 @@ class Weights:
     prefix: str = ""
     updates: Mapping[str, Update] = field(default_factory=dict)  # by layer
     builders: Executor | None = None
-    fused: Fuse = unfused
+    pack: bool = True  # whether dense layers may trade their matrices for a CPU library's own layout
 
     def __truediv__(self, name: str | int) -> "Weights":
         return replace(self, prefix=f"{self.prefix}{name}.")

@@ -173,6 +173,7 @@ class Worker:
         logger.error("Out of memory; failing %d requests. Lower --max-streams if this recurs.", len(jobs))
         for job in jobs:
             self._finish(runner, job, OutOfMemoryError("The device ran out of memory. Try again."))
+        torch.cuda.empty_cache()  # cuBLAS and the driver allocate beside torch, and can't have what it holds in reserve
 
     def _publish(self, runner: Runner, job: Job, patch: Patch) -> None:
         job.channel.send(patch.audio)

@@ -1,5 +1,7 @@
 """VoxCPM2's networks: maths alone, with state and noise as arguments.
 
+Their weights are public, because `kernels/` runs the same networks on the same tensors.
+
 Shapes in comments: B streams, T positions or frames, C channels. A patch is 4 frames of 64 latent
 values, and stands for 160 ms of audio.
 """
@@ -9,7 +11,6 @@ from dataclasses import replace
 import torch
 
 from vox_tts.voxcpm.config import ModelConfig
-from vox_tts.voxcpm.fusion import Fuse, unfused
 from vox_tts.voxcpm.lora import Lora
 from vox_tts.voxcpm.model import vae
 from vox_tts.voxcpm.model.backbone import Backbone, PatchEncoder
@@ -36,7 +37,7 @@ def load_model(
     dtype: torch.dtype,
     timesteps: int,
     lora: Lora | None = None,
-    fused: Fuse = unfused,
+    pack: bool = True,
 ) -> Model:
     if lora:
         lora.check_fits(read_tensors(checkpoint.model))
@@ -44,8 +45,8 @@ def load_model(
         open_weights(checkpoint.model, device, dtype) as weights,
         open_weights(checkpoint.vae, device, torch.float32) as vae_weights,  # half precision is audible here
     ):
-        weights = replace(weights, updates=lora.updates if lora else {}, fused=fused)
-        model = Model(config, weights, replace(vae_weights, fused=fused), timesteps)
+        weights = replace(weights, updates=lora.updates if lora else {}, pack=pack)
+        model = Model(config, weights, replace(vae_weights, pack=pack), timesteps)
     if lora:
         lora.check_applied()
     return model

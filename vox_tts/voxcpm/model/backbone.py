@@ -22,12 +22,12 @@ class PatchEncoder:
         own, width = weights / "feat_encoder", config.encoder.width
         self._summary_token = own.get("special_token", 1, 1, 1, width)[0]
         self._project_in = Linear.load(own / "in_proj", config.vae.latent_size, width)
-        self._stack = FullStack(own / "encoder", config.encoder, 1 + config.patch_frames)
+        self.stack = FullStack(own / "encoder", config.encoder, 1 + config.patch_frames)
         self._project_out = Linear.load(weights / "enc_to_lm_proj", width, config.base_lm.width)
 
     def __call__(self, patches: Tensor) -> Tensor:
         x = torch.cat([self._summary_token.expand(len(patches), -1, -1), self._project_in(patches)], 1)
-        return self._project_out(self._stack(x, keep=slice(0, 1))[:, 0])
+        return self._project_out(self.stack(x, keep=slice(0, 1))[:, 0])
 
 
 class Backbone:
@@ -37,12 +37,12 @@ class Backbone:
         width = config.base_lm.width
         self._base_layers = config.base_lm.layers
         self._embeddings = weights.get("base_lm.embed_tokens.weight", config.vocab_size, width)
-        self._base_lm = CausalStack(weights / "base_lm", config.base_lm, MAX_POSITIONS)
+        self.base_lm = CausalStack(weights / "base_lm", config.base_lm, MAX_POSITIONS)
         self._quantize_in = Linear.load(weights / "fsq_layer.in_proj", width, config.quantizer_size)
         self._quantize_out = Linear.load(weights / "fsq_layer.out_proj", config.quantizer_size, width)
         self._quantizer_scale = config.quantizer_scale
         self._fuse = Linear.load(weights / "fusion_concat_proj", 2 * width, width)
-        self._residual_lm = CausalStack(weights / "residual_lm", config.residual_lm, MAX_POSITIONS)
+        self.residual_lm = CausalStack(weights / "residual_lm", config.residual_lm, MAX_POSITIONS)
         self._stop_hidden = Linear.load(weights / "stop_proj", width, width)
         self._stop_head = Linear.load(weights / "stop_head", width, 2, bias=False)
 
@@ -57,10 +57,10 @@ class Backbone:
         """
         is_patch = (tokens == PATCH)[..., None]
         x = torch.where(is_patch, audio, F.embedding(tokens.clamp(min=0), self._embeddings))
-        semantic = self._base_lm(x, positions, kv[: self._base_layers])
+        semantic = self.base_lm(x, positions, kv[: self._base_layers])
         semantic = torch.where(is_patch, self.quantize(semantic), semantic)
         fused = self._fuse(torch.cat([semantic, audio.masked_fill(~is_patch, 0)], -1))
-        return semantic, self._residual_lm(fused, positions, kv[self._base_layers :])
+        return semantic, self.residual_lm(fused, positions, kv[self._base_layers :])
 
     def quantize(self, x: Tensor) -> Tensor:
         levels = (self._quantize_in(x).tanh() * self._quantizer_scale).round()

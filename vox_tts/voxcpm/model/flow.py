@@ -39,14 +39,13 @@ def time_features(t: Tensor, width: int) -> Tensor:
 class Flow:
     def __init__(self, weights: Weights, config: ModelConfig, timesteps: int) -> None:
         own, width, latent = weights / "feat_decoder.estimator", config.dit.width, config.vae.latent_size
-        self._project_semantic = Linear.load(weights / "lm_to_dit_proj", config.base_lm.width, width)
-        self._project_residual = Linear.load(weights / "res_to_dit_proj", config.base_lm.width, width)
-        self._project_previous = Linear.load(own / "cond_proj", latent, width)
-        self._project_in = Linear.load(own / "in_proj", latent, width)
-        self._project_out = Linear.load(own / "out_proj", width, latent)
+        self.project_semantic = Linear.load(weights / "lm_to_dit_proj", config.base_lm.width, width)
+        self.project_residual = Linear.load(weights / "res_to_dit_proj", config.base_lm.width, width)
+        self.project_previous = Linear.load(own / "cond_proj", latent, width)
+        self.project_in = Linear.load(own / "in_proj", latent, width)
+        self.project_out = Linear.load(own / "out_proj", width, latent)
         # Two conditions, the time, the previous patch and the noisy one.
-        self._stack = FullStack(own / "decoder", config.dit, 3 + 2 * config.patch_frames)
-        self._guide = weights.fused(_guide)
+        self.stack = FullStack(own / "decoder", config.dit, 3 + 2 * config.patch_frames)
 
         def embed(name: str, t: Tensor) -> Tensor:
             first, second = (Linear.load(own / name / f"linear_{n}", width, width) for n in (1, 2))
@@ -54,23 +53,23 @@ class Flow:
 
         starts, lengths = time_grid(timesteps, weights.dtype, weights.device)
         time_tokens = embed("time_mlp", starts) + embed("delta_time_mlp", torch.zeros_like(starts))
-        self._intervals: list[tuple[Tensor, float]] = list(zip(time_tokens, lengths.tolist(), strict=True))
+        self.intervals: list[tuple[Tensor, float]] = list(zip(time_tokens, lengths.tolist(), strict=True))
 
     def solve(self, semantic: Tensor, residual: Tensor, previous: Tensor, noise: Tensor, cfg: Tensor) -> Tensor:
         """The next patch, by Euler steps under classifier-free guidance.
 
         `semantic` and `residual` are [B, C]; `previous`, `noise` and the result [B, frames, latent]; `cfg` [B].
         """
-        conditions = torch.stack([self._project_semantic(semantic), self._project_residual(residual)], 1)
+        conditions = torch.stack([self.project_semantic(semantic), self.project_residual(residual)], 1)
         # Rows B to 2B repeat the first B without their conditions.
         conditions = torch.cat([conditions, torch.zeros_like(conditions)])
-        context = self._project_previous(previous).repeat(2, 1, 1)
+        context = self.project_previous(previous).repeat(2, 1, 1)
         x = noise
-        for time_token, length in self._intervals:
+        for time_token, length in self.intervals:
             time = time_token.expand(len(conditions), 1, -1)
-            tokens = torch.cat([conditions, time, context, self._project_in(x).repeat(2, 1, 1)], 1)
-            velocities = self._project_out(self._stack(tokens, keep=slice(-x.shape[1], None)))
-            x = torch.sub(x, self._guide(velocities, cfg), alpha=length).to(x.dtype)
+            tokens = torch.cat([conditions, time, context, self.project_in(x).repeat(2, 1, 1)], 1)
+            velocities = self.project_out(self.stack(tokens, keep=slice(-x.shape[1], None)))
+            x = torch.sub(x, _guide(velocities, cfg), alpha=length).to(x.dtype)
         return x
 
 

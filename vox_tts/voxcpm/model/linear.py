@@ -23,56 +23,70 @@ class Linear:
 
     For fp32 on a CPU, the weight is packed once into a matrix library's own layout. `F.linear` packs it
     again on every call, which at a few rows costs more than the product.
+
+    Attributes:
+        weight: [outputs, inputs], with any LoRA merged in. None where no such matrix is the whole layer: it was
+            packed, or a LoRA's factors are kept apart.
     """
 
-    def __init__(self, weight: Tensor, bias: Tensor | None = None, updates: Sequence[Update] = ()) -> None:
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None = None, updates: Sequence[Update] = (), pack: bool = True
+    ) -> None:
         """`updates` are a LoRA's, one for each of the layers that are stacked in `weight`."""
         weight = weight.contiguous()
-        packer = _best_packer(weight)
-        adapted = any(len(update.a) for update in updates)
-        self._product = _adapt(packer, weight, bias, updates) if adapted else packer(weight, bias)
-        self._matrix = weight.T if packer is _unpacked and bias is None and not adapted else None
+        packer = _best_packer(weight) if pack else _unpacked
+        merged = _merge(packer, weight, updates) if any(len(update.a) for update in updates) else weight
+        self._product = _keep_apart(packer, weight, bias, updates) if merged is None else packer(merged, bias)
+        self.weight, self.bias = merged if packer is _unpacked else None, bias
 
     @classmethod
     def load(cls, weights: Weights, inputs: int, outputs: int, *, bias: bool = True) -> "Linear":
-        weight = weights.get("weight", outputs, inputs)
-        return cls(weight, weights.get("bias", outputs) if bias else None, [weights.update(inputs, outputs)])
+        weight, updates = weights.get("weight", outputs, inputs), [weights.update(inputs, outputs)]
+        return cls(weight, weights.get("bias", outputs) if bias else None, updates, weights.pack)
 
     @classmethod
     def fuse(cls, weights: Weights, inputs: int, **outputs: int) -> "Linear":
         """Several layers without bias that read the same input, as one product."""
         weight = weights.join(inputs, {f"{name}.weight": size for name, size in outputs.items()})
-        return cls(weight, None, [(weights / name).update(inputs, size) for name, size in outputs.items()])
+        updates = [(weights / name).update(inputs, size) for name, size in outputs.items()]
+        return cls(weight, None, updates, weights.pack)
 
     def __call__(self, x: Tensor) -> Tensor:
         return self._product(x)
 
     def add_to(self, total: Tensor, x: Tensor) -> None:
         """`total += self(x)`, for a contiguous `total`; on a GPU, within the product's own kernel."""
-        if self._matrix is None:
+        if self.weight is None or self.bias is not None:
             total.add_(self(x))
         else:
-            total.view(-1, total.shape[-1]).addmm_(x.flatten(0, -2), self._matrix)
+            total.view(-1, total.shape[-1]).addmm_(x.flatten(0, -2), self.weight.T)
 
 
-def _adapt(packer: Packer, weight: Tensor, bias: Tensor | None, updates: Sequence[Update]) -> Product:
-    """Merge the updates into the weight, unless its storage would lose them; then keep their factors apart.
+def _factors(updates: Sequence[Update], device: torch.device) -> tuple[Tensor, Tensor]:
+    """[ranks, inputs] and [outputs, ranks]."""
+    a, b = torch.cat([update.a for update in updates]), torch.block_diag(*(update.b for update in updates))
+    return a.to(device), b.to(device)
+
+
+def _merge(packer: Packer, weight: Tensor, updates: Sequence[Update]) -> Tensor | None:
+    """The weight with its updates, or None if its storage would lose them.
 
     Merging is free at run time, but bf16 garbles a sixth of an update that is 1 % of the weight, and FBGEMM's
-    fp16 is far from the fp32 that it stands for. Two thin products cost less than a wider storage would.
+    fp16 is far from the fp32 that it stands for.
     """
-    a = torch.cat([update.a for update in updates]).to(weight.device)  # [ranks, inputs]
-    b = torch.block_diag(*(update.b for update in updates)).to(weight.device)  # [outputs, ranks]
+    a, b = _factors(updates, weight.device)
     change = b @ a
     exact = weight + change
     stored = exact.to(torch.float16 if packer is _fbgemm else weight.dtype)
     merged = bool(torch.dist(stored, exact) <= _MERGE_TOLERANCE * torch.finfo(weight.dtype).eps * change.norm())
     for update in updates:
         update.merged = merged
-    if merged:
-        return packer(stored.to(weight.dtype), bias)
+    return stored.to(weight.dtype) if merged else None
 
-    a, b = a.to(weight.dtype), b.to(weight.dtype)
+
+def _keep_apart(packer: Packer, weight: Tensor, bias: Tensor | None, updates: Sequence[Update]) -> Product:
+    """Two thin products cost less than a wider storage would."""
+    a, b = (factor.to(weight.dtype) for factor in _factors(updates, weight.device))
     if packer is _fbgemm:
         base = packer(weight, bias)
         return lambda x: base(x).add_(F.linear(F.linear(x, a), b))

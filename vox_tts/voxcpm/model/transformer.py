@@ -41,7 +41,7 @@ def _queries_and_keys(qk: Tensor, rotation: Tensor | None, kv_heads: int, keep: 
     return queries.flatten(2, 3), qk[:, :, -kv_heads:].transpose(1, 2)
 
 
-def _swiglu(gate_up: Tensor) -> Tensor:
+def swiglu(gate_up: Tensor) -> Tensor:
     gate, up = gate_up.chunk(2, -1)
     return F.silu(gate).mul_(up)
 
@@ -58,40 +58,39 @@ class LayerCache:
 
 class RmsNorm:
     def __init__(self, weights: Weights, config: StackConfig) -> None:
-        self._weight = weights.get("weight", config.width)
-        self._eps = config.norm_eps
+        self.weight = weights.get("weight", config.width)
+        self.eps = config.norm_eps
 
     def __call__(self, x: Tensor) -> Tensor:
-        return F.rms_norm(x, self._weight.shape, self._weight, self._eps)
+        return F.rms_norm(x, self.weight.shape, self.weight, self.eps)
 
 
 class Block:
     def __init__(self, weights: Weights, config: StackConfig) -> None:
-        self._config = config
+        self.config = config
         width, ffn = config.width, config.ffn_width
         queries, keys = config.heads * config.head_size, config.kv_heads * config.head_size
-        self._attention_norm = RmsNorm(weights / "input_layernorm", config)
-        self._qkv = Linear.fuse(weights / "self_attn", width, q_proj=queries, k_proj=keys, v_proj=keys)
-        self._out = Linear.load(weights / "self_attn.o_proj", queries, width, bias=False)
-        self._mlp_norm = RmsNorm(weights / "post_attention_layernorm", config)
-        self._gate_up = Linear.fuse(weights / "mlp", width, gate_proj=ffn, up_proj=ffn)
-        self._down = Linear.load(weights / "mlp.down_proj", ffn, width, bias=False)
-        self._queries_and_keys, self._swiglu = weights.fused(_queries_and_keys), weights.fused(_swiglu)
+        self.attention_norm = RmsNorm(weights / "input_layernorm", config)
+        self.qkv = Linear.fuse(weights / "self_attn", width, q_proj=queries, k_proj=keys, v_proj=keys)
+        self.out = Linear.load(weights / "self_attn.o_proj", queries, width, bias=False)
+        self.mlp_norm = RmsNorm(weights / "post_attention_layernorm", config)
+        self.gate_up = Linear.fuse(weights / "mlp", width, gate_proj=ffn, up_proj=ffn)
+        self.down = Linear.load(weights / "mlp.down_proj", ffn, width, bias=False)
 
     def __call__(
         self, x: Tensor, rotation: Tensor | None, cache: LayerCache | None = None, keep: slice = slice(None)
     ) -> Tensor:
         """[B, T, C] to the same, overwriting `x`. Positions outside `keep` give keys and values, and no output."""
-        mixed = self._attend(self._attention_norm(x), rotation, cache, keep)
+        mixed = self._attend(self.attention_norm(x), rotation, cache, keep)
         x = x[:, keep].contiguous()
-        self._out.add_to(x, mixed)
-        self._down.add_to(x, self._swiglu(self._gate_up(self._mlp_norm(x))))
+        self.out.add_to(x, mixed)
+        self.down.add_to(x, swiglu(self.gate_up(self.mlp_norm(x))))
         return x
 
     def _attend(self, x: Tensor, rotation: Tensor | None, cache: LayerCache | None, keep: slice) -> Tensor:
-        config = self._config
-        qkv = self._qkv(x).unflatten(-1, (-1, config.head_size))
-        queries, keys = self._queries_and_keys(qkv[:, :, : -config.kv_heads], rotation, config.kv_heads, keep)
+        config = self.config
+        qkv = self.qkv(x).unflatten(-1, (-1, config.head_size))
+        queries, keys = _queries_and_keys(qkv[:, :, : -config.kv_heads], rotation, config.kv_heads, keep)
         values = qkv[:, :, -config.kv_heads :].transpose(1, 2)
         if cache:
             keys, values = cache.extend(keys, values)
@@ -99,37 +98,41 @@ class Block:
         return torch.unflatten(mixed, 2, (-1, config.heads // config.kv_heads)).transpose(1, 2).flatten(2)
 
 
-class _Stack:
+class Stack:
     def __init__(self, weights: Weights, config: StackConfig, positions: int) -> None:
-        self._config = config
-        self._blocks = (weights / "layers").build_each(partial(Block, config=config), range(config.layers))
-        self._norm = RmsNorm(weights / "norm", config)
+        self.config = config
+        self.blocks = (weights / "layers").build_each(partial(Block, config=config), range(config.layers))
+        self.norm = RmsNorm(weights / "norm", config)
         rope = config.rope
-        self._rope = _as_columns(*rope_tables(rope, positions, weights.device, weights.dtype)) if rope else None
+        self.rope = _as_columns(*rope_tables(rope, positions, weights.device, weights.dtype)) if rope else None
 
 
-class FullStack(_Stack):
+class FullStack(Stack):
     """A fixed, short sequence in which every position sees every other."""
 
     def __call__(self, x: Tensor, keep: slice) -> Tensor:
         """[B, T, C] to the outputs at the positions `keep`, overwriting `x`."""
-        for block in self._blocks[:-1]:
-            x = block(x, self._rope)
-        return self._norm(self._blocks[-1](x, self._rope, keep=keep))
+        for block in self.blocks[:-1]:
+            x = block(x, self.rope)
+        return self.norm(self.blocks[-1](x, self.rope, keep=keep))
 
 
-class CausalStack(_Stack):
+class CausalStack(Stack):
     """A language model over a KV cache. Prefill and decoding differ only in T."""
+
+    def reads_whole_span(self, streams: int, length: int) -> bool:
+        """Whether a call of this shape pays for all of `kv`'s positions, and so gains from a shorter view of it."""
+        return True
 
     def __call__(self, x: Tensor, positions: Tensor, kv: Tensor) -> Tensor:
         """x [B, T, C] at positions [B, T], which are written into kv [layers, 2, B, kv_heads, span, size]."""
-        config = self._config
-        rotation = None if self._rope is None else self._rope[:, positions]
+        config = self.config
+        rotation = None if self.rope is None else self.rope[:, positions]
         index = positions[:, None, :, None].expand(-1, config.kv_heads, -1, config.head_size)
         row_positions = positions[:, :, None].expand(-1, -1, config.heads // config.kv_heads).flatten(1)
         future = torch.arange(kv.shape[-2], device=x.device) > row_positions[:, None, :, None]
         mask = torch.zeros_like(future, dtype=x.dtype).masked_fill_(future, -torch.inf)
         x = x.clone()  # the blocks overwrite it
-        for block, layer_kv in zip(self._blocks, kv, strict=True):
+        for block, layer_kv in zip(self.blocks, kv, strict=True):
             x = block(x, rotation, LayerCache(layer_kv, index, mask))
-        return self._norm(x)
+        return self.norm(x)

@@ -30,16 +30,16 @@ class Layer(Protocol):
 
 class CausalNetwork:
     def __init__(self, layers: Sequence[Layer], device: torch.device) -> None:
-        self._layers = layers
-        self._past_sizes = [math.prod(layer.past_shape) for layer in layers]
+        self.layers = layers
+        self.past_sizes = [math.prod(layer.past_shape) for layer in layers]
         self._device = device
 
     def new_history(self, streams: int) -> Tensor:
         """[B, N], for streams that have not begun: all layers' pasts in one row, so that one copy moves a stream."""
-        return torch.zeros(streams, sum(self._past_sizes), device=self._device)
+        return torch.zeros(streams, sum(self.past_sizes), device=self._device)
 
     def __call__(self, x: Tensor, history: Tensor) -> Tensor:
-        for layer, past in zip(self._layers, history.split(self._past_sizes, 1), strict=True):
+        for layer, past in zip(self.layers, history.split(self.past_sizes, 1), strict=True):
             x = layer(x, past.unflatten(1, layer.past_shape))
         return x
 
@@ -79,7 +79,7 @@ def _kernel(weights: Weights, *shape: int) -> Tensor:
 
 
 def _pointwise(weights: Weights, inputs: int, outputs: int) -> Linear:
-    return Linear(_kernel(weights, outputs, inputs, 1)[..., 0], weights.get("bias", outputs))
+    return Linear(_kernel(weights, outputs, inputs, 1)[..., 0], weights.get("bias", outputs), pack=weights.pack)
 
 
 def _continue_from(past: Tensor, x: Tensor) -> Tensor:
@@ -89,74 +89,69 @@ def _continue_from(past: Tensor, x: Tensor) -> Tensor:
     return joined
 
 
-def _snake(x: Tensor, alpha: Tensor, inverse: Tensor) -> Tensor:
-    return torch.addcmul(x, (x * alpha).sin_().square_(), inverse)
-
-
 class Snake:
     def __init__(self, weights: Weights, channels: int) -> None:
-        self._alpha = weights.get("alpha", 1, channels, 1).flatten()
-        self._inverse = (self._alpha + 1e-9).reciprocal()
-        self._snake = weights.fused(_snake)
+        self.alpha = weights.get("alpha", 1, channels, 1).flatten()
+        self.inverse = (self.alpha + 1e-9).reciprocal()
 
     def __call__(self, x: Tensor) -> Tensor:
-        return self._snake(x, self._alpha, self._inverse)
+        return torch.addcmul(x, (x * self.alpha).sin_().square_(), self.inverse)
 
 
 class Conv:
     """A dense convolution, from a kernel [outputs, taps, inputs] with the oldest tap first."""
 
-    def __init__(self, kernel: Tensor, bias: Tensor) -> None:
+    def __init__(self, kernel: Tensor, bias: Tensor, pack: bool) -> None:
         _, self._taps, inputs = kernel.shape
-        self._linear = Linear(kernel.flatten(1), bias)
+        self.linear = Linear(kernel.flatten(1), bias, pack=pack)
         self.past_shape = (self._taps - 1, inputs)
 
     @classmethod
     def load(cls, weights: Weights, inputs: int, outputs: int, taps: int) -> "Conv":
-        return cls(_kernel(weights, outputs, inputs, taps).mT, weights.get("bias", outputs))
+        return cls(_kernel(weights, outputs, inputs, taps).mT, weights.get("bias", outputs), weights.pack)
 
     def __call__(self, x: Tensor, past: Tensor) -> Tensor:
         windows = _continue_from(past, x).unfold(1, self._taps, 1).mT  # [B, T, taps, inputs]
-        return self._linear(windows.flatten(2).contiguous())
+        return self.linear(windows.flatten(2).contiguous())
 
 
 class DepthwiseConv:
     def __init__(self, weights: Weights, channels: int, dilation: int) -> None:
-        self._kernel = _kernel(weights, channels, 1, _KERNEL)[:, :, None]
-        self._bias = weights.get("bias", channels)
-        self._dilation = (1, dilation)
+        self.kernel = _kernel(weights, channels, 1, _KERNEL)[:, :, None]  # [channels, 1, 1, taps], oldest first
+        self.bias = weights.get("bias", channels)
+        self.dilation = dilation
         self.past_shape = ((_KERNEL - 1) * dilation, channels)
 
     def __call__(self, x: Tensor, past: Tensor) -> Tensor:
         # As an image one row high, because conv1d would first copy the channels to the front.
         image = _continue_from(past, x)[:, None].permute(0, 3, 1, 2)
-        image = F.conv2d(image, self._kernel, self._bias, dilation=self._dilation, groups=x.shape[-1])
+        image = F.conv2d(image, self.kernel, self.bias, dilation=(1, self.dilation), groups=x.shape[-1])
         return image[:, :, 0].mT
 
 
 class ResidualUnit:
     def __init__(self, weights: Weights, channels: int, dilation: int) -> None:
-        self._snake_in = Snake(weights / "block.0", channels)
-        self._depthwise = DepthwiseConv(weights / "block.1", channels, dilation)
-        self._snake_out = Snake(weights / "block.2", channels)
-        self._mix = _pointwise(weights / "block.3", channels, channels)
-        self.past_shape = self._depthwise.past_shape
+        self.snake_in = Snake(weights / "block.0", channels)
+        self.depthwise = DepthwiseConv(weights / "block.1", channels, dilation)
+        self.snake_out = Snake(weights / "block.2", channels)
+        self.mix = _pointwise(weights / "block.3", channels, channels)
+        self.past_shape = self.depthwise.past_shape
 
     def __call__(self, x: Tensor, past: Tensor) -> Tensor:
-        return x + self._mix(self._snake_out(self._depthwise(self._snake_in(x), past)))
+        return x + self.mix(self.snake_out(self.depthwise(self.snake_in(x), past)))
 
 
 class Downsample:
     """Kernel 2s at stride s: a two-tap convolution over frames that each hold s of the input's."""
 
     def __init__(self, stage: Weights, channels: int, stride: int) -> None:
-        self._snake = Snake(stage / 3, channels)
+        self.snake = Snake(stage / 3, channels)
         kernel = _kernel(stage / 4, 2 * channels, channels, 2 * stride)
-        self._conv = Conv(kernel.mT.reshape(2 * channels, 2, -1), (stage / 4).get("bias", 2 * channels))
-        self.past_shape = self._conv.past_shape
+        self.conv = Conv(kernel.mT.reshape(2 * channels, 2, -1), (stage / 4).get("bias", 2 * channels), stage.pack)
+        self.past_shape = self.conv.past_shape
 
     def __call__(self, x: Tensor, past: Tensor) -> Tensor:
-        return self._conv(self._snake(x).reshape(len(x), -1, past.shape[-1]), past)
+        return self.conv(self.snake(x).reshape(len(x), -1, past.shape[-1]), past)
 
 
 class Upsample:
@@ -164,36 +159,36 @@ class Upsample:
 
     def __init__(self, stage: Weights, rate: Weights, config: VaeConfig, channels: int, stride: int) -> None:
         bins, row = len(config.rate_boundaries) + 1, bisect_left(config.rate_boundaries, config.output_rate)
-        self._scale = rate.get("scale_embed.weight", bins, channels)[row]
-        self._shift = rate.get("bias_embed.weight", bins, channels)[row]
-        self._snake = Snake(stage / 0, channels)
-        self._outputs = channels // 2
+        self.scale = rate.get("scale_embed.weight", bins, channels)[row]
+        self.shift = rate.get("bias_embed.weight", bins, channels)[row]
+        self.snake = Snake(stage / 0, channels)
+        self.outputs = channels // 2
         # The kernel's first half acts on the current frame and its second half on the one before.
-        halves = _kernel(stage / 1, channels, self._outputs, 2 * stride).unflatten(2, (2, stride)).flip(2)
+        halves = _kernel(stage / 1, channels, self.outputs, 2 * stride).unflatten(2, (2, stride)).flip(2)
         kernel = halves.permute(3, 1, 2, 0).flatten(0, 1)  # [stride * outputs, 2, channels]
-        self._conv = Conv(kernel, (stage / 1).get("bias", self._outputs).repeat(stride))
-        self.past_shape = self._conv.past_shape
+        self.conv = Conv(kernel, (stage / 1).get("bias", self.outputs).repeat(stride), stage.pack)
+        self.past_shape = self.conv.past_shape
 
     def __call__(self, x: Tensor, past: Tensor) -> Tensor:
-        x = self._snake(torch.addcmul(self._shift, x, self._scale))
-        return self._conv(x, past).reshape(len(x), -1, self._outputs)
+        x = self.snake(torch.addcmul(self.shift, x, self.scale))
+        return self.conv(x, past).reshape(len(x), -1, self.outputs)
 
 
 class DecoderInput:
     def __init__(self, model: Weights, latent_size: int, channels: int) -> None:
-        self._depthwise = DepthwiseConv(model / 0, latent_size, dilation=1)
-        self._widen = _pointwise(model / 1, latent_size, channels)
-        self.past_shape = self._depthwise.past_shape
+        self.depthwise = DepthwiseConv(model / 0, latent_size, dilation=1)
+        self.widen = _pointwise(model / 1, latent_size, channels)
+        self.past_shape = self.depthwise.past_shape
 
     def __call__(self, x: Tensor, past: Tensor) -> Tensor:
-        return self._widen(self._depthwise(x, past))
+        return self.widen(self.depthwise(x, past))
 
 
 class DecoderOutput:
     def __init__(self, snake: Weights, conv: Weights, channels: int) -> None:
-        self._snake = Snake(snake, channels)
-        self._conv = Conv.load(conv, channels, 1, _KERNEL)
-        self.past_shape = self._conv.past_shape
+        self.snake = Snake(snake, channels)
+        self.conv = Conv.load(conv, channels, 1, _KERNEL)
+        self.past_shape = self.conv.past_shape
 
     def __call__(self, x: Tensor, past: Tensor) -> Tensor:
-        return self._conv(self._snake(x), past).tanh()
+        return self.conv(self.snake(x), past).tanh()

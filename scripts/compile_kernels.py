@@ -1,0 +1,123 @@
+"""Compile every fused kernel for GPUs that need not be there, and report what the compiler made.
+
+    python scripts/compile_kernels.py                # for Ampere, Ada, Hopper and Blackwell
+    python scripts/compile_kernels.py 90 --chained
+
+The kernels are those of the released widths in bf16, with the tiles that an untuned card gets. Exits 1 if one
+takes more shared memory than the card has, or spills registers.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare checkout will do
+
+import triton
+from triton.backends.compiler import GPUTarget
+
+from count_operators import counting, pretend_model
+from make_standin import config_document
+from vox_tts.voxcpm.config import parse_config
+from vox_tts.voxcpm.kernels.cases import CASES
+from vox_tts.voxcpm.kernels.networks import fuse
+from vox_tts.voxcpm.kernels.ops.launch import Grid, chained, compile_only, compiling_in_parallel
+from vox_tts.voxcpm.kernels.thin import thin_config
+from vox_tts.voxcpm.kernels.tiles import by_rule
+from vox_tts.voxcpm.model import Model
+from vox_tts.voxcpm.warm_up import warm_up
+
+SHARED_KIB = {80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}  # for one program, by compute capability
+
+
+@dataclass(frozen=True)
+class AbsentGpu:
+    """As much of Triton's driver as compiling needs."""
+
+    capability: int
+
+    def get_current_target(self) -> GPUTarget:
+        return GPUTarget("cuda", self.capability, 32)
+
+    def get_current_device(self) -> int:
+        return self.capability  # Triton keeps each device's kernels apart
+
+    def get_current_stream(self, device: int) -> int:
+        return 0
+
+
+class Compiler:
+    """A way to launch that runs nothing, and keeps what it has compiled."""
+
+    def __init__(self, capability: int) -> None:
+        triton.runtime.driver.set_active(AbsentGpu(capability))
+        self._functions: dict[str, Any] = {}
+        self._capability = capability
+
+    def __call__(self, kernel: Any, grid: Grid) -> Callable[..., object]:
+        self._functions[kernel.__name__] = kernel
+        return compile_only(kernel, grid)
+
+    def kernels(self) -> list[Any]:
+        caches = (function.device_caches[self._capability][0] for function in self._functions.values())
+        return [kernel for cache in caches for kernel in cache.values()]
+
+
+class Usage(NamedTuple):
+    shared: int  # bytes
+    registers: int  # of each thread
+    spilled: int  # bytes of each thread's stack
+
+
+def usage(kernel: Any) -> Usage:
+    cubin = next(path for name, path in kernel.metadata_group.items() if name.endswith(".cubin"))
+    report = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", cubin], text=True)
+    registers, stack = re.findall(r"REG:(\d+) STACK:(\d+)", report)[0]
+    return Usage(kernel.metadata.shared, int(registers), int(stack))
+
+
+def fused_model(launch: Any) -> Model:
+    config = thin_config(parse_config(config_document("full")))
+    return fuse(pretend_model(config, timesteps=3), {case: by_rule(config, case) for case in CASES}, launch)
+
+
+def report(capability: int, kernels: Iterable[Any]) -> bool:
+    by_name, passed = defaultdict(list), True
+    for kernel in kernels:
+        by_name[kernel.name].append(usage(kernel))
+    for name, variants in sorted(by_name.items()):
+        most = Usage(*map(max, zip(*variants, strict=True)))
+        fits = most.shared <= SHARED_KIB[capability] * 1024 and not most.spilled
+        figures = f"{len(variants):9}{most.shared / 1024:12.0f}{most.registers:11}{most.spilled:9}"
+        print(f"{'ok' if fits else 'FAIL':5}sm_{capability:<5}{name:16}{figures}", flush=True)
+        passed &= fits
+    return passed
+
+
+def main(arguments: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("capability", type=int, nargs="*", default=[80, 89, 90, 120], help="such as 90, for sm_90")
+    parser.add_argument("--chained", action="store_true", help="for chained launches, which need 90 or more")
+    args = parser.parse_args(arguments)
+    if triton.knobs.runtime.interpret or not set(args.capability) <= set(SHARED_KIB):
+        parser.error(f"TRITON_INTERPRET must be unset, and each capability one of {list(SHARED_KIB)}")
+
+    print(f"{f'Triton {triton.__version__}':29}{'Variants':>9}{'Shared KiB':>12}{'Registers':>11}{'Spilled':>9}")
+    passed = True
+    for capability in args.capability:
+        compiler = Compiler(capability)
+        model = fused_model(chained(compiler) if args.chained else compiler)
+        with compiling_in_parallel(), counting():
+            warm_up(model, streams=max(case.rows for case in CASES if case.network == "lm"))
+        passed &= report(capability, compiler.kernels())
+    return int(not passed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

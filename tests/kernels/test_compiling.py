@@ -1,0 +1,72 @@
+"""The real compiler, for GPUs that are not there."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytest.importorskip("triton", reason="Triton is for Linux only")
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
+
+SCRIPTS = Path(__file__).parents[2] / "scripts"
+
+# Prints how many kernels the warm-up compiles, and how many there are after every size of batch, clip and prompt.
+AFTER_WARM_UP = """
+from compile_kernels import *
+from vox_tts.engine import Reference, Segment
+from vox_tts.voxcpm.prompt import build_prompt
+from vox_tts.voxcpm.runner import Runner
+from vox_tts.voxcpm.tokenizer import Tokenizer
+from vox_tts.voxcpm.warm_up import silence
+
+compiler, tokenizer = Compiler(90), Tokenizer(Path(sys.argv[1]))
+model = fused_model(compiler)
+with counting():
+    warm_up(model, streams=35)
+    print(len(compiler.kernels()))
+    runner = Runner(model, 35)
+    for number in range(35):
+        reference = Reference(silence(model, 1 + number), "Hi.", "both") if number % 4 else None
+        runner.admit(build_prompt(Segment("图" * (1 + 8 * number), reference=reference), tokenizer, 2560), 0, 2.0)
+        runner.step()
+    print(len(compiler.kernels()))
+"""
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path_factory.mktemp("triton"))}
+
+    def run(*arguments, packages=SCRIPTS):
+        command, env = [sys.executable, *arguments], environment | {"PYTHONPATH": str(packages)}
+        result = subprocess.run(command, env=env, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    return run
+
+
+def assert_all_compiled(report, targets=4):
+    print(report)
+    assert report.count("\nok ") == targets * 10
+
+
+def test_every_kernel_fits_each_card(run):
+    assert_all_compiled(run(SCRIPTS / "compile_kernels.py"))
+
+
+def test_the_same_with_the_oldest_triton(run, tmp_path):
+    run("-m", "pip", "install", "--quiet", "--no-deps", "--target", tmp_path, "triton==3.6.0")
+    assert_all_compiled(report := run(SCRIPTS / "compile_kernels.py", packages=tmp_path))
+    assert "Triton 3.6.0" in report
+
+
+def test_chained_kernels_compile(run):
+    assert_all_compiled(run(SCRIPTS / "compile_kernels.py", "90", "--chained"), targets=1)
+
+
+def test_nothing_compiles_after_the_warm_up(run, standin):
+    warm, later = map(int, run("-c", AFTER_WARM_UP, standin / "tokenizer.json").split())
+    assert later == warm > 30

@@ -1,0 +1,175 @@
+"""Each kernel against the plain operators, in Triton's interpreter, with every address checked."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from interpreter import CPU, SHORT, bf16_as_on_a_gpu, checked
+from make_standin import config_document, make_lora
+from support import open_model, relative_error
+from vox_tts.voxcpm.config import parse_config
+from vox_tts.voxcpm.graphs import worst_row_error
+from vox_tts.voxcpm.kernels.cases import CASES, Case
+from vox_tts.voxcpm.kernels.networks import fuse
+from vox_tts.voxcpm.kernels.ops.matmul import matmul
+from vox_tts.voxcpm.kernels.thin import outputs, prepare, thin_models
+from vox_tts.voxcpm.kernels.tiles import ProductTile, by_rule, shapes
+from vox_tts.voxcpm.kernels.trial import Trial
+from vox_tts.voxcpm.lora import read_lora
+from vox_tts.voxcpm.model import linear
+from vox_tts.voxcpm.model.linear import Linear
+from vox_tts.voxcpm.model.transformer import swiglu
+from vox_tts.voxcpm.state import allocate_kv
+
+NETWORKS = ["encoder", "lm", "prefill", "dit", "decoder"]
+
+
+@pytest.fixture(autouse=True)
+def inference_mode():
+    with torch.inference_mode():
+        yield
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return thin_models(SHORT, CPU, torch.float32)[0]
+
+
+def fused(plain, tiles_for=None):
+    """With the tiles of each case, or for all of them those of `tiles_for` rows."""
+    plan = {case: by_rule(plain.config, Case.covering(case.network, tiles_for or case.rows)) for case in CASES}
+    return fuse(plain, plan, checked)
+
+
+def draw(*shape, seed=0):
+    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
+
+
+@pytest.mark.parametrize("tiles_for", [None, 128], ids=["own tiles", "the largest tiles, nearly empty"])
+@pytest.mark.parametrize("network", NETWORKS)
+def test_each_network_equals_the_plain_one(plain, network, tiles_for):
+    assert worst_row_error(outputs(fused(plain, tiles_for), network, 3), outputs(plain, network, 3)) < 1e-5
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("network", ["encoder", "lm"])
+def test_the_released_widths(network):
+    config = replace(parse_config(config_document("full")), vae=SHORT.vae)
+    stacks = {name: replace(getattr(config, name), layers=1) for name in ("base_lm", "encoder", "dit")}
+    plain = thin_models(replace(config, **stacks), CPU, torch.float32)[0]
+    model = fuse(plain, {Case(network, 1): by_rule(config, Case(network, 1))})
+    assert worst_row_error(outputs(model, network, 1), outputs(plain, network, 1)) < 1e-5
+
+
+@settings(max_examples=25)
+@given(
+    rows=st.integers(1, 70),
+    sides=st.tuples(*[st.sampled_from([16, 32, 64])] * 3),
+    swap=st.booleans(),
+    extra=st.sampled_from(["gated", "residual", 2, 4]),
+)
+def test_a_product_is_the_same_with_any_tile(rows, sides, swap, extra):
+    tile = ProductTile(*sides, stages=2, swap=swap, parts=extra if isinstance(extra, int) else 1)
+    x, layer = draw(rows, 256), Linear(draw(64, 256), None if extra == "gated" else draw(64), pack=False)
+    residual = draw(rows, 64, seed=1) if extra == "residual" else None
+    expected = swiglu(layer(x)) if extra == "gated" else layer(x) + (0 if residual is None else residual)
+    parts = matmul(checked, x, layer, tile, gated=extra == "gated", residual=residual)
+    assert relative_error(parts.sum(0), expected) < 1e-5
+
+
+def test_attention_reads_up_to_each_position_and_nothing_that_an_earlier_stream_left(plain):
+    positions, layers = torch.tensor([[0], [2047], [127], [128], [1]]), plain.config.base_lm.layers
+    x, kv = draw(5, 1, plain.config.base_lm.width), draw(*allocate_kv(plain, 6).shape)[:layers, :, :5]
+    stale = kv.clone()
+    for row, position in enumerate(positions):
+        stale[:, :, row, :, position:] = torch.nan
+    actual, expected = fused(plain).backbone.base_lm(x, positions, stale), plain.backbone.base_lm(x, positions, kv)
+    assert worst_row_error([actual], [expected]) < 1e-5
+    for row, position in enumerate(positions):
+        assert relative_error(stale[:, :, row, :, : position + 1], kv[:, :, row, :, : position + 1]) < 1e-5
+        assert stale[:, :, row, :, position + 1 :].isnan().all()
+
+
+def test_the_decoders_can_continue_each_others_streams_in_pieces_of_any_length(plain):
+    latents, decoders = draw(1, 20, 64), [fused(plain).audio_decoder, plain.audio_decoder]
+    history = plain.audio_decoder.new_history(3)[1:2]
+    pieces = [decoders[n % 2](piece, history) for n, piece in enumerate(latents.split([13, 2, 1, 4], 1))]
+    assert relative_error(torch.cat(pieces, 1), plain.audio_decoder(latents, torch.zeros_like(history))) < 1e-5
+
+
+def test_a_case_outside_the_plan_launches_nothing(plain):
+    model = fuse(plain, {Case("lm", 1): by_rule(SHORT, Case("lm", 1))}, launch=None)
+    for network in NETWORKS:
+        assert all(map(torch.equal, outputs(model, network, 2), outputs(plain, network, 2)))
+
+
+def test_the_kernels_read_the_plain_models_own_weights(plain):
+    passed = {}
+
+    def record(kernel, grid):
+        return lambda *arguments, **_: passed.update({id(a): a for a in arguments if isinstance(a, torch.Tensor)})
+
+    model = fuse(plain, {case: by_rule(SHORT, case) for case in CASES}, record)
+    for network in NETWORKS:
+        outputs(model, network, 2)
+    blocks = [*plain.flow.stack.blocks, *plain.backbone.base_lm.blocks, *plain.patch_encoder.stack.blocks]
+    layers = [layer for block in blocks for layer in (block.qkv, block.out, block.gate_up, block.down)]
+    layers += [layer.mix for layer in plain.audio_decoder.layers if hasattr(layer, "mix")]
+    assert all(id(layer.weight) in passed for layer in layers)
+
+
+@pytest.mark.parametrize("merged", [True, False], ids=["merged", "kept apart"])
+def test_a_lora_reaches_the_result(small_standin, tmp_path, monkeypatch, merged):
+    make_lora(tmp_path, small_standin)
+    if not merged:
+        monkeypatch.setattr(linear, "_MERGE_TOLERANCE", -1)
+    lora = read_lora(str(tmp_path))
+    base, adapted = (open_model(small_standin, timesteps=2, lora=adapter, pack=False) for adapter in (None, lora))
+    assert lora.kept_apart == (0 if merged else len(lora.updates))
+    for network in ("lm", "dit"):
+        expected = outputs(adapted, network, 1)
+        assert worst_row_error(outputs(fused(adapted), network, 1), expected) < 1e-5
+        assert worst_row_error(outputs(base, network, 1), expected) > 0.01
+
+
+@pytest.fixture(scope="module")
+def trial():
+    return Trial(SHORT, CPU, torch.bfloat16)
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_with_a_gpus_rounding_the_kernels_pass_their_trial(trial, network):
+    with bf16_as_on_a_gpu():
+        model = fuse(trial.plain, {c: by_rule(SHORT, c) for c in CASES})
+        outcome = trial.compare(model, network, rows=2)
+    assert (outcome.fault, outcome.error > 1e-4) == (None, True), outcome
+
+
+@pytest.mark.parametrize("bits", [0x7FFFFFFF, -1, 0x7FC00000], ids=hex)
+def test_rounding_to_tf32_keeps_any_nan(bits):
+    weight = draw(16, 16)
+    weight.view(torch.int32)[3, 5] = bits
+    y = matmul(checked, draw(2, 16), Linear(weight, pack=False), ProductTile(16, 16, 16, 2), tf32=True)
+    assert y[0].isnan().nonzero().tolist() == [[0, 3], [1, 3]]
+
+
+def test_the_rule_gives_each_kernel_a_tile_that_it_takes():
+    for config in (parse_config(config_document(size)) for size in ("small", "full")):
+        for shape in (shape for case in CASES for shape in shapes(config, case).values()):
+            assert shape.takes(shape.choices()[0]), shape
+
+
+def test_the_checks_of_addresses_can_fail(plain):
+    layer, tile = Linear(draw(16, 32), pack=False), ProductTile(16, 16, 16, 2)
+    with pytest.raises(AssertionError, match="outside its tensors"):
+        matmul(checked, draw(4, 64)[:, :32], layer, tile)
+
+    def one_history(kernel, grid):
+        return lambda x, past, _, *rest, **options: checked(kernel, grid)(x, past, past, *rest, **options)
+
+    model = fuse(plain, {Case("decoder", 1): by_rule(SHORT, Case("decoder", 1))}, one_history)
+    with pytest.raises(AssertionError, match="reads what it writes"):
+        prepare(model, "decoder", 1).run(model)

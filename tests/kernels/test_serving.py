@@ -1,0 +1,40 @@
+"""The whole server on interpreted kernels, against the `voxcpm` package."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+import torch
+
+from live_server import live_server
+from oracle import load_oracle
+from support import PATCH_SAMPLES, data_url, decode, recording, relative_error
+
+pytest.importorskip("triton", reason="Triton is for Linux only")
+
+TEXT, TRANSCRIPT = "你好，图书馆明天开门。", "今天天气真好。"
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(3600)
+def test_chinese_plain_and_cloned_at_once(small_standin, tmp_path):
+    (clip := tmp_path / "clip.wav").write_bytes(recording())
+    flags = ["--kernels=fused", "--device=cpu", "--dtype=float32", "--timesteps=3", "--max-streams=2"]
+    common = {"input": TEXT, "seed": 1, "max_new_tokens": 2, "response_format": "pcm", "sample_rate": 48_000}
+    cloned = {"ref_audio": data_url(clip.read_bytes()), "ref_text": TRANSCRIPT, "clone_mode": "continuation"}
+    with (
+        live_server("--model", str(small_standin), *flags) as server,
+        httpx.Client(base_url=server.url, timeout=None) as http,
+        ThreadPoolExecutor(2) as clients,
+    ):
+        replies = list(clients.map(lambda voice: http.post("/v1/audio/speech", json=common | voice), [{}, cloned]))
+        health = http.get("/health").json()
+    assert (health["kernels"], health["kernels_reason"]) == ("fused", None)
+
+    oracle = load_oracle(small_standin, "float32")
+    for reply, voice in zip(replies, [{}, {"prompt_wav_path": str(clip), "prompt_text": TRANSCRIPT}], strict=True):
+        torch.manual_seed(1)
+        expected = oracle.generate(TEXT, inference_timesteps=3, max_len=2, retry_badcase=False, **voice)
+        error = relative_error(decode(reply.raise_for_status().content, "pcm")[0], expected)
+        print(f"{error:.1e}")
+        assert (len(expected), error < 5e-4) == (2 * PATCH_SAMPLES, True)

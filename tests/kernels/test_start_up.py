@@ -1,0 +1,134 @@
+"""The engine around the kernels: its graphs, its falling back, and what it reports."""
+
+import logging
+from contextlib import closing
+from copy import copy
+
+import pytest
+import torch
+
+import count_operators
+from make_standin import make_lora
+from support import open_model, relative_error
+from vox_tts import LoadError, SpeechRequest, Synthesizer
+from vox_tts.voxcpm import engine as engine_module
+from vox_tts.voxcpm import graphs
+from vox_tts.voxcpm.engine import VoxCpmEngine
+from vox_tts.voxcpm.kernels.cases import CASES, Case
+from vox_tts.voxcpm.kernels.choice import Choice
+from vox_tts.voxcpm.kernels.tiles import by_rule
+from vox_tts.voxcpm.model import linear
+from vox_tts.voxcpm.state import Slots
+
+networks = pytest.importorskip("vox_tts.voxcpm.kernels.networks", reason="Triton is for Linux only")
+
+REQUEST = SpeechRequest("Hello world.", seed=0, max_new_tokens=2)
+
+
+@pytest.fixture
+def start(standin, monkeypatch):
+    """An engine whose kernels have passed their trial, and are the plain decoder with `fault` applied."""
+    monkeypatch.setattr(engine_module, "choose", lambda *_: Choice(dict.fromkeys(CASES)))
+    monkeypatch.setattr(graphs, "SPAN_BUCKETS", (2048,))
+    monkeypatch.setattr(graphs, "PIECE_BUCKETS", (256,))
+
+    def start(fault=lambda audio: audio, **options):
+        def fuse(plain, plan):
+            model = copy(plain)
+            model.audio_decoder = lambda x, history: fault(plain.audio_decoder(x, history))
+            model.audio_decoder.new_history = plain.audio_decoder.new_history
+            return model
+
+        monkeypatch.setattr(networks, "fuse", fuse)
+        options = {"capture": lambda function: function} | options
+        return VoxCpmEngine(str(standin), device="cpu", max_streams=1, **options)
+
+    return start
+
+
+def details(engine, *keys):
+    with closing(engine):
+        return [engine.status().details[key] for key in keys]
+
+
+def unsteady(audio):
+    return audio * torch.rand(())
+
+
+def failing(audio):
+    raise RuntimeError("Triton Error [CUDA]: no kernel image is available\nfor this device")
+
+
+FAULTS = [(unsteady, "differs from the eager step"), (failing, "no kernel image"), (lambda a: a / 0 * 0, "nan")]
+
+
+def test_sound_kernels_are_reported(start, caplog):
+    with caplog.at_level(logging.INFO, "vox_tts"):
+        assert details(start(), "kernels", "kernels_reason", "execution") == ["fused", None, "cuda_graphs"]
+    assert "Kernels: fused" in caplog.text
+
+
+@pytest.mark.parametrize(("fault", "reason"), FAULTS)
+def test_kernels_that_fail_at_start_up_give_way_to_the_plain_model_in_graphs(start, tts, caplog, fault, reason):
+    with caplog.at_level(logging.INFO, "vox_tts"), Synthesizer(engine := start(fault)) as fallen_back:
+        assert relative_error(fallen_back.speak(REQUEST).samples, tts.speak(REQUEST).samples) < 1e-4
+    kernels, why, execution = details(engine, "kernels", "kernels_reason", "execution")
+    assert (kernels, execution, reason in why) == ("plain", "cuda_graphs", True)
+    assert f"Kernels: plain ({why})" in caplog.text
+
+
+@pytest.mark.parametrize(("fault", "reason"), FAULTS)
+def test_fused_fails_instead(start, fault, reason):
+    with pytest.raises(LoadError, match=f"--kernels fused can't be used: .*{reason}"):
+        start(fault, kernels="fused")
+
+
+def test_enforce_eager_captures_nothing_and_keeps_the_kernels(start):
+    engine = start(enforce_eager=True, capture=pytest.fail)
+    found = details(engine, "kernels", "execution", "prefill", "eager_reason")
+    assert found == ["fused", "eager", "eager", "--enforce-eager was given"]
+
+
+@pytest.mark.parametrize(("tolerance", "expected"), [(4, None), (-1, "39 layers keep the LoRA's factors apart")])
+def test_a_lora_that_is_kept_apart_is_reported(start, standin, tmp_path, monkeypatch, tolerance, expected):
+    make_lora(tmp_path, standin)
+    monkeypatch.setattr(linear, "_MERGE_TOLERANCE", tolerance)
+    assert details(start(lora=str(tmp_path)), "kernels", "kernels_reason") == [
+        "mixed" if expected else "fused",
+        expected,
+    ]
+
+
+def test_the_library_checks_its_options_and_still_accepts_compile(standin, caplog):
+    with Synthesizer.load(standin, device="cpu", timesteps=2, compile=True, kernels="plain") as tts:
+        assert tts._engine.status().details["kernels_reason"] == "--kernels plain was given"
+    assert "--compile is ignored" in caplog.text
+    for model, kernels, message in [(standin, "fast", "auto, fused or plain"), ("piper", "fused", "needs VoxCPM2")]:
+        with pytest.raises(LoadError, match=message):
+            Synthesizer.load(model, kernels=kernels)
+
+
+@torch.inference_mode()
+def test_only_plain_attention_has_a_graph_for_each_span(small_standin):
+    plain, captured = open_model(small_standin, timesteps=2, pack=False), []
+    model = networks.fuse(plain, {(case := Case("lm", 2)): by_rule(plain.config, case)})
+
+    def capture(function):
+        captured.append((len(function.args[0]), function.args[0].kv.shape[-2]))
+        return function
+
+    assert graphs.StepGraphs(model, Slots.allocate(model, 3), capture).eager_reason is None
+    assert set(captured) == {(rows, span) for rows in (1, 3) for span in graphs.SPAN_BUCKETS} | {(2, 2048)}
+
+
+@pytest.mark.parametrize("streams", [1, 64])
+def test_a_step_is_at_most_1300_kernels_and_a_layer_at_most_8(streams):
+    model = count_operators.pretend_runner("full", 10, 1, graphs=False, kernels="fused").model
+    with count_operators.counting():
+        slots, x = Slots.allocate(model, streams), torch.empty(streams, 1, 2048, dtype=model.dtype, device="meta")
+    with count_operators.counting() as whole:
+        graphs.step(model, slots)
+    with count_operators.counting() as lm:
+        model.backbone.base_lm(x, slots.position[:, None], slots.kv)
+    assert (1000 < whole.work.total() <= 1300, whole.syncs) == (True, {})
+    assert lm.work.total() == 1 + 8 * 28

@@ -1,0 +1,127 @@
+"""The trial's judgement of one case, with faults injected in place of the kernels."""
+
+import json
+import pickle
+from copy import copy
+
+import pytest
+import torch
+
+from interpreter import CPU, SHORT
+from vox_tts.voxcpm.kernels import trial as trial_module
+from vox_tts.voxcpm.kernels.cases import Case
+from vox_tts.voxcpm.kernels.trial import Trial, triton
+from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Request
+
+CASE = Case("encoder", 4)
+
+
+@pytest.fixture(scope="module")
+def trial():
+    return Trial(SHORT, CPU, torch.bfloat16)
+
+
+@pytest.fixture
+def inject(monkeypatch):
+    """The fused form becomes the plain one, with `fault` applied to each result."""
+
+    def fuse_with(fault):
+        def fuse(plain, plan, launch=None):
+            model = copy(plain)
+            if launch is None:
+                model.patch_encoder = lambda patches: fault(plain.patch_encoder(patches))
+                model.audio_decoder = copy(plain.audio_decoder)
+                model.audio_decoder.layers = [*plain.audio_decoder.layers[:-1], Faulty(plain, fault)]
+            return model
+
+        monkeypatch.setattr(trial_module, "fuse", fuse)
+
+    monkeypatch.setattr(trial_module, "best_times", lambda calls, device: [3.0, 2.0])
+    return fuse_with
+
+
+class Faulty:
+    def __init__(self, plain, fault):
+        self.layer, self.fault = plain.audio_decoder.layers[-1], fault
+        self.past_shape = self.layer.past_shape
+
+    def __call__(self, x, past):
+        return self.fault(self.layer(x, past))
+
+
+def raising(error):
+    def fault(_):
+        raise error
+
+    return fault
+
+
+def last_row_off(y):
+    return torch.cat([y[:-1], 1.03 * y[-1:]])
+
+
+def test_a_right_form_passes_with_its_figures(trial, inject):
+    inject(lambda y: y)
+    outcome = trial.judge(CASE, {})
+    assert (outcome.fault, outcome.speed_up) == (None, 1.5)
+    assert outcome.allowed_error == pytest.approx(1.5 * outcome.error)
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason", "lasting"),
+    [
+        (last_row_off, "error is too large", True),
+        (lambda y: last_row_off(y) if len(y) == 3 else y, "error is too large", True),
+        (lambda y: last_row_off(y) if len(y) == 4 else y, "error is too large", True),
+        (lambda y: y * torch.nan, "error is too large", True),
+        (torch.nan_to_num, "NaN", True),
+        (lambda y: y + 0 * y.sum(), "NaN", True),
+        (raising(triton.OutOfResources(200_000, 101_376, "shared memory")), "more shared memory", True),
+        (raising(triton.runtime.errors.PTXASError("no such target\nand so on")), "compile (PTXASError", True),
+        (raising(triton.CompilationError(None, None, "no such type")), "compile (no such type)", True),
+        (raising(torch.OutOfMemoryError()), "too little free memory", False),
+        (raising(RuntimeError("Triton Error [CUDA]: out of memory")), "too little free memory", False),
+    ],
+    ids=[
+        "one row",
+        "partly filled",
+        "full",
+        "NaN",
+        "lost NaN",
+        "spread NaN",
+        "tile",
+        "ptxas",
+        "source",
+        "torch",
+        "CUDA",
+    ],
+)
+def test_a_faulty_form_is_refused(trial, inject, fault, reason, lasting):
+    inject(fault)
+    outcome = trial.judge(CASE, {})
+    assert reason in outcome.fault
+    assert (outcome.lasting, outcome.speed_up) == (lasting, None)
+
+
+@pytest.mark.parametrize(("gain", "passes"), [(1.002, True), (1.004, False)])
+def test_the_decoder_has_a_bound_of_its_own(trial, inject, gain, passes):
+    inject(lambda y: gain * y)
+    assert (trial.judge(Case("decoder", 1), {}).fault is None) == passes
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"),
+    [
+        (lambda y: y, 0),
+        (raising(torch.AcceleratorError("CUDA error: an illegal memory access")), 1),
+        (raising(OSError(28, "No space left on device")), TRY_AGAIN),
+        (None, TRY_AGAIN),
+    ],
+    ids=["sound", "illegal access", "full disk", "no start"],
+)
+def test_the_exit_status_tells_a_kernels_fault_from_the_machines(trial, inject, monkeypatch, tmp_path, fault, status):
+    inject(fault)
+    monkeypatch.setattr(trial_module, "Trial", lambda *_: trial if fault else raising(RuntimeError("no Python.h"))(0))
+    (tmp_path / "request").write_bytes(pickle.dumps(Request(SHORT, CPU, torch.bfloat16, {CASE: {}})))
+    assert trial_module.main(tmp_path / "request", answer := tmp_path / "verdict") == status
+    assert json.loads(answer.read_text())["encoder 4"]["speed_up"] == 1.5 if status == 0 else not answer.exists()

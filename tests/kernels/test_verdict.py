@@ -1,0 +1,126 @@
+"""The trial's process, real and faulty, and the cache of its verdicts."""
+
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+
+from interpreter import CPU, SHORT
+from support import wait_until
+from vox_tts.voxcpm.kernels import verdict
+from vox_tts.voxcpm.kernels.cases import Case
+from vox_tts.voxcpm.kernels.tiles import by_rule
+from vox_tts.voxcpm.kernels.verdict import Outcome, Request, recall_or_try
+
+CASE = Case("encoder", 1)
+REQUEST = Request(SHORT, CPU, torch.float32, {CASE: by_rule(SHORT, CASE)})
+
+# A user's program, with no guard around what it does.
+CALLER = """
+import pickle, sys
+from pathlib import Path
+from vox_tts.voxcpm.kernels.verdict import run_trial
+with open("runs", "a") as runs:
+    print("once", file=runs)
+(outcome,) = run_trial(pickle.loads(Path(sys.argv[1]).read_bytes())).values()
+print(outcome.fault, outcome.error < 1e-5, outcome.speed_up > 0)
+"""
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "vox-tts"
+
+
+def start_caller(tmp_path, request):
+    (tmp_path / "program").mkdir()
+    (tmp_path / "program" / "caller.py").write_text(CALLER)
+    (tmp_path / "torch.py").write_text("raise ImportError('the working folder is not on the path')")
+    (tmp_path / "request").write_bytes(verdict.pickle.dumps(request))
+    command = [sys.executable, "program/caller.py", "request"]
+    return subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True)
+
+
+@pytest.mark.slow
+def test_a_real_trial_never_runs_the_callers_script_again(tmp_path):
+    with start_caller(tmp_path, REQUEST) as caller:
+        assert caller.stdout.read() == "None True True\n"
+    assert (tmp_path / "runs").read_text() == "once\n"
+
+
+@pytest.mark.slow
+def test_the_trial_ends_with_a_parent_that_is_killed(tmp_path):
+    hours_of_work = replace(REQUEST, plan={(case := Case("dit", 128)): by_rule(SHORT, case)})
+    with start_caller(tmp_path, hours_of_work) as caller:
+        parent = psutil.Process(caller.pid)
+        wait_until(lambda: any("trial" in " ".join(child.cmdline()) for child in parent.children()))
+        (child,) = parent.children()
+        caller.kill()
+    wait_until(lambda: not child.is_running() or child.status() == psutil.STATUS_ZOMBIE)
+
+
+@pytest.mark.parametrize(
+    ("program", "reason", "kept"),
+    [
+        ("os.kill(os.getpid(), 11)", "crashed (SIGSEGV)", True),
+        ("sys.exit('CUDA error: an illegal memory access')", "crashed (CUDA error: an illegal memory access)", True),
+        ("os.kill(os.getpid(), 9)", "stopped (SIGKILL)", False),
+        ("print('out of memory'); sys.exit(75)", "stopped (out of memory)", False),
+        ("pass", "could not be run", False),
+        ("time.sleep(3600)", "did not end within", False),
+    ],
+)
+def test_a_trial_that_fails_costs_only_the_kernels(monkeypatch, cache_folder, program, reason, kept):
+    monkeypatch.setattr(verdict, "_COMMAND", (sys.executable, "-c", f"import os, sys, time; {program}"))
+    if "sleep" in program:
+        monkeypatch.setattr(verdict, "TIME_LIMIT", 0.1)
+    before = psutil.Process().children()
+    assert reason in recall_or_try(REQUEST, "a card")[CASE].fault
+    assert set(psutil.Process().children()) <= set(before)
+    assert cache_folder.exists() == kept
+
+
+@pytest.fixture
+def trials(monkeypatch):
+    """The requests that have been tried. Each passes."""
+    tried = []
+    monkeypatch.setattr(verdict, "run_trial", lambda request: tried.append(request) or {CASE: Outcome(speed_up=2.0)})
+    return tried
+
+
+def test_a_verdict_is_kept_until_anything_that_it_depends_on_changes(trials, monkeypatch):
+    def is_tried(request=REQUEST, card="a card"):
+        trials.clear()
+        assert recall_or_try(request, card) == {CASE: Outcome(speed_up=2.0)}
+        return bool(trials)
+
+    assert [is_tried(), is_tried(), is_tried(card="another")] == [True, False, True]
+    assert is_tried(replace(REQUEST, plan={CASE: by_rule(SHORT, Case("encoder", 64))}))
+    assert is_tried(replace(REQUEST, config=replace(SHORT, encoder=SHORT.base_lm)))
+    for version in ("triton.__version__", "torch.__version__", "torch.version.cuda"):
+        monkeypatch.setattr(version, "99.0")
+        assert is_tried()
+    read = Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (path.name == "norm.py"))
+    assert [is_tried(), is_tried()] == [True, False]
+
+
+@pytest.mark.parametrize("damage", [b"", b"[]", b'{"encoder 1": {"new": 1}}', b"\xff"])
+def test_a_damaged_verdict_is_replaced(trials, cache_folder, damage):
+    recall_or_try(REQUEST, "a card")
+    next(cache_folder.iterdir()).write_bytes(damage)
+    for _ in range(2):
+        assert recall_or_try(REQUEST, "a card")[CASE].speed_up == 2
+    assert len(trials) == 2
+
+
+def test_a_cache_that_cannot_be_written_is_a_warning(trials, monkeypatch, caplog):
+    monkeypatch.setenv("XDG_CACHE_HOME", os.devnull)
+    assert recall_or_try(REQUEST, "a card")[CASE].speed_up == 2
+    assert "can't be saved" in caplog.text

@@ -1,0 +1,5 @@
+"""Each kernel beside the function that launches it.
+
+In a kernel, a name with a capital is a pointer and one in capitals a compile-time constant. Arithmetic is in fp32,
+whatever is stored. No kernel is specialised on a number of rows, so a batch of a new size compiles nothing.
+"""

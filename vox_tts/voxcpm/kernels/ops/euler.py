@@ -1,0 +1,83 @@
+"""All that lies between two passes of the DiT: guidance, the Euler step, and laying out the next pass's tokens."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from vox_tts.voxcpm.kernels.ops.launch import Launch, wait_for_inputs
+from vox_tts.voxcpm.kernels.ops.matmul import sum_parts
+from vox_tts.voxcpm.model.linear import Linear
+
+_BLOCK = 128  # channels in a program
+
+
+@triton.jit
+def _euler(
+    X: tl.tensor,  # [B, FRAMES, LATENT]
+    Velocity: tl.tensor | None,  # [PARTS, 2, B, FRAMES, LATENT]: with the conditions, then without
+    Cfg: tl.tensor,
+    Context: tl.tensor,  # [2, B, 3 + FRAMES, C]: two conditions, a place for the time, and the previous patch
+    Time: tl.tensor,
+    Weight: tl.tensor,  # [C, LATENT]
+    Bias: tl.tensor,
+    Moved: tl.tensor,
+    Tokens: tl.tensor,  # [2, B, 3 + 2 * FRAMES, C]
+    interval: tl.tensor,
+    C: tl.constexpr,
+    LATENT: tl.constexpr,
+    FRAMES: tl.constexpr,
+    BLOCK: tl.constexpr,
+    PARTS: tl.constexpr,
+    CHAINED: tl.constexpr = False,
+) -> None:
+    """One stream and BLOCK channels. Each block repeats the guidance, which is cheaper than another kernel."""
+    CONTEXT: tl.constexpr = 3 + FRAMES
+    LENGTH: tl.constexpr = CONTEXT + FRAMES
+    stream, streams = tl.program_id(0), tl.num_programs(0)
+    token, latent = tl.arange(0, 16)[:, None], tl.arange(0, LATENT)
+    c = (tl.program_id(1) * BLOCK + tl.arange(0, BLOCK))[None, :]
+    is_noisy = (token >= CONTEXT) & (token < LENGTH)
+    at = (stream * FRAMES + token - CONTEXT) * LATENT + latent[None, :]
+    weight, bias, time = tl.load(Weight + c * LATENT + latent[:, None]), tl.load(Bias + c), tl.load(Time + c)
+    wait_for_inputs(CHAINED)
+
+    x = tl.load(X + at, is_noisy, 0.0)
+    if Velocity is not None:
+        branch_stride = streams * FRAMES * LATENT
+        conditioned = sum_parts(Velocity + at, is_noisy, 2 * branch_stride, PARTS)
+        free = sum_parts(Velocity + branch_stride + at, is_noisy, 2 * branch_stride, PARTS)
+        free *= tl.sum(conditioned * free) / (tl.sum(free * free) + 1e-8)
+        x = (x.to(tl.float32) - interval * (free + tl.load(Cfg + stream) * (conditioned - free))).to(x.dtype)
+        if tl.program_id(1) == 0:
+            tl.store(Moved + at, x, is_noisy)
+    projected = (tl.dot(x, weight) + bias.to(tl.float32)).to(x.dtype)
+    for branch in tl.static_range(2):
+        sequence = branch * streams + stream
+        context = tl.load(Context + (sequence * CONTEXT + token) * C + c, token < CONTEXT, 0.0)
+        tokens = tl.where(is_noisy, projected, tl.where(token == 2, time, context))
+        tl.store(Tokens + (sequence * LENGTH + token) * C + c, tokens, token < LENGTH)
+
+
+def euler(
+    launch: Launch,
+    x: Tensor,
+    velocity: Tensor | None,
+    interval: float,
+    cfg: Tensor,
+    context: Tensor,
+    time: Tensor,
+    project_in: Linear,
+) -> tuple[Tensor, Tensor]:
+    """The noisy patch, moved over `interval` if there is a velocity, and the DiT's tokens for it, [2B, T, C]."""
+    (streams, frames, latent), width = x.shape, context.shape[-1]
+    moved, tokens = x if velocity is None else torch.empty_like(x), x.new_empty(2 * streams, 3 + 2 * frames, width)
+    launch(_euler, (streams, width // _BLOCK))(
+        *(x, velocity, cfg, context, time, project_in.weight, project_in.bias, moved, tokens, interval),
+        C=width,
+        LATENT=latent,
+        FRAMES=frames,
+        BLOCK=_BLOCK,
+        PARTS=0 if velocity is None else len(velocity),
+    )
+    return moved, tokens

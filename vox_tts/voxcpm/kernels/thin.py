@@ -1,0 +1,94 @@
+"""Thin networks, with the real widths, few layers and random weights, and seeded calls of them.
+
+They launch the same kernels as the whole model, in a fraction of its memory, and need no checkpoint.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from vox_tts.voxcpm.config import ModelConfig, StackConfig
+from vox_tts.voxcpm.kernels.cases import Network
+from vox_tts.voxcpm.model import Model
+from vox_tts.voxcpm.random_weights import RandomTensors, calibrate_vae
+from vox_tts.voxcpm.state import allocate_kv
+
+_LAYERS = 4  # enough that a stack's weights outgrow any L2 cache, as the whole model's do
+_TIMESTEPS = 3  # two passes of the DiT
+_SPAN = 768  # positions, as far as a segment with a cloned voice goes
+
+
+def thin_config(config: ModelConfig) -> ModelConfig:
+    def thin(stack: StackConfig, layers: int = _LAYERS) -> StackConfig:
+        return replace(stack, layers=min(stack.layers, layers))
+
+    return replace(
+        config,
+        base_lm=thin(config.base_lm, _LAYERS - 1),
+        residual_lm=thin(config.residual_lm, 1),
+        encoder=thin(config.encoder),
+        dit=thin(config.dit),
+        vocab_size=1,
+    )
+
+
+def thin_models(config: ModelConfig, device: torch.device, dtype: torch.dtype) -> tuple[Model, Model]:
+    """One in `dtype` and one in fp32, with the same weights."""
+    config, tensors, vae_tensors = thin_config(config), RandomTensors(0, dtype), RandomTensors(1, torch.float32)
+    calibrate_vae(config, vae_tensors, torch.Generator().manual_seed(0))
+    weights, vae_weights = (replace(source.weights, device=device, pack=False) for source in (tensors, vae_tensors))
+    model, exact = (Model(config, replace(weights, dtype=d), vae_weights, _TIMESTEPS) for d in (dtype, torch.float32))
+    # In bf16 the time tokens are mostly rounding, which is no kernel's error.
+    exact.flow.intervals = [(token.float(), length) for token, length in model.flow.intervals]
+    return model, exact
+
+
+@dataclass(frozen=True)
+class Call:
+    run: Callable[[Model], list[Tensor]]  # gives all that the network writes, each [rows, ...]
+    first_input: Tensor  # [rows, ...]
+
+
+def prepare(model: Model, network: Network, rows: int) -> Call:
+    """For any model of this one's dtype. The inputs depend on `rows` alone, and bf16 holds them exactly."""
+    config, generator = model.config, torch.Generator(model.device).manual_seed(rows)
+
+    def draw(*shape: int, dtype: torch.dtype = model.dtype) -> Tensor:
+        return torch.randn(shape, generator=generator, device=model.device).bfloat16().to(dtype)
+
+    match network:
+        case "encoder":
+            patches = draw(rows, *config.patch_shape)
+            return Call(lambda model: [model.patch_encoder(patches)], patches)
+        case "dit":
+            conditions, patches = draw(2, rows, config.base_lm.width), draw(2, rows, *config.patch_shape)
+            (semantic, residual), (previous, noise) = conditions, patches
+            cfg = 1.5 + draw(rows, dtype=torch.float32).sigmoid()
+            return Call(lambda model: [model.flow.solve(semantic, residual, previous, noise, cfg)], semantic)
+        case "decoder":
+            latents = draw(rows, *config.patch_shape, dtype=torch.float32)
+            history = model.audio_decoder.new_history(rows)
+            # The second patch reads the history that the first has left.
+            return Call(lambda model: [*(model.audio_decoder(latents, history) for _ in range(2)), history], latents)
+        case "lm" | "prefill":
+            streams, length = (rows, 1) if network == "lm" else (1, rows)
+            starts = torch.randint(_SPAN - length, (streams, 1), generator=generator, device=model.device)
+            kv, x = allocate_kv(model, streams, _SPAN), draw(streams, length, config.base_lm.width)
+            for layer in kv:
+                layer.copy_(draw(*layer.shape))
+            positions = starts + torch.arange(length, device=model.device)
+            return Call(lambda model: _run_lms(model, x, positions, kv), x.flatten(0, 1))
+
+
+def outputs(model: Model, network: Network, rows: int) -> list[Tensor]:
+    return prepare(model, network, rows).run(model)
+
+
+def _run_lms(model: Model, x: Tensor, positions: Tensor, kv: Tensor) -> list[Tensor]:
+    """Side by side, since a tie in the quantiser between them would swamp any kernel's error."""
+    base = model.config.base_lm.layers
+    hidden = [model.backbone.base_lm(x, positions, kv[:base]), model.backbone.residual_lm(x, positions, kv[base:])]
+    written = kv[:, :, torch.arange(len(x), device=x.device)[:, None], :, positions]
+    return [tensor.flatten(0, 1) for tensor in (*hidden, written)]

@@ -1,0 +1,29 @@
+"""Timing calls as the server would run them: on CUDA, replayed from graphs."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+
+import torch
+
+from vox_tts.voxcpm.graphs import CudaCapture
+
+_ROUNDS = 5
+_REPLAYS = 8  # in a round, so that the host's launch and wait are a small part of it
+
+
+def best_times(calls: Sequence[Callable[[], object]], device: torch.device) -> list[float]:
+    """Seconds for each. They take turns, so that a change of clock speed, or another program, hits them alike."""
+    if on_cuda := device.type == "cuda":
+        capture = CudaCapture()
+        calls = [capture(call) for call in calls]
+    best, replays = [math.inf] * len(calls), _REPLAYS if on_cuda else 1
+    for _ in range(_ROUNDS):
+        for number, call in enumerate(calls):
+            start = time.perf_counter()
+            for _ in range(replays):
+                call()
+            if on_cuda:
+                torch.cuda.synchronize()
+            best[number] = min(best[number], (time.perf_counter() - start) / replays)
+    return best

@@ -1,0 +1,114 @@
+"""Whether the kernels are right on this card, and how fast, in each case. `verdict.py` runs this as a program."""
+
+import os
+import pickle
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import torch
+import triton
+
+from vox_tts.errors import summarize
+from vox_tts.voxcpm.config import ModelConfig
+from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory
+from vox_tts.voxcpm.graphs import worst_row_error
+from vox_tts.voxcpm.kernels.cases import Case, Network
+from vox_tts.voxcpm.kernels.networks import fuse
+from vox_tts.voxcpm.kernels.ops.launch import compile_only, compiling_in_parallel
+from vox_tts.voxcpm.kernels.thin import outputs, prepare, thin_models
+from vox_tts.voxcpm.kernels.tiles import Tiles
+from vox_tts.voxcpm.kernels.timing import best_times
+from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Outcome, Request, write_verdict
+from vox_tts.voxcpm.model import Model
+
+_ERROR_RATIO = 1.5  # to the plain form's error. The kernels round less often, so theirs should be the smaller
+_DECODER_ERROR = 3e-3  # its plain form is fp32 itself, and its kernels multiply in TF32
+
+
+class Trial:
+    def __init__(self, config: ModelConfig, device: torch.device, dtype: torch.dtype) -> None:
+        if device.type == "cuda":
+            claim_gpu(device)
+            torch.backends.cudnn.allow_tf32 = False  # or fp32 would not be the truth
+            triton.runtime.driver.active.get_current_target()  # builds Triton's own C module, or says why it can't
+        self.plain, self._exact = thin_models(config, device, dtype)
+
+    def compile(self, candidates: list[tuple[Case, Tiles]]) -> None:
+        """Side by side, to save time. What fails here fails again, with its cause, when it is run."""
+        with compiling_in_parallel(ignore_errors=True):
+            for case, tiles in candidates:
+                with suppress(torch.OutOfMemoryError):
+                    outputs(fuse(self.plain, {case: tiles}, compile_only), case.network, case.fewest_rows)
+
+    def judge(self, case: Case, tiles: Tiles) -> Outcome:
+        """Raises what may have spoilt the device, such as an illegal access."""
+        fused = fuse(self.plain, {case: tiles})
+        try:
+            for rows in sorted({case.fewest_rows, case.rows}):  # tiles partly filled, and full
+                if (outcome := self.compare(fused, case.network, rows)).fault:
+                    return outcome
+            if not self._keeps_nan(fused, case.network, case.fewest_rows):
+                return replace(outcome, fault="they lose or spread a NaN")
+            plain_time, fused_time = self.time(case, [self.plain, fused])
+        except triton.OutOfResources as error:
+            return Outcome(f"a tile needs more {error.name} than the card has")
+        except triton.CompilationError as error:  # it quotes the source first, and ends with the cause
+            return Outcome(f"one fails to compile ({str(error).strip().splitlines()[-1].strip()})")
+        except triton.TritonError as error:
+            return Outcome(f"one fails to compile ({summarize(error)})")
+        except Exception as error:
+            if not is_out_of_memory(error):
+                raise
+            return Outcome("the card had too little free memory to try them", lasting=False)
+        return replace(outcome, speed_up=plain_time / fused_time)
+
+    def time(self, case: Case, models: list[Model]) -> list[float]:
+        """Seconds for each, at the case's most rows."""
+        call = prepare(self.plain, *case)
+        return best_times([partial(call.run, model) for model in models], self.plain.device)
+
+    def compare(self, fused: Model, network: Network, rows: int) -> Outcome:
+        truth, plain, got = (outputs(model, network, rows) for model in (self._exact, self.plain, fused))
+        error = worst_row_error(got, truth)
+        allowed = _DECODER_ERROR if network == "decoder" else _ERROR_RATIO * worst_row_error(plain, truth)
+        allowed = max(allowed, 1e-5)  # the order of a sum, where the plain form is fp32
+        return Outcome(None if error <= allowed else "their error is too large", error=error, allowed_error=allowed)
+
+    def _keeps_nan(self, fused: Model, network: Network, rows: int) -> bool:
+        """A NaN that became a number would pass for speech, and one that left its row would spoil another's."""
+        results = []
+        for model in (self._exact, fused):
+            call = prepare(model, network, rows)
+            call.first_input[0] = torch.nan
+            results.append([tensor.isnan() for tensor in call.run(model)])
+        return all(map(torch.equal, *results))
+
+
+@torch.inference_mode()
+def main(question: Path, answer: Path) -> int:
+    trial = None
+    try:
+        request: Request = pickle.loads(question.read_bytes())
+        trial = Trial(request.config, request.device, request.dtype)
+        trial.compile(list(request.plan.items()))
+        write_verdict(answer, {case: trial.judge(case, tiles) for case, tiles in request.plan.items()})
+    except Exception as error:
+        traceback.print_exc()
+        print(summarize(error), file=sys.stderr, flush=True)
+        return TRY_AGAIN if trial is None or isinstance(error, OSError) or is_out_of_memory(error) else 1
+    return 0
+
+
+def _exit_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(TRY_AGAIN)
+
+
+if __name__ == "__main__":
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    os._exit(main(*map(Path, sys.argv[1:])))  # at once: a spoilt device can hang or crash the libraries' clean-up

@@ -1,0 +1,95 @@
+"""Searching for each case's fastest tiles on this card.
+
+A candidate is timed inside its whole network. Alone, a product would find its weights in the cache and have no
+neighbours, and another tile would win.
+"""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import triton
+
+from vox_tts.errors import LoadError
+from vox_tts.voxcpm.config import ModelConfig
+from vox_tts.voxcpm.kernels import cache
+from vox_tts.voxcpm.kernels.cases import CASES, Case, describe, takes_widths
+from vox_tts.voxcpm.kernels.networks import fuse
+from vox_tts.voxcpm.kernels.thin import outputs
+from vox_tts.voxcpm.kernels.tiles import Shape, Tiles, shapes
+from vox_tts.voxcpm.kernels.trial import Trial
+
+logger = logging.getLogger(__name__)
+
+_MOVES = 4  # for each kernel, from where its search starts
+_GAIN = 0.995  # a move must beat this share of the time so far, or noise would steer the search
+
+
+@torch.inference_mode()
+def tune(config: ModelConfig, device: torch.device) -> Path:
+    """Goes on from the card's saved tiles, and saves after each case, so it can be stopped or repeated."""
+    if not (cases := [case for case in CASES if takes_widths(config, case.network)]):
+        raise LoadError("There is nothing to tune: the kernels don't take this model's widths.")
+    card, trial = cache.card_name(device), Trial(config, device, torch.bfloat16)
+    plan = cache.load_tiles(card, config, cases)
+    cache.save_tiles(card, plan)  # now, in case the folder can't be written
+    for case in cases:
+        tiles = plan[case]
+        for name, shape in shapes(config, case).items():
+            tiles = _search(trial, case, tiles, name, shape)
+        before, after = trial.judge(case, plan[case]), trial.judge(case, tiles)
+        if after.fault:
+            logger.warning("%s: keeping the old tiles. With the fastest, %s.", describe([case]), after.fault)
+            continue
+        plan[case] = tiles
+        cache.save_tiles(card, plan)
+        earlier = f"{before.speed_up:.2f}" if before.speed_up else "unusable"
+        logger.info("%s: %.2f times the plain speed; before, %s", describe([case]), after.speed_up, earlier)
+    return cache.tiles_path(card)
+
+
+def _search(trial: Trial, case: Case, tiles: Tiles, name: str, shape: Shape) -> Tiles:
+    """Hill climbing on one kernel's tile, with the others held still."""
+    best, tried = tiles[name], {tiles[name]}
+    starts = [best, *shape.choices()]
+    for _ in range(_MOVES):
+        nearby = dict.fromkeys(tile for start in starts for tile in (start, *neighbours(start)))
+        candidates = [tile for tile in nearby if tile not in tried and shape.takes(tile)]
+        tried.update(candidates)
+        times = _time(trial, case, {tile: tiles | {name: tile} for tile in (best, *candidates)})
+        fastest = min(times, key=times.__getitem__, default=best)
+        if fastest == best or (best in times and times[fastest] > _GAIN * times[best]):
+            break
+        best, starts = fastest, [fastest]
+    return tiles | {name: best}
+
+
+def neighbours(tile: Any) -> Iterator[Any]:
+    """One field changed by a step; and for a product, other shapes with as many programs."""
+    values = {field.name: getattr(tile, field.name) for field in fields(tile)} if tile else {}
+    sizes = [name for name, value in values.items() if type(value) is int and name != "stages"]
+    for name in sizes:
+        yield from (replace(tile, **{name: size}) for size in (values[name] // 2, values[name] * 2))
+    if "stages" in values:
+        yield from (replace(tile, stages=tile.stages + step) for step in (-1, 1))
+    if "swap" in values:
+        yield replace(tile, swap=not tile.swap)
+        yield replace(tile, columns=tile.columns * 2, parts=tile.parts * 2)
+        yield replace(tile, columns=tile.columns // 2, parts=tile.parts // 2)
+
+
+def _time(trial: Trial, case: Case, candidates: dict[Any, Tiles]) -> dict[Any, float]:
+    """Without those that this card can't compile or launch."""
+    trial.compile([(case, tiles) for tiles in candidates.values()])
+    models = {key: fuse(trial.plain, {case: tiles}) for key, tiles in candidates.items()}
+    for key, model in list(models.items()):
+        try:
+            outputs(model, case.network, case.fewest_rows)
+        except (triton.TritonError, RuntimeError) as error:
+            if isinstance(error, torch.AcceleratorError):  # the device may be spoilt
+                raise
+            del models[key]
+    return dict(zip(models, trial.time(case, list(models.values())), strict=True))

@@ -1,0 +1,118 @@
+"""Running the trial in a process of its own, where a kernel that crashes or hangs takes nothing else with it."""
+
+import json
+import logging
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+
+from vox_tts.voxcpm.config import ModelConfig
+from vox_tts.voxcpm.kernels import cache
+from vox_tts.voxcpm.kernels.cases import Case
+from vox_tts.voxcpm.kernels.tiles import Plan
+
+logger = logging.getLogger(__name__)
+
+TIME_LIMIT = 600  # seconds. Triton keeps what it has compiled, so a start after a timeout gets further
+TRY_AGAIN = 75  # the trial's exit status where the machine stopped it, and not a kernel
+
+# Not multiprocessing, which would import the caller's script again.
+_COMMAND = (sys.executable, "-P", "-m", "vox_tts.voxcpm.kernels.trial")
+_STOPPED_FROM_OUTSIDE = ("SIGHUP", "SIGINT", "SIGKILL", "SIGTERM")  # SIGKILL is also a lack of memory
+
+
+@dataclass(frozen=True)
+class Request:
+    config: ModelConfig
+    device: torch.device
+    dtype: torch.dtype
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class Outcome:
+    fault: str | None = None  # why the kernels can't be trusted with this case
+    lasting: bool = True  # whether another trial would find the same
+    error: float | None = None  # relative L2 against fp32
+    allowed_error: float | None = None
+    speed_up: float | None = None  # over the plain operators
+
+
+Verdict = dict[Case, Outcome]
+
+
+def recall_or_try(request: Request, card: str) -> Verdict:
+    import triton
+
+    package = Path(__file__).parents[1]  # the plain model too, since the kernels are measured against it
+    source = [path.read_bytes() for path in sorted(package.rglob("*.py"))]
+    versions = torch.__version__, torch.version.cuda, triton.__version__
+    path = cache.path_for("verdict", card, versions, source, request.config, request.dtype, request.plan)
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        verdict = read_verdict(path, request)
+        logger.info("The kernels have been tried on this card. To try them again, delete %s", path)
+        return verdict
+
+    logger.info("Trying the fused kernels on this card, which can take a few minutes. --kernels plain skips this.")
+    verdict = run_trial(request)
+    if all(outcome.lasting for outcome in verdict.values()):
+        try:
+            write_verdict(path, verdict)
+        except OSError as error:
+            logger.warning("The kernels will be tried at every start, since the verdict can't be saved: %s", error)
+    return verdict
+
+
+def run_trial(request: Request) -> Verdict:
+    """Returns only once the process has gone, and its memory on the card with it."""
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            return _run_in(Path(scratch), request)
+    except subprocess.TimeoutExpired:
+        failure = Outcome(f"their trial did not end within {TIME_LIMIT} s", lasting=False)
+    except OSError as error:
+        failure = Outcome(f"their trial could not be run ({error})", lasting=False)
+    return dict.fromkeys(request.plan, failure)
+
+
+def _run_in(folder: Path, request: Request) -> Verdict:
+    question, answer, log = folder / "request", folder / "verdict", folder / "log"
+    question.write_bytes(pickle.dumps(request))
+    # It finds the modules that this process does, and ends when its input closes, which is when this process dies.
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    with (
+        log.open("wb") as output,
+        subprocess.Popen(
+            [*_COMMAND, question, answer], stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment
+        ) as child,
+    ):
+        try:
+            status = child.wait(TIME_LIMIT)
+        finally:
+            child.kill()
+            child.wait()
+    if status == 0:
+        return read_verdict(answer, request)
+
+    lines = log.read_text(errors="replace").strip().splitlines()
+    logger.warning("The kernels' trial ended with status %d:\n%s", status, "\n".join(lines[-30:]))
+    cause = signal.Signals(-status).name if status < 0 else lines[-1][:300] if lines else f"status {status}"
+    lasting = status != TRY_AGAIN and cause not in _STOPPED_FROM_OUTSIDE
+    return dict.fromkeys(request.plan, Outcome(f"their trial {'crashed' if lasting else 'stopped'} ({cause})", lasting))
+
+
+def read_verdict(path: Path, request: Request) -> Verdict:
+    saved = json.loads(path.read_bytes())
+    return {case: Outcome(**saved[str(case)]) for case in request.plan}
+
+
+def write_verdict(path: Path, verdict: Verdict) -> None:
+    cache.write(path, {str(case): asdict(outcome) for case, outcome in verdict.items()})

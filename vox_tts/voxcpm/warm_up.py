@@ -1,0 +1,33 @@
+"""Running every shape that a request can bring, so that none of them makes the streams wait for a first use.
+
+On a GPU, that is when Triton compiles a kernel, cuDNN plans a convolution and the libraries take their workspaces.
+"""
+
+import numpy as np
+
+from vox_tts.engine import Clip
+from vox_tts.voxcpm.clips import PIECE_PATCHES, encode_clip
+from vox_tts.voxcpm.graphs import PIECE_BUCKETS, row_buckets
+from vox_tts.voxcpm.model import Model
+from vox_tts.voxcpm.prompt import PaddedClip
+from vox_tts.voxcpm.state import Piece, Slots, allocate_kv
+from vox_tts.voxcpm.step import prefill, step
+
+
+def warm_up(model: Model, streams: int) -> None:
+    warm_prompts(model)
+    slots = Slots.allocate(model, streams)
+    for rows in row_buckets(streams):
+        step(model, slots.view(slice(rows), slots.kv.shape[-2]))
+
+
+def warm_prompts(model: Model) -> None:
+    for patches in range(1, PIECE_PATCHES + 1):  # a clip's last piece can have any length
+        list(encode_clip(model, PaddedClip(silence(model, patches), 0, 0)))
+    piece = Piece.allocate(model, max(PIECE_BUCKETS), allocate_kv(model, 1))
+    for length in (1, *PIECE_BUCKETS):
+        prefill(model, piece.view(slice(length), piece.kv.shape[-2]))
+
+
+def silence(model: Model, patches: int) -> Clip:
+    return Clip(np.zeros(patches * model.config.input_samples_per_patch, np.float32))
