@@ -4,8 +4,7 @@
 
 It needs no GPU, and no memory for weights: the model is built in bf16 on torch's meta device, which has shapes
 and no values. A call is one that reaches torch's dispatcher, so `linear` is one, whatever kernels it launches;
-and each launch of one of our own kernels is one. Code that asks whether its device is CUDA is told
-that it is not.
+and each launch of one of our own kernels is one. Code that asks whether its device is CUDA is told that it is not.
 """
 
 import argparse

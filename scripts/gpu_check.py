@@ -45,6 +45,8 @@ from vox_tts.voxcpm.graphs import (
 )
 from vox_tts.voxcpm.kernels.cases import describe
 from vox_tts.voxcpm.kernels.choice import choose
+from vox_tts.voxcpm.kernels.thin import outputs
+from vox_tts.voxcpm.kernels.tiles import Plan
 from vox_tts.voxcpm.kernels.verdict import Verdict
 from vox_tts.voxcpm.model import Model, load_model
 from vox_tts.voxcpm.model.backbone import PATCH
@@ -61,6 +63,7 @@ from vox_tts.voxcpm.weights import Checkpoint, find_checkpoint
 # another's state is off by about 1.
 MEDIAN_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15}
 WORST_TOLERANCE = {torch.float32: 0.3, torch.bfloat16: 0.5}
+NETWORK_TOLERANCE, DECODER_TOLERANCE = 5e-2, 3e-3  # between two bf16 forms of a network; and for TF32
 # bf16 runs drift apart, so there only a stream's first patch can be compared.
 COMPARED_PATCHES = {torch.float32: 4, torch.bfloat16: 1}
 
@@ -93,6 +96,14 @@ def check_kernels(verdict: Verdict) -> Iterator[Finding]:
         yield Finding(not outcome.fault, f"kernels' trial, {describe([case])}: {'; '.join(notes)}")
 
 
+def check_networks(fused: Model, plain: Model, plan: Plan) -> Iterator[Finding]:
+    """On the checkpoint's own weights and all its layers, which the trial never sees."""
+    for network, rows in dict(reversed(plan.keys())).items():  # each network's first case
+        error = worst_row_error(outputs(fused, network, rows), outputs(plain, network, rows))
+        bound = DECODER_TOLERANCE if network == "decoder" else NETWORK_TOLERANCE
+        yield Finding(error <= bound, f"fused against plain, {network} at {rows} rows: {error:.1e}")
+
+
 def check_chaining(unchained: Model, chained: Model, streams: int, capture: Capture) -> Iterator[Finding]:
     """Whether launching each kernel early changes a bit over 30 steps, and what it gains. Servers don't, so far."""
     from vox_tts.voxcpm.kernels.timing import best_times
@@ -100,10 +111,11 @@ def check_chaining(unchained: Model, chained: Model, streams: int, capture: Capt
     for rows in sorted({1, streams}):
         states = [_busy_slots(model, rows) for model in (unchained, chained)]
         steps = [partial(step, model, slots) for model, slots in zip((unchained, chained), states, strict=True)]
-        for replay in map(capture, steps):
-            for _ in range(30):  # each feeds the next, so one wrong bit lasts
+        replays, same = list(map(capture, steps)), True
+        for _ in range(30):
+            for replay in replays:
                 replay()
-        same = torch.equal(states[0].audio, states[1].audio)
+            same &= all(map(torch.equal, *(vars(slots).values() for slots in states)))
         times = " to ".join(f"{seconds * 1000:.2f}" for seconds in best_times(steps, unchained.device))
         yield Finding(same, f"chained launches at {rows} streams: {'the same' if same else 'other'} bits, {times} ms")
 
@@ -204,18 +216,21 @@ def check_setting(
     checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, kernels: str, args: argparse.Namespace
 ) -> Iterator[Finding]:
     config = read_config(checkpoint.config)
-    choice = choose("auto" if kernels == "fused" else kernels, config, device, dtype)  # so that a fault is a finding
+    setting = config, device, dtype, args.max_streams
+    choice = choose("auto" if kernels == "fused" else kernels, *setting)  # so that each fault is a finding
     yield from check_kernels(choice.verdict)
     if kernels == "fused":
         try:
-            choice = choose(kernels, config, device, dtype)
+            choice = choose(kernels, *setting)
         except LoadError as error:
             yield Finding(False, str(error))
             return
-    yield Finding(True, f"kernels: {choice.name} ({choice.reason or 'all of them'})")
+    yield Finding(kernels == "plain" or bool(choice.plan), f"kernels: {choice.name} ({choice.reason or 'all of them'})")
 
     plain = load_model(checkpoint, config, device, dtype, timesteps=10)
     warm_up(model := choice.apply(plain), args.max_streams)
+    if choice.plan:
+        yield from check_networks(model, plain, choice.plan)
     yield from check(
         model, Tokenizer(checkpoint.tokenizer), args.max_streams, None if args.enforce_eager else CudaCapture
     )
@@ -259,7 +274,7 @@ def main() -> int:
             if args.tune:
                 from vox_tts.voxcpm.kernels.tuner import tune
 
-                tune(read_config(checkpoint.config), device)
+                tune(read_config(checkpoint.config), device, args.max_streams)
             for dtype, kernels in settings:
                 torch.cuda.empty_cache()  # the trial's process needs the room
                 for finding in check_setting(checkpoint, device, DTYPES[dtype], kernels, args):

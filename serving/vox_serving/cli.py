@@ -45,7 +45,8 @@ def _build_parser() -> argparse.ArgumentParser:
     _command(commands, "serve", "serve.serve", "run the OpenAI-compatible speech server", Settings.model_fields)
     _add_say(commands)
     _add_voices(commands.add_parser("voices", help="list, add, design and remove stored voices"))
-    _command(commands, "tune", "tune.tune", "find the kernels' fastest tile sizes on this GPU", ["model", "device"])
+    summary = "find the kernels' fastest tile sizes on this GPU"
+    _command(commands, "tune", "tune.tune", summary, ["model", "device", "max_streams"])
     demo = _command(commands, "demo", "demo.demo", "run the demo page for a server that runs elsewhere", [])
     demo.add_argument("--url", default="http://127.0.0.1:8000", help="the server (default: %(default)s)")
     demo.add_argument("--host", dest="demo_host", metavar="HOST", default="127.0.0.1", help="the address to listen on")

@@ -2,11 +2,12 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
 
-from interpreter import CPU, SMALL
+from interpreter import CPU, SMALL, interpreter
 from make_standin import config_document
 from vox_tts import LoadError
 from vox_tts.voxcpm.config import parse_config
@@ -17,6 +18,9 @@ from vox_tts.voxcpm.kernels.verdict import Outcome
 
 GPU, BF16 = torch.device("cuda"), torch.bfloat16
 FAST, SLOW, WRONG = Outcome(speed_up=1.4), Outcome(speed_up=0.9), Outcome("their error is too large")
+
+
+choose = partial(choice.choose, streams=128)
 
 
 @pytest.fixture(autouse=True)
@@ -34,13 +38,13 @@ def outcomes(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("size", ["small", "full"])
 def test_kernels_that_are_right_and_fast_are_all_used(size):
-    chosen = choice.choose("auto", parse_config(config_document(size)), GPU, BF16)
+    chosen = choose("auto", parse_config(config_document(size)), GPU, BF16)
     assert (chosen.name, chosen.reason, tuple(chosen.plan)) == ("fused", None, CASES)
 
 
 def test_each_case_must_earn_its_place(outcomes):
     outcomes |= {Case("dit", rows): SLOW for rows in (1, 64, 128)} | {c: WRONG for c in CASES if c.network == "decoder"}
-    chosen = choice.choose("auto", SMALL, GPU, BF16)
+    chosen = choose("auto", SMALL, GPU, BF16)
     assert (chosen.name, set(chosen.plan)) == ("mixed", set(CASES) - set(outcomes))
     assert chosen.reason == (
         "dit at 1 and 33 or more rows: the plain operators are faster; "
@@ -50,10 +54,22 @@ def test_each_case_must_earn_its_place(outcomes):
 
 def test_fused_insists_on_slow_kernels_but_not_on_wrong_ones(outcomes):
     outcomes[Case("lm", 8)] = SLOW
-    assert choice.choose("fused", SMALL, GPU, BF16).name == "fused"
+    assert choose("fused", SMALL, GPU, BF16).name == "fused"
     outcomes[Case("lm", 16)] = WRONG
     with pytest.raises(LoadError, match=r"lm at 9-16 rows: .* error is too large"):
-        choice.choose("fused", SMALL, GPU, BF16)
+        choose("fused", SMALL, GPU, BF16)
+
+
+def test_batches_that_the_engine_cannot_have_are_not_tried(outcomes):
+    outcomes[Case("dit", 8)] = WRONG
+    chosen = choose("fused", SMALL, GPU, BF16, streams=3)
+    assert {case.network: case.rows for case in chosen.plan} == {
+        "encoder": 16,
+        "lm": 4,
+        "prefill": 256,
+        "dit": 4,
+        "decoder": 4,
+    }
 
 
 def without_compiler(patch):
@@ -80,24 +96,24 @@ def test_auto_falls_back_and_fused_fails_with_the_same_cause(monkeypatch, change
     change(monkeypatch)
     monkeypatch.setattr(choice, "recall_or_try", None)
     setting = {"config": SMALL, "device": GPU, "dtype": BF16} | setting
-    chosen = choice.choose("auto", **setting)
+    chosen = choose("auto", **setting)
     assert (chosen.name, reason in chosen.reason) == ("plain", True)
     with pytest.raises(LoadError, match=reason):
-        choice.choose("fused", **setting)
+        choose("fused", **setting)
 
 
 def test_a_width_costs_only_its_own_network():
-    chosen = choice.choose("auto", replace(SMALL, dit=replace(SMALL.dit, width=192)), GPU, BF16)
+    chosen = choose("auto", replace(SMALL, dit=replace(SMALL.dit, width=192)), GPU, BF16)
     assert chosen.reason == "dit: the kernels don't take this model's widths"
     assert {case.network for case in chosen.plan} == {"encoder", "lm", "prefill", "decoder"}
 
 
 def test_only_fused_asks_for_the_interpreter(monkeypatch):
     monkeypatch.setenv("TRITON_INTERPRET", "1")
-    names = [choice.choose(kernels, SMALL, CPU, torch.float32).name for kernels in ("fused", "auto", "plain")]
+    names = [choose(kernels, SMALL, CPU, torch.float32).name for kernels in ("fused", "auto", "plain")]
     assert names == ["fused", "plain", "plain"]
     with pytest.raises(LoadError, match="float32"):
-        choice.choose("fused", SMALL, CPU, BF16)
+        choose("fused", SMALL, CPU, BF16)
 
 
 class Stopwatch:
@@ -120,24 +136,24 @@ class Stopwatch:
 def tuned(monkeypatch):
     def launch(tiles, network, rows):
         if any(getattr(tile, "depth", 0) == 16 for tile in tiles.values()):
-            raise tuner.triton.OutOfResources(2, 1, "shared memory")
+            raise interpreter.triton.OutOfResources(2, 1, "shared memory")
 
     monkeypatch.setattr(tuner, "Trial", Stopwatch)
     monkeypatch.setattr(tuner, "_GAIN", 1)
     monkeypatch.setattr(tuner, "fuse", lambda plain, plan: next(iter(plan.values())))
     monkeypatch.setattr(tuner, "outputs", launch)
-    return tuner.tune(SMALL, GPU)
+    return tuner.tune(SMALL, GPU, streams=128)
 
 
 def test_the_server_uses_the_tuners_tiles_on_that_card_alone(tuned, monkeypatch):
-    for case, tiles in choice.choose("auto", SMALL, GPU, BF16).plan.items():
+    for case, tiles in choose("auto", SMALL, GPU, BF16).plan.items():
         assert all(shape.takes(tiles[name]) for name, shape in shapes(SMALL, case).items())
         if case.network == "prefill":
             assert tiles == by_rule(SMALL, case), "its fastest tiles were wrong"
         else:
             assert {tile.depth for tile in tiles.values() if isinstance(tile, ProductTile)} == {32}
     monkeypatch.setattr(cache, "card_name", lambda device: "another")
-    assert choice.choose("auto", SMALL, GPU, BF16).plan == {case: by_rule(SMALL, case) for case in CASES}
+    assert choose("auto", SMALL, GPU, BF16).plan == {case: by_rule(SMALL, case) for case in CASES}
 
 
 @pytest.mark.parametrize(
@@ -145,5 +161,5 @@ def test_the_server_uses_the_tuners_tiles_on_that_card_alone(tuned, monkeypatch)
 )
 def test_tiles_that_do_not_fit_are_ignored_with_a_warning(tuned, caplog, old, new):
     tuned.write_text(tuned.read_text().replace(old, new))
-    assert choice.choose("auto", SMALL, GPU, BF16).plan == {case: by_rule(SMALL, case) for case in CASES}
+    assert choose("auto", SMALL, GPU, BF16).plan == {case: by_rule(SMALL, case) for case in CASES}
     assert "Ignoring the tuned tiles" in caplog.text

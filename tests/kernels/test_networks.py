@@ -12,6 +12,7 @@ from make_standin import config_document, make_lora
 from support import open_model, relative_error
 from vox_tts.voxcpm.config import parse_config
 from vox_tts.voxcpm.graphs import worst_row_error
+from vox_tts.voxcpm.kernels import tuner
 from vox_tts.voxcpm.kernels.cases import CASES, Case
 from vox_tts.voxcpm.kernels.networks import fuse
 from vox_tts.voxcpm.kernels.ops.matmul import matmul
@@ -48,14 +49,16 @@ def draw(*shape, seed=0):
     return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
 
 
-@pytest.mark.parametrize("tiles_for", [None, 128], ids=["own tiles", "the largest tiles, nearly empty"])
+@pytest.mark.parametrize(
+    "tiles_for", [None, pytest.param(128, marks=pytest.mark.slow)], ids=["own tiles", "the largest, nearly empty"]
+)
 @pytest.mark.parametrize("network", NETWORKS)
 def test_each_network_equals_the_plain_one(plain, network, tiles_for):
     assert worst_row_error(outputs(fused(plain, tiles_for), network, 3), outputs(plain, network, 3)) < 1e-5
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("network", ["encoder", "lm"])
+@pytest.mark.parametrize("network", ["lm", "dit"])
 def test_the_released_widths(network):
     config = replace(parse_config(config_document("full")), vae=SHORT.vae)
     stacks = {name: replace(getattr(config, name), layers=1) for name in ("base_lm", "encoder", "dit")}
@@ -140,6 +143,7 @@ def trial():
     return Trial(SHORT, CPU, torch.bfloat16)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", NETWORKS)
 def test_with_a_gpus_rounding_the_kernels_pass_their_trial(trial, network):
     with bf16_as_on_a_gpu():
@@ -173,3 +177,17 @@ def test_the_checks_of_addresses_can_fail(plain):
     model = fuse(plain, {Case("decoder", 1): by_rule(SHORT, Case("decoder", 1))}, one_history)
     with pytest.raises(AssertionError, match="reads what it writes"):
         prepare(model, "decoder", 1).run(model)
+
+
+@pytest.mark.slow
+def test_the_tiles_that_the_tuner_tries_are_right(monkeypatch):
+    trial, case, tried = Trial(SHORT, CPU, torch.float32), Case("encoder", 1), []
+
+    def time(case, models):
+        tried.extend(worst_row_error(outputs(model, *case), outputs(trial.plain, *case)) for model in models)
+        return [1.0] * len(models)
+
+    monkeypatch.setattr(trial, "time", time)
+    tuner._search(trial, case, by_rule(SHORT, case), "attention", shapes(SHORT, case)["attention"])
+    assert len(tried) > 3
+    assert max(tried) < 1e-5

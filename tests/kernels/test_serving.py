@@ -1,6 +1,6 @@
 """The whole server on interpreted kernels, against the `voxcpm` package."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import httpx
 import pytest
@@ -27,9 +27,13 @@ def test_chinese_plain_and_cloned_at_once(small_standin, tmp_path):
         httpx.Client(base_url=server.url, timeout=None) as http,
         ThreadPoolExecutor(2) as clients,
     ):
-        replies = list(clients.map(lambda voice: http.post("/v1/audio/speech", json=common | voice), [{}, cloned]))
-        health = http.get("/health").json()
-    assert (health["kernels"], health["kernels_reason"]) == ("fused", None)
+        calls = [clients.submit(http.post, "/v1/audio/speech", json=common | voice) for voice in ({}, cloned)]
+        seen = []
+        while wait(calls, timeout=1).not_done:
+            seen.append(http.get("/health").json())
+    replies = [call.result() for call in calls]
+    assert max(health["active_streams"] for health in seen) == 2
+    assert (seen[0]["kernels"], seen[0]["kernels_reason"]) == ("fused", None)
 
     oracle = load_oracle(small_standin, "float32")
     for reply, voice in zip(replies, [{}, {"prompt_wav_path": str(clip), "prompt_text": TRANSCRIPT}], strict=True):

@@ -83,6 +83,15 @@ def test_fused_fails_instead(start, fault, reason):
         start(fault, kernels="fused")
 
 
+def test_kernels_that_spoil_the_device_are_named(start, monkeypatch):
+    def spoil(*_):
+        monkeypatch.setattr(Slots, "allocate", spoil)  # every later call fails in the same way
+        raise torch.AcceleratorError("CUDA error: an illegal memory access")
+
+    with pytest.raises(LoadError, match=r"illegal memory access.* --kernels plain"):
+        start(spoil)
+
+
 def test_enforce_eager_captures_nothing_and_keeps_the_kernels(start):
     engine = start(enforce_eager=True, capture=pytest.fail)
     found = details(engine, "kernels", "execution", "prefill", "eager_reason")

@@ -1,6 +1,5 @@
 """The trial's judgement of one case, with faults injected in place of the kernels."""
 
-import json
 import pickle
 from copy import copy
 
@@ -77,23 +76,11 @@ def test_a_right_form_passes_with_its_figures(trial, inject):
         (torch.nan_to_num, "NaN", True),
         (lambda y: y + 0 * y.sum(), "NaN", True),
         (raising(triton.OutOfResources(200_000, 101_376, "shared memory")), "more shared memory", True),
-        (raising(triton.runtime.errors.PTXASError("no such target\nand so on")), "compile (PTXASError", True),
+        (raising(triton.runtime.errors.PTXASError("failed\nno such target")), "compile (no such target)", True),
+        (raising(RuntimeError("PassManager::run failed")), "compile (PassManager", True),
         (raising(triton.CompilationError(None, None, "no such type")), "compile (no such type)", True),
         (raising(torch.OutOfMemoryError()), "too little free memory", False),
         (raising(RuntimeError("Triton Error [CUDA]: out of memory")), "too little free memory", False),
-    ],
-    ids=[
-        "one row",
-        "partly filled",
-        "full",
-        "NaN",
-        "lost NaN",
-        "spread NaN",
-        "tile",
-        "ptxas",
-        "source",
-        "torch",
-        "CUDA",
     ],
 )
 def test_a_faulty_form_is_refused(trial, inject, fault, reason, lasting):
@@ -101,6 +88,30 @@ def test_a_faulty_form_is_refused(trial, inject, fault, reason, lasting):
     outcome = trial.judge(CASE, {})
     assert reason in outcome.fault
     assert (outcome.lasting, outcome.speed_up) == (lasting, None)
+
+
+@pytest.mark.parametrize(("fault", "passes"), [(None, True), ("too far", False), ("too short", False)])
+def test_attention_is_tried_at_position_0_and_over_stale_nan(trial, inject, monkeypatch, fault, passes):
+    def fuse(plain, plan):
+        def faulty(lm):
+            def run(x, positions, kv):
+                end = int(positions) + 1
+                if fault == "too far" and kv[..., end : end + 1, :].isnan().any():
+                    x = x * torch.nan
+                kv.nan_to_num_()
+                return lm(x, positions, kv) * (1.1 if fault == "too short" and end == 1 else 1)
+
+            return run
+
+        model = copy(plain)
+        model.backbone = copy(plain.backbone)
+        model.backbone.base_lm, model.backbone.residual_lm = map(
+            faulty, (plain.backbone.base_lm, plain.backbone.residual_lm)
+        )
+        return model
+
+    monkeypatch.setattr(trial_module, "fuse", fuse)
+    assert (trial.judge(Case("lm", 1), {}).fault is None) == passes
 
 
 @pytest.mark.parametrize(("gain", "passes"), [(1.002, True), (1.004, False)])
@@ -124,4 +135,4 @@ def test_the_exit_status_tells_a_kernels_fault_from_the_machines(trial, inject, 
     monkeypatch.setattr(trial_module, "Trial", lambda *_: trial if fault else raising(RuntimeError("no Python.h"))(0))
     (tmp_path / "request").write_bytes(pickle.dumps(Request(SHORT, CPU, torch.bfloat16, {CASE: {}})))
     assert trial_module.main(tmp_path / "request", answer := tmp_path / "verdict") == status
-    assert json.loads(answer.read_text())["encoder 4"]["speed_up"] == 1.5 if status == 0 else not answer.exists()
+    assert pickle.loads(answer.read_bytes())[CASE].speed_up == 1.5 if status == 0 else not answer.exists()

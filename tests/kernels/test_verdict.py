@@ -1,6 +1,7 @@
 """The trial's process, real and faulty, and the cache of its verdicts."""
 
 import os
+import pickle
 import subprocess
 import sys
 from dataclasses import replace
@@ -42,7 +43,7 @@ def start_caller(tmp_path, request):
     (tmp_path / "program").mkdir()
     (tmp_path / "program" / "caller.py").write_text(CALLER)
     (tmp_path / "torch.py").write_text("raise ImportError('the working folder is not on the path')")
-    (tmp_path / "request").write_bytes(verdict.pickle.dumps(request))
+    (tmp_path / "request").write_bytes(pickle.dumps(request))
     command = [sys.executable, "program/caller.py", "request"]
     return subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True)
 
@@ -76,14 +77,15 @@ def test_the_trial_ends_with_a_parent_that_is_killed(tmp_path):
         ("time.sleep(3600)", "did not end within", False),
     ],
 )
-def test_a_trial_that_fails_costs_only_the_kernels(monkeypatch, cache_folder, program, reason, kept):
+def test_a_trial_that_fails_costs_only_the_kernels(monkeypatch, program, reason, kept):
     monkeypatch.setattr(verdict, "_COMMAND", (sys.executable, "-c", f"import os, sys, time; {program}"))
     if "sleep" in program:
         monkeypatch.setattr(verdict, "TIME_LIMIT", 0.1)
     before = psutil.Process().children()
     assert reason in recall_or_try(REQUEST, "a card")[CASE].fault
     assert set(psutil.Process().children()) <= set(before)
-    assert cache_folder.exists() == kept
+    monkeypatch.setattr(verdict, "run_trial", lambda request: {CASE: Outcome()})
+    assert (recall_or_try(REQUEST, "a card")[CASE].fault is not None) == kept
 
 
 @pytest.fixture
@@ -109,6 +111,19 @@ def test_a_verdict_is_kept_until_anything_that_it_depends_on_changes(trials, mon
     read = Path.read_bytes
     monkeypatch.setattr(Path, "read_bytes", lambda path: read(path) + b"#" * (path.name == "norm.py"))
     assert [is_tried(), is_tried()] == [True, False]
+
+
+def test_only_a_case_that_lacked_memory_is_tried_again(monkeypatch):
+    large, tried = Case("dit", 128), []
+    request = replace(REQUEST, plan=REQUEST.plan | {large: {}})
+
+    def run_trial(request):
+        tried.append(list(request.plan))
+        return {case: Outcome("no memory", lasting=False) if case == large else Outcome() for case in request.plan}
+
+    monkeypatch.setattr(verdict, "run_trial", run_trial)
+    assert recall_or_try(request, "a card") == recall_or_try(request, "a card")
+    assert tried == [[CASE, large], [large]]
 
 
 @pytest.mark.parametrize("damage", [b"", b"[]", b'{"encoder 1": {"new": 1}}', b"\xff"])

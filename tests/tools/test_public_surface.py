@@ -111,7 +111,7 @@ FLAGS = {
         "--timesteps --voices-dir description name"
     ),
     "vox-tts voices remove": "--voices-dir name",
-    "vox-tts tune": "--device --model",
+    "vox-tts tune": "--device --max-streams --model",
     "vox-tts demo": "--host --port --url",
 }
 DEFAULTS = {

@@ -10,7 +10,7 @@ import torch
 import gpu_check
 from support import open_model
 from vox_tts.voxcpm import graphs
-from vox_tts.voxcpm.kernels.cases import Case
+from vox_tts.voxcpm.kernels.cases import CASES, Case
 from vox_tts.voxcpm.kernels.verdict import Outcome
 from vox_tts.voxcpm.state import Slots
 from vox_tts.voxcpm.tokenizer import Tokenizer
@@ -90,8 +90,19 @@ def test_the_gpu_check_runs_a_setting_through_and_reports_the_trial(standin, mon
         checkpoint, cpu = find_checkpoint(str(standin)), torch.device("cpu")
         return [f.text for f in gpu_check.check_setting(checkpoint, cpu, torch.float32, kernels, args) if not f.passed]
 
-    assert failures("auto") == ["kernels' trial, lm at 2 rows: a fault"]
+    assert failures("plain") == ["kernels' trial, lm at 2 rows: a fault"]
+    assert failures("auto")[1:] == ["kernels: plain (the kernels need an NVIDIA GPU)"]
     assert "can't be used" in failures("fused")[-1]
+
+
+@torch.inference_mode()
+def test_the_gpu_check_names_a_network_that_differs_on_the_checkpoints_weights(standin):
+    plain, other = (open_model(standin, timesteps=2) for _ in range(2))
+    other.flow.stack.norm.weight.mul_(2)
+    findings = gpu_check.check_networks(other, plain, dict.fromkeys(CASES))
+    assert [found.text.partition(":")[0] for found in findings if not found.passed] == [
+        "fused against plain, dit at 1 rows"
+    ]
 
 
 @torch.inference_mode()

@@ -33,7 +33,7 @@ def full_size():
 @pytest.mark.parametrize(("card_gib", "streams"), [(6, 1), (8, 5), (12, 48), (80, 66)])
 def test_streams_follow_the_free_memory_up_to_the_cards_speed(full_size, monkeypatch, caplog, card_gib, streams):
     monkeypatch.setattr(memory, "free_bytes", lambda device: int(card_gib * GIB - WEIGHTS_AND_CONTEXT))
-    monkeypatch.setattr(memory, "_useful_streams", lambda device: 66)
+    monkeypatch.setattr(memory, "useful_streams", lambda device: 66)
     assert memory.default_streams(full_size, memory_reserve()) == streams
     assert ("may run out of memory" in caplog.text) == (card_gib == 6)
 
@@ -51,7 +51,7 @@ def test_a_gpu_is_sized_from_its_warm_up(standin, monkeypatch):
     monkeypatch.setattr(memory, "_records_peaks", lambda device: True)
     monkeypatch.setattr(memory, "_peak_bytes", peak_bytes)
     monkeypatch.setattr(memory, "free_bytes", lambda device: card["free"])
-    monkeypatch.setattr(memory, "_useful_streams", lambda device: 66)
+    monkeypatch.setattr(memory, "useful_streams", lambda device: 66)
     assert memory.default_streams(model, reserve=0) == 9, "2 GB are left after the caches, for just over 200 MB each"
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import traceback
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory, pick_device, pick
 from vox_tts.voxcpm.graphs import Capture, CudaCapture
 from vox_tts.voxcpm.kernels.choice import Choice, choose, refusal
 from vox_tts.voxcpm.lora import Lora, read_lora
-from vox_tts.voxcpm.memory import default_streams
+from vox_tts.voxcpm.memory import default_streams, useful_streams
 from vox_tts.voxcpm.model import Model, load_model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 from vox_tts.voxcpm.prompt import Prompt, build_prompt
@@ -75,7 +76,7 @@ class VoxCpmEngine(Engine):
         )
         self._max_streams, self._reserve = max_streams, reserve
         self._capture, self._enforce_eager = capture, enforce_eager
-        choice = choose(kernels, self._config, self._device, self._dtype)
+        choice = choose(kernels, self._config, self._device, self._dtype, max_streams or useful_streams(self._device))
         logger.info("Loading %s on %s in %s", self.info.model, self._device, self._dtype_name)
         try:
             self._worker = Worker(lambda: self._load(adapter, timesteps, choice, kernels == "fused"), max_queue)
@@ -113,17 +114,7 @@ class VoxCpmEngine(Engine):
         if self._device.type == "cuda":
             claim_gpu(self._device)
         plain = load_model(self._checkpoint, self._config, self._device, self._dtype, timesteps, lora, not choice.plan)
-        choice, runner = choice.noting(lora), None
-        if choice.plan:
-            try:
-                runner = self._warm_runner(choice.apply(plain), needs_graphs=True)
-            except Exception as error:  # whatever went wrong, it is no reason to trust the same kernels without graphs
-                choice = Choice({}, f"the kernels failed at start-up ({summarize(error)})")
-                if insist:
-                    raise refusal(str(choice.reason)) from error
-            gc.collect()  # a failed runner's rows and graphs must go before free memory is read again
-        runner = runner or self._warm_runner(plain, needs_graphs=False)
-
+        runner, choice = self._first_that_works(plain, choice.noting(lora), insist)
         logger.info("Kernels: %s%s", choice.name, f" ({choice.reason})" if choice.reason else "")
         self._details = {
             "device": str(self._device),
@@ -135,6 +126,25 @@ class VoxCpmEngine(Engine):
             "kernels_reason": choice.reason,
         }
         return runner
+
+    def _first_that_works(self, plain: Model, choice: Choice, insist: bool) -> tuple[Runner, Choice]:
+        if not choice.plan:
+            return self._warm_runner(plain, needs_graphs=False), choice
+        try:
+            return self._warm_runner(choice.apply(plain), needs_graphs=True), choice
+        except Exception as error:  # whatever went wrong, it is no reason to trust the same kernels without graphs
+            reason = f"the kernels failed at start-up ({summarize(error)})"
+            if insist:
+                raise refusal(reason) from error
+            # As text: a log handler that kept the error would keep the failed runner's memory too.
+            logger.warning("Starting again without the fused kernels.\n%s", traceback.format_exc())
+        gc.collect()  # its rows and graphs must go before free memory is read again
+        try:
+            return self._warm_runner(plain, needs_graphs=False), Choice({}, reason)
+        except Exception as error:
+            if isinstance(error, LoadError) or is_out_of_memory(error):
+                raise
+            raise LoadError(f"The device is unusable, since {reason}. Start again with --kernels plain.") from error
 
     def _warm_runner(self, model: Model, needs_graphs: bool) -> Runner:
         """With `needs_graphs`, a graph that is tried and fails is an error."""

@@ -25,7 +25,7 @@ def default_streams(model: Model, reserve: int) -> int:
     slot_bytes = sum(tensor.nbytes for tensor in vars(Slots.allocate(model, 1)).values())
     # First, so that what the libraries keep after their first use no longer counts as free.
     prompt_bytes, stream_bytes = _working_bytes(model) if _records_peaks(model.device) else _ESTIMATES
-    useful, free = _useful_streams(model.device), free_bytes(model.device)
+    useful, free = useful_streams(model.device), free_bytes(model.device)
     if free is None:
         return useful
     shared = reserve + CLIP_CACHE_BYTES + PREFIX_CACHE_BYTES + prompt_bytes + slot_bytes  # prompts have a row too
@@ -72,7 +72,7 @@ def _peak_bytes(work: Callable[[], None]) -> int:
     return torch.cuda.max_memory_reserved() - before
 
 
-def _useful_streams(device: torch.device) -> int:
+def useful_streams(device: torch.device) -> int:
     """A stream in real time takes 0.6 TFLOP/s. A multiprocessor is rated at 1 to 7 in bf16, from Ampere on."""
     if device.type != "cuda":
         return _STREAMS_OFF_CUDA

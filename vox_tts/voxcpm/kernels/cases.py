@@ -1,9 +1,11 @@
 """The unit that is tuned, tried and chosen: one network over one range of rows."""
 
+import math
 from collections.abc import Collection
 from itertools import groupby
 from typing import Literal, NamedTuple, Self
 
+from vox_tts.voxcpm.clips import PIECE_PATCHES
 from vox_tts.voxcpm.config import ModelConfig, StackConfig
 
 Network = Literal["encoder", "lm", "prefill", "dit", "decoder"]
@@ -46,9 +48,15 @@ class Case(NamedTuple):
 CASES = tuple(Case(network, rows) for network, ends in _RANGES.items() for rows in ends)
 
 
+def cases_for(streams: int) -> list[Case]:
+    """Those that an engine with so many streams can meet."""
+    most = {"prefill": math.inf, "encoder": max(streams, PIECE_PATCHES)}
+    return [case for case in CASES if case.fewest_rows <= most.get(case.network, streams)]
+
+
 def describe(cases: Collection[Case]) -> str:
     """As in "dit at 1-4 and 65 or more rows, decoder"."""
-    parts = []
+    parts: list[str] = []
     for network, ends in _RANGES.items():
         groups = groupby((Case(network, end) for end in ends), lambda case: case in cases)
         runs = [list(run) for chosen, run in groups if chosen]

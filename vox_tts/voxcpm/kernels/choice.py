@@ -11,7 +11,7 @@ import torch
 from vox_tts.errors import LoadError, summarize
 from vox_tts.voxcpm.config import ModelConfig
 from vox_tts.voxcpm.kernels import cache
-from vox_tts.voxcpm.kernels.cases import CASES, Case, describe, takes_widths
+from vox_tts.voxcpm.kernels.cases import Case, cases_for, describe, takes_widths
 from vox_tts.voxcpm.kernels.tiles import Plan, for_interpreter
 from vox_tts.voxcpm.kernels.verdict import Request, Verdict, recall_or_try
 from vox_tts.voxcpm.lora import Lora
@@ -45,20 +45,20 @@ class Choice:
         return replace(self, reason=f"{self.reason}; {note}" if self.reason else note)
 
 
-def choose(kernels: str, config: ModelConfig, device: torch.device, dtype: torch.dtype) -> Choice:
+def choose(kernels: str, config: ModelConfig, device: torch.device, dtype: torch.dtype, streams: int) -> Choice:
     """Call it before the model is loaded, so that the trial has the card's time and memory to itself."""
     if kernels == "plain":
         return Choice({}, "--kernels plain was given")
-    insist = kernels == "fused"
+    insist, needed = kernels == "fused", cases_for(streams)
     plan: Plan = {}
     verdict: Verdict = {}
     faults: dict[Case, str] = {}
     if obstacle := find_obstacle(device, dtype, may_interpret=insist):
-        faults = dict.fromkeys(CASES, obstacle)
-    elif unfit := [case for case in CASES if not takes_widths(config, case.network)]:
+        faults = dict.fromkeys(needed, obstacle)
+    elif unfit := [case for case in needed if not takes_widths(config, case.network)]:
         faults = dict.fromkeys(unfit, "the kernels don't take this model's widths")
 
-    cases = [case for case in CASES if case not in faults]
+    cases = [case for case in needed if case not in faults]
     if device.type != "cuda":
         plan = {case: for_interpreter(config, case) for case in cases}
     elif cases and not (insist and faults):
@@ -74,8 +74,8 @@ def choose(kernels: str, config: ModelConfig, device: torch.device, dtype: torch
                 faults[case] = "the plain operators are faster"
 
     if insist and faults:
-        raise refusal(_explain(faults))
-    return Choice(plan, _explain(faults) or None, verdict)
+        raise refusal(_explain(faults, needed))
+    return Choice(plan, _explain(faults, needed) or None, verdict)
 
 
 def refusal(reason: str) -> LoadError:
@@ -109,10 +109,10 @@ def find_obstacle(device: torch.device, dtype: torch.dtype, may_interpret: bool 
     return None
 
 
-def _explain(faults: dict[Case, str]) -> str:
+def _explain(faults: dict[Case, str], needed: list[Case]) -> str:
     by_fault = defaultdict(list)
     for case, fault in faults.items():
         by_fault[fault].append(case)
     return "; ".join(
-        fault if len(cases) == len(CASES) else f"{describe(cases)}: {fault}" for fault, cases in by_fault.items()
+        fault if len(cases) == len(needed) else f"{describe(cases)}: {fault}" for fault, cases in by_fault.items()
     )

@@ -12,6 +12,7 @@ from torch import Tensor
 from vox_tts.voxcpm.config import ModelConfig, StackConfig
 from vox_tts.voxcpm.kernels.cases import Network
 from vox_tts.voxcpm.model import Model
+from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 from vox_tts.voxcpm.random_weights import RandomTensors, calibrate_vae
 from vox_tts.voxcpm.state import allocate_kv
 
@@ -51,8 +52,12 @@ class Call:
     first_input: Tensor  # [rows, ...]
 
 
-def prepare(model: Model, network: Network, rows: int) -> Call:
-    """For any model of this one's dtype. The inputs depend on `rows` alone, and bf16 holds them exactly."""
+def prepare(model: Model, network: Network, rows: int, start: int | None = None, stale: bool = False) -> Call:
+    """For any model of this one's dtype. The inputs depend on the arguments alone, and bf16 holds them exactly.
+
+    The LMs begin at the position `start`, or as near as fits, and by default at random ones. With `stale`, their
+    cache holds NaN from there on, which only the fused attention can bear.
+    """
     config, generator = model.config, torch.Generator(model.device).manual_seed(rows)
 
     def draw(*shape: int, dtype: torch.dtype = model.dtype) -> Tensor:
@@ -74,10 +79,15 @@ def prepare(model: Model, network: Network, rows: int) -> Call:
             return Call(lambda model: [*(model.audio_decoder(latents, history) for _ in range(2)), history], latents)
         case "lm" | "prefill":
             streams, length = (rows, 1) if network == "lm" else (1, rows)
-            starts = torch.randint(_SPAN - length, (streams, 1), generator=generator, device=model.device)
-            kv, x = allocate_kv(model, streams, _SPAN), draw(streams, length, config.base_lm.width)
+            starts, span = torch.randint(_SPAN - length, (streams, 1), generator=generator, device=model.device), _SPAN
+            if start is not None:
+                starts.fill_(min(start, MAX_POSITIONS - length))
+                span = min(start + length + 1, MAX_POSITIONS)
+            kv, x = allocate_kv(model, streams, span), draw(streams, length, config.base_lm.width)
             for layer in kv:
                 layer.copy_(draw(*layer.shape))
+            if stale:
+                kv.masked_fill_((torch.arange(span, device=model.device) >= starts)[:, None, :, None], torch.nan)
             positions = starts + torch.arange(length, device=model.device)
             return Call(lambda model: _run_lms(model, x, positions, kv), x.flatten(0, 1))
 

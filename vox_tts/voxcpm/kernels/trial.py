@@ -23,18 +23,26 @@ from vox_tts.voxcpm.kernels.ops.launch import compile_only, compiling_in_paralle
 from vox_tts.voxcpm.kernels.thin import outputs, prepare, thin_models
 from vox_tts.voxcpm.kernels.tiles import Tiles
 from vox_tts.voxcpm.kernels.timing import best_times
-from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Outcome, Request, write_verdict
+from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Outcome, Request
 from vox_tts.voxcpm.model import Model
+from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 
 _ERROR_RATIO = 1.5  # to the plain form's error. The kernels round less often, so theirs should be the smaller
 _DECODER_ERROR = 3e-3  # its plain form is fp32 itself, and its kernels multiply in TF32
+# Positions at which one key too few, or too many, shows: the first, the end of a block of the cache, and the last.
+_EDGES = (0, 127, MAX_POSITIONS - 1)
+
+
+def is_compile_error(error: Exception) -> bool:
+    """Triton's front end and assembler have error classes. The passes between them have only their words."""
+    return isinstance(error, triton.TritonError) or "PassManager" in str(error)
 
 
 class Trial:
     def __init__(self, config: ModelConfig, device: torch.device, dtype: torch.dtype) -> None:
         if device.type == "cuda":
             claim_gpu(device)
-            torch.backends.cudnn.allow_tf32 = False  # or fp32 would not be the truth
+            torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False  # fp32 is the truth
             triton.runtime.driver.active.get_current_target()  # builds Triton's own C module, or says why it can't
         self.plain, self._exact = thin_models(config, device, dtype)
 
@@ -49,22 +57,22 @@ class Trial:
         """Raises what may have spoilt the device, such as an illegal access."""
         fused = fuse(self.plain, {case: tiles})
         try:
-            for rows in sorted({case.fewest_rows, case.rows}):  # tiles partly filled, and full
-                if (outcome := self.compare(fused, case.network, rows)).fault:
+            edges = _EDGES if case.network in ("lm", "prefill") else ()
+            # Tiles partly filled, and then full.
+            for rows, start in dict.fromkeys([*((case.fewest_rows, at) for at in (*edges, None)), (case.rows, None)]):
+                if (outcome := self.compare(fused, case.network, rows, start)).fault:
                     return outcome
             if not self._keeps_nan(fused, case.network, case.fewest_rows):
                 return replace(outcome, fault="they lose or spread a NaN")
             plain_time, fused_time = self.time(case, [self.plain, fused])
         except triton.OutOfResources as error:
             return Outcome(f"a tile needs more {error.name} than the card has")
-        except triton.CompilationError as error:  # it quotes the source first, and ends with the cause
-            return Outcome(f"one fails to compile ({str(error).strip().splitlines()[-1].strip()})")
-        except triton.TritonError as error:
-            return Outcome(f"one fails to compile ({summarize(error)})")
         except Exception as error:
-            if not is_out_of_memory(error):
-                raise
-            return Outcome("the card had too little free memory to try them", lasting=False)
+            if is_compile_error(error):  # one that quotes the source ends with its cause
+                return Outcome(f"one fails to compile ({str(error).strip().splitlines()[-1].strip()})")
+            if is_out_of_memory(error):
+                return Outcome("the card had too little free memory to try them", lasting=False)
+            raise
         return replace(outcome, speed_up=plain_time / fused_time)
 
     def time(self, case: Case, models: list[Model]) -> list[float]:
@@ -72,8 +80,11 @@ class Trial:
         call = prepare(self.plain, *case)
         return best_times([partial(call.run, model) for model in models], self.plain.device)
 
-    def compare(self, fused: Model, network: Network, rows: int) -> Outcome:
-        truth, plain, got = (outputs(model, network, rows) for model in (self._exact, self.plain, fused))
+    def compare(self, fused: Model, network: Network, rows: int, start: int | None = None) -> Outcome:
+        truth, plain, got = (
+            prepare(model, network, rows, start, stale=model is fused).run(model)
+            for model in (self._exact, self.plain, fused)
+        )
         error = worst_row_error(got, truth)
         allowed = _DECODER_ERROR if network == "decoder" else _ERROR_RATIO * worst_row_error(plain, truth)
         allowed = max(allowed, 1e-5)  # the order of a sum, where the plain form is fp32
@@ -96,7 +107,7 @@ def main(question: Path, answer: Path) -> int:
         request: Request = pickle.loads(question.read_bytes())
         trial = Trial(request.config, request.device, request.dtype)
         trial.compile(list(request.plan.items()))
-        write_verdict(answer, {case: trial.judge(case, tiles) for case, tiles in request.plan.items()})
+        answer.write_bytes(pickle.dumps({case: trial.judge(case, tiles) for case, tiles in request.plan.items()}))
     except Exception as error:
         traceback.print_exc()
         print(summarize(error), file=sys.stderr, flush=True)

@@ -11,16 +11,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import triton
 
 from vox_tts.errors import LoadError
 from vox_tts.voxcpm.config import ModelConfig
 from vox_tts.voxcpm.kernels import cache
-from vox_tts.voxcpm.kernels.cases import CASES, Case, describe, takes_widths
+from vox_tts.voxcpm.kernels.cases import CASES, Case, cases_for, describe, takes_widths
 from vox_tts.voxcpm.kernels.networks import fuse
 from vox_tts.voxcpm.kernels.thin import outputs
 from vox_tts.voxcpm.kernels.tiles import Shape, Tiles, shapes
-from vox_tts.voxcpm.kernels.trial import Trial
+from vox_tts.voxcpm.kernels.trial import Trial, is_compile_error
 
 logger = logging.getLogger(__name__)
 
@@ -29,12 +28,12 @@ _GAIN = 0.995  # a move must beat this share of the time so far, or noise would 
 
 
 @torch.inference_mode()
-def tune(config: ModelConfig, device: torch.device) -> Path:
-    """Goes on from the card's saved tiles, and saves after each case, so it can be stopped or repeated."""
-    if not (cases := [case for case in CASES if takes_widths(config, case.network)]):
+def tune(config: ModelConfig, device: torch.device, streams: int) -> Path:
+    """Each search starts from the card's saved tiles, and each case is saved as it ends."""
+    if not (cases := [case for case in cases_for(streams) if takes_widths(config, case.network)]):
         raise LoadError("There is nothing to tune: the kernels don't take this model's widths.")
     card, trial = cache.card_name(device), Trial(config, device, torch.bfloat16)
-    plan = cache.load_tiles(card, config, cases)
+    plan = cache.load_tiles(card, config, [case for case in CASES if takes_widths(config, case.network)])
     cache.save_tiles(card, plan)  # now, in case the folder can't be written
     for case in cases:
         tiles = plan[case]
@@ -88,8 +87,8 @@ def _time(trial: Trial, case: Case, candidates: dict[Any, Tiles]) -> dict[Any, f
     for key, model in list(models.items()):
         try:
             outputs(model, case.network, case.fewest_rows)
-        except (triton.TritonError, RuntimeError) as error:
-            if isinstance(error, torch.AcceleratorError):  # the device may be spoilt
+        except Exception as error:
+            if not is_compile_error(error):
                 raise
             del models[key]
     return dict(zip(models, trial.time(case, list(models.values())), strict=True))

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import torch
@@ -26,6 +26,7 @@ TRY_AGAIN = 75  # the trial's exit status where the machine stopped it, and not 
 
 # Not multiprocessing, which would import the caller's script again.
 _COMMAND = (sys.executable, "-P", "-m", "vox_tts.voxcpm.kernels.trial")
+_DRIVER = Path("/proc/driver/nvidia/version")
 _STOPPED_FROM_OUTSIDE = ("SIGHUP", "SIGINT", "SIGKILL", "SIGTERM")  # SIGKILL is also a lack of memory
 
 
@@ -50,25 +51,32 @@ Verdict = dict[Case, Outcome]
 
 
 def recall_or_try(request: Request, card: str) -> Verdict:
+    """Tries only the cases of which this card has no lasting outcome yet, with these tiles."""
+    path = _saved_verdict(request, card)
+    names = {case: f"{case}: {tiles}" for case, tiles in request.plan.items()}
+    known: dict[str, Outcome] = {}
+    with suppress(OSError, ValueError, AttributeError, TypeError):
+        known = {name: Outcome(**fields) for name, fields in json.loads(path.read_bytes()).items()}
+
+    if untried := {case: tiles for case, tiles in request.plan.items() if names[case] not in known}:
+        logger.info("Trying the fused kernels on this card, which can take a few minutes. --kernels plain skips this.")
+        known |= {names[case]: outcome for case, outcome in run_trial(replace(request, plan=untried)).items()}
+        try:
+            cache.write(path, {name: asdict(outcome) for name, outcome in known.items() if outcome.lasting})
+        except OSError as error:
+            logger.warning("The kernels will be tried at every start, since the verdict can't be saved: %s", error)
+    else:
+        logger.info("The kernels have been tried on this card. To try them again, delete %s", path)
+    return {case: known[name] for case, name in names.items()}
+
+
+def _saved_verdict(request: Request, card: str) -> Path:
     import triton
 
     package = Path(__file__).parents[1]  # the plain model too, since the kernels are measured against it
     source = [path.read_bytes() for path in sorted(package.rglob("*.py"))]
-    versions = torch.__version__, torch.version.cuda, triton.__version__
-    path = cache.path_for("verdict", card, versions, source, request.config, request.dtype, request.plan)
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        verdict = read_verdict(path, request)
-        logger.info("The kernels have been tried on this card. To try them again, delete %s", path)
-        return verdict
-
-    logger.info("Trying the fused kernels on this card, which can take a few minutes. --kernels plain skips this.")
-    verdict = run_trial(request)
-    if all(outcome.lasting for outcome in verdict.values()):
-        try:
-            write_verdict(path, verdict)
-        except OSError as error:
-            logger.warning("The kernels will be tried at every start, since the verdict can't be saved: %s", error)
-    return verdict
+    versions = torch.__version__, torch.version.cuda, triton.__version__, _DRIVER.exists() and _DRIVER.read_bytes()
+    return cache.path_for("verdict", card, versions, source, request.config, request.dtype)
 
 
 def run_trial(request: Request) -> Verdict:
@@ -100,19 +108,11 @@ def _run_in(folder: Path, request: Request) -> Verdict:
             child.kill()
             child.wait()
     if status == 0:
-        return read_verdict(answer, request)
+        verdict: Verdict = pickle.loads(answer.read_bytes())
+        return verdict
 
     lines = log.read_text(errors="replace").strip().splitlines()
     logger.warning("The kernels' trial ended with status %d:\n%s", status, "\n".join(lines[-30:]))
     cause = signal.Signals(-status).name if status < 0 else lines[-1][:300] if lines else f"status {status}"
     lasting = status != TRY_AGAIN and cause not in _STOPPED_FROM_OUTSIDE
     return dict.fromkeys(request.plan, Outcome(f"their trial {'crashed' if lasting else 'stopped'} ({cause})", lasting))
-
-
-def read_verdict(path: Path, request: Request) -> Verdict:
-    saved = json.loads(path.read_bytes())
-    return {case: Outcome(**saved[str(case)]) for case in request.plan}
-
-
-def write_verdict(path: Path, verdict: Verdict) -> None:
-    cache.write(path, {str(case): asdict(outcome) for case, outcome in verdict.items()})
