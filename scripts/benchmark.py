@@ -5,6 +5,7 @@
     python scripts/benchmark.py --kernels fused plain --cases plain:1,8,64
     python scripts/benchmark.py --url http://127.0.0.1:8000 --voices plain new --streams 1 8 --requests 40
     python scripts/benchmark.py --http-overhead          # on a tiny stand-in, made on the spot
+    python scripts/benchmark.py --host --beside main     # the server's own cost, over a pretend device
 
 In-process it needs only torch, triton, numpy, safetensors and tokenizers. Start-up runs from the launch of a subject's
 process until it is ready to speak: imports and loading, and for us graph capture and a warm-up patch too.
@@ -86,11 +87,17 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     add("--timeout", type=within(1, 86_400), default=600, help="seconds of silence before a request fails")
     add("--label", default="server", help="its name in the results")
 
+    add = parser.add_argument_group("the host's work").add_argument
+    add("--host", nargs="*", metavar="WORD", help="instead of the cases, the loads with such a name (default: all)")
+    add("--beside", metavar="COMMIT", help="also run this commit's server")
+    add("--seconds", type=within(1, 60), default=4, help="of each load (default: 4)")
+    add("--rounds", type=within(1, 25), default=1, help="of each load, whose median is given (default: 1)")
+
     add = parser.add_argument_group("the work").add_argument
     kinds = "".join(f"\n  {kind:10} {meaning}" for kind, meaning in KINDS.items())
     cases = f"each a kind, or a kind with its own streams, as in plain:1,8 (default: plain reference){kinds}"
     add("--cases", "--voices", nargs="+", type=parse_case, metavar="CASE", help=cases)
-    add("--streams", nargs="+", type=within(1, MAX_STREAMS), default=[1], help="requests sent at once (default: 1)")
+    add("--streams", nargs="+", type=within(1, MAX_STREAMS), help="requests sent at once (default: 1; host: 64)")
     add("--patches", type=within(2, MAX_PATCHES), default=12, help="of 160 ms, in each request (default: 12)")
     add("--requests", type=within(1, 5_000), help="in each case, rounded up to whole waves (default: 3; overhead: 200)")
 
@@ -102,6 +109,13 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     args = parser.parse_args(arguments)
     args.json = args.plot_from or args.json or Path("benchmark.json")
     args.plot = args.plot or args.json.parent / f"{args.json.stem}.png"
+    args.streams = args.streams or [1 if args.host is None else 64]
+    if args.host is not None and (args.url or args.model or args.makers or args.cases or args.http_overhead):
+        parser.error("--host can't be combined with --url, --model, --makers, --cases or --http-overhead")
+    if args.host is not None and args.streams[1:]:
+        parser.error("--host takes one number of --streams")
+    if args.beside and args.host is None:
+        parser.error("--beside needs --host")
     if args.http_overhead and (args.url or args.makers or args.cases or args.kernels[1:]):
         parser.error("--http-overhead can't be combined with --url, --makers, --cases or several --kernels")
     if args.url and not args.model and (args.makers or args.kernels != ["auto"] or args.enforce_eager):
@@ -124,6 +138,13 @@ def plan_from(args: argparse.Namespace) -> Plan:
 
 def measure(args: argparse.Namespace, results: Results) -> None:
     """Fills in `results`, and saves them after each subject, so that an interruption loses little."""
+    if args.host is not None:
+        from bench.host.run import measure_host
+
+        results["setting"] |= {"streams": args.streams[0], "seconds": args.seconds, "rounds": args.rounds}
+        results["host"] = measure_host(args.host, args.beside, args.streams[0], args.seconds, args.rounds)
+        save(results, args.json)
+        return
     plan = plan_from(args)
     results["setting"] |= {"patches": plan.patches, "seed": plan.seed}
     with ExitStack() as stack:

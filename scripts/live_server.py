@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,10 +21,10 @@ class LiveServer:
 
 
 @contextmanager
-def live_server(*flags: str, program: Path = VOX_TTS) -> Iterator[LiveServer]:
+def live_server(*flags: str, program: Sequence[str | Path] = (VOX_TTS,)) -> Iterator[LiveServer]:
     """Enters once the model is warm. The server runs in an empty folder, so paths in `flags` must be absolute."""
     with tempfile.TemporaryDirectory() as folder, (log := Path(folder) / "log").open("wb") as output:
-        command = [str(program), "serve", "--port", "0", *flags]
+        command = [*program, "serve", "--port", "0", *flags]
         process = subprocess.Popen(command, stdout=output, stderr=output, cwd=folder)
         try:
             while not (greeting := re.search(r"Serving .* at (\S+)\. Try", log.read_text(errors="replace"))):

@@ -1,12 +1,8 @@
 """A model whose long speech is still under way whenever a test looks, however fast the machine is."""
 
-import shlex
 import signal
 import sys
-import tempfile
 import threading
-from contextlib import contextmanager
-from pathlib import Path
 
 from vox_serving.cli import main
 from vox_tts.voxcpm.worker import Worker
@@ -23,17 +19,11 @@ def held_step(worker, runner, step=Worker._step):
         step(worker, runner)
 
 
-@contextmanager
 def held_server(*flags):
     """A `live_server` that takes held steps until its process is sent `RELEASE`."""
     from live_server import live_server  # not on the path when this file is the program
 
-    with tempfile.TemporaryDirectory() as folder:
-        program = Path(folder) / "vox-tts"
-        program.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, __file__])} "$@"\n')
-        program.chmod(0o700)
-        with live_server(*flags, program=program) as server:
-            yield server
+    return live_server(*flags, program=[sys.executable, __file__])
 
 
 if __name__ == "__main__":

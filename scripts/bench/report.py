@@ -13,13 +13,15 @@ Row = Sequence[str]
 def render(results: Results) -> str:
     runs = results["runs"]
     tables = (_speeds(runs), _ratios(runs), _footprints(runs), _stutters(runs), _shares(results), _overhead(results))
-    sections = [caption(results), *(_table(*rows) for rows in tables), "\n".join(_remarks(runs))]
+    sections = [caption(results), *(_table(*rows) for rows in (*tables, _host(results))), "\n".join(_remarks(runs))]
     return "\n\n".join(filter(None, sections))
 
 
 def caption(results: Results) -> str:
     setting = results["setting"]
     hardware = setting.get("gpu") or f"{setting['cores']} cores of {setting['cpu']}"
+    if "host" in results:
+        return f"{setting['streams']} streams over a pretend device; the server and its clients on {hardware}"
     patches = f"{setting['patches']} patches a request"
     if "model" not in setting:
         return f"{patches}, from a client on {hardware}"
@@ -124,6 +126,15 @@ def _overhead(results: Results) -> Iterator[Row]:
             ("added", found["added"]),
         ):
             yield name, str(times["samples"]), duration(times["median"]), duration(times["p95"])
+
+
+def _host(results: Results) -> Iterator[Row]:
+    host = results.get("host", {})
+    other = next((name for figures in host.values() for name in figures if name != OURS), None)
+    yield ("Load; measure", OURS, other, "Ratio") if other else ("Load; measure", OURS)
+    for measure, figures in host.items():
+        ours, theirs = (figure(figures[name]) if name in figures else "-" for name in (OURS, other or ""))
+        yield (measure, ours, theirs, _ratio(figures.get(OURS), figures.get(other))) if other else (measure, ours)
 
 
 def _remarks(runs: dict[str, Run]) -> Iterator[str]:

@@ -68,6 +68,9 @@ class Overhead(TypedDict):
     added: Spread  # of the difference within each pair
 
 
+Host = dict[str, dict[str, float]]  # by the figure's name, which gives its unit, and then by checkout
+
+
 class Results(TypedDict):
     command: str
     date: str
@@ -76,6 +79,7 @@ class Results(TypedDict):
     runs: dict[str, Run]
     roofline: NotRequired[Roofline]
     http_overhead: NotRequired[Overhead]
+    host: NotRequired[Host]
 
 
 def save(results: Results, path: Path) -> None:

@@ -36,7 +36,7 @@ class Environment:
         return self
 
     def serve(self, model, *flags):
-        return live_server("--model", str(model), *flags, program=self.folder / "bin/vox-tts")
+        return live_server("--model", str(model), *flags, program=[self.folder / "bin/vox-tts"])
 
 
 @pytest.fixture(scope="module")

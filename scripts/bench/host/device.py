@@ -1,0 +1,115 @@
+"""The pretend device. As a program, this is `vox-tts` with it in the place of the graphs' replays.
+
+    python device.py CHECKOUT SHARED_FILE serve ...
+
+It runs on earlier checkouts too, so it imports nothing of the benchmark's, and vox-tts only once the path is set.
+"""
+
+import ctypes
+import os
+import sys
+import time
+from functools import partial, partialmethod
+from mmap import mmap
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Shared(ctypes.Structure):
+    """In a file that the benchmark and the server both map."""
+
+    _fields_ = (
+        ("step_seconds", ctypes.c_double),  # set by the benchmark; a prefill takes no time
+        ("patches", ctypes.c_int64),  # set by the benchmark: every segment stops after so many
+        ("steps", ctypes.c_int64),  # launched so far
+    )
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        with path.open("ab+") as file:
+            file.truncate(ctypes.sizeof(cls))
+            return cls.from_buffer(mmap(file.fileno(), 0))
+
+
+class Device:
+    """As on a GPU, a step begins when the one before has ended, and whoever waits for it releases the GIL."""
+
+    def __init__(self, shared: Shared) -> None:
+        self.shared = shared
+        self.idle_at = 0.0
+
+    def step(self, patch: NDArray[np.float32], stop_margin: NDArray[np.float32], blocks: bool) -> None:
+        made = patch[:, 0, 0]  # which is zero in a new row, and moves with it
+        made += 1
+        stop_margin[:] = made - self.shared.patches + 0.5
+        self.shared.steps += 1
+        self.idle_at = max(self.idle_at, time.perf_counter()) + self.shared.step_seconds
+        if blocks:
+            _sleep_until(self.idle_at)
+
+
+class Timer:
+    """For `vox_tts.voxcpm.device.Timer`."""
+
+    def __init__(self, device: Device, _: object) -> None:
+        self._device = device
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ends_at, self._seconds = self._device.idle_at, float(self._device.shared.step_seconds)
+
+    def wait(self) -> float:
+        _sleep_until(self._ends_at)
+        return self._seconds
+
+
+def _sleep_until(moment: float) -> None:
+    time.sleep(max(0, moment - time.perf_counter()))
+
+
+def _vowels(rows: int, samples: int) -> NDArray[np.float64]:
+    """Harmonics over breath, at a pitch for each row: what a codec's work depends on."""
+    cycles = np.arange(samples) / samples * (16 + np.arange(rows) % 24)[:, None]  # 100 to 250 Hz
+    voiced = sum(np.sin(2 * np.pi * harmonic * cycles) / harmonic for harmonic in range(1, 30))
+    return 0.1 * voiced + np.random.default_rng(0).normal(0, 0.005, (rows, samples))
+
+
+def _install(device: Device) -> None:
+    from vox_tts.voxcpm import graphs, runner
+    from vox_tts.voxcpm.engine import VoxCpmEngine
+
+    # A checkout without a timer waits for each step straight after launching it.
+    blocks = not hasattr(runner, "Timer")
+
+    def step_graphs(self: Any, capture: object) -> dict[tuple[int, int], object]:
+        slots = self.buffers
+        slots.audio.numpy()[:] = _vowels(*slots.audio.shape)
+        step = partial(device.step, slots.patch.numpy(), slots.stop_margin.numpy(), blocks)
+        return {(rows, slots.kv.shape[-2]): step for rows in self.buckets()}
+
+    def prefill_graphs(self: Any, capture: object) -> dict[tuple[int, int], object]:
+        return {(rows, self.buffers.kv.shape[-2]): lambda: None for rows in self.buckets()}
+
+    for owner, name, value in (
+        (graphs.StepGraphs, "_capture_all", step_graphs),
+        (graphs.PrefillGraphs, "_capture_all", prefill_graphs),
+        (runner, "Timer", partial(Timer, device)),
+        (VoxCpmEngine, "__init__", partialmethod(VoxCpmEngine.__init__, capture=lambda function: function)),
+    ):
+        setattr(owner, name, value)
+
+
+if __name__ == "__main__":
+    checkout, shared_file = Path(sys.argv.pop(1)), Path(sys.argv.pop(1))
+    sys.path[:1] = [str(checkout / folder) for folder in ("", "serving", "demo")]
+    os.environ["OMP_NUM_THREADS"] = "1"  # the copies that a GPU would make must not set threads spinning
+    _install(Device(Shared.open(shared_file)))
+
+    from vox_serving.cli import main
+
+    sys.exit(main())
