@@ -52,7 +52,7 @@ from vox_tts.voxcpm.model import Model, load_model
 from vox_tts.voxcpm.model.backbone import PATCH
 from vox_tts.voxcpm.prompt import build_prompt
 from vox_tts.voxcpm.runner import Row, Runner
-from vox_tts.voxcpm.state import Piece, Slots
+from vox_tts.voxcpm.state import BLOCK, Pieces, Slots
 from vox_tts.voxcpm.step import step
 from vox_tts.voxcpm.tokenizer import Tokenizer
 from vox_tts.voxcpm.warm_up import warm_up
@@ -79,8 +79,8 @@ def check(
 ) -> Iterator[Finding]:
     if new_capture:
         yield from check_graphs(StepGraphs(model, Slots.allocate(model, streams), new_capture()))
-        piece = Piece.allocate(model, max(PIECE_BUCKETS), Slots.allocate(model, 1).kv)
-        yield from check_graphs(PrefillGraphs(model, piece, new_capture()))
+        pieces = Pieces.allocate(model, max(PIECE_BUCKETS), Slots.allocate(model, 2).kv)
+        yield from check_graphs(PrefillGraphs(model, pieces, new_capture()))
     runner = Runner(model, streams, new_capture() if new_capture else None)
     if new_capture:
         yield Finding(not runner.prefill_eager_reason, f"the runner's path: {runner.prefill_eager_reason or 'graphs'}")
@@ -115,7 +115,7 @@ def check_chaining(unchained: Model, chained: Model, streams: int, capture: Capt
         for _ in range(30):
             for replay in replays:
                 replay()
-            same &= all(map(torch.equal, *(vars(slots).values() for slots in states)))
+            same &= all(map(torch.equal, *((*slots.carried, slots.outputs) for slots in states)))
         times = " to ".join(f"{seconds * 1000:.2f}" for seconds in best_times(steps, unchained.device))
         yield Finding(same, f"chained launches at {rows} streams: {'the same' if same else 'other'} bits, {times} ms")
 
@@ -143,7 +143,8 @@ def check_graphs(graphs: Graphs[Buffers]) -> Iterator[Finding]:
     outcome = graphs.eager_reason or "passed"
     yield Finding(graphs.eager_reason is None, f"capture and start-up check, {graphs.name}: {outcome}")
     for smaller, bucket in pairwise([0, *graphs.buckets()]):
-        for span, rows in product(graphs.spans(bucket), sorted({smaller + 1, bucket})):  # at its emptiest, and full
+        emptiest = smaller + (BLOCK if isinstance(graphs, PrefillGraphs) else 1)
+        for span, rows in product(graphs.spans(bucket), sorted({emptiest, bucket})):
             graphs.buffers.clear()
             live = graphs.buffers.view(slice(rows), span)
             eager = partial(graphs.run, graphs.buffers.view(slice(bucket), span))  # the graph's shapes, so its kernels

@@ -15,7 +15,11 @@ _released = threading.Event()
 
 def held_step(worker, runner, step=Worker._step):
     """For `Worker._step`. It steps only for streams short of `HELD_AT`, and still admits, drops and closes."""
-    if any(job.patches < HELD_AT for job in worker._rows) or _released.wait(0.01):
+    if all(job.patches >= HELD_AT for job in worker._rows) and worker._rows and not _released.is_set():
+        worker._collect(runner)
+        worker._outbox.send()
+        _released.wait(0.01)
+    else:
         step(worker, runner)
 
 

@@ -51,6 +51,7 @@ class Segment:
     seed: int = 0
     cfg: float = DEFAULT_CFG
     max_patches: int | None = None
+    is_extra: bool = False  # its client has another under way, so others' prompts go first
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ ENDLESS_LOAD = """
 import sys, threading
 from vox_serving.cli import main
 from vox_tts.voxcpm.runner import Runner
-Runner.step = lambda runner: print("stuck", file=sys.stderr) or threading.Event().wait()
+Runner.launch = lambda runner: print("stuck", file=sys.stderr) or threading.Event().wait()
 sys.exit(main())
 """
 
@@ -134,17 +134,20 @@ def test_out_of_memory_is_survived_and_a_dead_worker_is_not_healthy(standin, mon
 
     with serving(VoxCpmEngine(str(standin), device="cpu")) as server:
         for method, error in [
-            ("step", torch.OutOfMemoryError()),
-            ("step", torch.AcceleratorError("CUDA error: out of memory\nCUDA kernel errors might be asynchronous")),
-            ("admit", RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`")),
-            ("admit", RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED")),
+            ("launch", torch.OutOfMemoryError()),
+            ("launch", torch.AcceleratorError("CUDA error: out of memory\nCUDA kernel errors might be asynchronous")),
+            (
+                "admit_together",
+                RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+            ),
+            ("admit_together", RuntimeError("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED")),
         ]:
             with monkeypatch.context() as patch:
                 patch.setattr(Runner, method, failing_with(error))
                 assert post(server).json()["error"]["code"] == "out_of_memory"
             assert (post(server).status_code, load(server)) == (200, (0, 0))
 
-        monkeypatch.setattr(Runner, "step", failing_with(RuntimeError("CUDA error: an illegal memory access")))
+        monkeypatch.setattr(Runner, "launch", failing_with(RuntimeError("CUDA error: an illegal memory access")))
         assert post(server).status_code == 503
         health = http.get(f"{server.url}/health")
         assert (health.status_code, health.json()["status"]) == (503, "failed")

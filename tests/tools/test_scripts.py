@@ -75,7 +75,7 @@ def test_the_gpu_check_fails_graphs_that_fell_back(failures):
 
 
 def test_the_gpu_check_fails_rows_that_lose_their_state(failures, monkeypatch):
-    monkeypatch.setattr(Slots, "copy_from", lambda self, source: None)
+    monkeypatch.setattr(Slots, "move", lambda *_: None)
     assert failures(lambda function: function, streams=2) == {"batched against solo"}
 
 

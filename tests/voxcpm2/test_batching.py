@@ -19,6 +19,7 @@ from vox_tts import (
     UnavailableError,
 )
 from vox_tts.engine import Segment
+from vox_tts.voxcpm import prefill
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.model.flow import Flow
 from vox_tts.voxcpm.runner import Runner
@@ -52,15 +53,15 @@ def steps(endless, monkeypatch):
             self.allowed.release()
             wait_until(lambda: self.waiting > before)
 
-    def gated_step(runner, step=Runner.step):
+    def gated_step(runner, launch=Runner.launch):
         control.waiting += 1
         control.allowed.acquire()
-        patches = step(runner)
-        control.sizes.append(len(patches))
-        return patches
+        step = launch(runner)
+        control.sizes.append(len(step.rows))
+        return step
 
     control = Steps()
-    monkeypatch.setattr(Runner, "step", gated_step)
+    monkeypatch.setattr(Runner, "launch", gated_step)
     yield control
     control.allowed.release(10_000)
 
@@ -167,8 +168,8 @@ def test_a_stream_can_use_its_last_position_and_no_more(endless, engine):
 
 
 def test_a_clip_is_encoded_once_whatever_its_file(endless, monkeypatch):
-    encoded, encode = [], Runner._encode
-    monkeypatch.setattr(Runner, "_encode", lambda runner, clip: encoded.append(clip) or encode(runner, clip))
+    encoded, encode = [], prefill.encode_clip
+    monkeypatch.setattr(prefill, "encode_clip", lambda model, clip: encoded.append(clip) or encode(model, clip))
     clips = [recording(), recording(), recording() + b"JUNK\0\0\0\0", recording(seed=1)]
     heard = [endless.speak(SpeechRequest("Hi.", ref_audio=clip, seed=0, max_new_tokens=1)).samples for clip in clips]
     assert len(encoded) == 2
@@ -177,14 +178,15 @@ def test_a_clip_is_encoded_once_whatever_its_file(endless, monkeypatch):
 
 
 def test_nan_fails_its_own_stream_and_leaves_no_trace(endless, monkeypatch):
-    def poison(runner, slot, prompt, prefill=Runner._prefill):
-        prefill(runner, slot, prompt)
-        if len(prompt.tokens) > 50:
-            slot.kv.fill_(torch.nan)
+    def poison(prefiller, pieces, first_row, start=prefill.Prefiller.start_streams):
+        start(prefiller, pieces, first_row)
+        for row, piece in enumerate(pieces, first_row):
+            if len(piece) > 50:
+                prefiller._slots.kv[:, :, row, :, : piece.stop] = torch.nan
 
     request = SpeechRequest("Hello.", seed=0, max_new_tokens=3)
     expected = endless.speak(request).samples
-    monkeypatch.setattr(Runner, "_prefill", poison)
+    monkeypatch.setattr(prefill.Prefiller, "start_streams", poison)
     with endless.stream(SpeechRequest("图" * 40)):  # keeps the batch attending over the poisoned positions
         with pytest.raises(SynthesisError, match="NaN"):
             endless.speak(LONG)
@@ -192,10 +194,10 @@ def test_nan_fails_its_own_stream_and_leaves_no_trace(endless, monkeypatch):
 
 
 def test_running_out_of_memory_in_prefill_fails_that_request_alone(endless, monkeypatch):
-    def exhausted(runner, clip):
+    def exhausted(model, clip):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(Runner, "_encode", exhausted)
+    monkeypatch.setattr(prefill, "encode_clip", exhausted)
     with pytest.raises(SynthesisError, match="out of memory"):
         endless.speak(SpeechRequest("Hello.", ref_audio=recording()))
     assert len(endless.speak(SpeechRequest("Hello.", max_new_tokens=1)).samples) == PATCH_SAMPLES
@@ -222,7 +224,7 @@ def test_running_out_of_memory_in_a_step_fails_that_step_alone(endless, engine, 
 def test_a_dead_worker_fails_every_stream(endless, engine, steps, monkeypatch):
     streams = [endless.stream(LONG) for _ in range(5)]
     wait_until(lambda: steps.waiting)
-    monkeypatch.setattr(Runner, "step", lambda runner: 1 / 0)
+    monkeypatch.setattr(Runner, "launch", lambda runner: 1 / 0)
     steps.allowed.release()
     for stream in streams:
         with pytest.raises(UnavailableError, match="ZeroDivisionError"):

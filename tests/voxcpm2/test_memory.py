@@ -9,7 +9,7 @@ from make_standin import RELEASED_CONFIG
 from support import open_model
 from vox_tts import Synthesizer
 from vox_tts.asr.extra import memory_reserve
-from vox_tts.voxcpm import memory, runner
+from vox_tts.voxcpm import memory, prefill
 from vox_tts.voxcpm.config import parse_config
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.host_memory import available_bytes
@@ -56,8 +56,8 @@ def test_a_gpu_is_sized_from_its_warm_up(standin, monkeypatch):
 
 
 def test_the_warm_up_encodes_a_clip(standin, monkeypatch):
-    encode, clips = runner.encode_clip, []
-    monkeypatch.setattr(runner, "encode_clip", lambda model, clip: clips.append(clip) or encode(model, clip))
+    encode, clips = prefill.encode_clip, []
+    monkeypatch.setattr(prefill, "encode_clip", lambda model, clip: clips.append(clip) or encode(model, clip))
     VoxCpmEngine(str(standin), device="cpu", timesteps=2).close()
     assert len(clips) == 1
 

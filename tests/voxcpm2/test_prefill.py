@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import open_model, recording, relative_error, wait_until
 from vox_tts import SpeechRequest, Synthesizer, UnavailableError
 from vox_tts.engine import Clip, Reference, Segment
-from vox_tts.voxcpm import staging
+from vox_tts.voxcpm import prefill
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.model.backbone import Backbone
 from vox_tts.voxcpm.prompt import build_prompt
@@ -85,7 +85,7 @@ def test_no_voice_gets_the_prefix_of_another(model, prompt_for):
 
 
 def test_the_prefixes_stay_within_their_memory(model, prompt_for, prefilled, monkeypatch):
-    monkeypatch.setattr(staging, "PREFIX_CACHE_BYTES", 30_000)  # two of these, at 12,800 bytes each
+    monkeypatch.setattr(prefill, "PREFIX_CACHE_BYTES", 30_000)  # two of these, at 12,800 bytes each
     runner, passes = Runner(model, 1), []
     for clip_seed in (0, 1, 0, 2, 0, 1):
         prefilled.clear()
@@ -113,7 +113,6 @@ def test_whatever_happens_between_the_pieces_changes_nothing(model, prompt_for, 
 
 def test_a_graphs_padding_spoils_no_prompt_that_ends_at_the_edge_of_its_span(model, prompt_for):
     padded, exact = Runner(model, 1, capture=lambda function: function), Runner(model, 1)
-    padded._staging.slot.kv.fill_(torch.nan)  # as a damaged prompt would leave it
     prompts = [prompt_for("图" * length, "reference") for length in (244, 245, 246)]
     assert [len(prompt.tokens) - 1 for prompt in prompts] == [255, 256, 257]
     for prompt in prompts:
@@ -159,19 +158,19 @@ def test_a_piece_that_fails_is_done_again(model, prompt_for, monkeypatch):
 def test_a_running_stream_goes_on_stepping_while_a_long_clip_comes_in(
     endless_standin, prefilled, monkeypatch, hangs_up
 ):
-    turns, step = [], Runner.step  # the streams in each step, and the positions prefilled before it
+    turns, step = [], Runner.launch  # the streams in each step, and the positions prefilled before it
 
     def noted_step(runner):
         wait_until(lambda: streams)
         if hangs_up and len(turns) == 3:
             streams[1].close()
-        patches = step(runner)
-        turns.append((len(patches), sum(prefilled)))
+        launched = step(runner)
+        turns.append((len(launched.rows), sum(prefilled)))
         prefilled.clear()
-        return patches
+        return launched
 
     engine, streams = VoxCpmEngine(str(endless_standin), device="cpu", timesteps=2, max_streams=2), []
-    monkeypatch.setattr(Runner, "step", noted_step)
+    monkeypatch.setattr(Runner, "launch", noted_step)
     with Synthesizer(engine) as tts:
         running = SpeechRequest("图" * 10, seed=0, max_new_tokens=25)
         long_clip = SpeechRequest("Hi.", ref_audio=recording(60 * 16_000 - 1), ref_text=TRANSCRIPT, max_new_tokens=1)

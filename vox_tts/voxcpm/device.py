@@ -1,6 +1,7 @@
 """Choosing where the model runs, and in what precision."""
 
 import re
+from typing import Self
 
 import numpy as np
 import torch
@@ -60,8 +61,48 @@ def large_zeros(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device
 
 
 def upload(source: Tensor, target: Tensor) -> Tensor:
-    """Copy from the host without waiting for the device. CUDA takes its copy of `source` at once; MPS may not."""
-    return target.copy_(source, non_blocking=not target.is_mps)
+    """Copy from the host without waiting for the device. `source` may change as soon as this returns.
+
+    torch keeps its pinned blocks for reuse, each once the copy from it is done.
+    """
+    return target.copy_(source.pin_memory() if target.is_cuda else source, non_blocking=not target.is_mps)
+
+
+def download(source: Tensor) -> Tensor:
+    """A copy on the host. On CUDA it is pinned, and is filled only once a `Timer` around it has been waited for."""
+    return source.to("cpu", non_blocking=source.is_cuda, copy=True)
+
+
+class Timer:
+    """Around work that is queued on the device. Off CUDA, a download has ended that work already."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._events = [torch.cuda.Event(enable_timing=True) for _ in range(2)] if device.type == "cuda" else []
+        self._seconds = 0.0
+
+    def __enter__(self) -> Self:
+        if self._events:
+            self._events[0].record()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._events:
+            self._events[1].record()
+
+    def wait_for_start(self) -> bool:
+        """Whether earlier work was still in the way."""
+        if not self._events or self._events[0].query():
+            return False
+        self._events[0].synchronize()
+        return True
+
+    def wait(self) -> float:
+        """The seconds that it took on the device."""
+        if self._events:
+            start, end = self._events
+            end.synchronize()
+            self._events, self._seconds = [], start.elapsed_time(end) / 1000
+        return self._seconds
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from vox_tts.engine import AudioStream, Engine, EngineInfo, EngineStatus, Reference, Segment
 from vox_tts.errors import InvalidRequestError, LoadError, summarize
+from vox_tts.voxcpm.channel import Channel
 from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory, pick_device, pick_dtype
 from vox_tts.voxcpm.graphs import Capture, CudaCapture
@@ -23,7 +24,7 @@ from vox_tts.voxcpm.runner import Runner
 from vox_tts.voxcpm.tokenizer import Tokenizer
 from vox_tts.voxcpm.warm_up import silence, warm_up
 from vox_tts.voxcpm.weights import Checkpoint, find_checkpoint, fingerprint, read_tensors
-from vox_tts.voxcpm.worker import Channel, Job, Worker
+from vox_tts.voxcpm.worker import Job, Worker
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS, PATCH
-from vox_tts.voxcpm.state import Piece, Slots
+from vox_tts.voxcpm.state import BLOCK, Pieces, Slots
 from vox_tts.voxcpm.step import prefill, step
 from vox_tts.voxcpm.tokenizer import AUDIO_START
 
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 Replay = Callable[[], object]
 Capture = Callable[[Callable[[], object]], Replay]  # records a function, and returns what replays it
-Buffers = TypeVar("Buffers", Slots, Piece)
+Buffers = TypeVar("Buffers", Slots, Pieces)
 
 SPAN_BUCKETS = (256, 768, MAX_POSITIONS)  # KV positions attended over
 PIECE_BUCKETS = (32, 64, 128, 256)  # prompt positions prefilled at once
@@ -83,7 +83,7 @@ class Graphs(ABC, Generic[Buffers]):
         if self._graphs:
             self._graphs[min(key for key in self._graphs if key[0] >= rows and key[1] >= span)]()
         else:
-            self.run(self.buffers.view(slice(rows), span + -span % _EAGER_SPAN_STEP))
+            self.run(self.buffers.view(slice(rows), _eager_span(span)))
 
     def probe(self, view: Buffers, run: Replay) -> list[Tensor]:
         """All that `run` writes, starting from a seeded state unlike the one at capture."""
@@ -163,30 +163,45 @@ class StepGraphs(Graphs[Slots]):
         return [view.audio, stop_odds, view.patch, new_kv, *history]
 
 
-class PrefillGraphs(Graphs[Piece]):
-    """A row is a position of the prompt."""
+class PrefillGraphs(Graphs[Pieces]):
+    """A row is a position of a prompt."""
 
     name = "prefill"
 
     def buckets(self) -> list[int]:
         return list(PIECE_BUCKETS)
 
-    def run(self, view: Piece) -> None:
+    def run(self, view: Pieces) -> None:
         prefill(self.model, view)
 
-    def _lm_shape(self, rows: int) -> tuple[int, int]:
-        return 1, rows
+    def run_one(self, length: int, span: int) -> None:
+        """A single piece. Without a graph it is one block, which needs no padding and reads its KV once."""
+        if self._graphs:
+            self(length, span)
+        elif length:
+            self.run(self.buffers.view(slice(length), _eager_span(span), blocks=1))
 
-    def _scramble(self, view: Piece, generator: torch.Generator) -> None:
+    def _lm_shape(self, rows: int) -> tuple[int, int]:
+        return rows // BLOCK, BLOCK
+
+    def _scramble(self, view: Pieces, generator: torch.Generator) -> None:
+        streams, _, span, _ = view.kv.shape[2:]
         view.audio.normal_(generator=generator)
         view.kv.normal_(generator=generator)
-        view.start.random_(view.kv.shape[-2] // 8, generator=generator)
+        view.rows.random_(streams, generator=generator)
+        start = torch.randint(1, span // 8, (), generator=generator, device=view.kv.device)
+        view.positions.copy_((start + torch.arange(len(view), device=start.device)).clamp(max=span - 1))
         view.tokens.random_(AUDIO_START, generator=generator)
         view.tokens[1::3] = PATCH
 
-    def _written(self, view: Piece) -> list[Tensor]:
+    def _written(self, view: Pieces) -> list[Tensor]:
         # Without the span's last position, where CUDA settles clashing writes in any order.
-        return [view.kv[..., int(view.start) : -1, :][..., : len(view), :].movedim(-2, 0)]
+        count = view.kv.shape[-2] - 1 - int(view.positions[0])
+        return [view.kv[:, :, view.rows.repeat_interleave(BLOCK)[:count], :, view.positions[:count]]]
+
+
+def _eager_span(span: int) -> int:
+    return span + -span % _EAGER_SPAN_STEP
 
 
 def worst_row_error(actual: list[Tensor], expected: list[Tensor]) -> float:

@@ -7,8 +7,7 @@ import torch
 
 from vox_tts.voxcpm.host_memory import available_bytes
 from vox_tts.voxcpm.model import Model
-from vox_tts.voxcpm.runner import CLIP_CACHE_BYTES
-from vox_tts.voxcpm.staging import PREFIX_CACHE_BYTES
+from vox_tts.voxcpm.prefill import CLIP_CACHE_BYTES, PREFIX_CACHE_BYTES
 from vox_tts.voxcpm.state import Slots
 from vox_tts.voxcpm.step import step
 from vox_tts.voxcpm.warm_up import warm_prompts
@@ -22,13 +21,13 @@ _STREAMS_OFF_CUDA = 4  # by then the arithmetic is the limit, so more would only
 
 def default_streams(model: Model, reserve: int) -> int:
     """As many as fit beside the loaded model and `reserve` bytes, up to what the device can keep in real time."""
-    slot_bytes = sum(tensor.nbytes for tensor in vars(Slots.allocate(model, 1)).values())
+    slot_bytes = sum(tensor.nbytes for tensor in Slots.allocate(model, 1).carried)
     # First, so that what the libraries keep after their first use no longer counts as free.
     prompt_bytes, stream_bytes = _working_bytes(model) if _records_peaks(model.device) else _ESTIMATES
     useful, free = useful_streams(model.device), free_bytes(model.device)
     if free is None:
         return useful
-    shared = reserve + CLIP_CACHE_BYTES + PREFIX_CACHE_BYTES + prompt_bytes + slot_bytes  # prompts have a row too
+    shared = reserve + CLIP_CACHE_BYTES + PREFIX_CACHE_BYTES + prompt_bytes + slot_bytes  # a long prompt, so far
     fitting = (free - shared) // (slot_bytes + stream_bytes)
     if fitting < 1:
         logger.warning(

@@ -1,10 +1,11 @@
 """The fixed buffers that a step and a prefill read and write.
 
-Both records are frozen, because a captured graph holds these tensors' addresses: they change only in place.
+The records are frozen, because a captured graph holds these tensors' addresses: they change only in place.
 """
 
-from dataclasses import dataclass
-from typing import Self
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor
@@ -13,10 +14,33 @@ from vox_tts.voxcpm.device import large_zeros
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 
+BLOCK = 8  # positions of a prefill that belong to one row
+
+_ALIGNMENT = 16  # bytes. Triton compiles a kernel anew for a pointer that lacks it
+
 
 def allocate_kv(model: Model, rows: int, span: int = MAX_POSITIONS) -> Tensor:
     lm, layers = model.config.base_lm, model.config.base_lm.layers + model.config.residual_lm.layers
     return large_zeros((layers, 2, rows, lm.kv_heads, span, lm.head_size), model.dtype, model.device)
+
+
+class Inputs(NamedTuple):
+    """The part of `Slots` that the host writes, of which it keeps a copy."""
+
+    packed: Tensor  # the bytes of the others, which one upload sends
+    token: Tensor
+    position: Tensor
+    noise: Tensor
+    cfg: Tensor
+
+    @classmethod
+    def allocate(cls, model: Model, rows: int, device: torch.device) -> Self:
+        fields = [((), torch.long), ((), torch.long), (model.config.patch_shape, model.dtype), ((), torch.float32)]
+        padded = rows + -rows % _ALIGNMENT
+        sizes = [padded * math.prod(shape) * dtype.itemsize for shape, dtype in fields]
+        packed = torch.zeros(sum(sizes), dtype=torch.uint8, device=device)
+        parts = zip(packed.split(sizes), fields, strict=True)
+        return cls(packed, *(part.view(dtype).view(padded, *shape)[:rows] for part, (shape, dtype) in parts))
 
 
 @dataclass(frozen=True)
@@ -24,6 +48,7 @@ class Slots:
     """One row for each stream."""
 
     # Written by the host before each step.
+    inputs: Tensor  # all rows of the next four, as bytes
     token: Tensor  # [B]: the id to feed, or PATCH to feed `patch`
     position: Tensor  # [B]: where it goes
     noise: Tensor  # [B, frames, latent]
@@ -33,79 +58,85 @@ class Slots:
     patch: Tensor  # [B, frames, latent]: the latest one
     history: Tensor  # [B, N]: the audio decoder's
     # Read by the host after each step.
-    audio: Tensor  # [B, samples]
-    stop_margin: Tensor  # [B]
+    outputs: Tensor  # [B, samples + 1]: the audio, and then the stop margin
+
+    # The plain attention masks out what lies beyond a position, but one NaN left there would still spread.
+    needs_clear_rows: bool
 
     @classmethod
     def allocate(cls, model: Model, rows: int, span: int = MAX_POSITIONS) -> Self:
-        config = model.config
-
-        def zeros(*shape: int, dtype: torch.dtype = model.dtype) -> Tensor:
-            return large_zeros(shape, dtype, model.device)
-
+        config, lm = model.config, model.backbone.base_lm
+        steps = (lm.reads_whole_span(streams, 1) for streams in range(1, rows + 1))
+        prefills = (lm.reads_whole_span(1, length) for length in range(BLOCK, MAX_POSITIONS, BLOCK))
         return cls(
-            token=zeros(rows, dtype=torch.long),
-            position=zeros(rows, dtype=torch.long),
-            noise=zeros(rows, *config.patch_shape),
-            cfg=zeros(rows, dtype=torch.float32),
+            *Inputs.allocate(model, rows, model.device),
             kv=allocate_kv(model, rows, span),
-            patch=zeros(rows, *config.patch_shape),
+            patch=large_zeros((rows, *config.patch_shape), model.dtype, model.device),
             history=model.audio_decoder.new_history(rows),
-            audio=zeros(rows, config.output_samples_per_patch, dtype=torch.float32),
-            stop_margin=zeros(rows, dtype=torch.float32),
+            outputs=large_zeros((rows, config.output_samples_per_patch + 1), torch.float32, model.device),
+            needs_clear_rows=any(steps) or any(prefills),
         )
 
     def __len__(self) -> int:
         return len(self.token)
 
+    @property
+    def audio(self) -> Tensor:
+        return self.outputs[:, :-1]
+
+    @property
+    def stop_margin(self) -> Tensor:
+        return self.outputs[:, -1]
+
+    @property
+    def carried(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.kv, self.patch, self.history
+
     def view(self, rows: slice, span: int) -> Self:
         """These rows, and the first `span` positions of their KV, on the same memory."""
-        return type(self)(
-            token=self.token[rows],
-            position=self.position[rows],
-            noise=self.noise[rows],
-            cfg=self.cfg[rows],
-            kv=self.kv[:, :, rows, :, :span],
-            patch=self.patch[rows],
-            history=self.history[rows],
-            audio=self.audio[rows],
-            stop_margin=self.stop_margin[rows],
-        )
+        by_row = ("token", "position", "noise", "cfg", "patch", "history", "outputs")
+        return replace(self, kv=self.kv[:, :, rows, :, :span], **{name: getattr(self, name)[rows] for name in by_row})
 
-    def row(self, index: int, span: int) -> Self:
-        return self.view(slice(index, index + 1), span)
+    def move(self, source: int, target: int, span: int) -> None:
+        """Carry on the stream of one row, which has `span` positions, in another."""
+        self.kv[:, :, target, :, :span] = self.kv[:, :, source, :, :span]
+        self.patch[target], self.history[target] = self.patch[source], self.history[source]
 
-    def copy_from(self, source: Self) -> None:
-        """Take over the streams that `source` carries."""
-        self.kv.copy_(source.kv)
-        self.patch.copy_(source.patch)
-        self.history.copy_(source.history)
+    def vacate(self, row: int, span: int) -> None:
+        """Ready a row for another stream, when no more than `span` positions have been written."""
+        if self.needs_clear_rows:
+            self.kv[:, :, row, :, :span].zero_()
 
     def clear(self) -> None:
-        for tensor in (self.token, self.position, self.noise, self.cfg, self.kv, self.patch, self.history):
+        for tensor in (self.inputs, *self.carried):
             tensor.zero_()
 
 
 @dataclass(frozen=True)
-class Piece:
-    """Consecutive positions of one prompt."""
+class Pieces:
+    """One pass of prefill: pieces of prompts, one after another, each in whole blocks."""
 
+    indices: Tensor  # the next three, which one upload sends
     tokens: Tensor  # [T]: ids, or PATCH
+    positions: Tensor  # [T]
+    rows: Tensor  # [blocks]: each block's row of `kv`
     audio: Tensor  # [T, C]: the patch encoder's output, where the token is PATCH
-    start: Tensor  # []: the first one's position
-    kv: Tensor  # [layers, 2, 1, kv_heads, span, head_size]: the whole prompt's
+    kv: Tensor  # [layers, 2, B, kv_heads, span, head_size]: that of all the streams
 
     @classmethod
     def allocate(cls, model: Model, length: int, kv: Tensor) -> Self:
-        tokens = torch.zeros(length, dtype=torch.long, device=model.device)
-        return cls(tokens, kv.new_zeros(length, model.config.base_lm.width), tokens.new_zeros(()), kv)
+        tokens, positions, rows = indices = torch.zeros(3, length, dtype=torch.long, device=model.device)
+        audio = kv.new_zeros(length, model.config.base_lm.width)
+        return cls(indices, tokens, positions, rows[: length // BLOCK], audio, kv)
 
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def view(self, rows: slice, span: int) -> Self:
-        return type(self)(self.tokens[rows], self.audio[rows], self.start, self.kv[..., :span, :])
+    def view(self, rows: slice, span: int, blocks: int | None = None) -> Self:
+        """The first positions, in so many equal `blocks`; by default, of BLOCK each."""
+        tokens, owners = self.tokens[rows], self.rows[: blocks or rows.stop // BLOCK]
+        return type(self)(self.indices, tokens, self.positions[rows], owners, self.audio[rows], self.kv[..., :span, :])
 
     def clear(self) -> None:
-        for tensor in (self.tokens, self.audio, self.start, self.kv):
+        for tensor in (self.indices, self.audio, self.kv):
             tensor.zero_()

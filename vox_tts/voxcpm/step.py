@@ -4,10 +4,8 @@ Whatever varies must come from their buffers and go back there in place: a Pytho
 capture, and reading a tensor on the host would abort it.
 """
 
-import torch
-
 from vox_tts.voxcpm.model import Model
-from vox_tts.voxcpm.state import Piece, Slots
+from vox_tts.voxcpm.state import Pieces, Slots
 
 
 def step(model: Model, slots: Slots) -> None:
@@ -23,11 +21,9 @@ def step(model: Model, slots: Slots) -> None:
     slots.audio.copy_(model.audio_decoder(slots.patch.float(), slots.history)[..., 0])
 
 
-def prefill(model: Model, piece: Piece) -> None:
-    """Write the piece's keys and values.
-
-    A graph's padding follows the real positions, which never look ahead, and what would overrun the span piles
-    up in its last position. So the span must reach past the real ones.
-    """
-    positions = (piece.start + torch.arange(len(piece), device=model.device)).clamp(max=piece.kv.shape[-2] - 1)
-    model.backbone(piece.tokens[None], piece.audio[None], positions[None], piece.kv)
+def prefill(model: Model, pieces: Pieces) -> None:
+    """Write the pieces' keys and values. To the LMs each block is a stream, so no prompt sees another."""
+    tokens, audio, positions = (
+        tensor.unflatten(0, (len(pieces.rows), -1)) for tensor in (pieces.tokens, pieces.audio, pieces.positions)
+    )
+    model.backbone(tokens, audio, positions, pieces.kv, pieces.rows)

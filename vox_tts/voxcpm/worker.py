@@ -1,6 +1,5 @@
 """The one thread that owns the device. It loads, captures, prefills and steps, and never waits for a reader."""
 
-import asyncio
 import atexit
 import logging
 import threading
@@ -8,56 +7,25 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 
-from vox_tts.engine import PATCH_SECONDS, AudioStream, EngineStatus, Samples, Segment
+from vox_tts.engine import PATCH_SECONDS, EngineStatus, Segment
 from vox_tts.errors import OutOfMemoryError, RunawayError, UnavailableError, VoxError
+from vox_tts.voxcpm.channel import Channel, Outbox
 from vox_tts.voxcpm.device import is_out_of_memory
-from vox_tts.voxcpm.graphs import PIECE_BUCKETS
+from vox_tts.voxcpm.pacing import Pacer
+from vox_tts.voxcpm.prefill import PASS_POSITIONS
 from vox_tts.voxcpm.prompt import Prompt
-from vox_tts.voxcpm.runner import Patch, Row, Runner
+from vox_tts.voxcpm.runner import Newcomer, Patch, Row, Runner, Step
 from vox_tts.voxcpm.scheduler import Scheduler
 
 logger = logging.getLogger(__name__)
 
 _MIN_PATCHES = 4  # the stop head is not heeded sooner
 
-# The work on newcomers between two steps, in prompt positions, which bounds the pause that running streams hear.
-# It must cover the largest piece, or that would never run.
-PREFILL_BUDGET = max(PIECE_BUCKETS)
-
-
-class Channel(AudioStream):
-    """Carries audio from the worker to the event loop that made the channel."""
-
-    def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._items: asyncio.Queue[Samples | VoxError | None] = asyncio.Queue()  # bounded by the runaway cap
-        self.closed = False
-
-    def send(self, item: Samples | VoxError | None) -> None:
-        """From any thread: audio, the error that ends the stream, or None at its proper end."""
-        try:
-            self._loop.call_soon_threadsafe(self._deliver, item)
-        except RuntimeError:  # the loop is gone, and the reader with it
-            self.closed = True
-
-    def _deliver(self, item: Samples | VoxError | None) -> None:
-        while self.closed and not self._items.empty():  # unread audio goes now, not when the channel is collected
-            self._items.get_nowait()
-        self._items.put_nowait(None if self.closed else item)
-
-    async def __anext__(self) -> Samples:
-        item = None if self.closed else await self._items.get()
-        if isinstance(item, np.ndarray):
-            return item
-        self.closed = True
-        raise item or StopAsyncIteration
-
-    def close(self) -> None:
-        self.closed = True
-        self.send(None)  # wakes a reader that is waiting
+# The work on new voices and long prompts between two steps, in prompt positions. With the one pass that the other
+# newcomers share, it bounds the pause that running streams hear. It must cover a full pass, or that would never run.
+PREFILL_BUDGET = PASS_POSITIONS
 
 
 @dataclass(eq=False)
@@ -65,7 +33,7 @@ class Job:
     segment: Segment
     prompt: Prompt
     channel: Channel
-    patches: int = 0  # made so far
+    patches: int = 0  # sent so far
 
     @property
     def cancelled(self) -> bool:
@@ -80,6 +48,9 @@ class Worker:
         self._failure: str | None = None
         self._changed = threading.Condition()  # guards it and the scheduler; never held while the device works
         self._rows: dict[Job, Row] = {}
+        self._running: Step | None = None
+        self._outbox = Outbox()
+        self._pacer = Pacer()
         built: Future[None] = Future()
         self._thread = threading.Thread(
             target=self._main, args=(build_runner, max_queue, built), name="voxcpm-worker", daemon=True
@@ -125,16 +96,15 @@ class Worker:
         try:
             while self._wait_for_work():
                 self._admit(runner)
-                if self._rows:
-                    self._step(runner)
+                self._step(runner)
         except Exception as error:
             logger.exception("The engine has failed")
             self._stop(f"The engine has failed with {type(error).__name__}; its log has the details.")
-        runner.abandon()
         with self._changed:
             for jobs in (self._scheduler.running, self._scheduler.waiting):
                 while jobs:
-                    jobs.pop().channel.send(UnavailableError(self._failure))
+                    self._outbox.put(jobs.pop().channel, UnavailableError(self._failure))
+        self._outbox.send()
 
     def _wait_for_work(self) -> bool:
         with self._changed:
@@ -148,23 +118,76 @@ class Worker:
             newcomers = [job for job in self._scheduler.running if job not in self._rows]
         for job in dropped:
             self._release(runner, job)
+
+        sharing, unprepared, room = [], [], PASS_POSITIONS
+        for job in sorted(newcomers, key=lambda job: job.segment.is_extra):
+            if (positions := runner.room_for(job.prompt)) is None:
+                unprepared.append(job)
+            elif positions <= room:
+                sharing.append(job)
+                room -= positions
+        if sharing:
+            self._start(runner, sharing)
+        if unprepared:
+            self._prepare(runner, unprepared)
+
+    def _prepare(self, runner: Runner, jobs: list[Job]) -> None:
+        self._collect(runner)  # encoding a clip takes the host many calls, which no audio must wait for
+        self._outbox.send()
         budget: float = PREFILL_BUDGET
-        for job in newcomers:
+        for job in sorted(jobs, key=lambda job: job.prompt is not runner.preparing):
             try:
                 if (budget := runner.prepare(job.prompt, budget)) < 0:
-                    break
-                self._rows[job] = runner.admit(job.prompt, job.segment.seed, job.segment.cfg)
+                    return
             except Exception as error:
                 self._survive(error, runner, [job])
+            else:
+                self._start(runner, [job])
+
+    def _start(self, runner: Runner, jobs: list[Job]) -> None:
+        try:
+            rows = runner.admit_together([Newcomer(job.prompt, job.segment.seed, job.segment.cfg) for job in jobs])
+        except Exception as error:
+            self._survive(error, runner, jobs)
+        else:
+            self._rows.update(zip(jobs, rows, strict=True))
 
     def _step(self, runner: Runner) -> None:
+        """Launch a step, and only then send the audio of the one before. A row that has ended runs once in vain."""
+        launched = self._launch(runner)
+        self._collect(runner)
+        self._outbox.send()
+        self._running = launched
+        # Without graphs a launch takes as long as the step, which audio must not wait for.
+        runs_ahead = runner.eager_reason is None
+        if launched and runs_ahead and len(self._rows) > 1:
+            self._pacer.sleep_during(launched)
+            return
+        # A lone stream's step in vain would hold up the next sentence, so its stop flag is read first.
+        self._collect(runner)
+        if not (runs_ahead and self._rows):
+            self._outbox.send()
+
+    def _launch(self, runner: Runner) -> Step | None:
+        if not self._rows:
+            return None
         try:
-            patches = runner.step()
+            step = runner.launch()
         except Exception as error:
             self._survive(error, runner, list(self._rows))
-            return
-        for job, row in list(self._rows.items()):
-            self._publish(runner, job, patches[row])
+            return None
+        self._pacer.launched()
+        return step
+
+    def _collect(self, runner: Runner) -> None:
+        """Wait for the running step, if there is one, and put its audio in the outbox."""
+        step, self._running = self._running, None
+        if step:
+            self._pacer.ended(step)
+            patches = step.patches()
+            for job, row in list(self._rows.items()):
+                if row in patches:
+                    self._record(runner, job, patches[row])
 
     def _survive(self, error: Exception, runner: Runner, jobs: list[Job]) -> None:
         """Out of memory fails only these jobs. Any other error may have spoilt the device itself."""
@@ -175,8 +198,8 @@ class Worker:
             self._finish(runner, job, OutOfMemoryError("The device ran out of memory. Try again."))
         torch.cuda.empty_cache()  # cuBLAS and the driver allocate beside torch, and can't have what it holds in reserve
 
-    def _publish(self, runner: Runner, job: Job, patch: Patch) -> None:
-        job.channel.send(patch.audio)
+    def _record(self, runner: Runner, job: Job, patch: Patch) -> None:
+        self._outbox.put(job.channel, patch.audio)
         job.patches += 1
         if (patch.wants_stop and job.patches >= _MIN_PATCHES) or job.patches == job.segment.max_patches:
             self._finish(runner, job, None)
@@ -189,7 +212,7 @@ class Worker:
         self._release(runner, job)
         with self._changed:
             self._scheduler.finish(job)
-        job.channel.send(error)  # last, so that whoever sees the end also sees the slot free
+        self._outbox.put(job.channel, error)
 
     def _release(self, runner: Runner, job: Job) -> None:
         if row := self._rows.pop(job, None):  # it has none until its prompt is ready

@@ -63,13 +63,18 @@ class Timer:
     def __exit__(self, *_: object) -> None:
         self._ends_at, self._seconds = self._device.idle_at, float(self._device.shared.step_seconds)
 
+    def wait_for_start(self) -> bool:
+        return False  # a prefill takes no time
+
     def wait(self) -> float:
-        _sleep_until(self._ends_at)
+        if self._ends_at:
+            _sleep_until(self._ends_at)
+            self._ends_at = 0
         return self._seconds
 
 
 def _sleep_until(moment: float) -> None:
-    time.sleep(max(0, moment - time.perf_counter()))
+    time.sleep(max(0, moment - time.perf_counter()))  # which releases the GIL even for no time, as CUDA's waits do
 
 
 def _vowels(rows: int, samples: int) -> NDArray[np.float64]:

@@ -49,13 +49,13 @@ class FusedLm(_Fused, CausalStack):
     def reads_whole_span(self, streams: int, length: int) -> bool:
         return Case.of_lm(streams, length) not in self._plan
 
-    def __call__(self, x: Tensor, positions: Tensor, kv: Tensor) -> Tensor:
+    def __call__(self, x: Tensor, positions: Tensor, kv: Tensor, rows: Tensor | None = None) -> Tensor:
         if not (tiles := self._plan.get(Case.of_lm(*positions.shape))):
-            return super().__call__(x, positions, kv)
+            return super().__call__(x, positions, kv, rows)
         rope, positions = _rope_table(self), positions.contiguous()
 
         def attend(layer: int, qkv: Tensor, _: range) -> Tensor:
-            return attend_cached(self._launch, qkv, rope, self.config, positions, kv[layer], tiles["attention"])
+            return attend_cached(self._launch, qkv, rope, self.config, positions, kv[layer], rows, tiles["attention"])
 
         return _layers(self._launch, self, tiles, x, attend).view(x.shape)
 

@@ -78,7 +78,10 @@ def prepare(model: Model, network: Network, rows: int, start: int | None = None,
             # The second patch reads the history that the first has left.
             return Call(lambda model: [*(model.audio_decoder(latents, history) for _ in range(2)), history], latents)
         case "lm" | "prefill":
-            streams, length = (rows, 1) if network == "lm" else (1, rows)
+            # A prefill is of two prompts, where its positions can be halved, and each writes to the other's row.
+            streams = rows if network == "lm" else 2 if rows > 2 and rows % 2 == 0 else 1
+            length, owners = rows // streams, torch.arange(streams, device=model.device)
+            owners = owners.flip(0) if network == "prefill" else owners
             starts, span = torch.randint(_SPAN - length, (streams, 1), generator=generator, device=model.device), _SPAN
             if start is not None:
                 starts.fill_(min(start, MAX_POSITIONS - length))
@@ -88,17 +91,17 @@ def prepare(model: Model, network: Network, rows: int, start: int | None = None,
                 layer.copy_(draw(*layer.shape))
             if stale:
                 kv.masked_fill_((torch.arange(span, device=model.device) >= starts)[:, None, :, None], torch.nan)
-            positions = starts + torch.arange(length, device=model.device)
-            return Call(lambda model: _run_lms(model, x, positions, kv), x.flatten(0, 1))
+            positions = starts[owners] + torch.arange(length, device=model.device)
+            return Call(lambda model: _run_lms(model, x, positions, kv, owners), x.flatten(0, 1))
 
 
 def outputs(model: Model, network: Network, rows: int) -> list[Tensor]:
     return prepare(model, network, rows).run(model)
 
 
-def _run_lms(model: Model, x: Tensor, positions: Tensor, kv: Tensor) -> list[Tensor]:
+def _run_lms(model: Model, x: Tensor, positions: Tensor, kv: Tensor, owners: Tensor) -> list[Tensor]:
     """Side by side, since a tie in the quantiser between them would swamp any kernel's error."""
-    base = model.config.base_lm.layers
-    hidden = [model.backbone.base_lm(x, positions, kv[:base]), model.backbone.residual_lm(x, positions, kv[base:])]
-    written = kv[:, :, torch.arange(len(x), device=x.device)[:, None], :, positions]
-    return [tensor.flatten(0, 1) for tensor in (*hidden, written)]
+    base, rows = model.config.base_lm.layers, owners if positions.shape[1] > 1 else None  # as a step calls them
+    lms = (model.backbone.base_lm, kv[:base]), (model.backbone.residual_lm, kv[base:])
+    hidden = [lm(x, positions, cache, rows) for lm, cache in lms]
+    return [tensor.flatten(0, 1) for tensor in (*hidden, kv[:, :, owners[:, None], :, positions])]

@@ -46,7 +46,9 @@ class Backbone:
         self._stop_hidden = Linear.load(weights / "stop_proj", width, width)
         self._stop_head = Linear.load(weights / "stop_head", width, 2, bias=False)
 
-    def __call__(self, tokens: Tensor, audio: Tensor, positions: Tensor, kv: Tensor) -> tuple[Tensor, Tensor]:
+    def __call__(
+        self, tokens: Tensor, audio: Tensor, positions: Tensor, kv: Tensor, rows: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """Both LMs' outputs, each [B, T, C].
 
         Args:
@@ -54,13 +56,14 @@ class Backbone:
             audio: [B, T, C] from the patch encoder; read only where the token is PATCH.
             positions: [B, T].
             kv: The base LM's layers and then the residual LM's; updated in place.
+            rows: [B], each stream's row of `kv`; by default its own number. Several may continue one another in a row.
         """
         is_patch = (tokens == PATCH)[..., None]
         x = torch.where(is_patch, audio, F.embedding(tokens.clamp(min=0), self._embeddings))
-        semantic = self.base_lm(x, positions, kv[: self._base_layers])
+        semantic = self.base_lm(x, positions, kv[: self._base_layers], rows)
         semantic = torch.where(is_patch, self.quantize(semantic), semantic)
         fused = self._fuse(torch.cat([semantic, audio.masked_fill(~is_patch, 0)], -1))
-        return semantic, self.residual_lm(fused, positions, kv[self._base_layers :])
+        return semantic, self.residual_lm(fused, positions, kv[self._base_layers :], rows)
 
     def quantize(self, x: Tensor) -> Tensor:
         levels = (self._quantize_in(x).tanh() * self._quantizer_scale).round()

@@ -48,12 +48,19 @@ def swiglu(gate_up: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class LayerCache:
-    kv: Tensor  # [2, B, kv_heads, span, head_size]
+    kv: Tensor  # [2, rows, kv_heads, span, head_size]
+    rows: Tensor | None  # [B]: each stream's, where that is not its own number
     index: Tensor  # [B, kv_heads, T, head_size]: where the new positions go
     mask: Tensor  # [B, 1, T * group, span]: 0 where a query may look, else -inf
 
     def extend(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        return self.kv[0].scatter_(2, self.index, keys), self.kv[1].scatter_(2, self.index, values)
+        """[B, kv_heads, T, head_size] each, to all of the streams' keys and values."""
+        if self.rows is None:
+            return self.kv[0].scatter_(2, self.index, keys), self.kv[1].scatter_(2, self.index, values)
+        for cache, new in zip(self.kv, (keys, values), strict=True):
+            cache[self.rows[:, None], :, self.index[:, 0, :, 0]] = new.transpose(1, 2)
+        keys, values = self.kv[:, self.rows]
+        return keys, values
 
 
 class RmsNorm:
@@ -124,8 +131,8 @@ class CausalStack(Stack):
         """Whether a call of this shape pays for all of `kv`'s positions, and so gains from a shorter view of it."""
         return True
 
-    def __call__(self, x: Tensor, positions: Tensor, kv: Tensor) -> Tensor:
-        """x [B, T, C] at positions [B, T], which are written into kv [layers, 2, B, kv_heads, span, size]."""
+    def __call__(self, x: Tensor, positions: Tensor, kv: Tensor, rows: Tensor | None = None) -> Tensor:
+        """x [B, T, C] at positions [B, T], which go into these rows of kv [layers, 2, rows, kv_heads, span, size]."""
         config = self.config
         rotation = None if self.rope is None else self.rope[:, positions]
         index = positions[:, None, :, None].expand(-1, config.kv_heads, -1, config.head_size)
@@ -134,5 +141,5 @@ class CausalStack(Stack):
         mask = torch.zeros_like(future, dtype=x.dtype).masked_fill_(future, -torch.inf)
         x = x.clone()  # the blocks overwrite it
         for block, layer_kv in zip(self.blocks, kv, strict=True):
-            x = block(x, rotation, LayerCache(layer_kv, index, mask))
+            x = block(x, rotation, LayerCache(layer_kv, rows, index, mask))
         return self.norm(x)

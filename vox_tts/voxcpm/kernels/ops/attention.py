@@ -111,11 +111,19 @@ def attend_full(
     return out
 
 
+@triton.jit
+def _cache_row(Owners: tl.tensor | None, stream: tl.tensor) -> tl.tensor:
+    if Owners is not None:
+        stream = tl.load(Owners + stream)
+    return stream.to(tl.int64)
+
+
 @triton.jit(do_not_specialize=["length"])
 def _append(
     Qkv: tl.tensor,
     Rope: tl.tensor | None,
     Positions: tl.tensor,
+    Owners: tl.tensor | None,  # each stream's row of the cache
     Queries: tl.tensor,  # [rows, heads * SIZE]
     Keys: tl.tensor,  # [streams, KV_HEADS, span, SIZE]
     Values: tl.tensor,
@@ -145,7 +153,7 @@ def _append(
     Queries += row * KV_HEADS * GROUP * SIZE
     tl.store(Queries + queries, q_low)
     tl.store(Queries + queries + HALF, q_high)
-    cached = (row // length).to(tl.int64) * stream_stride + kv_head * head_stride + position * SIZE
+    cached = _cache_row(Owners, row // length) * stream_stride + kv_head * head_stride + position * SIZE
     tl.store(Keys + cached + half, k_low)
     tl.store(Keys + cached + half + HALF, k_high)
     tl.store(Values + cached + whole, value)
@@ -155,6 +163,7 @@ def _append(
 def _attend_cached(
     Queries: tl.tensor,
     Positions: tl.tensor,
+    Owners: tl.tensor | None,
     Keys: tl.tensor,
     Values: tl.tensor,
     Out: tl.tensor,
@@ -171,9 +180,9 @@ def _attend_cached(
     row, kv_head = tl.program_id(0), tl.program_id(1)
     head, whole = tl.arange(0, 16)[:, None], tl.arange(0, SIZE)[None, :]
     at = ((row * KV_HEADS + kv_head) * GROUP + head) * SIZE + whole
-    cache = (row // length).to(tl.int64) * stream_stride + kv_head * head_stride
     wait_for_inputs(CHAINED)
 
+    cache = _cache_row(Owners, row // length) * stream_stride + kv_head * head_stride
     end = tl.load(Positions + row).to(tl.int32) + 1
     queries = tl.load(Queries + at, head < GROUP, 0.0)
     peak, mass = tl.full((16,), -float("inf"), tl.float32), tl.zeros((16,), tl.float32)
@@ -197,16 +206,20 @@ def attend_cached(
     config: StackConfig,
     positions: Tensor,
     kv: Tensor,
+    owners: Tensor | None,
     tile: CachedAttentionTile,
 ) -> Tensor:
-    """Rows at `positions` [B, T], which go into `kv` [2, B, kv_heads, span, size], to [B * T, heads * size]."""
+    """Rows at `positions` [B, T] to [B * T, heads * size].
+
+    They go into `kv` [2, streams, kv_heads, span, size] at `owners` [B], or else at 0 to B - 1.
+    """
     rows, (keys, values) = positions.numel(), kv
     queries, out = (kv.new_empty(rows, config.heads * config.head_size) for _ in range(2))
     heads = {"KV_HEADS": config.kv_heads, "GROUP": config.heads // config.kv_heads, "SIZE": config.head_size}
     layout, grid = (keys.stride(0), keys.stride(1), positions.shape[1]), (rows, config.kv_heads)
-    launch(_append, grid)(qkv, rope, positions, queries, keys, values, *layout, **heads, PARTS=len(qkv))
+    launch(_append, grid)(qkv, rope, positions, owners, queries, keys, values, *layout, **heads, PARTS=len(qkv))
     launch(_attend_cached, grid)(
-        *(queries, positions, keys, values, out, *layout),
+        *(queries, positions, owners, keys, values, out, *layout),
         **heads,
         BLOCK=tile.positions,
         num_stages=tile.stages,
