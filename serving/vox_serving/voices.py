@@ -1,10 +1,12 @@
 """The routes that list, store and remove voices."""
 
 import asyncio
+import functools
 from typing import Annotated, Any, Literal, Self
 
-from fastapi import APIRouter, HTTPException, Request
+from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import BaseModel, Field
+from pydantic_core import to_json
 
 from vox_serving.body import documented_as
 from vox_serving.catalog import Named
@@ -20,6 +22,8 @@ from vox_tts.voices.transcripts import is_auto, require_words
 from vox_tts.voices.voice import check_name
 
 router = APIRouter()
+
+_CACHED_ENTRIES = 10_000
 
 
 class VoiceBody(WireModel):
@@ -84,17 +88,11 @@ class VoiceDeleted(BaseModel):
     message: str
 
 
-@router.get("/v1/audio/voices", response_model_exclude_none=True)
-async def list_voices(request: Request, service: CurrentService) -> VoiceList:
+@router.get("/v1/audio/voices", response_model=VoiceList)
+async def list_voices(request: Request, service: CurrentService) -> Response:
     """The names that `voice` takes, as bare strings with `--compat vllm-omni`; and the stored voices' details."""
-    stored = await asyncio.to_thread(service.voices.list)
-    names = voice_names(service.engine.info, stored)
-    trusted = has_key(request.scope)
-    return VoiceList(
-        voices=names if service.settings.compat == "vllm-omni" else [Named(id=name, name=name) for name in names],
-        uploaded_voices=[
-            StoredVoice.of(voice) if trusted else StoredVoice(id=voice.name, name=voice.name) for voice in stored
-        ],
+    return Response(
+        await asyncio.to_thread(_voice_list, service, has_key(request.scope)), media_type="application/json"
     )
 
 
@@ -117,6 +115,25 @@ async def delete_voice(name: str, service: CurrentService) -> VoiceDeleted:
     if not await asyncio.to_thread(service.voices.remove, name):
         raise HTTPException(404, f"There is no stored voice {name[:100]!r}.")
     return VoiceDeleted(id=name, message=f"The voice {name!r} was removed.")
+
+
+def _voice_list(service: Service, trusted: bool) -> bytes:
+    """A `VoiceList`, joined from JSON that is kept: serialising thousands of voices would hold up every stream."""
+    stored = service.voices.list()
+    names = voice_names(service.engine.info, stored)
+    voices = map(to_json if service.settings.compat == "vllm-omni" else _named_json, names)
+    uploaded = (_stored_json(voice) if trusted else _named_json(voice.name) for voice in stored)
+    return b'{"voices":[%b],"uploaded_voices":[%b]}' % (b",".join(voices), b",".join(uploaded))
+
+
+@functools.lru_cache(_CACHED_ENTRIES)
+def _named_json(name: str) -> bytes:
+    return to_json(Named(id=name, name=name))
+
+
+@functools.lru_cache(_CACHED_ENTRIES)
+def _stored_json(voice: Voice) -> bytes:
+    return to_json(StoredVoice.of(voice), exclude_none=True)
 
 
 async def _store(body: VoiceBody, service: Service) -> Voice:

@@ -8,6 +8,9 @@ import pytest
 
 from scripted import serving
 from support import audio_file, compressed, data_url, recording, tone
+from vox_serving.voices import StoredVoice, VoiceList
+from vox_tts import VoiceStore
+from vox_tts.voices import archive
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from wire import http, post, sdk
 
@@ -148,6 +151,28 @@ def test_a_bad_form_is_a_400_that_names_the_field(server, body, param):
     error = (reply := http.post(server.url + VOICES, **body)).json()["error"]
     assert (reply.status_code, error["param"]) == (400, param)
     assert (param or "multipart") in error["message"]
+
+
+def test_lists_and_misspelt_names_read_and_serialise_only_a_changed_voice(serve, tmp_path, monkeypatch):
+    other, read, serialised = VoiceStore(tmp_path), [], []
+    names = [f'"旁白" {number:02}' for number in range(60)]
+    for name in names:
+        other.add(name, recording())
+    with serve() as server:
+        http.get(server.url + VOICES)
+        other.add(names[7], recording(), ref_text="A new one.")
+        read_voice, of = archive.read_voice, StoredVoice.of
+        monkeypatch.setattr(archive, "read_voice", lambda *file: read.append(file) or read_voice(*file))
+        monkeypatch.setattr(StoredVoice, "of", lambda voice: serialised.append(voice.name) or of(voice))
+        refusal, reply = post(server, voice="nobody").json()["error"], http.get(server.url + VOICES)
+    assert (len(read), serialised) == (1, [names[7]])
+    assert refusal["message"].endswith(f"The voices are {', '.join(['default', *names[:49]])} and more.")
+    listed = VoiceList.model_validate_json(reply.content)
+    assert (reply.text, reply.headers["content-type"]) == (
+        listed.model_dump_json(exclude_none=True),
+        "application/json",
+    )
+    assert listed.uploaded_voices == [of(voice) for voice in other.list()]
 
 
 def test_without_the_key_only_names_are_listed(serve):

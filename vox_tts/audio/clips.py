@@ -15,11 +15,22 @@ from vox_tts.lru import LruCache
 MIN_SECONDS, MAX_SECONDS = 1, 60
 MIN_GOOD_SECONDS, MAX_GOOD_SECONDS = 5, 30  # the makers' advice
 
-_CACHED_CLIPS = 32  # at most 3.8 MB each
+_CACHE_BYTES = 120 * 10**6  # half an hour of clips at 16 kHz
 _BACKLOG = 64  # clips being decoded, or waiting to be
 
 _SILENCE = 1e-3  # peak, -60 dBFS: a muted microphone still has its hiss
 _LIMITS = f"a clip must be {MIN_SECONDS} to {MAX_SECONDS} s"
+
+
+class HashedFile(bytes):
+    """A file's bytes with their digest, so that the requests that share them need not hash them again."""
+
+    def __init__(self, data: bytes) -> None:
+        self.digest = hashlib.sha256(data).digest()
+
+
+def clip_cache() -> LruCache[Clip]:
+    return LruCache(_CACHE_BYTES, lambda clip: clip.samples.nbytes)
 
 
 class ClipReader:
@@ -27,7 +38,7 @@ class ClipReader:
 
     def __init__(self, sample_rate: int) -> None:
         self._sample_rate = sample_rate
-        self._clips: LruCache[Clip] = LruCache(_CACHED_CLIPS)
+        self._clips = clip_cache()
         self._decoder = ThreadPoolExecutor(1, "clips")
         self._backlog = threading.Semaphore(_BACKLOG)
 
@@ -44,7 +55,7 @@ class ClipReader:
 
 def _read_and_hash(source: AudioSource) -> tuple[bytes, bytes]:
     data = read_source(source, "ref_audio")
-    return data, hashlib.sha256(data).digest()
+    return data, data.digest if isinstance(data, HashedFile) else hashlib.sha256(data).digest()
 
 
 def decode_clip(data: bytes, sample_rate: int) -> Clip:

@@ -56,6 +56,7 @@ class Casting:
         self._transcript_mode = transcript_mode
         self._clip_rate = info.clip_sample_rate or 0
         self._clips = ClipReader(self._clip_rate)
+        self._store = store
         self._stored = Shelf(store.folder)
         self._built_in = Shelf(store.folder, f"built-in/{info.fingerprint}")
         self._makings: dict[str, Future[tuple[Voice, Clip]]] = {}
@@ -114,10 +115,10 @@ class Casting:
             return voice, replace(clip, advice=("voice is the built-in one: the stored one of that name is damaged",))
         if key in BUILT_IN:
             return await self._find_built_in(key)
-        stored = await asyncio.to_thread(self._stored.voices)
-        if any(key_of(voice.name) == key for voice in stored):
+        stored = await asyncio.to_thread(self._store.list)
+        if not self._clip_rate and any(key_of(voice.name) == key for voice in stored):
             check_cloning(self._info, "voice")
-        names = voice_names(self._info, stored)
+        names = voice_names(self._info, stored[:_NAMES_IN_AN_ERROR])
         listed = ", ".join(names[:_NAMES_IN_AN_ERROR]) + (" and more" if names[_NAMES_IN_AN_ERROR:] else "")
         raise InvalidRequestError(f"There is no voice {name[:100]!r}. The voices are {listed}.", "voice")
 

@@ -4,12 +4,16 @@ import hashlib
 import json
 import logging
 import os
+import time
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
+from operator import attrgetter
 from pathlib import Path
+from typing import NamedTuple
 from zipfile import ZipFile
 
 from vox_tts import files
+from vox_tts.audio.clips import clip_cache
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import Clip
 from vox_tts.errors import VoiceStoreError
@@ -20,11 +24,20 @@ from vox_tts.voices.voice import Voice, key_of
 logger = logging.getLogger(__name__)
 
 _SUFFIX = ".voice"
-_CACHED_DETAILS, _CACHED_CLIPS = 10_000, 32
+_CACHED_DETAILS = 10_000
+_TICK_NS = 3 * 10**9  # longer than a step of any file system's timestamps: FAT's is 2 s
+
+_Stamp = tuple[int, int, int, int]
 
 
 class DamagedVoiceError(VoiceStoreError):
     pass
+
+
+class _Listed(NamedTuple):
+    key: str
+    voice: Voice
+    stamp: _Stamp | None  # None if the file could change and keep its stamp
 
 
 class Shelf:
@@ -35,7 +48,8 @@ class Shelf:
         self._folder = root / folder
         # Both by content, never by name: another process may replace a voice at any moment.
         self._voices: LruCache[Voice] = LruCache(_CACHED_DETAILS)
-        self._clips: LruCache[Clip] = LruCache(_CACHED_CLIPS)
+        self._clips = clip_cache()
+        self._listed: dict[str, _Listed] = {}  # by file name; replaced whole, since threads share it
         self._reported: set[str] = set()
 
     def check_format(self) -> None:
@@ -49,20 +63,15 @@ class Shelf:
                 raise VoiceStoreError(f"{self._marker} is damaged. This release writes {expected} there.") from error
 
     def voices(self) -> list[Voice]:
-        """By name. A file that can't be used is reported once, and skipped."""
+        """By name. Only the files that may have changed since the last listing are opened."""
         self.check_format()
-        paths, voices = [], []
-        with _explained(self._folder), suppress(FileNotFoundError):
-            paths = [path for path in self._folder.iterdir() if path.suffix == _SUFFIX and path.name[0] != "."]
-        for path in paths:
-            try:
-                with suppress(FileNotFoundError), self._open(path) as (voice, _, _):
-                    voices.append(voice)
-            except VoiceStoreError as error:
-                if str(error) not in self._reported:
-                    self._reported.add(str(error))
-                    logger.warning("Skipping a voice: %s", error)
-        return sorted(voices, key=lambda voice: key_of(voice.name))
+        now, listed = time.time_ns(), {}
+        with _explained(self._folder), suppress(FileNotFoundError), os.scandir(self._folder) as entries:
+            for entry in entries:
+                if found := self._find_unchanged(entry) or self._read(entry, now):
+                    listed[entry.name] = found
+        self._listed = listed
+        return [known.voice for known in sorted(listed.values(), key=attrgetter("key"))]
 
     def load(self, name: str, sample_rate: int) -> tuple[Voice, Clip] | None:
         self.check_format()
@@ -89,6 +98,29 @@ class Shelf:
             return True
         return False
 
+    def _find_unchanged(self, entry: os.DirEntry[str]) -> _Listed | None:
+        try:
+            known = self._listed[entry.name]
+            return known if known.stamp == _stamp(entry.stat()) else None
+        except (KeyError, OSError):
+            return None
+
+    def _read(self, entry: os.DirEntry[str], now: int) -> _Listed | None:
+        """A file that can't be used is reported once, and skipped."""
+        if not entry.name.endswith(_SUFFIX) or entry.name.startswith("."):
+            return None
+        path = Path(entry)
+        try:
+            with suppress(FileNotFoundError), _explained(path, unless=FileNotFoundError):
+                status = entry.stat()  # first, so that a change during the reading shows next time
+                with self._open(path) as (voice, _, _):
+                    return _Listed(key_of(voice.name), voice, _stamp(status) if _is_settled(status, now) else None)
+        except VoiceStoreError as error:
+            if str(error) not in self._reported:
+                self._reported.add(str(error))
+                logger.warning("Skipping a voice: %s", error)
+        return None
+
     def _path(self, name: str) -> Path:
         return self._folder / (hashlib.sha256(key_of(name).encode(errors="replace")).hexdigest()[:32] + _SUFFIX)
 
@@ -105,7 +137,7 @@ class Shelf:
         with _explained(path, unless=FileNotFoundError), path.open("rb") as file:
             try:
                 contents = ZipFile(file)
-                version = os.fstat(file.fileno()).st_mtime_ns, *(member.CRC for member in contents.infolist())
+                version = _stamp(os.fstat(file.fileno())), *(member.CRC for member in contents.infolist())
                 voice = self._voices.get(version, lambda: archive.read_voice(contents, path))
                 if path != (home := self._path(voice.name)):
                     raise DamagedVoiceError(f"{path} holds {voice.name!r}, whose file must be called {home.name}.")
@@ -114,6 +146,15 @@ class Shelf:
                 raise
             except Exception as error:  # a damaged archive can raise nearly anything
                 raise DamagedVoiceError(f"{path} is damaged ({error}). Store the voice again, or remove it.") from error
+
+
+def _stamp(status: os.stat_result) -> _Stamp:
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _is_settled(status: os.stat_result, now: int) -> bool:
+    """Whether any write after `now` must alter the stamp. Two writes in one tick of the timestamps look like one."""
+    return min(abs(now - status.st_mtime_ns), abs(now - status.st_ctime_ns)) >= _TICK_NS
 
 
 @contextmanager
