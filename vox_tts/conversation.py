@@ -1,13 +1,15 @@
-"""Many utterances, whole or still being written, in which each voice stays one speaker."""
+"""Speaking for a server's clients: one with several requests, and one whose voices last from each to the next."""
 
 import asyncio
 import hashlib
 from collections.abc import AsyncGenerator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from vox_tts.errors import InvalidRequestError
 from vox_tts.lru import LruCache
+from vox_tts.narration.narrator import Reader
 from vox_tts.narration.speaker import Speaker
 from vox_tts.offloading import offload
 from vox_tts.producer import NO_WORDS, check_extras
@@ -22,11 +24,25 @@ NO_TEXT = "…"  # the input of a request that only says how to speak
 _SPEAKERS = 16  # each holds a clip of up to 4 MB
 
 
-class Conversation:
-    """It belongs to one event loop. A voice is looked up once, so replacing it in the store changes nothing here."""
+class Client:
+    """All that it asks for takes turns with others' as one request would, and its chunks may come joined."""
 
     def __init__(self, synthesizer: Synthesizer) -> None:
         self._producer = synthesizer._producer  # not public, since all that is public is promised for good
+        self._reader = partial(Reader, joins_chunks=True, client=object())
+
+    async def speaker_for(self, request: SpeechRequest) -> Speaker:
+        return await self._producer.new_speaker(request)
+
+    async def stream(self, request: SpeechRequest, *, realtime: bool = True) -> SpeechStream:
+        return await self._producer.stream(request, self.speaker_for, self._reader(realtime))
+
+
+class Conversation(Client):
+    """It belongs to one event loop. A voice is looked up once, so replacing it in the store changes nothing here."""
+
+    def __init__(self, synthesizer: Synthesizer) -> None:
+        super().__init__(synthesizer)
         self._speakers: LruCache[Speaker] = LruCache(_SPEAKERS)
 
     async def speaker_for(self, request: SpeechRequest) -> Speaker:
@@ -42,9 +58,6 @@ class Conversation:
         await asyncio.to_thread(check_extras, request)
         await self.speaker_for(request)
 
-    async def stream(self, request: SpeechRequest, *, realtime: bool = True) -> SpeechStream:
-        return await self._producer.stream(request, self.speaker_for, realtime)
-
     async def sentences(
         self, request: SpeechRequest, text: LiveText, *, realtime: bool
     ) -> AsyncGenerator[tuple[str, SpeechStream]]:
@@ -52,7 +65,7 @@ class Conversation:
         producer, speaker = self._producer, await self.speaker_for(request)
         await text.read_style()
         request, passages = _styled(request, text), (producer.checked(passage) async for passage in text.passages())
-        if narrator := await producer.narrate(request, speaker, passages, realtime, is_live=True):
+        if narrator := await producer.narrate(request, speaker, passages, self._reader(realtime), is_live=True):
             with closing(narrator):
                 async for sentence, audio in narrator.segments():
                     yield sentence, producer.shaped(audio, await producer.shaper_for(request), request, speaker, ())

@@ -10,11 +10,12 @@ from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Engine, Segment
 from vox_tts.errors import InvalidRequestError
-from vox_tts.narration.narrator import Narrator
+from vox_tts.narration.narrator import Narrator, Reader
 from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.take import Studio
+from vox_tts.narration.turns import Turns
 from vox_tts.narration.verifying import verifier
-from vox_tts.offloading import offload
+from vox_tts.offloading import FIRST_AUDIO, offload
 from vox_tts.request import DEFAULT_CFG, SpeechRequest, spoken_text, style_of, transcript_of
 from vox_tts.speech import SpeechStream
 from vox_tts.text import normalizing
@@ -29,18 +30,18 @@ NO_WORDS = "input has no words to speak, only markup, code, emoji or punctuation
 class Producer:
     def __init__(self, engine: Engine, casting: Casting, recogniser: Recogniser) -> None:
         self.engine = engine
-        self._studio = Studio(engine)
+        self._studio = Studio(engine, Turns(engine.info.max_streams))
         self._casting = casting
         self._recogniser = recogniser
 
     async def stream(
-        self, request: SpeechRequest, speaker_for: Callable[[SpeechRequest], Awaitable[Speaker]], realtime: bool
+        self, request: SpeechRequest, speaker_for: Callable[[SpeechRequest], Awaitable[Speaker]], reader: Reader
     ) -> SpeechStream:
         """The whole of the request's input. It is checked first, since finding the speaker can be slow."""
         is_brief = len(request.input) <= BRIEF_CHARACTERS and not (request.normalize or request.verify)
         passages, skipped_lines = await offload(self._passages_of, request, unless=is_brief)
         speaker, shaper = await speaker_for(request), await self.shaper_for(request)
-        narrator = await self.narrate(request, speaker, _in_turn(passages), realtime, is_live=False)
+        narrator = await self.narrate(request, speaker, _in_turn(passages), reader, is_live=False)
         assert narrator, "there is a passage"
         return self.shaped(narrator, shaper, request, speaker, self.warnings_for(request, speaker, skipped_lines))
 
@@ -50,7 +51,7 @@ class Producer:
         return Speaker(self.engine.info, seed, await self._casting.reference_for(request))
 
     async def narrate(
-        self, request: SpeechRequest, speaker: Speaker, passages: AsyncIterator[Passage], realtime: bool, is_live: bool
+        self, request: SpeechRequest, speaker: Speaker, passages: AsyncIterator[Passage], reader: Reader, is_live: bool
     ) -> Narrator | None:
         """Returns once the first passage is admitted, or None if there is none. The input gives only the style."""
         cfg = DEFAULT_CFG if request.cfg_value is None else float(request.cfg_value)
@@ -59,7 +60,7 @@ class Producer:
         check = await verifier(self._recogniser, request.language, language, is_live) if request.verify else None
         if not (first := await anext(passages := _as_spoken(passages, request), None)):
             return None
-        narrator = Narrator(self._studio, speaker, manner, check, float(request.speed) if realtime else None)
+        narrator = Narrator(self._studio, speaker, manner, check, reader, float(request.speed))
         await narrator.begin(first, passages)
         return narrator
 
@@ -69,7 +70,7 @@ class Producer:
 
     async def shaper_for(self, request: SpeechRequest) -> Shaper:
         rates = self.engine.info.sample_rate, self._sample_rate(request)
-        return await offload(Shaper, *rates, float(request.speed), unless=request.speed == 1)
+        return await offload(Shaper, *rates, float(request.speed), unless=request.speed == 1, to=FIRST_AUDIO)
 
     def shaped(
         self, audio: AudioStream, shaper: Shaper, request: SpeechRequest, speaker: Speaker, warnings: tuple[str, ...]

@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 from vox_tts.audio.encoding import encode, format_of
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Samples
-from vox_tts.offloading import offload
+from vox_tts.offloading import FIRST_AUDIO, LATER_AUDIO, offload
 
 Result = TypeVar("Result")
 
@@ -64,6 +64,7 @@ class SpeechStream:
         self.warnings = warnings
         self._audio = audio
         self._shaper = shaper
+        self._threads = FIRST_AUDIO
         self._ended = False
 
     def close(self) -> None:
@@ -82,10 +83,13 @@ class SpeechStream:
             chunk = await anext(self._audio, None)
             if chunk is None:
                 self.close()
-                chunk = await asyncio.to_thread(self._shaper.flush)
+                chunk = await offload(self._shaper.flush, unless=self._shaper.is_brief(0), to=self._threads)
             else:
-                chunk = await offload(self._shaper.push, chunk, unless=self._shaper.is_brief(chunk))
+                chunk = await offload(
+                    self._shaper.push, chunk, unless=self._shaper.is_brief(len(chunk)), to=self._threads
+                )
             if len(chunk):
+                self._threads = LATER_AUDIO
                 return chunk
         raise StopAsyncIteration
 

@@ -11,6 +11,7 @@ from vox_tts.asr.extra import memory_reserve
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.engine import Engine
 from vox_tts.loading import DEFAULT_MODEL, Kernels, load_engine
+from vox_tts.narration.narrator import Reader
 from vox_tts.producer import Producer
 from vox_tts.request import CloneMode, SpeechRequest
 from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
@@ -110,7 +111,7 @@ class Synthesizer:
     async def astream(self, request: SpeechRequest | str, *, realtime: bool = True) -> SpeechStream:
         """`stream`, for asyncio."""
         request = request if isinstance(request, SpeechRequest) else SpeechRequest(request)
-        return await self._producer.stream(request, self._producer.new_speaker, realtime)
+        return await self._producer.stream(request, self._producer.new_speaker, Reader(realtime))
 
     async def adesign_voice(
         self, name: str, description: str, *, ref_text: str | None = None, seed: int | None = None

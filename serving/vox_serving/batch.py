@@ -2,22 +2,33 @@
 
 import asyncio
 import base64
+import math
+import re
+from typing import NamedTuple
 
 from fastapi import APIRouter, Request, Response
 
 from vox_serving.body import documented_as
 from vox_serving.errors import classify
 from vox_serving.observe import CurrentRecord, Record
-from vox_serving.order import check_length, check_whole_length, take_order
+from vox_serving.order import Clips, check_length, check_whole_length, decode_clips, take_order
 from vox_serving.reply import Head, Parts, Reply
 from vox_serving.schema import BatchBody, BatchReply, BatchResult, SpeechBody
 from vox_serving.service import CurrentService, Service
 from vox_serving.speech import render
 from vox_tts import BusyError, UnavailableError, VoxError
+from vox_tts.conversation import Client
 
 router = APIRouter()
 
 _RETRY_SECONDS = 0.2  # for an item that finds the queue full after its batch has begun
+_ENCODED_BYTES = 3 * 2**16  # of a file at a time: a fraction of a millisecond, and whole groups of base64
+_AUDIO_PLACE = re.compile(rb'(?<="audio_data":")')  # no text can imitate it, since JSON escapes a text's quotes
+
+
+class Answer(NamedTuple):
+    result: BatchResult  # its `audio_data` is left empty, and filled from `file` as it is sent
+    file: bytes | None = None
 
 
 @router.post("/v1/audio/speech/batch", response_model=BatchReply, openapi_extra=documented_as(BatchBody))
@@ -27,21 +38,22 @@ async def create_speech_batch(request: Request, service: CurrentService, record:
     record.characters, record.delivery = sum(len(item.input) for item in items), "batch"
     check_length("items", record.characters, service.settings)
     check_whole_length("items", [(item.input, item.speed) for item in items], service.settings)
-    return Reply(_batch(items, service, record))
+    return Reply(_batch(items, await asyncio.to_thread(decode_clips, items), service, record))
 
 
-async def _batch(items: list[SpeechBody], service: Service, record: Record) -> Parts:
+async def _batch(items: list[SpeechBody], clips: Clips, service: Service, record: Record) -> Parts:
     turns = asyncio.Semaphore(service.engine.info.max_streams)  # so that a batch never fills the queue by itself
+    client = Client(service.synthesizer)
     errors: list[VoxError] = []
     under_way = 0  # items that are being spoken, or have been
 
-    async def answer(index: int, item: SpeechBody) -> BatchResult:
+    async def answer(index: int, item: SpeechBody) -> Answer:
         nonlocal under_way
         async with turns:
             while True:
                 under_way += 1
                 try:
-                    return await _speak(index, item, service, record)
+                    return await _speak(index, item, clips, client, service, record)
                 except BusyError:
                     under_way -= 1
                     if not under_way:
@@ -50,7 +62,7 @@ async def _batch(items: list[SpeechBody], service: Service, record: Record) -> P
                 except VoxError as error:
                     under_way -= 1
                     errors.append(error)
-                    return BatchResult(index=index, status="error", error=str(error))
+                    return Answer(BatchResult(index=index, status="error", error=str(error)))
 
     try:
         async with asyncio.TaskGroup() as group:
@@ -61,31 +73,46 @@ async def _batch(items: list[SpeechBody], service: Service, record: Record) -> P
         raise errors[0]
     record.causes += [classify(error).cause for error in errors]
 
+    answers = [task.result() for task in tasks]
     reply = BatchReply(
         id=record.request_id,
         total=len(items),
         succeeded=len(items) - len(errors),
         failed=len(errors),
-        results=[task.result() for task in tasks],
+        results=[result for result, _ in answers],
     )
-    data = await asyncio.to_thread(lambda: reply.model_dump_json(exclude_none=True).encode())
-    yield Head({"content-type": "application/json", "content-length": len(data), "x-model": service.engine.info.model})
-    yield data
+    async for part in _with_audio(reply, [file for _, file in answers if file is not None], service.engine.info.model):
+        yield part
 
 
-async def _speak(index: int, item: SpeechBody, service: Service, record: Record) -> BatchResult:
-    order = await asyncio.to_thread(take_order, item, service.settings, service.engine.info)
-    speech, data, seconds = await render(order, service, record)
+async def _with_audio(reply: BatchReply, files: list[bytes], model: str) -> Parts:
+    """The reply's JSON, with each file in its place. Only the files are ever held whole."""
+    texts = _AUDIO_PLACE.split(reply.model_dump_json(exclude_none=True).encode())
+    length = sum(map(len, texts)) + sum(4 * math.ceil(len(file) / 3) for file in files)
+    yield Head({"content-type": "application/json", "content-length": length, "x-model": model})
+    for text, file in zip(texts, [*files, b""], strict=True):
+        yield text
+        for start in range(0, len(file), _ENCODED_BYTES):
+            yield base64.b64encode(file[start : start + _ENCODED_BYTES])
+            await asyncio.sleep(0)  # sending never waits for a client that keeps up, and other streams need turns
+
+
+async def _speak(
+    index: int, item: SpeechBody, clips: Clips, client: Client, service: Service, record: Record
+) -> Answer:
+    order = await asyncio.to_thread(take_order, item, service.settings, service.engine.info, clips=clips)
+    speech, data, seconds = await render(order, client, record)
     warnings = [*speech.warnings, *order.warnings]
     if item.stream or item.stream_format:
         warnings.append("stream and stream_format are ignored: a batch comes whole")
-    return BatchResult(
+    result = BatchResult(
         index=index,
         status="success",
-        audio_data=(await asyncio.to_thread(base64.b64encode, data)).decode(),
+        audio_data="",
         media_type=order.format.media_type,
         sample_rate=speech.sample_rate,
         seed=speech.seed,
         warnings=warnings or None,
         usage=order.usage(seconds),
     )
+    return Answer(result, data)

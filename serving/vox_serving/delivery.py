@@ -1,6 +1,5 @@
 """From a stream of samples to the bytes that an order asked for, over HTTP or a WebSocket."""
 
-import asyncio
 import io
 from collections.abc import AsyncIterator
 
@@ -8,29 +7,30 @@ from vox_serving.observe import Record
 from vox_tts import SpeechStream
 from vox_tts.audio.encoding import Format, StreamEncoder, file_encoder
 from vox_tts.audio.shaping import BRIEF_SAMPLES
-from vox_tts.offloading import offload
+from vox_tts.offloading import FIRST_AUDIO, LATER_AUDIO, offload
 
 
 async def in_pieces(stream: SpeechStream, format: Format, record: Record) -> AsyncIterator[bytes]:
     """Never an empty piece. Each call of a codec runs in a thread, one after another."""
-    is_pcm = not format.codec
-    encoder = await offload(StreamEncoder, format, stream.sample_rate, unless=is_pcm)
+    is_pcm, threads = not format.codec, FIRST_AUDIO
+    encoder = await offload(StreamEncoder, format, stream.sample_rate, unless=is_pcm, to=threads)
     async for chunk in stream:
-        piece = await offload(encoder.push, chunk, unless=is_pcm and len(chunk) <= BRIEF_SAMPLES)
+        piece = await offload(encoder.push, chunk, unless=is_pcm and len(chunk) <= BRIEF_SAMPLES, to=threads)
         record.add_audio(len(chunk) / stream.sample_rate)
         if piece:
+            threads = LATER_AUDIO
             yield piece
-    if piece := await offload(encoder.flush, unless=is_pcm):
+    if piece := await offload(encoder.flush, unless=is_pcm, to=threads):
         yield piece
 
 
 async def as_file(stream: SpeechStream, format: Format, record: Record) -> tuple[bytes, float]:
     """The file and its seconds. Only the file is held: an hour of samples is 700 MB."""
-    file, samples = io.BytesIO(), 0
-    encoder = await asyncio.to_thread(file_encoder, format, stream.sample_rate, file)
+    file, samples, is_pcm = io.BytesIO(), 0, not format.codec
+    encoder = await offload(file_encoder, format, stream.sample_rate, file, unless=is_pcm, to=LATER_AUDIO)
     async for chunk in stream:
-        await offload(encoder.write, chunk, unless=not format.codec and len(chunk) <= BRIEF_SAMPLES)
+        await offload(encoder.write, chunk, unless=is_pcm and len(chunk) <= BRIEF_SAMPLES, to=LATER_AUDIO)
         samples += len(chunk)
-    await asyncio.to_thread(encoder.finish)
+    await offload(encoder.finish, unless=is_pcm, to=LATER_AUDIO)
     record.add_audio(seconds := samples / stream.sample_rate)
     return file.getvalue(), seconds

@@ -2,12 +2,14 @@
 
 import base64
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from vox_serving.schema import SpeechBody, Usage
 from vox_serving.settings import Settings
 from vox_tts import InvalidRequestError, SpeechRequest
+from vox_tts.audio.clips import HashedFile
 from vox_tts.audio.encoding import FORMATS, Format
 from vox_tts.engine import PATCH_SECONDS, EngineInfo
 from vox_tts.request import MIN_SPEED
@@ -15,6 +17,7 @@ from vox_tts.request import MIN_SPEED
 OPENAI_PCM_RATE = 24_000  # clients play pcm at this rate, whatever the headers say
 
 Delivery = Literal["whole", "audio", "sse"]
+Clips = Mapping[str, bytes | None]  # the file in each `ref_audio`; None where that is not base64
 
 
 @dataclass(frozen=True)
@@ -29,8 +32,13 @@ class Order:
         return Usage(input_tokens=characters, output_tokens=patches, total_tokens=characters + patches)
 
 
-def take_order(body: SpeechBody, settings: Settings, engine: EngineInfo, can_abort: bool = True) -> Order:
-    """`can_abort` is false over HTTP/1.0, where a stream that is cut off ends exactly like a finished one."""
+def take_order(
+    body: SpeechBody, settings: Settings, engine: EngineInfo, can_abort: bool = True, clips: Clips | None = None
+) -> Order:
+    """`can_abort` is false over HTTP/1.0, where a stream that is cut off ends exactly like a finished one.
+
+    Bodies that may share a clip pass their `decode_clips` as `clips`.
+    """
     _check_limits(body, settings, engine)
     vllm_omni = settings.compat == "vllm-omni"
     format = FORMATS[body.response_format or ("wav" if vllm_omni else "mp3")]
@@ -45,7 +53,7 @@ def take_order(body: SpeechBody, settings: Settings, engine: EngineInfo, can_abo
         body.input,
         voice=body.voice,
         instructions=body.instructions,
-        ref_audio=None if body.ref_audio is None else _decode_audio(body.ref_audio),
+        ref_audio=None if body.ref_audio is None else _require_file((clips or decode_clips([body]))[body.ref_audio]),
         ref_text=body.ref_text,
         clone_mode=body.clone_mode,
         seed=body.seed,
@@ -65,6 +73,11 @@ def take_order(body: SpeechBody, settings: Settings, engine: EngineInfo, can_abo
     if delivery == "whole":
         check_whole_length("input", [(body.input, body.speed)], settings)
     return Order(request, format, delivery, warnings)
+
+
+def decode_clips(bodies: list[SpeechBody]) -> Clips:
+    """Each once, however many of the bodies have it."""
+    return {text: _decode_audio(text) for text in {body.ref_audio for body in bodies} if text is not None}
 
 
 def check_length(param: str, characters: int, settings: Settings) -> None:
@@ -112,13 +125,19 @@ def _warnings(body: SpeechBody) -> tuple[str, ...]:
     return tuple(warning for warning, applies in checks.items() if applies)
 
 
-def _decode_audio(text: str) -> bytes:
+def _decode_audio(text: str) -> HashedFile | None:
     """A `data:` URL or bare base64. Nothing that a client sends is ever opened as a URL or a path."""
     encoded = "".join(re.sub(r"^\s*data:.{0,200}?base64,", "", text).split())  # `base64` wraps its lines
     try:
-        return base64.b64decode(encoded + "=" * (-len(encoded) % 4), altchars=b"-_", validate=True)
-    except ValueError as error:
+        return HashedFile(base64.b64decode(encoded + "=" * (-len(encoded) % 4), altchars=b"-_", validate=True))
+    except ValueError:
+        return None
+
+
+def _require_file(file: bytes | None) -> bytes:
+    if file is None:
         raise InvalidRequestError(
             "ref_audio must be base64 or a data: URL that holds the audio itself. URLs and paths are not opened.",
             "ref_audio",
-        ) from error
+        )
+    return file

@@ -13,11 +13,14 @@ from vox_serving.schema import SpeechBody
 from vox_serving.service import CurrentService, Service
 from vox_tts import SpeechStream
 from vox_tts.audio.encoding import FORMATS
+from vox_tts.conversation import Client
 from vox_tts.offloading import offload
 
 router = APIRouter()
 
 _UNBUFFERED = {"x-accel-buffering": "no", "cache-control": "no-cache"}  # or nginx holds the audio back
+_DELTA = event("speech.audio.delta", audio="%b")
+_DELTA_BYTES = 45_000  # keeps a line under 64 KiB, the most that Go's scanner and asyncio's reader take
 _REPLY = {
     "description": "The audio; or, with `sse`, `speech.audio.delta` events and then `speech.audio.done`. "
     "A failure after this status aborts the connection.",
@@ -49,25 +52,25 @@ async def create_speech(request: Request, service: CurrentService, record: Curre
     return Reply((_whole if order.delivery == "whole" else _streamed)(order, service, record))
 
 
-async def render(order: Order, service: Service, record: Record) -> tuple[SpeechStream, bytes, float]:
+async def render(order: Order, client: Client, record: Record) -> tuple[SpeechStream, bytes, float]:
     """The finished stream, its file, and its seconds."""
-    async with await service.synthesizer.astream(order.request, realtime=False) as stream:
+    async with await client.stream(order.request, realtime=False) as stream:
         return stream, *await as_file(stream, order.format, record)
 
 
 async def _whole(order: Order, service: Service, record: Record) -> Parts:
-    speech, data, _ = await render(order, service, record)
+    speech, data, _ = await render(order, Client(service.synthesizer), record)
     yield Head(_headers(order, service, speech) | {"content-length": len(data)})
     yield data
 
 
 async def _streamed(order: Order, service: Service, record: Record) -> Parts:
-    async with await service.synthesizer.astream(order.request) as stream:
+    async with await Client(service.synthesizer).stream(order.request) as stream:
         pieces = in_pieces(stream, order.format, record)
         first = await anext(pieces)
         headers = _headers(order, service, stream) | _UNBUFFERED
         events = order.delivery == "sse"
-        wrap = _delta if events else bytes
+        wrap = _deltas if events else bytes
         yield Head(headers | {"content-type": EVENT_STREAM} if events else headers)
         yield wrap(first)
         async for piece in pieces:
@@ -86,5 +89,7 @@ def _headers(order: Order, service: Service, speech: SpeechStream) -> dict[str, 
     }
 
 
-def _delta(piece: bytes) -> bytes:
-    return event("speech.audio.delta", audio=base64.b64encode(piece).decode())
+def _deltas(piece: bytes) -> bytes:
+    """Base64 needs no escaping, and `json.dumps` would take longer to find that out than all else here."""
+    starts = range(0, len(piece), _DELTA_BYTES)
+    return b"".join(_DELTA % base64.b64encode(piece[start : start + _DELTA_BYTES]) for start in starts)

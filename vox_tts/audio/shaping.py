@@ -10,7 +10,7 @@ import soxr
 from vox_tts.engine import Samples
 
 _NOTHING: Samples = np.empty(0, np.float32)
-BRIEF_SAMPLES = 2**15  # resampled, or turned into pcm, in about 0.1 ms
+BRIEF_SAMPLES = 2**16  # resampled, or turned into pcm, in about 0.2 ms
 
 
 class Stage(Protocol):
@@ -28,9 +28,9 @@ class Shaper:
         if sample_rate != source_rate:
             self._stages.append(soxr.ResampleStream(source_rate, sample_rate, 1).resample_chunk)
 
-    def is_brief(self, samples: Samples) -> bool:
-        """Whether pushing them is too little work to be worth a thread."""
-        return not self._stages or (self._only_resamples and len(samples) <= BRIEF_SAMPLES)
+    def is_brief(self, samples: int) -> bool:
+        """Whether pushing so many is too little work to be worth a thread."""
+        return not self._stages or (self._only_resamples and samples <= BRIEF_SAMPLES)
 
     def push(self, samples: Samples, last: bool = False) -> Samples:
         for stage in self._stages:

@@ -3,9 +3,9 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Hashable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,27 +15,39 @@ from vox_tts.narration.budget import Budget
 from vox_tts.narration.pauses import pause
 from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.take import Check, Studio, Take
+from vox_tts.narration.watch import Watch
 from vox_tts.text.segmenting import Passage
 
 MAX_AHEAD = 3  # segments, beyond the one being read
 
 _MARGIN_SECONDS = 0.5  # a held segment is let go this long before the listener would run dry
+_JOINED_SECONDS = 1  # the most that chunks are joined to, and that one is kept waiting for others
+_AHEAD_SECONDS = 1  # of audio that a listener must have in hand for a chunk to be kept waiting
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Who a narration is for."""
+
+    is_listening: bool  # as it comes, and so in need of each chunk by a certain time
+    joins_chunks: bool = False  # for one that pays for each, as a server does
+    client: Hashable = field(default_factory=object)  # the narrations of one take turns as if they were one
 
 
 class Narrator(AudioStream):
     """What is spoken depends on the text and the seed alone. Load changes only when each segment is made."""
 
     def __init__(
-        self, studio: Studio, speaker: Speaker, manner: Segment, check: Check | None, listening_speed: float | None
+        self, studio: Studio, speaker: Speaker, manner: Segment, check: Check | None, reader: Reader, speed: float
     ) -> None:
-        """`manner` lacks a segment's text and reference. `listening_speed` is None where nobody listens yet.
+        """`manner` lacks a segment's text and reference. `speed` is that at which the result is played.
 
         No listener's need outweighs a `check`: nothing is read before it has passed.
         """
         self._studio = studio
         self._rate = studio.engine.info.sample_rate
         self._loop = asyncio.get_running_loop()
-        self._changed = asyncio.Event()
+        self._watch = Watch()
         self._takes: deque[Take] = deque()  # from the one being read onwards
         self._closed = self._failed = False
 
@@ -45,7 +57,10 @@ class Narrator(AudioStream):
         self._speaker = speaker
         self._director: asyncio.Task[None] | None = None
 
-        self._listening_speed = None if check else listening_speed
+        self._reader = reader
+        self._is_listening = reader.is_listening and not check
+        self._played_rate = self._rate * speed  # samples a second
+        self._most_joined = 0.0  # samples; the first chunk leaves alone
         self._dry_at = -math.inf  # when the listener will have played all that was read, on the loop's clock
         self._previous: Take | None = None
         self._position = 0  # chunks read of the current take
@@ -54,7 +69,7 @@ class Narrator(AudioStream):
         """Returns once the first segment is admitted, or raises why it was not."""
         try:
             first = await self._start(opening, 0)
-            first.heard = self._listening_speed is not None
+            first.heard = self._is_listening
             await self._until(lambda: first.admitted or first.task.done())
             if not first.admitted:
                 first.task.result()
@@ -62,7 +77,7 @@ class Narrator(AudioStream):
             self.close()
             raise
         self._director = asyncio.create_task(self._direct(rest))
-        self._director.add_done_callback(lambda _: self._notify())
+        self._director.add_done_callback(lambda _: self._watch.notify())
 
     def close(self) -> None:
         """From any thread."""
@@ -92,8 +107,10 @@ class Narrator(AudioStream):
             self._failed = not isinstance(error, StopAsyncIteration)
             self.close()
             raise
-        if self._listening_speed and chunk.size:
-            self._dry_at = max(self._dry_at, self._loop.time()) + len(chunk) / self._rate / self._listening_speed
+        if self._is_listening and chunk.size:
+            self._dry_at = max(self._dry_at, self._loop.time()) + len(chunk) / self._played_rate
+        if self._reader.joins_chunks:
+            self._most_joined = _JOINED_SECONDS * self._played_rate
         return chunk
 
     async def _next_take(self) -> Take | None:
@@ -107,25 +124,34 @@ class Narrator(AudioStream):
             raise StopAsyncIteration
         if not take.heard:
             await self._hold(take)
+        elif self._most_joined:
+            await self._let_gather(take)
         await self._until(lambda: take.chunks[self._position :] or take.task.done())
         if self._position == len(take.chunks) or (take.failed and not take.heard):
             take.task.result()
             self._previous, self._position = self._takes.popleft(), 0
-            self._notify()
+            self._watch.notify()
             return np.empty(0, np.float32)
         take.heard = True
         if previous := self._previous:
             self._previous = None
             return pause(previous.samples(), take.chunks[0], previous.ending, self._rate)
-        self._position += 1
-        return take.chunks[self._position - 1]
+        chunks = take.chunks[self._position : self._position + self._chunks_to_join(take)]
+        self._position += len(chunks)
+        return np.concatenate(chunks) if len(chunks) > 1 else chunks[0]
+
+    def _chunks_to_join(self, take: Take) -> int:
+        return max(1, int(self._most_joined // take.longest_chunk))
 
     async def _hold(self, take: Take) -> None:
         """Keep it unheard, so that it can be made again, until it is complete or the listener needs it."""
-        deadline = self._dry_at - _MARGIN_SECONDS if self._listening_speed else None
-        with suppress(TimeoutError):
-            async with asyncio.timeout_at(deadline):
-                await self._until(take.task.done)
+        await self._until(take.task.done, self._dry_at - _MARGIN_SECONDS if self._is_listening else None)
+
+    async def _let_gather(self, take: Take) -> None:
+        """Wait for as many chunks as can be joined, while the listener is well ahead."""
+        enough, now = self._position + self._chunks_to_join(take), self._loop.time()
+        if (deadline := min(self._dry_at - _AHEAD_SECONDS, now + _JOINED_SECONDS)) > now:
+            await self._until(lambda: len(take.chunks) >= enough or take.task.done(), deadline)
 
     async def _direct(self, passages: AsyncIterator[Passage]) -> None:
         index = 0
@@ -141,26 +167,29 @@ class Narrator(AudioStream):
         if len(self._takes) > MAX_AHEAD:
             return False
         is_independent = self._speaker.is_settled and (self._budget is None or self._budget.is_ample())
-        return all(take.task.done() for take in self._takes) or (is_independent and self._studio.has_spare_slot)
+        return all(take.task.done() for take in self._takes) or (
+            is_independent and self._studio.turns.allows_look_ahead
+        )
 
     async def _start(self, passage: Passage, index: int) -> Take:
         reference = await self._speaker.next_reference(self._manner.style)
         manner = replace(self._manner, reference=reference, max_patches=self._budget.left() if self._budget else None)
-        self._takes.append(take := Take(self._studio, manner, passage, index, self._check, self._notify))
+        self._takes.append(
+            take := Take(self._studio, self._reader.client, manner, passage, index, self._check, self._watch)
+        )
         self._speaker.began(take)
         if self._budget:
             self._budget.charge(take)
         return take
 
-    async def _until(self, condition: Callable[[], object]) -> None:
-        while not (self._closed or condition()):
-            await self._changed.wait()
+    async def _until(self, condition: Callable[[], object], deadline: float | None = None) -> None:
+        """Or until the deadline, on the loop's clock."""
+        if not condition():
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    await self._watch.until(lambda: self._closed or condition())
         if self._closed:
             raise StopAsyncIteration
-
-    def _notify(self) -> None:
-        self._changed.set()
-        self._changed.clear()  # those who were waiting have been woken
 
     def _cancel(self) -> None:
         if self._director and not self._director.cancel() and not self._director.cancelled():
@@ -168,7 +197,7 @@ class Narrator(AudioStream):
         while self._takes:
             self._takes.pop().task.cancel()
         self._previous = self._budget = None
-        self._notify()
+        self._watch.notify()
 
 
 class _OneSegment(AudioStream):

@@ -3,14 +3,16 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import PATCH_SECONDS, AudioStream, Engine, Samples, Segment
 from vox_tts.errors import RunawayError, SynthesisError, VerificationError
+from vox_tts.narration.turns import Turns
+from vox_tts.narration.watch import Watch
 from vox_tts.text.segmenting import Passage
 
 logger = logging.getLogger(__name__)
@@ -20,18 +22,12 @@ TRIES = 3
 Check = Callable[[str, Recording], Awaitable[None]]  # of a text and its speech; raises VerificationError
 
 
+@dataclass(frozen=True)
 class Studio:
-    """An engine, and the takes that are using it or waiting to, over all requests."""
+    """An engine, and the turns of all the takes that are using it or waiting to."""
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.takes: set[Take] = set()
-
-    @property
-    def has_spare_slot(self) -> bool:
-        """Nothing is preempted, so a quarter of the slots, and at least one, is kept for newcomers."""
-        slots = self.engine.info.max_streams
-        return len(self.takes) < slots - max(1, slots // 4)
+    engine: Engine
+    turns: Turns
 
 
 class Take:
@@ -43,23 +39,25 @@ class Take:
     def __init__(
         self,
         studio: Studio,
+        client: Hashable,
         manner: Segment,
         passage: Passage,
         index: int,
         check: Check | None,
-        on_change: Callable[[], None],
+        watch: Watch,
     ) -> None:
         self.text = passage.text
         self.ending = passage.ending
         self.chunks: list[Samples] = []
+        self.longest_chunk = 1  # samples
         self.admitted = index > 0
         self.heard = False
         self._studio = studio
         self._max_patches = manner.max_patches
         self._check = check
-        self._on_change = on_change
+        self._watch = watch
         self._audio: AudioStream | None = None
-        studio.takes.add(self)
+        self._turn = studio.turns.ask(client)
         self.task = asyncio.create_task(self._make(replace(manner, text=passage.text), index))
         self.task.add_done_callback(self._finish)
 
@@ -82,14 +80,16 @@ class Take:
 
     def release(self) -> None:
         """Give up the slot, from any thread."""
-        self._studio.takes.discard(self)
+        self._studio.turns.end(self._turn)
         if self._audio:
             self._audio.close()
 
     async def _make(self, segment: Segment, index: int) -> None:
+        await self._turn.granted.wait()
         for attempt in range(TRIES):
             try:
-                await self._gather(replace(segment, seed=derive_seed(segment.seed, index, attempt)))
+                seed = derive_seed(segment.seed, index, attempt)
+                await self._gather(replace(segment, seed=seed, is_extra=self._turn.is_extra))
                 if self._check:
                     await self._check(self.text, Recording(self.samples(), self._studio.engine.info.sample_rate))
                 return
@@ -102,11 +102,12 @@ class Take:
     async def _gather(self, segment: Segment) -> None:
         self._audio = audio = await self._studio.engine.start(segment, admitted=self.admitted)
         self.admitted = True
-        self._on_change()
+        self._watch.notify()
         try:
             async for chunk in audio:
                 self.chunks.append(checked(chunk))
-                self._on_change()
+                self.longest_chunk = max(self.longest_chunk, len(chunk))
+                self._watch.notify()
         finally:
             audio.close()
 
@@ -114,7 +115,7 @@ class Take:
         if not task.cancelled():
             task.exception()  # it is the reader's to raise, and no cause for a log entry if the reader has left
         self.release()
-        self._on_change()
+        self._watch.notify()
 
 
 def checked(chunk: Samples) -> Samples:
