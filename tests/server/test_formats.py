@@ -101,14 +101,17 @@ def test_a_wav_of_three_sentences_has_one_header(piper_server, delivery):
 def test_mp3_replies_join_end_to_end(scripted):
     parts = [post(scripted, input="1", response_format="mp3", stream=stream).content for stream in (None, False)]
     joined = b"".join(parts)
-    assert not any(tag in joined for tag in (b"ID3", b"Xing", b"Info"))
+    assert {joined[start : start + 2] for start in range(0, len(joined), 384)} == {
+        b"\xff\xfb"
+    }  # frames, and no ID3 tag
+    assert not any(tag in joined for tag in (b"Xing", b"Info"))
     assert {packet.size for packet in av.open(io.BytesIO(joined)).demux() if packet.size} == {384}  # 128 kbit/s
     assert len(decode(joined, "mp3")[0]) == sum(len(decode(part, "mp3")[0]) for part in parts)
 
 
 def test_events_end_with_usage(scripted):
     *deltas, done = events(post(scripted, input="1.6", stream_format="sse", speed=2).text)
-    assert len(deltas) >= 5
+    assert len(deltas) >= 2
     assert {delta["type"] for delta in deltas} == {"speech.audio.delta"}
     usage = {"input_tokens": 3, "output_tokens": 10, "total_tokens": 13}
     assert done == {"type": "speech.audio.done", "usage": usage}
@@ -140,7 +143,7 @@ def test_a_late_failure_sends_an_event_and_aborts(scripted, fault, code):
 
 
 @pytest.mark.parametrize("delivery", DELIVERIES)
-def test_shaping_and_encoding_stay_off_the_event_loop_and_the_engines_thread(standin, monkeypatch, delivery):
+def test_shaping_and_encoding_have_threads_of_their_own(standin, monkeypatch, delivery):
     threads = {}
 
     def watch(owner, name):
@@ -157,7 +160,7 @@ def test_shaping_and_encoding_stay_off_the_event_loop_and_the_engines_thread(sta
         watch(encoding._CodecEncoder, method)
     with serving(VoxCpmEngine(str(standin), device="cpu", timesteps=2)) as server:
         post(server, response_format="mp3", speed=2, **DELIVERIES[delivery])
-    assert list(threads.values()) == [{"asyncio"}] * 4  # the loop's pool of threads
+    assert (len(threads), set().union(*threads.values()) - {"first-audio"}) == (4, {"later-audio"})
 
 
 def test_vllm_omni_compat_changes_the_defaults():

@@ -24,8 +24,8 @@ _MPEG_RATES = (8_000, 11_025, 12_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48
 class Format:
     name: FormatName
     media_type: str
-    container: str = ""  # FFmpeg's names; empty for the two formats that need no codec
-    codec: str = ""
+    container: str = ""  # FFmpeg's name; empty where the codec's packets, end to end, are the file
+    codec: str = ""  # likewise; empty for the two formats that need none
     rates: tuple[int, ...] = ()  # Hz; empty where any will do
     bit_rate: int = 0  # from 32 kHz up; half of it from 16 kHz, and a quarter below
     container_options: Mapping[str, str] = field(default_factory=dict)
@@ -47,13 +47,14 @@ FORMATS: dict[str, Format] = {
     for format in (
         Format(
             "mp3",
-            "audio/mpeg",
-            container="mp3",
+            "audio/mpeg",  # bare frames, with no ID3 tag or Xing frame, so that replies can be joined
             codec="libmp3lame",
             rates=_MPEG_RATES,
             bit_rate=128_000,
-            container_options={"id3v2_version": "0", "write_xing": "0"},  # so that replies can be joined
-            codec_options={"reservoir": "0"},  # LiveKit drops the first frame, which the next must not need
+            codec_options={
+                "reservoir": "0",  # LiveKit drops the first frame, which the next must not need
+                "compression_level": "7",  # half the default's work; at this bit rate there is no noise worth shaping
+            },
         ),
         Format(
             "opus",
@@ -63,6 +64,7 @@ FORMATS: dict[str, Format] = {
             rates=(8_000, 12_000, 16_000, 24_000, 48_000),
             bit_rate=64_000,
             container_options={"page_duration": "60000"},  # µs; the default holds back a second of audio
+            codec_options={"compression_level": "6"},  # a quarter less work than the default
         ),
         Format(
             "aac",
@@ -71,7 +73,10 @@ FORMATS: dict[str, Format] = {
             codec="aac",
             rates=_MPEG_RATES,
             bit_rate=96_000,
-            codec_options={"aac_pns": "0"},  # keep noisy bands, where the default has the player make them up
+            codec_options={
+                "aac_pns": "0",  # keep noisy bands, where the default has the player make them up
+                "aac_coder": "fast",  # a third of the default's work, and no worse at this bit rate
+            },
         ),
         Format("flac", "audio/flac", "flac", "flac", container_options={"metadata_header_padding": "0"}),
         Format("wav", "audio/wav"),
@@ -168,22 +173,38 @@ def _wav_header(rate: int, size: int) -> bytes:
 
 class _CodecEncoder:
     def __init__(self, format: Format, rate: int, file: BinaryIO) -> None:
-        self._rate = format.check_rate(rate)
+        self._rate, self._file = format.check_rate(rate), file
         self._position = 0
-        # bitexact leaves out random stream ids and version tags, so that one seed gives one file.
-        options = {"fflags": "bitexact", "flush_packets": "1", **format.container_options}
-        self._container = av.open(file, "w", format.container, container_options=options)
-        self._stream = cast(av.AudioStream, self._container.add_stream(format.codec, rate=rate, layout="mono"))
-        self._stream.codec_context.options = dict(format.codec_options)
-        self._stream.bit_rate = format.bit_rate // (1 if rate >= 32_000 else 2 if rate >= 16_000 else 4)
+        self._container: av.container.OutputContainer | None = None
+        self._source: av.AudioStream | av.AudioCodecContext  # a stream marks the packets as its container's
+        if format.container:
+            # bitexact leaves out random stream ids and version tags, so that one seed gives one file.
+            options = {"fflags": "bitexact", "flush_packets": "1", **format.container_options}
+            self._container = av.open(file, "w", format.container, container_options=options)
+            self._source = cast(av.AudioStream, self._container.add_stream(format.codec, rate=rate))
+            codec = self._source.codec_context
+        else:  # a muxer would only copy them, and take the GIL three times for each
+            self._source = codec = cast(av.AudioCodecContext, av.CodecContext.create(format.codec, "w"))
+            codec.sample_rate, codec.format = rate, av.AudioFormat("s16p")
+        codec.layout, codec.options = av.AudioLayout("mono"), dict(format.codec_options)
+        codec.bit_rate = format.bit_rate // (1 if rate >= 32_000 else 2 if rate >= 16_000 else 4)
+        codec.thread_count = 1  # or each reply starts a thread for each core, only to cut its samples into frames
 
     def write(self, samples: Samples) -> None:
         if len(samples):
-            frame = av.AudioFrame.from_ndarray(_to_int16(samples)[None], format="s16", layout="mono")
+            frame = av.AudioFrame.from_ndarray(_to_int16(samples)[None], format="s16p", layout="mono")
             frame.sample_rate, frame.time_base, frame.pts = self._rate, Fraction(1, self._rate), self._position
             self._position += len(samples)
-            self._container.mux(self._stream.encode(frame))
+            self._encode(frame)
 
     def finish(self) -> None:
-        self._container.mux(self._stream.encode(None))
-        self._container.close()
+        self._encode(None)
+        if self._container:
+            self._container.close()
+
+    def _encode(self, frame: av.AudioFrame | None) -> None:
+        packets = self._source.encode(frame)
+        if self._container:
+            self._container.mux(packets)
+        else:
+            self._file.write(b"".join(map(bytes, packets)))

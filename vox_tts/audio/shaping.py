@@ -65,17 +65,17 @@ class _Tempo:
         silence = np.zeros(self._rate if last else 0, np.float32)
         joined = np.concatenate([self._held, samples, silence])
         whole_blocks, self._held = np.split(joined, [len(joined) - len(joined) % self._block])
-        pieces = [piece for block in whole_blocks.reshape(-1, self._block) for piece in self._filter(block)]
-        output = np.concatenate([_NOTHING, *pieces])
+        output = np.concatenate([_NOTHING, *self._filter(whole_blocks.reshape(-1, 1, self._block))])
         if last:
             output = output[: max(0, round(self._samples_in / self._speed) - self._samples_out)]
         self._samples_out += len(output)
         return output
 
-    def _filter(self, block: Samples) -> list[Samples]:
-        frame = av.AudioFrame.from_ndarray(block[None], format="flt", layout="mono")
-        frame.sample_rate = self._rate
-        self._graph.push(frame)
+    def _filter(self, blocks: Samples) -> list[Samples]:
+        for block in blocks:
+            frame = av.AudioFrame.from_ndarray(block, format="flt", layout="mono")
+            frame.sample_rate = self._rate
+            self._graph.push(frame)
         pieces: list[Samples] = []
         while True:
             try:
