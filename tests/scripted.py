@@ -21,7 +21,7 @@ HOURS = "Drone on. " * 1_900  # far more speech than sockets hold
 
 
 class ScriptedEngine(Engine):
-    info = EngineInfo("scripted", 48_000, None, True, True, None, max_streams=2)
+    info = EngineInfo("scripted", 48_000, None, True, True, None, max_streams=4)
 
     def __init__(self):
         self.open, self.chunks_made = set(), 0

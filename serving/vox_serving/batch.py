@@ -1,12 +1,12 @@
 """`POST /v1/audio/speech/batch`."""
 
 import asyncio
-import base64
 import math
 import re
 from typing import NamedTuple
 
 from fastapi import APIRouter, Request, Response
+from pybase64 import b64encode
 
 from vox_serving.body import documented_as
 from vox_serving.errors import classify
@@ -93,7 +93,7 @@ async def _with_audio(reply: BatchReply, files: list[bytes], model: str) -> Part
     for text, file in zip(texts, [*files, b""], strict=True):
         yield text
         for start in range(0, len(file), _ENCODED_BYTES):
-            yield base64.b64encode(file[start : start + _ENCODED_BYTES])
+            yield b64encode(file[start : start + _ENCODED_BYTES])
             await asyncio.sleep(0)  # sending never waits for a client that keeps up, and other streams need turns
 
 

@@ -1,7 +1,6 @@
 """`WebSocket /v1/realtime`: the part of OpenAI's Realtime API that turns given text into speech."""
 
 import asyncio
-import base64
 import uuid
 from dataclasses import dataclass, field
 from typing import Annotated, Literal
@@ -182,9 +181,7 @@ class RealtimeSession(Session):
         record.characters = len(order.request.input)
         async with await self.conversation.stream(order.request) as speech:
             async for piece in in_pieces(speech, order.format, record):
-                await self._emit(
-                    "response.output_audio.delta", **response.place, delta=base64.b64encode(piece).decode()
-                )
+                await self._emit("response.output_audio.delta", **response.place, delta=piece)
         await self._emit("response.output_audio.done", **response.place)
         item = {"id": response.item_id, "type": "message", "role": "assistant", "status": "completed"}
         content = [{"type": "output_audio", "transcript": order.request.input}]

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from fastapi import Response
+from pybase64 import b64encode_as_string
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
@@ -60,7 +61,14 @@ class Reply(Response):
 
 
 def event(kind: str, **fields: object) -> bytes:
-    return f"data: {json.dumps({'type': kind, **fields})}\n\n".encode()
+    return f"data: {to_json({'type': kind, **fields})}\n\n".encode()
+
+
+def to_json(fields: Mapping[str, object]) -> str:
+    """Bytes become base64, which needs no escaping: `json` would spend a fifth of a chunk's cost to find that out."""
+    audio = {name: value for name, value in fields.items() if isinstance(value, bytes)}
+    rest = json.dumps({name: value for name, value in fields.items() if name not in audio}).removesuffix("}")
+    return "".join([rest, *(f', "{name}": "{b64encode_as_string(data)}"' for name, data in audio.items()), "}"])
 
 
 def _encode(headers: Mapping[str, object]) -> list[tuple[bytes, bytes]]:

@@ -1,7 +1,6 @@
 """What both WebSockets share: admission, the loop over messages, the idle timeout, and each utterance's record."""
 
 import asyncio
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +13,7 @@ from vox_serving.body import BRIEF_BODY_BYTES, parse_json
 from vox_serving.errors import Failure, StalledError
 from vox_serving.guards import MAX_SOCKETS, is_from_other_site
 from vox_serving.observe import Record, conclude
+from vox_serving.reply import to_json
 from vox_serving.service import Service
 from vox_tts import InvalidRequestError
 from vox_tts.conversation import Conversation
@@ -68,7 +68,7 @@ class Session(ABC):
 
     async def send(self, event: Json | bytes) -> None:
         await self._or_hang_up(
-            self._socket.send_bytes(event) if isinstance(event, bytes) else self._socket.send_text(json.dumps(event))
+            self._socket.send_bytes(event) if isinstance(event, bytes) else self._socket.send_text(to_json(event))
         )
 
     async def close(self, reason: str = "") -> None:

@@ -1,7 +1,5 @@
 """`POST /v1/audio/speech`."""
 
-import base64
-
 from fastapi import APIRouter, Request, Response
 
 from vox_serving.body import BRIEF_BODY_BYTES, documented_as
@@ -19,7 +17,6 @@ from vox_tts.offloading import offload
 router = APIRouter()
 
 _UNBUFFERED = {"x-accel-buffering": "no", "cache-control": "no-cache"}  # or nginx holds the audio back
-_DELTA = event("speech.audio.delta", audio="%b")
 _DELTA_BYTES = 45_000  # keeps a line under 64 KiB, the most that Go's scanner and asyncio's reader take
 _REPLY = {
     "description": "The audio; or, with `sse`, `speech.audio.delta` events and then `speech.audio.done`. "
@@ -90,6 +87,5 @@ def _headers(order: Order, service: Service, speech: SpeechStream) -> dict[str, 
 
 
 def _deltas(piece: bytes) -> bytes:
-    """Base64 needs no escaping, and `json.dumps` would take longer to find that out than all else here."""
     starts = range(0, len(piece), _DELTA_BYTES)
-    return b"".join(_DELTA % base64.b64encode(piece[start : start + _DELTA_BYTES]) for start in starts)
+    return b"".join(event("speech.audio.delta", audio=piece[start : start + _DELTA_BYTES]) for start in starts)

@@ -70,7 +70,8 @@ def test_a_batch_larger_than_the_queue_succeeds(cramped):
 
 
 def test_a_batch_meets_a_full_server_with_a_429_and_a_hang_up_cancels_it(cramped):
-    with open_request(cramped, BATCH, items=[{"input": "图" * 280}] * 5):
+    batch = {"items": [{"input": "图" * 280}] * 5}
+    with open_request(cramped, BATCH, **batch), open_request(cramped, BATCH, **batch):
         wait_until(lambda: load(cramped) == (2, 0))
         assert post(cramped, BATCH, items=[{"input": "Hi."}] * 2).status_code == 429
     wait_until(lambda: load(cramped) == (0, 0))
