@@ -35,11 +35,13 @@ from vox_tts.voxcpm.kernels.cases import CASES
 from vox_tts.voxcpm.kernels.tiles import by_rule
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.prompt import Prompt, build_prompt
-from vox_tts.voxcpm.runner import Runner
+from vox_tts.voxcpm.runner import Newcomer, Runner
 from vox_tts.voxcpm.tokenizer import Tokenizer
 from vox_tts.voxcpm.weights import Weights
 
 DEVICE = torch.device("meta")
+
+_TOGETHER = 8  # short prompts
 
 _SCALAR_READS = {"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"}
 _SIZED_BY_VALUES = {"nonzero", "nonzero_numpy", "argwhere", "masked_select", "_unique2", "bincount"}
@@ -178,6 +180,14 @@ def count(runner: Runner, tokenizer: Tokenizer, streams: int) -> Iterator[tuple[
         with counting():
             runner.release(row)
 
+    with counting() as tally:
+        short = build_prompt(Segment("Good evening, world."), tokenizer, runner.model.config.input_samples_per_patch)
+        rows = runner.admit_together([Newcomer(short, seed, 2.0) for seed in range(_TOGETHER)])
+    yield f"admit, {_TOGETHER} together", tally
+    with counting():
+        for row in rows:
+            runner.release(row)
+
     with counting():
         for seed in range(streams):
             runner.admit(prompt("plain"), seed=seed, cfg=2.0)
@@ -203,7 +213,7 @@ def main(arguments: Sequence[str]) -> None:
         tokenizer = Tokenizer(Path(folder) / "tokenizer.json")
     print(f"{'':40}{'Work':>7}{'Views':>7}{'Syncs':>7}")
     for kernels, path in product(args.kernels, ("eager", "graphs")):
-        runner = pretend_runner(args.size, args.timesteps, args.streams, path == "graphs", kernels)
+        runner = pretend_runner(args.size, args.timesteps, max(args.streams, _TOGETHER), path == "graphs", kernels)
         if path == "graphs" and runner.eager_reason:
             sys.exit(f"The graph path could not be counted: {runner.eager_reason}")
         for label, tally in count(runner, tokenizer, args.streams):

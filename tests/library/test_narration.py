@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import weakref
 from contextlib import suppress
 
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from support import PATCH_SAMPLES, audio_file, relative_error, tone
 from vox_tts import BusyError, RunawayError, SpeechRequest, SynthesisError, Synthesizer, UnavailableError, VoiceStore
+from vox_tts.conversation import Client
 from vox_tts.engine import AudioStream, Engine, EngineInfo
 from vox_tts.narration import narrator
 from vox_tts.narration.pauses import PAUSE_SECONDS, pause
@@ -30,9 +32,9 @@ class Puppet(Engine):
 
     status = None
 
-    def __init__(self, *, seconds=6, runaways=(), max_streams=8, held=False):
+    def __init__(self, *, seconds=6, runaways=(), chunks=1, max_streams=8, held=False):
         self.info = EngineInfo("puppet", RATE, 16_000, True, True, None, max_streams)
-        self.seconds, self.runaways, self.held = seconds, list(runaways), held
+        self.seconds, self.runaways, self.chunks, self.held = seconds, list(runaways), chunks, held
         self.segments, self.admissions, self.open = [], [], []
 
     async def start(self, segment, *, admitted=False):
@@ -60,7 +62,7 @@ class PuppetStream(AudioStream):
             engine.runaways.remove(self.number)
         level = -0.5 if self.runs_away else (self.number + 1) / 100 + 0.01
         length = min(engine.seconds * RATE, (segment.max_patches or 10**6) * PATCH_SAMPLES)
-        self.chunks = [np.full(int(length), level, np.float32)]
+        self.chunks = np.split(np.full(int(length), level, np.float32), engine.chunks)
         engine.open.append(self)
 
     async def __anext__(self):
@@ -175,6 +177,54 @@ def test_leaving_ends_every_segment_and_task(way):
         assert (engine.open, len(tts._producer._studio.turns), len(asyncio.all_tasks())) == ([], 0, 1)
 
     asyncio.run(leave(Puppet(held=True)))
+
+
+@pytest.mark.parametrize("text", [chapter(1), chapter(3)], ids=["one segment", "three"])
+@pytest.mark.parametrize("is_read_out", [True, False])
+def test_a_request_that_is_over_is_freed_without_the_cycle_collector(monkeypatch, text, is_read_out):
+    def begin(self, *arguments, begin=narrator.Narrator.begin):
+        alive.update([self, self._speaker, self._watch])
+        return begin(self, *arguments)
+
+    async def listen(tts):
+        async with await tts.astream(text) as stream:
+            async for _ in stream:
+                if not is_read_out:
+                    break
+        assert alive
+        del stream
+        await asyncio.get_running_loop().shutdown_default_executor()
+        await settle()
+        return list(alive)
+
+    alive = weakref.WeakSet()
+    monkeypatch.setattr(narrator.Narrator, "begin", begin)
+    gc.disable()
+    try:
+        assert asyncio.run(listen(Synthesizer(Puppet(held=not is_read_out)))) == []
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize(("speed", "later"), [(1, [6, 6, 6, 6]), (0.5, [3] * 8)])
+def test_a_servers_first_chunk_leaves_alone_and_later_ones_are_joined_up_to_a_second(speed, later):
+    async def listen(tts):
+        stream = await Client(tts).stream(SpeechRequest(chapter(1), speed=speed))
+        await settle()
+        return [len(chunk) // PATCH_SAMPLES async for chunk in stream._audio]  # before its speed is changed
+
+    assert asyncio.run(listen(Synthesizer(Puppet(seconds=4, chunks=25)))) == [1, *later]
+
+
+def test_no_chunk_is_kept_from_a_listener_who_has_little_in_hand():
+    async def listen(engine):
+        async with await Client(Synthesizer(engine)).stream(SpeechRequest(chapter(1))) as stream:
+            await anext(stream)
+            second = asyncio.ensure_future(anext(stream))
+            await settle()
+            return len(second.result())
+
+    assert asyncio.run(listen(Puppet(seconds=0.32, chunks=2, held=True))) == PATCH_SAMPLES
 
 
 def test_a_read_that_timed_out_loses_nothing():

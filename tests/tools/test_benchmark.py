@@ -275,6 +275,27 @@ def test_http_overhead_is_measured_in_pairs(endless_standin, tmp_path, monkeypat
     assert added["median"] == pytest.approx(http["median"] - engine["median"])
 
 
+@pytest.mark.slow
+def test_the_hosts_loads_run_and_count_what_they_asked_for(tmp_path):
+    flags = [
+        "--host",
+        "cost: realtime",
+        "feeding: pcm",
+        "5% full",
+        "a batch",
+        "--streams=4",
+        "--seconds=1",
+        "--rounds=1",
+    ]
+    assert benchmark.main([*flags, f"--json={tmp_path / 'host.json'}"]) == 0
+    host = {
+        name: figures["vox-tts"] for name, figures in json.loads((tmp_path / "host.json").read_text())["host"].items()
+    }
+    assert len(host) == 9
+    assert host["cost: realtime; audio seconds a second"] > 0
+    assert host["turns: a batch of 32; steps waited, most"] >= 1
+
+
 def test_the_cost_of_a_step_is_what_torch_counts(standin):
     runner = count_operators.pretend_runner("full", timesteps=3, streams=1, graphs=False)
     config, tokenizer = parse_config(config_document("full")), Tokenizer(standin / "tokenizer.json")

@@ -16,7 +16,7 @@ from vox_tts.voxcpm import prefill
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.model.backbone import Backbone
 from vox_tts.voxcpm.prompt import build_prompt
-from vox_tts.voxcpm.runner import Runner
+from vox_tts.voxcpm.runner import Newcomer, Runner
 from vox_tts.voxcpm.tokenizer import Tokenizer
 from vox_tts.voxcpm.worker import PREFILL_BUDGET
 
@@ -82,6 +82,33 @@ def test_no_voice_gets_the_prefix_of_another(model, prompt_for):
     ):
         prompt = prompt_for(**{"text": "Hello.", "mode": "both"} | options)
         assert np.array_equal(speak(shared, prompt), speak(Runner(model, 1), prompt)), options
+
+
+@settings(max_examples=10)
+@given(
+    st.lists(st.tuples(st.integers(1, 30), st.sampled_from([None, "reference", "both"])), min_size=2, max_size=4),
+    st.sampled_from([None, lambda function: function]),
+)
+def test_prompts_that_share_a_pass_sound_as_they_do_alone(model, prompt_for, kinds, capture):
+    runner = Runner(model, 4, capture)
+    prompts = [prompt_for("图" * length, mode, clip_seed=length % 2) for length, mode in kinds]
+    alone = [speak(runner, prompt) for prompt in prompts]  # which makes their voices known
+    rows = runner.admit_together([Newcomer(prompt, 1, 2.0) for prompt in prompts])
+    steps = [runner.step() for _ in range(2)]
+    for row, expected in zip(rows, alone, strict=True):
+        assert relative_error(np.concatenate([patches[row].audio for patches in steps]), expected) < 1e-5
+
+
+def test_nan_in_one_prompt_of_a_pass_reaches_no_other(model, prompt_for):
+    runner, sound, spoilt = Runner(model, 3), prompt_for("Hello."), prompt_for("Hello.", "continuation")
+    expected = speak(runner, sound)
+    speak(runner, spoilt)
+    runner._prefiller._clips.find(spoilt.clips[0].key).embeddings.fill_(torch.nan)
+    rows = runner.admit_together([Newcomer(prompt, 1, 2.0) for prompt in (sound, spoilt, sound)])
+    steps = [runner.step() for _ in range(2)]
+    before, between, after = (np.concatenate([patches[row].audio for patches in steps]) for row in rows)
+    assert np.isnan(between).all()
+    assert max(relative_error(before, expected), relative_error(after, expected)) < 1e-5
 
 
 def test_the_prefixes_stay_within_their_memory(model, prompt_for, prefilled, monkeypatch):

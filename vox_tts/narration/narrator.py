@@ -14,7 +14,7 @@ from vox_tts.errors import SynthesisError
 from vox_tts.narration.budget import Budget
 from vox_tts.narration.pauses import pause
 from vox_tts.narration.speaker import Speaker
-from vox_tts.narration.take import Check, Studio, Take
+from vox_tts.narration.take import Check, Studio, Take, acknowledge
 from vox_tts.narration.watch import Watch
 from vox_tts.text.segmenting import Passage
 
@@ -77,6 +77,7 @@ class Narrator(AudioStream):
             self.close()
             raise
         self._director = asyncio.create_task(self._direct(rest))
+        self._director.add_done_callback(acknowledge)
         self._director.add_done_callback(lambda _: self._watch.notify())
 
     def close(self) -> None:
@@ -192,8 +193,8 @@ class Narrator(AudioStream):
             raise StopAsyncIteration
 
     def _cancel(self) -> None:
-        if self._director and not self._director.cancel() and not self._director.cancelled():
-            self._director.exception()  # nobody is left to hear of it
+        if self._director:
+            self._director.cancel()
         while self._takes:
             self._takes.pop().task.cancel()
         self._previous = self._budget = None

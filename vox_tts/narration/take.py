@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import logging
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -112,10 +113,18 @@ class Take:
             audio.close()
 
     def _finish(self, task: asyncio.Task[None]) -> None:
-        if not task.cancelled():
-            task.exception()  # it is the reader's to raise, and no cause for a log entry if the reader has left
+        acknowledge(task)
         self.release()
         self._watch.notify()
+
+
+def acknowledge(task: asyncio.Task[None]) -> None:
+    """Its error is the reader's to raise, and no cause for a log entry if the reader has left.
+
+    A cancelled task holds its frames until it is asked, and they hold the request's audio.
+    """
+    with suppress(asyncio.CancelledError):
+        task.exception()
 
 
 def checked(chunk: Samples) -> Samples:

@@ -25,7 +25,7 @@ _FEW_STREAMS = 8  # so that one heavy client could fill them
 LOADS: dict[str, Load] = {
     **{f"cost: {name}": partial(loads.cost, delivery=name) for name in DELIVERIES},
     **{f"gil: {name}": partial(loads.gil, delivery=name) for name in ("pcm", "mp3")},
-    **{f"feeding: {name}": partial(loads.feeding, delivery=name) for name in ("pcm", "mp3")},
+    "feeding: pcm": partial(loads.feeding, delivery="pcm"),
     **{f"arrivals: {share:.0%} full": partial(loads.arrivals, share=share) for share in (0.05, 0.5)},
     **{f"turns: {name}": partial(loads.turns, client=name) for name in loads.HEAVY_CLIENTS},
 }

@@ -1,0 +1,45 @@
+"""However much one client asks for, the next finds a slot."""
+
+import asyncio
+from collections import Counter
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vox_tts.narration.turns import Turns
+
+
+def granted(turns):
+    return Counter(turn.client for turn in turns if turn.granted.is_set())
+
+
+@given(st.integers(1, 40), st.lists(st.tuples(st.sampled_from("aaaabbc-"), st.integers(1, 30)), max_size=20))
+def test_each_client_has_a_turn_and_more_only_while_slots_are_spare(slots, actions):
+    async def play():
+        turns, asked, shared = Turns(slots), [], slots - max(1, slots // 16)
+        for client, number in actions:
+            before = granted(asked).total()
+            if client != "-":
+                asked += [turns.ask(client) for _ in range(number)]
+            elif asked:
+                turns.end(asked.pop(number % len(asked)))
+            await asyncio.sleep(0)
+            held = granted(asked)
+            assert set(held) == {turn.client for turn in asked}
+            assert min(shared, len(asked)) <= held.total() <= max(shared, before + 1)
+        assert len(turns) == len(asked)
+
+    asyncio.run(play())
+
+
+def test_a_free_slot_goes_to_the_client_with_fewest():
+    async def play():
+        turns = Turns(9)
+        first, second = ([turns.ask(client) for _ in range(20)] for client in "ab")
+        assert granted(first + second) == {"a": 8, "b": 1}
+        for _ in range(7):
+            turns.end(first.pop(0))
+            await asyncio.sleep(0)
+        assert granted(first + second) == {"a": 4, "b": 4}
+
+    asyncio.run(play())
