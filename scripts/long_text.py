@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import httpx
 import psutil
 
-from live_server import live_server
+from vox_serving.child_server import live_server
 
 LAST_SENTENCE = "And that is how the story of the little village ends."
 

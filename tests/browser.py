@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from live_server import VOX_TTS
 from support import decode
+from vox_serving.child_server import VOX_TTS
 from wire import http
 
 expect.set_options(timeout=90_000)  # it only turns a hang into a failure

@@ -4,6 +4,7 @@ import signal
 import sys
 import threading
 
+from vox_serving.child_server import live_server
 from vox_serving.cli import main
 from vox_tts.voxcpm.worker import Worker
 
@@ -25,8 +26,6 @@ def held_step(worker, runner, step=Worker._step):
 
 def held_server(*flags):
     """A `live_server` that takes held steps until its process is sent `RELEASE`."""
-    from live_server import live_server  # not on the path when this file is the program
-
     return live_server(*flags, program=[sys.executable, __file__])
 
 

@@ -11,7 +11,7 @@ import uvicorn
 
 from support import PATCH_SAMPLES, tone, wait_until
 from vox_serving.app import create_app
-from vox_serving.commands.listening import DrainingServer
+from vox_serving.server import DrainingServer
 from vox_serving.service import Service
 from vox_serving.settings import Settings
 from vox_tts import SynthesisError

@@ -8,15 +8,15 @@ from dataclasses import replace
 from functools import partial
 
 from vox_tts.errors import InvalidRequestError
-from vox_tts.lru import LruCache
 from vox_tts.narration.narrator import Reader
 from vox_tts.narration.speaker import Speaker
-from vox_tts.offloading import offload
-from vox_tts.producer import NO_WORDS, check_extras
+from vox_tts.pipeline import NO_WORDS, check_extras
 from vox_tts.request import SpeechRequest
 from vox_tts.speech import SpeechStream
 from vox_tts.synthesizer import Synthesizer
 from vox_tts.text.live import LiveText
+from vox_tts.utils.lru import LruCache
+from vox_tts.utils.offloading import offload
 from vox_tts.voices.voice import key_of
 
 NO_TEXT = "…"  # the input of a request that only says how to speak

@@ -13,9 +13,9 @@ from weakref import WeakSet
 
 import numpy as np
 
-from vox_tts import hub
 from vox_tts.engine import PATCH_SECONDS, AudioStream, Engine, EngineInfo, EngineStatus, Samples, Segment
 from vox_tts.errors import BusyError, InvalidRequestError, LoadError, UnavailableError
+from vox_tts.utils import hub
 
 Phonemes = list[str]
 

@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 from vox_tts.audio.encoding import encode, format_of
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Samples
-from vox_tts.offloading import FIRST_AUDIO, LATER_AUDIO, offload
+from vox_tts.utils.offloading import FIRST_AUDIO, LATER_AUDIO, offload
 
 Result = TypeVar("Result")
 

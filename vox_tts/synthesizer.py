@@ -12,10 +12,10 @@ from vox_tts.asr.recogniser import Recogniser
 from vox_tts.engine import Engine
 from vox_tts.loading import DEFAULT_MODEL, Kernels, load_engine
 from vox_tts.narration.narrator import Reader
-from vox_tts.producer import Producer
+from vox_tts.pipeline import Producer
 from vox_tts.request import CloneMode, SpeechRequest
 from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
-from vox_tts.voices.casting import Casting
+from vox_tts.voices.resolver import Casting
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.voice import Voice
 

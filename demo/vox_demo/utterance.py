@@ -15,8 +15,8 @@ import httpx
 import numpy as np
 
 from vox_demo.client import Client, ServerError
-from vox_tts import files
 from vox_tts.audio.encoding import Format, file_encoder
+from vox_tts.utils import files
 
 RATE = 48_000  # always asked for, so that the player never resamples, which would leave seams between chunks
 

@@ -14,7 +14,7 @@ from bench.subject import BenchmarkError
 from bench.timeline import spread
 from bench.trial import send_wave
 from bench.workload import Case, Plan, Request, Script
-from live_server import VOX_TTS, live_server
+from vox_serving.child_server import VOX_TTS, live_server
 
 _WARM_UP_PAIRS = 3
 

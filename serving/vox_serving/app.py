@@ -9,11 +9,11 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 
-from vox_serving import batch, catalog, health, live_speech, realtime, speech, transcriptions, voices
-from vox_serving.errors import ErrorBody
-from vox_serving.guards import DropStalled, RequireKey
-from vox_serving.observe import Observe
-from vox_serving.schema import BatchBody, SpeechBody
+from vox_serving.middleware.access import DropStalled, RequireKey
+from vox_serving.middleware.log import Observe
+from vox_serving.protocol.errors import ErrorBody
+from vox_serving.protocol.schema import BatchBody, SpeechBody
+from vox_serving.routes import batch, health, live_speech, models, realtime, speech, transcriptions, voices
 from vox_serving.service import Service
 
 _EXPOSED_HEADERS = (
@@ -55,7 +55,7 @@ def create_app(service: Service) -> FastAPI:
         exception_handlers={HTTPException: _leave_to_observe},
     )
     app.state.service = service
-    for router in (speech.router, batch.router, voices.router, transcriptions.router, catalog.router):
+    for router in (speech.router, batch.router, voices.router, transcriptions.router, models.router):
         app.include_router(router, responses={"default": {"model": ErrorBody, "description": "An error."}})
     for router in (live_speech.router, realtime.router, health.router):
         app.include_router(router)

@@ -7,9 +7,9 @@ from typing import Annotated
 from fastapi import Depends
 from starlette.requests import HTTPConnection
 
-from vox_serving.body import BodyReader
-from vox_serving.guards import MAX_SOCKETS
-from vox_serving.metrics import Metrics
+from vox_serving.middleware.access import MAX_SOCKETS
+from vox_serving.middleware.metrics import Metrics
+from vox_serving.protocol.body import BodyReader
 from vox_serving.settings import Settings
 from vox_tts import Synthesizer, UnavailableError
 from vox_tts.asr.recogniser import Recogniser

@@ -7,9 +7,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from vox_tts.asr.checkpoints import open_checkpoint
 from vox_tts.asr.extra import RESERVE_BYTES
-from vox_tts.asr.listener import gpu_batch_size
+from vox_tts.asr.transcriber import gpu_batch_size
+from vox_tts.asr.whisper_models import open_checkpoint
 
 
 class PeakValues(TorchDispatchMode):

@@ -14,7 +14,7 @@ from transformers.models.whisper.english_normalizer import BasicTextNormalizer
 
 import whispers
 from vox_tts import InvalidRequestError, Synthesizer
-from vox_tts.asr import listener
+from vox_tts.asr import transcriber
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.windows import RATE, Transcript, Window
 from vox_tts.audio.decoding import Recording
@@ -126,7 +126,7 @@ def test_the_first_window_of_speech_settles_the_language_of_its_clip_alone(speec
     detected, given = Transcript(), Transcript("ru")
     windows = [Window(hiss(4, 0.003), detected), Window(speech[0], detected), Window(speech[0], given)]
 
-    _, english, russian = listener.Listener(whispers.TINY, torch.device("cpu")).hear(windows)
+    _, english, russian = transcriber.Listener(whispers.TINY, torch.device("cpu")).hear(windows)
 
     assert (detected.language, given.language) == ("en", "ru")
     assert_says(english, SENTENCES[0])
@@ -144,7 +144,7 @@ def test_the_first_window_of_speech_settles_the_language_of_its_clip_alone(speec
     ],
 )
 def test_decoding_ends_once_it_runs_away(tokens, seconds, runaway):
-    row = listener._Row(Window(np.zeros(seconds * RATE), Transcript()), no_speech=False, tokens=tokens)
+    row = transcriber._Row(Window(np.zeros(seconds * RATE), Transcript()), no_speech=False, tokens=tokens)
 
     assert row.is_runaway == runaway
 
@@ -172,8 +172,8 @@ def test_a_window_with_more_words_than_the_decoder_holds_is_heard_in_parts(tmp_p
 
 
 def test_a_checkpoint_with_the_english_vocabulary_is_given_no_language_and_no_task(monkeypatch):
-    monkeypatch.setattr(listener, "_ENGLISH_ONLY_END", 50_257)  # tiny's own, so that it passes for one
-    english, given = listener.Listener(whispers.TINY, torch.device("cpu")), []
+    monkeypatch.setattr(transcriber, "_ENGLISH_ONLY_END", 50_257)  # tiny's own, so that it passes for one
+    english, given = transcriber.Listener(whispers.TINY, torch.device("cpu")), []
     embedding = english._checkpoint._model.get_input_embeddings()
     embedding.register_forward_pre_hook(lambda _, tokens: given.append(english._checkpoint.text(tokens[0][0].tolist())))
 
@@ -265,7 +265,7 @@ def gated(monkeypatch):
         return [str(next(numbers)) for _ in windows]
 
     model.hear = hear
-    monkeypatch.setattr(listener, "Listener", lambda *_: model)
+    monkeypatch.setattr(transcriber, "Listener", lambda *_: model)
     with closing(Recogniser("gated", "cpu")) as recogniser:
         yield recogniser, model
         model.gate.set()

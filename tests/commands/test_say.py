@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 import soundfile
 
-from live_server import VOX_TTS
 from scripted import serving
 from support import ONE_WORD, SENTENCE, decode, recording, relative_error, wait_until
+from vox_serving.child_server import VOX_TTS
 from vox_serving.cli import main
 from vox_tts import SynthesisError, VoiceStore
 from vox_tts.audio.encoding import FORMATS

@@ -7,9 +7,9 @@ import pytest
 from playwright.sync_api import expect
 
 from browser import Visitor, chromium, separate_demo
-from live_server import live_server
 from scripted import ScriptedEngine, serving
 from support import SENTENCE, compressed, decode, wait_until
+from vox_serving.child_server import live_server
 from vox_tts import Synthesizer, VoiceStore
 from wire import http, load
 

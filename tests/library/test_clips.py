@@ -13,7 +13,7 @@ from support import audio_file, compressed, recording, relative_error
 from vox_tts import BusyError, InvalidRequestError, VoiceStore
 from vox_tts.audio import clips
 from vox_tts.audio.clips import decode_clip
-from vox_tts.voices.shelf import Shelf
+from vox_tts.voices.folder import Shelf
 
 
 @pytest.mark.parametrize(

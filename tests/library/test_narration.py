@@ -314,7 +314,7 @@ def test_segments_that_max_new_tokens_cannot_cut_still_run_in_parallel(patches, 
 
 
 def test_a_silent_design_is_tried_again_and_never_stored(tmp_path, monkeypatch):
-    monkeypatch.setattr("vox_tts.narration.take.checked", np.zeros_like)
+    monkeypatch.setattr("vox_tts.narration.generation.checked", np.zeros_like)
     tts = Synthesizer(engine := Puppet(), VoiceStore(tmp_path))
     with pytest.raises(SynthesisError, match="only silence"):
         tts.design_voice("narrator", "calm", ref_text="0 is all.", seed=1)

@@ -9,8 +9,8 @@ import pytest
 
 from scripted import ScriptedEngine, serving
 from support import data_url, recording
-from vox_serving import order
-from vox_serving.schema import BatchReply
+from vox_serving.protocol import parsing
+from vox_serving.protocol.schema import BatchReply
 from vox_tts import BusyError
 from wire import http, post
 
@@ -43,7 +43,7 @@ def spy(monkeypatch, owner, name):
 
 def test_a_shared_clip_is_decoded_and_hashed_once_for_all_items_and_retries(server, monkeypatch):
     shared, own = recording(seed=1), recording(seed=2)
-    decoded, hashed = spy(monkeypatch, order, "_decode_audio"), spy(monkeypatch, hashlib, "sha256")
+    decoded, hashed = spy(monkeypatch, parsing, "_decode_audio"), spy(monkeypatch, hashlib, "sha256")
     server.engine.refusals = 2
     items = [{"input": "1"}, {"input": "1", "ref_audio": data_url(own)}, {"input": "1"}, {"input": "2"}]
     assert post(server, BATCH, items=items, ref_audio=data_url(shared)).json()["succeeded"] == 4
@@ -60,7 +60,7 @@ def test_a_bad_shared_clip_fails_each_item_as_it_would_alone(server, monkeypatch
     ]
     alone = [post(server, **{"ref_audio": clip} | item) for item in items]
     assert [reply.status_code for reply in alone] == [400, 400, 400, 200]
-    decoded = spy(monkeypatch, order, "_decode_audio")
+    decoded = spy(monkeypatch, parsing, "_decode_audio")
     results = post(server, BATCH, items=items, ref_audio=clip).json()["results"]
     errors = [reply.json()["error"]["message"] for reply in alone[:3]]
     assert ([result.get("error") for result in results], decoded.count(clip)) == ([*errors, None], 1)

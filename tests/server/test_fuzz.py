@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from live_server import live_server
+from vox_serving.child_server import live_server
 from wire import http, load, metric
 
 pytestmark = pytest.mark.slow

@@ -7,11 +7,12 @@ import httpx
 import openai
 import pytest
 
-from live_server import live_server
 from scripted import HOURS, ScriptedEngine, serving
 from support import wait_until
-from vox_serving import body, guards
-from vox_serving.body import MAX_BODY_BYTES
+from vox_serving.child_server import live_server
+from vox_serving.middleware import access as guards
+from vox_serving.protocol import body
+from vox_serving.protocol.body import MAX_BODY_BYTES
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from wire import http, load, metric, open_request, open_socket, post, request_head, sdk
 

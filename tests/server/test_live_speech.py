@@ -10,7 +10,7 @@ from scripted import HOURS, ScriptedEngine, serving
 from sockets import LIVE, REALTIME, talk
 from support import ONE_WORD, SENTENCE, data_url, decode, pitch, recording, wait_until
 from vox_serving import service
-from vox_serving.sockets import MAX_UTTERANCES
+from vox_serving.routes.sockets import MAX_UTTERANCES
 from vox_tts.piper import PiperEngine
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from wire import load, metric, post

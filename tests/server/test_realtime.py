@@ -10,7 +10,7 @@ from held import held_step
 from scripted import serving
 from sockets import REALTIME, talk
 from support import ONE_WORD, SENTENCE, decode, wait_until
-from vox_serving.sockets import MAX_UTTERANCES
+from vox_serving.routes.sockets import MAX_UTTERANCES
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.worker import Worker
 from wire import load, sdk

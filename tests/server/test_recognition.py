@@ -18,8 +18,8 @@ from support import ONE_WORD, SENTENCE, audio_file, data_url, decode, wait_until
 from vox_serving import service
 from vox_serving.cli import main
 from vox_tts import VoiceStore
-from vox_tts.asr.listener import Listener
 from vox_tts.asr.recogniser import Recogniser
+from vox_tts.asr.transcriber import Listener
 from vox_tts.audio import decoding
 from vox_tts.piper import PiperEngine
 from vox_tts.voxcpm.engine import VoxCpmEngine

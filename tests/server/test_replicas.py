@@ -18,9 +18,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
-from live_server import VOX_TTS, live_server
 from sockets import REALTIME, talk
 from support import data_url, recording, wait_until
+from vox_serving.child_server import VOX_TTS, live_server
 from vox_serving.commands.replicas import PRIVATE_RAY
 from wire import SHORT, events, http
 
@@ -35,12 +35,12 @@ PATCH_BYTES = 7680  # as pcm
 NEIGHBOUR = """
 import sys, ray
 from ray import serve
-from vox_serving.replicas import cluster, loopback
+from vox_serving.replicas import cluster, ray_internals
 
 @serve.deployment(ray_actor_options={"num_cpus": 0})
 class Theirs:
     def __init__(self):
-        loopback.confine_replica()
+        ray_internals.confine_replica()
 
     def __call__(self):
         return "still here"

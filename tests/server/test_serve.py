@@ -11,8 +11,8 @@ from pathlib import Path
 import soundfile
 from fastapi.testclient import TestClient
 
-from live_server import VOX_TTS, live_server
 from vox_serving.app import create_app
+from vox_serving.child_server import VOX_TTS, live_server
 from vox_serving.service import Service
 from vox_serving.settings import Settings
 from vox_tts.voxcpm.engine import VoxCpmEngine

@@ -11,8 +11,8 @@ import pytest
 import soxr
 
 from held import held_server
-from live_server import live_server
 from support import ONE_WORD, SENTENCE, data_url, read_audio, recording, wait_until
+from vox_serving.child_server import live_server
 from wire import http, load, open_request, post, sdk
 
 STEP = 1 / 32768  # of 16-bit audio

@@ -8,7 +8,7 @@ import pytest
 
 from scripted import serving
 from support import audio_file, compressed, data_url, recording, tone
-from vox_serving.voices import StoredVoice, VoiceList
+from vox_serving.routes.voices import StoredVoice, VoiceList
 from vox_tts import VoiceStore
 from vox_tts.voices import archive
 from vox_tts.voxcpm.engine import VoxCpmEngine

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from live_server import live_server
 from sockets import talk
 from support import ONE_WORD, SENTENCE, read_audio, recording
+from vox_serving.child_server import live_server
 from wire import http, post
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]

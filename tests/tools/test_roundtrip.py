@@ -12,9 +12,9 @@ import httpx
 import numpy as np
 import pytest
 
-import asr_roundtrip
-from roundtrip import client
 from support import SENTENCE, audio_file, recording
+from vox_serving.commands import roundtrip as asr_roundtrip
+from vox_serving.roundtrip import speaking
 from vox_tts.errors import RecogniserError
 
 TEXT = "The old ferry left the harbor just after sunrise with a box of letters."
@@ -166,7 +166,7 @@ def test_it_can_start_its_own_server(run):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_the_exit_status_says_whose_fault_it_is(run, peer, hears, monkeypatch, answer, status, words):
-    monkeypatch.setattr(client, "_WAITS_WHEN_BUSY", (0,))
+    monkeypatch.setattr(speaking, "_WAITS_WHEN_BUSY", (0,))
     peer.answer = lambda body: answer
     done = run(peer.url, "--api-key", "sk-secret")
     assert done.status == status
@@ -202,7 +202,7 @@ def test_failures_stand_when_the_server_dies(run, peer, hears, monkeypatch, answ
 
 
 def test_loading_is_waited_for_only_at_first(run, peer, hears, monkeypatch):
-    monkeypatch.setattr(client, "_WAITS_WHEN_BUSY", (0,))
+    monkeypatch.setattr(speaking, "_WAITS_WHEN_BUSY", (0,))
     answers = iter([loading := (503, "The model is still loading."), SPEECH, loading])
     peer.answer = lambda body: next(answers)
     assert run(peer.url, cases=[{}, {}]).statuses == ["passed", "failed"]

@@ -1,7 +1,7 @@
 import pytest
 
-from roundtrip.cases import Case, read_cases
-from roundtrip.errors import CannotJudgeError
+from vox_serving.roundtrip.cases import Case, read_cases
+from vox_serving.roundtrip.errors import CannotJudgeError
 
 
 @pytest.fixture

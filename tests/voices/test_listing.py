@@ -10,7 +10,7 @@ import pytest
 
 from support import recording, wait_until
 from vox_tts import VoiceStore
-from vox_tts.voices import shelf
+from vox_tts.voices import folder
 
 
 @pytest.fixture
@@ -33,12 +33,12 @@ def new_version(tmp_path):
 
 
 def set_clock(monkeypatch, nanoseconds):
-    monkeypatch.setattr(shelf, "time", SimpleNamespace(time_ns=lambda: nanoseconds))
+    monkeypatch.setattr(folder, "time", SimpleNamespace(time_ns=lambda: nanoseconds))
 
 
 @pytest.fixture
 def later(monkeypatch, path, tmp_path):
-    """An hour on by the shelf's clock, and at least a tick on by the file system's."""
+    """An hour on by the folder's clock, and at least a tick on by the file system's."""
     set_clock(monkeypatch, time.time_ns() + 3600 * 10**9)
     probe = tmp_path / "probe"
     wait_until(lambda: probe.touch() or probe.stat().st_ctime_ns > path.stat().st_ctime_ns)
@@ -57,7 +57,7 @@ def test_only_what_another_store_changed_is_opened(store, path, later, monkeypat
     other.remove("cleo")
     other.add("abe", recording(), ref_text="comes")
 
-    monkeypatch.setattr(shelf, "ZipFile", lambda file: opened.append(Path(file.name)) or zipfile.ZipFile(file))
+    monkeypatch.setattr(folder, "ZipFile", lambda file: opened.append(Path(file.name)) or zipfile.ZipFile(file))
     assert texts(store) == texts(store) == ["comes", "new", "stays"]
     assert (len(opened), path in opened) == (2, True)
 
@@ -75,8 +75,8 @@ def test_a_file_overwritten_in_place_is_seen_though_its_size_and_date_are_kept(
 
 
 def test_a_second_write_within_a_tick_of_coarse_timestamps_is_seen(store, path, new_version, monkeypatch):
-    stamp, written = shelf._stamp(path.stat()), path.stat().st_ctime_ns
-    monkeypatch.setattr(shelf, "_stamp", lambda _: stamp)
+    stamp, written = folder._stamp(path.stat()), path.stat().st_ctime_ns
+    monkeypatch.setattr(folder, "_stamp", lambda _: stamp)
     set_clock(monkeypatch, written + 2 * 10**9)
     assert texts(store) == ["old"]
     path.write_bytes(new_version)

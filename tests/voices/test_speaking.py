@@ -9,7 +9,7 @@ import pytest
 from make_standin import make_lora
 from support import PATCH_SAMPLES, recording, relative_error
 from vox_tts import InvalidRequestError, SpeechRequest, Synthesizer
-from vox_tts.voices import casting
+from vox_tts.voices import resolver
 from vox_tts.voices.design import BUILT_IN
 
 
@@ -28,9 +28,9 @@ def load(tmp_path, standin):
 @pytest.fixture
 def designs(monkeypatch):
     """The names of the voices that get designed."""
-    names, design = [], casting.design
+    names, design = [], resolver.design
     monkeypatch.setattr(
-        casting, "design", lambda speak, name, *a, **k: names.append(name) or design(speak, name, *a, **k)
+        resolver, "design", lambda speak, name, *a, **k: names.append(name) or design(speak, name, *a, **k)
     )
     return names
 
@@ -149,14 +149,14 @@ def test_requests_that_arrive_together_share_one_making(load, designs):
 
 
 def test_between_processes_the_first_built_in_stored_wins(load, monkeypatch):
-    slow, quick, design, heard = load(), load(), casting.design, []
+    slow, quick, design, heard = load(), load(), resolver.design, []
 
     async def overtaken(speak, name, description, seed):
-        monkeypatch.setattr(casting, "design", design)
+        monkeypatch.setattr(resolver, "design", design)
         heard.append(await asyncio.to_thread(hear, quick, voice=name))
         return await design(speak, name, description, seed=seed + 1)  # as another device or dtype would differ
 
-    monkeypatch.setattr(casting, "design", overtaken)
+    monkeypatch.setattr(resolver, "design", overtaken)
     assert np.array_equal(hear(slow, voice="echo"), heard[0])
 
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from support import audio_file, read_audio, recording, tone
 from vox_tts import InvalidRequestError, Voice, VoiceStore, VoiceStoreError
-from vox_tts.voices.shelf import Shelf
+from vox_tts.voices.folder import Shelf
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 

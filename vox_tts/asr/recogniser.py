@@ -17,7 +17,7 @@ from vox_tts.text.languages import hinted_language
 from vox_tts.text.writing import join
 
 if TYPE_CHECKING:
-    from vox_tts.asr.listener import Listener
+    from vox_tts.asr.transcriber import Listener
 
 CPU_MODEL, GPU_MODEL = "openai/whisper-small", "openai/whisper-large-v3-turbo"
 
@@ -147,7 +147,7 @@ class Recogniser:
         if not self._listener:
             check_installed("Speech recognition")
             with _blaming(f"The recogniser {self.name!r} could not be loaded"):
-                from vox_tts.asr.listener import Listener
+                from vox_tts.asr.transcriber import Listener
                 from vox_tts.voxcpm.device import pick_device
 
                 self._listener = Listener(self.name, pick_device(self._device))

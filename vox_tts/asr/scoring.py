@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Literal
 
-from vox_tts.asr.normalising import is_character, sound_alike, units
+from vox_tts.asr.normalizing import is_character, sound_alike, units
 from vox_tts.text.writing import DIRECTIVE
 
 _SOUNDS_PER_DIRECTIVE = 3  # besides its own words, as when [laughing] is heard as "ha ha ha"

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 import regex
 
 from vox_tts.asr.flaws import ends_abruptly, flaws
-from vox_tts.asr.normalising import is_character
+from vox_tts.asr.normalizing import is_character
 from vox_tts.asr.scoring import Score, Span, score
 from vox_tts.audio.decoding import Recording
 from vox_tts.text.languages import hinted_language, language_of

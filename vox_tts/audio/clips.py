@@ -10,7 +10,7 @@ import numpy as np
 from vox_tts.audio.decoding import AudioSource, BadAudioError, Recording, TooLongError, decode, read_source
 from vox_tts.engine import Clip, Samples
 from vox_tts.errors import BusyError
-from vox_tts.lru import LruCache
+from vox_tts.utils.lru import LruCache
 
 MIN_SECONDS, MAX_SECONDS = 1, 60
 MIN_GOOD_SECONDS, MAX_GOOD_SECONDS = 5, 30  # the makers' advice

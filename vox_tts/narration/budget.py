@@ -3,8 +3,8 @@
 import math
 
 from vox_tts.engine import LONGEST_SEGMENT, PATCH_SECONDS
+from vox_tts.narration.generation import Take
 from vox_tts.narration.pauses import PAUSE_SECONDS
-from vox_tts.narration.take import Take
 
 
 class Budget:

@@ -12,9 +12,9 @@ import numpy as np
 from vox_tts.engine import AudioStream, Samples, Segment
 from vox_tts.errors import SynthesisError
 from vox_tts.narration.budget import Budget
+from vox_tts.narration.generation import Check, Studio, Take, acknowledge
 from vox_tts.narration.pauses import pause
 from vox_tts.narration.speaker import Speaker
-from vox_tts.narration.take import Check, Studio, Take, acknowledge
 from vox_tts.narration.watch import Watch
 from vox_tts.text.segmenting import Passage
 

@@ -5,8 +5,8 @@ import numpy as np
 from vox_tts.audio.clips import MAX_GOOD_SECONDS, MIN_GOOD_SECONDS
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import Clip, Reference, Samples
+from vox_tts.narration.generation import Take
 from vox_tts.narration.pauses import pause
-from vox_tts.narration.take import Take
 from vox_tts.text.segmenting import Ending, join
 
 

@@ -3,8 +3,8 @@
 import asyncio
 
 from vox_tts.engine import EngineInfo, Reference
+from vox_tts.narration.generation import Take
 from vox_tts.narration.opening import Opening
-from vox_tts.narration.take import Take
 
 
 class Speaker:

@@ -7,7 +7,7 @@ from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.verdict import judge, language_for
 from vox_tts.audio.decoding import Recording
 from vox_tts.errors import VerificationError
-from vox_tts.narration.take import Check
+from vox_tts.narration.generation import Check
 from vox_tts.text.languages import hinted_language
 from vox_tts.text.writing import milliseconds
 

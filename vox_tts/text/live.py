@@ -9,10 +9,10 @@ from dataclasses import replace
 
 import regex
 
-from vox_tts.offloading import offload
 from vox_tts.request import is_visible, leading_style
 from vox_tts.text.segmenting import BRIEF_CHARACTERS, Passage, Segmenter
 from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, SPEAKABLE, STOPS
+from vox_tts.utils.offloading import offload
 
 # A sentence is known to have ended only when the next one begins. A writer that stops for this long after what looks
 # like an end, as a chat model does to call a tool, is not waited for.

@@ -3,9 +3,9 @@
 from vox_tts.text.blocks import Blocks
 from vox_tts.text.characters import Spacing
 from vox_tts.text.cutting import Ending
+from vox_tts.text.fragments import Pieces
 from vox_tts.text.markup import Markup
 from vox_tts.text.packing import Packer, Passage
-from vox_tts.text.pieces import Pieces
 from vox_tts.text.sentences import Sentences
 from vox_tts.text.writing import join
 

@@ -10,7 +10,7 @@ from vox_tts.asr.extra import check_installed
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.clips import accept, advice_on
 from vox_tts.audio.decoding import AudioSource
-from vox_tts.voices.shelf import Shelf
+from vox_tts.voices.folder import Shelf
 from vox_tts.voices.transcripts import is_auto, require_words
 from vox_tts.voices.voice import Voice, check_detail, check_name
 

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vox_tts.lru import LruCache
+from vox_tts.utils.lru import LruCache
 from vox_tts.voxcpm.clips import EncodedClip, encode_clip
 from vox_tts.voxcpm.device import upload
 from vox_tts.voxcpm.graphs import PIECE_BUCKETS, Capture, PrefillGraphs

@@ -17,8 +17,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from vox_tts import hub
 from vox_tts.errors import LoadError
+from vox_tts.utils import hub
 from vox_tts.voxcpm.device import large_zeros
 
 logger = logging.getLogger(__name__)

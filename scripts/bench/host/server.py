@@ -16,7 +16,7 @@ import psutil
 
 from bench.host import device
 from bench.subject import BenchmarkError
-from live_server import live_server
+from vox_serving.child_server import live_server
 
 THIS_CHECKOUT = Path(__file__).parents[3]
 

@@ -7,8 +7,8 @@ import uvicorn
 from fastapi import FastAPI
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from vox_serving.commands.listening import DrainingServer, listen, url_of
-from vox_serving.commands.remote import base_url
+from vox_serving.commands.say.remote import base_url
+from vox_serving.server import DrainingServer, listen, url_of
 from vox_serving.settings import Settings
 from vox_tts import LoadError
 

@@ -10,9 +10,9 @@ import uvicorn
 
 from vox_serving.app import create_app
 from vox_serving.commands.demo import create_demo, in_front_of
-from vox_serving.commands.listening import DrainingServer, greeting, listen, url_of, warn_if_open
 from vox_serving.commands.replicas import serve_replicas
 from vox_serving.process import freeze_start_up_objects
+from vox_serving.server import DrainingServer, greeting, listen, url_of, warn_if_open
 from vox_serving.service import Service
 from vox_serving.settings import Settings
 from vox_tts import LoadError

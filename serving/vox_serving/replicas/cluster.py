@@ -9,7 +9,7 @@ import psutil
 import ray
 from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
-from vox_serving.replicas.loopback import without_dashboard
+from vox_serving.replicas.ray_internals import without_dashboard
 from vox_tts import LoadError
 
 

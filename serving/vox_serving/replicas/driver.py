@@ -16,8 +16,8 @@ from ray.serve.context import _get_global_client
 from ray.serve.exceptions import RayServeException
 from ray.serve.schema import ApplicationStatus
 
-from vox_serving.commands.listening import greeting, listen, url_at, warn_if_open
 from vox_serving.replicas import cluster, deployments
+from vox_serving.server import greeting, listen, url_at, warn_if_open
 from vox_serving.settings import Settings
 from vox_tts import LoadError, VoiceStore
 

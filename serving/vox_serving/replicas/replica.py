@@ -10,8 +10,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from vox_serving.app import create_app
 from vox_serving.process import freeze_start_up_objects, start_logging
-from vox_serving.replicas.loopback import confine_replica
 from vox_serving.replicas.proxied import Proxied
+from vox_serving.replicas.ray_internals import confine_replica
 from vox_serving.service import Service
 from vox_serving.settings import Settings
 from vox_tts import UnavailableError

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from vox_tts import files
+from vox_tts.utils import files
 from vox_tts.voxcpm.config import ModelConfig
 from vox_tts.voxcpm.kernels.cases import Case
 from vox_tts.voxcpm.kernels.tiles import Plan, by_rule, shapes

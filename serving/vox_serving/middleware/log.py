@@ -12,9 +12,9 @@ from urllib.parse import quote
 from fastapi import Depends, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from vox_serving.errors import Failure, classify
-from vox_serving.metrics import Metrics
-from vox_serving.reply import event
+from vox_serving.middleware.metrics import Metrics
+from vox_serving.protocol.errors import Failure, classify
+from vox_serving.protocol.reply import event
 from vox_tts import UnavailableError
 
 logger = logging.getLogger(__name__)

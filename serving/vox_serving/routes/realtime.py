@@ -8,14 +8,14 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, WebSocket
 from pydantic import Field
 
-from vox_serving.body import validate
-from vox_serving.delivery import in_pieces
-from vox_serving.errors import Failure
-from vox_serving.observe import Record
-from vox_serving.order import OPENAI_PCM_RATE, Order, take_order
-from vox_serving.schema import SpeechBody, WireModel
+from vox_serving.middleware.log import Record
+from vox_serving.protocol.body import validate
+from vox_serving.protocol.delivery import in_pieces
+from vox_serving.protocol.errors import Failure
+from vox_serving.protocol.parsing import OPENAI_PCM_RATE, Order, take_order
+from vox_serving.protocol.schema import SpeechBody, WireModel
+from vox_serving.routes.sockets import MAX_UTTERANCES, Json, Session, unknown_type
 from vox_serving.service import CurrentService, Service
-from vox_serving.sockets import MAX_UTTERANCES, Json, Session, unknown_type
 from vox_tts import InvalidRequestError
 from vox_tts.conversation import NO_TEXT
 from vox_tts.request import DEFAULT_VOICE

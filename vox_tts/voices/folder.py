@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import NamedTuple
 from zipfile import ZipFile
 
-from vox_tts import files
 from vox_tts.audio.clips import clip_cache
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import Clip
 from vox_tts.errors import VoiceStoreError
-from vox_tts.lru import LruCache
+from vox_tts.utils import files
+from vox_tts.utils.lru import LruCache
 from vox_tts.voices import archive
 from vox_tts.voices.voice import Voice, key_of
 

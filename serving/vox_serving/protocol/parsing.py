@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from vox_serving.schema import SpeechBody, Usage
+from vox_serving.protocol.schema import SpeechBody, Usage
 from vox_serving.settings import Settings
 from vox_tts import InvalidRequestError, SpeechRequest
 from vox_tts.audio.clips import HashedFile

@@ -10,18 +10,18 @@ from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Engine, Segment
 from vox_tts.errors import InvalidRequestError
+from vox_tts.narration.generation import Studio
 from vox_tts.narration.narrator import Narrator, Reader
 from vox_tts.narration.speaker import Speaker
-from vox_tts.narration.take import Studio
 from vox_tts.narration.turns import Turns
 from vox_tts.narration.verifying import verifier
-from vox_tts.offloading import FIRST_AUDIO, offload
 from vox_tts.request import DEFAULT_CFG, SpeechRequest, spoken_text, style_of, transcript_of
 from vox_tts.speech import SpeechStream
 from vox_tts.text import normalizing
 from vox_tts.text.segmenting import BRIEF_CHARACTERS, Passage, Segmenter
-from vox_tts.voices.casting import Casting
+from vox_tts.utils.offloading import FIRST_AUDIO, offload
 from vox_tts.voices.design import BUILT_IN
+from vox_tts.voices.resolver import Casting
 from vox_tts.voices.voice import key_of
 
 NO_WORDS = "input has no words to speak, only markup, code, emoji or punctuation."

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel
 
-from vox_serving.body import documented_as
-from vox_serving.reply import Head, Parts, Reply
-from vox_serving.schema import Upload, WireModel, about
+from vox_serving.protocol.body import documented_as
+from vox_serving.protocol.reply import Head, Parts, Reply
+from vox_serving.protocol.schema import Upload, WireModel, about
 from vox_serving.service import CurrentService, Service
 from vox_tts import BusyError, InvalidRequestError
 from vox_tts.asr.extra import check_installed

@@ -1,6 +1,6 @@
 """The cases that run when no file is given."""
 
-from roundtrip.cases import Case
+from vox_serving.roundtrip.cases import Case
 
 _REFERENCE = "This recording is a sample of my voice. I am speaking calmly and clearly, at my usual pace."
 

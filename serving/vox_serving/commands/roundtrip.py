@@ -16,15 +16,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from live_server import live_server
-from roundtrip import built_in
-from roundtrip.baseline import Baseline
-from roundtrip.cases import Case, read_cases
-from roundtrip.client import Client
-from roundtrip.errors import CannotJudgeError, NoServerError
-from roundtrip.report import Report
-from roundtrip.results import Run, printable, totals
-from roundtrip.trial import try_case
+from vox_serving.child_server import live_server
+from vox_serving.roundtrip import built_in
+from vox_serving.roundtrip.baseline import Baseline
+from vox_serving.roundtrip.cases import Case, read_cases
+from vox_serving.roundtrip.errors import CannotJudgeError, NoServerError
+from vox_serving.roundtrip.judging import try_case
+from vox_serving.roundtrip.report import Report
+from vox_serving.roundtrip.results import Run, printable, totals
+from vox_serving.roundtrip.speaking import Client
 from vox_tts.asr.extra import check_installed
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.verdict import MAX_ERROR_RATE

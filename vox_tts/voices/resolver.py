@@ -14,11 +14,11 @@ from vox_tts.audio.decoding import Recording
 from vox_tts.engine import Clip, EngineInfo, Reference
 from vox_tts.errors import InvalidRequestError, VoiceStoreError
 from vox_tts.loading import DEFAULT_MODEL
-from vox_tts.lru import LruCache
 from vox_tts.request import DEFAULT_VOICE, CloneMode, SpeechRequest, style_of, transcript_of
 from vox_tts.speech import run_in_background
+from vox_tts.utils.lru import LruCache
 from vox_tts.voices.design import BUILT_IN, Speak, design
-from vox_tts.voices.shelf import DamagedVoiceError, Shelf
+from vox_tts.voices.folder import DamagedVoiceError, Shelf
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.transcripts import is_auto, require_words
 from vox_tts.voices.voice import Voice, key_of

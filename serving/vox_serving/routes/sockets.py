@@ -9,15 +9,15 @@ from typing import Any
 from fastapi import WebSocket, WebSocketDisconnect
 from starlette.exceptions import HTTPException
 
-from vox_serving.body import BRIEF_BODY_BYTES, parse_json
-from vox_serving.errors import Failure, StalledError
-from vox_serving.guards import MAX_SOCKETS, is_from_other_site
-from vox_serving.observe import Record, conclude
-from vox_serving.reply import to_json
+from vox_serving.middleware.access import MAX_SOCKETS, is_from_other_site
+from vox_serving.middleware.log import Record, conclude
+from vox_serving.protocol.body import BRIEF_BODY_BYTES, parse_json
+from vox_serving.protocol.errors import Failure, StalledError
+from vox_serving.protocol.reply import to_json
 from vox_serving.service import Service
 from vox_tts import InvalidRequestError
 from vox_tts.conversation import Conversation
-from vox_tts.offloading import offload
+from vox_tts.utils.offloading import offload
 
 MAX_UTTERANCES = 16  # unfinished, on one connection
 _LOGGED_REFUSALS = 10  # a client that streams its microphone would fill the log

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 
 import httpx
 
-from roundtrip.cases import Case
-from roundtrip.errors import BrokenReplyError, CannotJudgeError, NoServerError, RefusedError
+from vox_serving.roundtrip.cases import Case
+from vox_serving.roundtrip.errors import BrokenReplyError, CannotJudgeError, NoServerError, RefusedError
 from vox_tts.audio.decoding import BadAudioError, decode, read_source
 from vox_tts.errors import InvalidRequestError
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from roundtrip.errors import CannotJudgeError
+from vox_serving.roundtrip.errors import CannotJudgeError
 from vox_tts.errors import InvalidRequestError
 from vox_tts.request import SpeechRequest, spoken_text
 from vox_tts.text.segmenting import join, split
-from vox_tts.textfile import decode_text
+from vox_tts.utils.textfile import decode_text
 
 Fields = dict[str, Any]
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from fastapi import APIRouter, Request, Response
 from pybase64 import b64encode
 
-from vox_serving.body import documented_as
-from vox_serving.errors import classify
-from vox_serving.observe import CurrentRecord, Record
-from vox_serving.order import Clips, check_length, check_whole_length, decode_clips, take_order
-from vox_serving.reply import Head, Parts, Reply
-from vox_serving.schema import BatchBody, BatchReply, BatchResult, SpeechBody
+from vox_serving.middleware.log import CurrentRecord, Record
+from vox_serving.protocol.body import documented_as
+from vox_serving.protocol.errors import classify
+from vox_serving.protocol.parsing import Clips, check_length, check_whole_length, decode_clips, take_order
+from vox_serving.protocol.reply import Head, Parts, Reply
+from vox_serving.protocol.schema import BatchBody, BatchReply, BatchResult, SpeechBody
+from vox_serving.routes.speech import render
 from vox_serving.service import CurrentService, Service
-from vox_serving.speech import render
 from vox_tts import BusyError, UnavailableError, VoxError
 from vox_tts.conversation import Client
 

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from vox_tts.errors import BusyError, InvalidRequestError, TooLargeError
-from vox_tts.offloading import offload
+from vox_tts.utils.offloading import offload
 
 MAX_BODY_BYTES = 40 * 2**20  # the largest clip in base64, and text
 BRIEF_BODY_BYTES = 2**13  # parsed without a thread

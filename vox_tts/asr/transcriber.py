@@ -9,8 +9,8 @@ from torch import Tensor
 from transformers import WhisperFeatureExtractor
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
-from vox_tts.asr.checkpoints import Checkpoint, open_checkpoint
 from vox_tts.asr.extra import RESERVE_BYTES
+from vox_tts.asr.whisper_models import Checkpoint, open_checkpoint
 from vox_tts.asr.windows import RATE, Window, audible_windows
 from vox_tts.audio.decoding import Recording
 from vox_tts.text.writing import join

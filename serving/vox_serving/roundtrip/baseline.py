@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
-from roundtrip.cases import Case
-from roundtrip.errors import CannotJudgeError
-from roundtrip.results import Result, totals
+from vox_serving.roundtrip.cases import Case
+from vox_serving.roundtrip.errors import CannotJudgeError
+from vox_serving.roundtrip.results import Result, totals
 
 _CHANCE_ERRORS = 2  # in a few short cases, a misheard word or two is already several points
 

@@ -10,7 +10,7 @@ from contextlib import asynccontextmanager
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from vox_serving.errors import StalledError, WrongKeyError
+from vox_serving.protocol.errors import StalledError, WrongKeyError
 
 # Front ends fetch these before they have been given a key. Everything else needs it, routes yet unwritten too.
 OPEN_PATHS = ("/health", "/v1/models", "/v1/audio/models", "/v1/audio/voices")

@@ -2,17 +2,17 @@
 
 from fastapi import APIRouter, Request, Response
 
-from vox_serving.body import BRIEF_BODY_BYTES, documented_as
-from vox_serving.delivery import as_file, in_pieces
-from vox_serving.observe import CurrentRecord, Record
-from vox_serving.order import Order, take_order
-from vox_serving.reply import EVENT_STREAM, Head, Parts, Reply, event
-from vox_serving.schema import SpeechBody
+from vox_serving.middleware.log import CurrentRecord, Record
+from vox_serving.protocol.body import BRIEF_BODY_BYTES, documented_as
+from vox_serving.protocol.delivery import as_file, in_pieces
+from vox_serving.protocol.parsing import Order, take_order
+from vox_serving.protocol.reply import EVENT_STREAM, Head, Parts, Reply, event
+from vox_serving.protocol.schema import SpeechBody
 from vox_serving.service import CurrentService, Service
 from vox_tts import SpeechStream
 from vox_tts.audio.encoding import FORMATS
 from vox_tts.conversation import Client
-from vox_tts.offloading import offload
+from vox_tts.utils.offloading import offload
 
 router = APIRouter()
 

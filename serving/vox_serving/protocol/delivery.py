@@ -3,11 +3,11 @@
 import io
 from collections.abc import AsyncIterator
 
-from vox_serving.observe import Record
+from vox_serving.middleware.log import Record
 from vox_tts import SpeechStream
 from vox_tts.audio.encoding import Format, StreamEncoder, file_encoder
 from vox_tts.audio.shaping import BRIEF_SAMPLES
-from vox_tts.offloading import FIRST_AUDIO, LATER_AUDIO, offload
+from vox_tts.utils.offloading import FIRST_AUDIO, LATER_AUDIO, offload
 
 
 async def in_pieces(stream: SpeechStream, format: Format, record: Record) -> AsyncIterator[bytes]:

@@ -8,16 +8,16 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
-from vox_serving.body import documented_as
-from vox_serving.catalog import Named
-from vox_serving.guards import has_key, is_from_other_site
-from vox_serving.schema import Upload, WireModel, about
+from vox_serving.middleware.access import has_key, is_from_other_site
+from vox_serving.protocol.body import documented_as
+from vox_serving.protocol.schema import Upload, WireModel, about
+from vox_serving.routes.models import Named
 from vox_serving.service import CurrentService, Service
 from vox_tts import InvalidRequestError, Voice
 from vox_tts.asr.extra import check_installed
 from vox_tts.audio.clips import accept
 from vox_tts.request import MAX_SEED
-from vox_tts.voices.casting import check_cloning, voice_names
+from vox_tts.voices.resolver import check_cloning, voice_names
 from vox_tts.voices.transcripts import is_auto, require_words
 from vox_tts.voices.voice import check_name
 

@@ -11,12 +11,12 @@ from typing import Self
 
 import numpy as np
 
-from vox_serving.commands.remote import WholeSegment
-from vox_tts import files
+from vox_serving.commands.say.remote import WholeSegment
 from vox_tts.audio.decoding import BadAudioError, decode
 from vox_tts.audio.encoding import FORMATS, encode
 from vox_tts.engine import AudioStream, Engine, EngineStatus, Samples, Segment
-from vox_tts.narration.take import checked
+from vox_tts.narration.generation import checked
+from vox_tts.utils import files
 
 logger = logging.getLogger(__name__)
 

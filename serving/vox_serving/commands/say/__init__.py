@@ -14,16 +14,17 @@ from pathlib import Path
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from vox_serving.commands.journal import Journal
-from vox_serving.commands.remote import RemoteEngine
+from vox_serving.commands.say.journal import Journal
+from vox_serving.commands.say.remote import RemoteEngine
 from vox_serving.settings import Settings
-from vox_tts import InvalidRequestError, SpeechRequest, Synthesizer, files
+from vox_tts import InvalidRequestError, SpeechRequest, Synthesizer
 from vox_tts.audio.decoding import read_source
 from vox_tts.audio.encoding import file_encoder, format_of
 from vox_tts.engine import Engine
 from vox_tts.request import spoken_text
 from vox_tts.text.segmenting import split
-from vox_tts.textfile import decode_text
+from vox_tts.utils import files
+from vox_tts.utils.textfile import decode_text
 from vox_tts.voices.transcripts import is_auto, require_words
 
 logger = logging.getLogger(__name__)

@@ -8,11 +8,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from roundtrip.results import Result, Run, Status, printable, totals
+from vox_serving.roundtrip.results import Result, Run, Status, printable, totals
 from vox_tts.asr.scoring import Span
 from vox_tts.audio.decoding import Recording
 from vox_tts.audio.encoding import FORMATS, encode
-from vox_tts.files import writing
+from vox_tts.utils.files import writing
 
 _MANY_CASES = 200  # above this, the audio is kept at half the rate: a thousand cases of 5 s come to 27 MB
 _ORDER: tuple[Status, ...] = ("failed", "passed", "skipped")

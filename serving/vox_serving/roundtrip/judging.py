@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from roundtrip.cases import Case
-from roundtrip.client import Client
-from roundtrip.errors import BrokenReplyError, RefusedError
-from roundtrip.results import Result
+from vox_serving.roundtrip.cases import Case
+from vox_serving.roundtrip.errors import BrokenReplyError, RefusedError
+from vox_serving.roundtrip.results import Result
+from vox_serving.roundtrip.speaking import Client
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.verdict import judge, language_for
 from vox_tts.audio.decoding import BadAudioError, Recording, decode

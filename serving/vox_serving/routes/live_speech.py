@@ -10,14 +10,14 @@ from typing import Literal
 
 from fastapi import APIRouter, WebSocket
 
-from vox_serving.body import validate
-from vox_serving.delivery import as_file, in_pieces
-from vox_serving.errors import Failure
-from vox_serving.observe import Record
-from vox_serving.order import Order, check_length, check_whole_length, take_order
-from vox_serving.schema import SpeechBody
+from vox_serving.middleware.log import Record
+from vox_serving.protocol.body import validate
+from vox_serving.protocol.delivery import as_file, in_pieces
+from vox_serving.protocol.errors import Failure
+from vox_serving.protocol.parsing import Order, check_length, check_whole_length, take_order
+from vox_serving.protocol.schema import SpeechBody
+from vox_serving.routes.sockets import MAX_UTTERANCES, Json, Session, unknown_type
 from vox_serving.service import CurrentService, Service
-from vox_serving.sockets import MAX_UTTERANCES, Json, Session, unknown_type
 from vox_tts import InvalidRequestError, SpeechStream
 from vox_tts.conversation import NO_TEXT
 from vox_tts.request import check_text

@@ -1,0 +1,1 @@
+"""What every request passes through: the key, stalled clients, the log and the metrics."""
