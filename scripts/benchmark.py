@@ -1,4 +1,4 @@
-"""Measure speech: our engine in-process, the makers' package beside it, or any OpenAI-compatible server.
+"""Measure speech: our engine in-process, OpenBMB's package beside it, or any OpenAI-compatible server.
 
     python scripts/benchmark.py                          # on a full-size stand-in, made on the spot
     python scripts/benchmark.py --model standins/full --makers --cases plain:1,8 reference both
@@ -69,7 +69,7 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     parser = Parser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False)
     add = parser.add_argument_group("in-process").add_argument
     add("--model", help="a folder or hub id")
-    add("--makers", action="store_true", help="also run the makers' voxcpm package on it")
+    add("--makers", action="store_true", help="also run OpenBMB's voxcpm package on it")
     add("--device", default="auto")
     add("--dtype", default="auto")
     add("--timesteps", type=within(2, 100), default=10)

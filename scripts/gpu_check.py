@@ -52,7 +52,7 @@ from vox_tts.voxcpm.model import Model, load_model
 from vox_tts.voxcpm.model.backbone import PATCH
 from vox_tts.voxcpm.prompt import build_prompt
 from vox_tts.voxcpm.runner import Row, Runner
-from vox_tts.voxcpm.state import BLOCK, Pieces, Slots
+from vox_tts.voxcpm.state import BLOCK, PrefillBuffers, Slots
 from vox_tts.voxcpm.step import step
 from vox_tts.voxcpm.tokenizer import Tokenizer
 from vox_tts.voxcpm.warm_up import warm_up
@@ -79,7 +79,7 @@ def check(
 ) -> Iterator[Finding]:
     if new_capture:
         yield from check_graphs(StepGraphs(model, Slots.allocate(model, streams), new_capture()))
-        pieces = Pieces.allocate(model, max(PIECE_BUCKETS), Slots.allocate(model, 2).kv)
+        pieces = PrefillBuffers.allocate(model, max(PIECE_BUCKETS), Slots.allocate(model, 2).kv)
         yield from check_graphs(PrefillGraphs(model, pieces, new_capture()))
     runner = Runner(model, streams, new_capture() if new_capture else None)
     if new_capture:

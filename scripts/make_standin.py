@@ -31,7 +31,7 @@ from vox_tts.voxcpm.random_weights import RandomTensors, calibrate_vae
 from vox_tts.voxcpm.state import Slots
 from vox_tts.voxcpm.tokenizer import AUDIO_START
 
-RELEASED_CONFIG = Path(__file__).with_name("voxcpm2_config.json")  # the makers' file (OpenBMB, Apache-2.0)
+RELEASED_CONFIG = Path(__file__).with_name("voxcpm2_config.json")  # OpenBMB's file (OpenBMB, Apache-2.0)
 
 ENGLISH = "the and is of to this that Hello world Good evening morning library opens tomorrow voice warm"
 CHINESE = "你好 这是 一个 测试 程序 图书馆 明天 上午 开门 今天 天气 真好 温柔 女声 欢迎 使用 语音 世界"
@@ -57,7 +57,7 @@ def make_standin(folder: Path, size: str = "tiny", seed: int = 0, stop_rate: flo
 
 
 def make_lora(folder: Path, standin: Path, rank: int = 4, alpha: int = 6, size: float = 0.1, seed: int = 0) -> None:
-    """A LoRA as the makers' trainer writes it. Each update's norm is about `size` times its weight's."""
+    """A LoRA as OpenBMB's trainer writes it. Each update's norm is about `size` times its weight's."""
     targets = ["q_proj", "v_proj", "o_proj", "up_proj", "down_proj"]  # some, not all, of each fused product
     stacks = rf"(base_lm|residual_lm|feat_decoder)\..*\.({'|'.join(targets)})"
     projections = r"(enc_to_lm|lm_to_dit|res_to_dit|fusion_concat)_proj"

@@ -1,4 +1,4 @@
-"""Load the makers' `voxcpm` package on a checkpoint, for tests and benchmarks to compare against."""
+"""Load OpenBMB's `voxcpm` package on a checkpoint, for tests and benchmarks to compare against."""
 
 import importlib.machinery
 import importlib.util
@@ -21,7 +21,7 @@ def import_oracle() -> Any:
 
 
 def load_oracle(folder: Path, dtype: str, device: str = "cpu", lora: Path | None = None) -> Any:
-    """The makers' `VoxCPM` pipeline; their model is its `tts_model`."""
+    """OpenBMB's `VoxCPM` pipeline; their model is its `tts_model`."""
     voxcpm, options = import_oracle(), {}
     if lora:  # they don't read a LoRA's own JSON
         settings = json.loads((lora / "lora_config.json").read_bytes())["lora_config"]

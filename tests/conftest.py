@@ -136,7 +136,7 @@ def error_rate():
     from transformers import pipeline
     from transformers.models.whisper.english_normalizer import BasicTextNormalizer
 
-    recognisers, normalise = {}, BasicTextNormalizer()
+    recognisers, normalize = {}, BasicTextNormalizer()
 
     def measure(text, samples, rate, language="en", model="openai/whisper-base"):
         if model not in recognisers:
@@ -145,7 +145,7 @@ def error_rate():
         heard = recognisers[model](soxr.resample(samples, rate, 16_000), generate_kwargs=options)["text"]
         print(f"Whisper heard {heard!r}")
         if language == "zh":
-            return jiwer.cer(normalise(text).replace(" ", ""), normalise(heard).replace(" ", ""))
-        return jiwer.wer(normalise(text), normalise(heard))
+            return jiwer.cer(normalize(text).replace(" ", ""), normalize(heard).replace(" ", ""))
+        return jiwer.wer(normalize(text), normalize(heard))
 
     return measure

@@ -28,14 +28,14 @@ class Client:
     """All that it asks for takes turns with others' as one request would, and its chunks may come joined."""
 
     def __init__(self, synthesizer: Synthesizer) -> None:
-        self._producer = synthesizer._producer  # not public, since all that is public is promised for good
+        self._pipeline = synthesizer._pipeline  # not public, since all that is public is promised for good
         self._reader = partial(Reader, joins_chunks=True, client=object())
 
     async def speaker_for(self, request: SpeechRequest) -> Speaker:
-        return await self._producer.new_speaker(request)
+        return await self._pipeline.new_speaker(request)
 
     async def stream(self, request: SpeechRequest, *, realtime: bool = True) -> SpeechStream:
-        return await self._producer.stream(request, self.speaker_for, self._reader(realtime))
+        return await self._pipeline.stream(request, self.speaker_for, self._reader(realtime))
 
 
 class Conversation(Client):
@@ -50,7 +50,7 @@ class Conversation(Client):
         key = await offload(_identity, request, unless=request.ref_audio is None)
         if known := self._speakers.find(key):
             return known
-        speaker = await self._producer.new_speaker(replace(request, input=NO_TEXT))  # without a leading style
+        speaker = await self._pipeline.new_speaker(replace(request, input=NO_TEXT))  # without a leading style
         return self._speakers.get(key, lambda: speaker)  # another utterance may have been first
 
     async def check(self, request: SpeechRequest) -> None:
@@ -62,20 +62,20 @@ class Conversation(Client):
         self, request: SpeechRequest, text: LiveText, *, realtime: bool
     ) -> AsyncGenerator[tuple[str, SpeechStream]]:
         """Each sentence of `text` with its speech, which must be read out first. Closing this cancels the work."""
-        producer, speaker = self._producer, await self.speaker_for(request)
+        pipeline, speaker = self._pipeline, await self.speaker_for(request)
         await text.read_style()
-        request, passages = _styled(request, text), (producer.checked(passage) async for passage in text.passages())
-        if narrator := await producer.narrate(request, speaker, passages, self._reader(realtime), is_live=True):
+        request, segments = _styled(request, text), (pipeline.checked(segment) async for segment in text.segments())
+        if narrator := await pipeline.narrate(request, speaker, segments, self._reader(realtime), is_live=True):
             with closing(narrator):
                 async for sentence, audio in narrator.segments():
-                    yield sentence, producer.shaped(audio, await producer.shaper_for(request), request, speaker, ())
+                    yield sentence, pipeline.shaped(audio, await pipeline.shaper_for(request), request, speaker, ())
         elif not text.is_blank:
             hint = " A leading (description) is a style, and is not spoken." if text.style else ""
             raise InvalidRequestError(NO_WORDS + hint, "input")
 
     async def warnings_for(self, request: SpeechRequest, text: LiveText) -> tuple[str, ...]:
         """For `sentences`, once they have ended."""
-        return self._producer.warnings_for(_styled(request, text), await self.speaker_for(request), text.skipped_lines)
+        return self._pipeline.warnings_for(_styled(request, text), await self.speaker_for(request), text.skipped_lines)
 
 
 def _styled(request: SpeechRequest, text: LiveText) -> SpeechRequest:

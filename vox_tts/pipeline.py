@@ -1,4 +1,4 @@
-"""From a request to its narration: the checks, the speaker, the passages and the warnings."""
+"""From a request to its narration: the checks, the speaker, the segments and the warnings."""
 
 import asyncio
 import secrets
@@ -18,20 +18,20 @@ from vox_tts.narration.verifying import verifier
 from vox_tts.request import DEFAULT_CFG, SpeechRequest, spoken_text, style_of, transcript_of
 from vox_tts.speech import SpeechStream
 from vox_tts.text import normalizing
-from vox_tts.text.segmenting import BRIEF_CHARACTERS, Passage, Segmenter
+from vox_tts.text.segmenting import BRIEF_CHARACTERS, Segmenter, TextSegment
 from vox_tts.utils.offloading import FIRST_AUDIO, offload
 from vox_tts.voices.design import BUILT_IN
-from vox_tts.voices.resolver import Casting
+from vox_tts.voices.resolver import VoiceResolver
 from vox_tts.voices.voice import key_of
 
 NO_WORDS = "input has no words to speak, only markup, code, emoji or punctuation."
 
 
-class Producer:
-    def __init__(self, engine: Engine, casting: Casting, recogniser: Recogniser) -> None:
+class Pipeline:
+    def __init__(self, engine: Engine, resolver: VoiceResolver, recogniser: Recogniser) -> None:
         self.engine = engine
         self._studio = Studio(engine, Turns(engine.info.max_streams))
-        self._casting = casting
+        self._resolver = resolver
         self._recogniser = recogniser
 
     async def stream(
@@ -39,34 +39,39 @@ class Producer:
     ) -> SpeechStream:
         """The whole of the request's input. It is checked first, since finding the speaker can be slow."""
         is_brief = len(request.input) <= BRIEF_CHARACTERS and not (request.normalize or request.verify)
-        passages, skipped_lines = await offload(self._passages_of, request, unless=is_brief)
+        segments, skipped_lines = await offload(self._segments_of, request, unless=is_brief)
         speaker, shaper = await speaker_for(request), await self.shaper_for(request)
-        narrator = await self.narrate(request, speaker, _in_turn(passages), reader, is_live=False)
-        assert narrator, "there is a passage"
+        narrator = await self.narrate(request, speaker, _in_turn(segments), reader, is_live=False)
+        assert narrator, "there is a segment"
         return self.shaped(narrator, shaper, request, speaker, self.warnings_for(request, speaker, skipped_lines))
 
     async def new_speaker(self, request: SpeechRequest) -> Speaker:
         # 32 bits, so that a seed survives a trip through JavaScript; torch's generator reads no more.
         seed = secrets.randbits(32) if request.seed is None else int(request.seed)
-        return Speaker(self.engine.info, seed, await self._casting.reference_for(request))
+        return Speaker(self.engine.info, seed, await self._resolver.reference_for(request))
 
     async def narrate(
-        self, request: SpeechRequest, speaker: Speaker, passages: AsyncIterator[Passage], reader: Reader, is_live: bool
+        self,
+        request: SpeechRequest,
+        speaker: Speaker,
+        segments: AsyncIterator[TextSegment],
+        reader: Reader,
+        is_live: bool,
     ) -> Narrator | None:
-        """Returns once the first passage is admitted, or None if there is none. The input gives only the style."""
+        """Returns once the first segment is admitted, or None if there is none. The input gives only the style."""
         cfg = DEFAULT_CFG if request.cfg_value is None else float(request.cfg_value)
         manner = Segment("", style_of(request), seed=speaker.seed, cfg=cfg, max_patches=request.max_new_tokens)
         language = self.engine.info.language
         check = await verifier(self._recogniser, request.language, language, is_live) if request.verify else None
-        if not (first := await anext(passages := _as_spoken(passages, request), None)):
+        if not (first := await anext(segments := _as_spoken(segments, request), None)):
             return None
         narrator = Narrator(self._studio, speaker, manner, check, reader, float(request.speed))
-        await narrator.begin(first, passages)
+        await narrator.begin(first, segments)
         return narrator
 
-    def checked(self, passage: Passage) -> Passage:
-        self.engine.check(passage.text)
-        return passage
+    def checked(self, segment: TextSegment) -> TextSegment:
+        self.engine.check(segment.text)
+        return segment
 
     async def shaper_for(self, request: SpeechRequest) -> Shaper:
         rates = self.engine.info.sample_rate, self._sample_rate(request)
@@ -105,13 +110,13 @@ class Producer:
     def _sample_rate(self, request: SpeechRequest) -> int:
         return int(request.sample_rate or self.engine.info.sample_rate)
 
-    def _passages_of(self, request: SpeechRequest) -> tuple[list[Passage], int]:
+    def _segments_of(self, request: SpeechRequest) -> tuple[list[TextSegment], int]:
         """Also the number of lines of code that were left out."""
         check_extras(request)
         segmenter = Segmenter()
-        if not (passages := segmenter.feed(spoken_text(request)) + segmenter.finish()):
+        if not (segments := segmenter.feed(spoken_text(request)) + segmenter.finish()):
             raise InvalidRequestError(NO_WORDS, "input")
-        return list(map(self.checked, passages)), segmenter.skipped_lines
+        return list(map(self.checked, segments)), segmenter.skipped_lines
 
 
 def check_extras(request: SpeechRequest) -> None:
@@ -121,13 +126,13 @@ def check_extras(request: SpeechRequest) -> None:
         check_installed("verify", "verify")
 
 
-async def _in_turn(passages: Iterable[Passage]) -> AsyncIterator[Passage]:
-    for passage in passages:
-        yield passage
+async def _in_turn(segments: Iterable[TextSegment]) -> AsyncIterator[TextSegment]:
+    for segment in segments:
+        yield segment
 
 
-async def _as_spoken(passages: AsyncIterator[Passage], request: SpeechRequest) -> AsyncIterator[Passage]:
-    """Normalised one at a time, so that the first audio doesn't wait for the last sentence."""
+async def _as_spoken(segments: AsyncIterator[TextSegment], request: SpeechRequest) -> AsyncIterator[TextSegment]:
+    """Normalized one at a time, so that the first audio doesn't wait for the last sentence."""
     normalize = normalizing.Normalizer(request.language)
-    async for passage in passages:
-        yield replace(passage, text=await asyncio.to_thread(normalize, passage.text)) if request.normalize else passage
+    async for segment in segments:
+        yield replace(segment, text=await asyncio.to_thread(normalize, segment.text)) if request.normalize else segment

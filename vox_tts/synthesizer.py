@@ -12,10 +12,10 @@ from vox_tts.asr.recogniser import Recogniser
 from vox_tts.engine import Engine
 from vox_tts.loading import DEFAULT_MODEL, Kernels, load_engine
 from vox_tts.narration.narrator import Reader
-from vox_tts.pipeline import Producer
+from vox_tts.pipeline import Pipeline
 from vox_tts.request import CloneMode, SpeechRequest
 from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
-from vox_tts.voices.resolver import Casting
+from vox_tts.voices.resolver import VoiceResolver
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.voice import Voice
 
@@ -40,8 +40,8 @@ class Synthesizer:
         self._recogniser = recogniser or Recogniser()
         self.voices = voices or VoiceStore(recogniser=self._recogniser)
         self._engine = engine
-        self._casting = Casting(engine.info, self.voices, self._recogniser, self.aspeak, transcript_mode)
-        self._producer = Producer(engine, self._casting, self._recogniser)
+        self._resolver = VoiceResolver(engine.info, self.voices, self._recogniser, self.aspeak, transcript_mode)
+        self._pipeline = Pipeline(engine, self._resolver, self._recogniser)
 
     @classmethod
     def load(
@@ -111,13 +111,13 @@ class Synthesizer:
     async def astream(self, request: SpeechRequest | str, *, realtime: bool = True) -> SpeechStream:
         """`stream`, for asyncio."""
         request = request if isinstance(request, SpeechRequest) else SpeechRequest(request)
-        return await self._producer.stream(request, self._producer.new_speaker, Reader(realtime))
+        return await self._pipeline.stream(request, self._pipeline.new_speaker, Reader(realtime))
 
     async def adesign_voice(
         self, name: str, description: str, *, ref_text: str | None = None, seed: int | None = None
     ) -> Voice:
         """`design_voice`, for asyncio."""
-        return await self._casting.design(name, description, ref_text, seed)
+        return await self._resolver.design(name, description, ref_text, seed)
 
     def close(self) -> None:
         """Stop the engine, failing the open streams. The models' memory is released."""

@@ -1,4 +1,4 @@
-"""The makers' package, in this process. It keeps each voice in its own prompt cache, which is its fastest route."""
+"""OpenBMB's package, in this process. It keeps each voice in its own prompt cache, which is its fastest route."""
 
 from contextlib import closing
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from bench.subject import Listener, Speech, Subject
+from bench.subject import OnChunk, Speech, Subject
 from bench.workload import Request, Voice
 
 
@@ -24,7 +24,7 @@ class Makers(Subject):
         if request.voice:  # they read clips only from files
             self._path(request.voice).write_bytes(request.voice.wav())
 
-        async def speak(hear: Listener) -> None:
+        async def speak(hear: OnChunk) -> None:
             # Never awaits, so a wave's requests run one after another, as the package's single KV cache demands.
             torch.manual_seed(request.seed)
             chunks = self._model.generate_with_prompt_cache_streaming(

@@ -1,7 +1,7 @@
 """Our engine, in this process."""
 
 from bench.local import Options
-from bench.subject import Listener, Speech, Subject
+from bench.subject import OnChunk, Speech, Subject
 from bench.workload import Request, Voice
 from vox_tts.engine import Clip, Reference, Segment
 from vox_tts.voxcpm.engine import VoxCpmEngine
@@ -27,7 +27,7 @@ class Ours(Subject):
         reference = _reference(request.voice) if request.voice else None
         segment = Segment(request.text, reference=reference, seed=request.seed, max_patches=request.patches)
 
-        async def speak(hear: Listener) -> None:
+        async def speak(hear: OnChunk) -> None:
             stream = await self._engine.start(segment)
             try:
                 async for samples in stream:

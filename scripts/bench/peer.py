@@ -11,7 +11,7 @@ from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnec
 from typing import Any
 from urllib.parse import urlsplit
 
-from bench.subject import BenchmarkError, Listener, Speech, Subject, UnsupportedError, describe
+from bench.subject import BenchmarkError, OnChunk, Speech, Subject, UnsupportedError, describe
 from bench.workload import Request
 from vox_tts.engine import PATCH_SECONDS
 
@@ -73,7 +73,7 @@ class Peer(Subject):
     def prepare(self, request: Request) -> Speech:
         body = self.body(request)
 
-        def fetch(hear: Listener) -> None:
+        def fetch(hear: OnChunk) -> None:
             try:
                 with closing(self.connect()) as connection:
                     seconds = self.listen(connection, body, hear)
@@ -107,7 +107,7 @@ class Peer(Subject):
             fields |= {"ref_audio": _data_url(voice.wav()), "ref_text": voice.transcript or None}
         return json.dumps({key: value for key, value in (fields | overrides).items() if value is not None}).encode()
 
-    def listen(self, connection: HTTPConnection, body: bytes, hear: Listener) -> float:
+    def listen(self, connection: HTTPConnection, body: bytes, hear: OnChunk) -> float:
         """Pass on each piece of the reply as it arrives, and return the seconds of audio."""
         reply, seconds = self._post(connection, body), 0.0
         if not (rate := _named_rate(reply) or self._sample_rate):

@@ -5,8 +5,8 @@ from collections.abc import Awaitable, Callable
 
 from bench.workload import Request
 
-Listener = Callable[[float], bool]  # hears each chunk's seconds of audio, on any thread; false hangs up
-Speech = Callable[[Listener], Awaitable[None]]
+OnChunk = Callable[[float], bool]  # hears each chunk's seconds of audio, on any thread; false hangs up
+Speech = Callable[[OnChunk], Awaitable[None]]
 
 
 class BenchmarkError(Exception):

@@ -10,7 +10,7 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 
 from vox_serving.middleware.access import DropStalled, RequireKey
-from vox_serving.middleware.log import Observe
+from vox_serving.middleware.log import LogRequests
 from vox_serving.protocol.errors import ErrorBody
 from vox_serving.protocol.schema import BatchBody, SpeechBody
 from vox_serving.routes import batch, health, live_speech, models, realtime, speech, transcriptions, voices
@@ -52,7 +52,7 @@ def create_app(service: Service) -> FastAPI:
         version=version("vox-tts"),
         redoc_url=None,
         middleware=_middleware(service),
-        exception_handlers={HTTPException: _leave_to_observe},
+        exception_handlers={HTTPException: _leave_to_middleware},
     )
     app.state.service = service
     for router in (speech.router, batch.router, voices.router, transcriptions.router, models.router):
@@ -75,11 +75,11 @@ def _middleware(service: Service) -> list[Middleware]:
                 expose_headers=_EXPOSED_HEADERS,
             )
         )
-    stack.append(Middleware(Observe, service.metrics))
+    stack.append(Middleware(LogRequests, service.metrics))
     if settings.api_key:
         stack.append(Middleware(RequireKey, settings.api_key.get_secret_value()))
     return [*stack, Middleware(DropStalled, settings.stall_timeout)]
 
 
-async def _leave_to_observe(_: Request, error: Exception) -> NoReturn:
+async def _leave_to_middleware(_: Request, error: Exception) -> NoReturn:
     raise error

@@ -24,7 +24,7 @@ class Settings(BaseSettings):
         description="a VoxCPM2 hub id or folder; piper or piper:NAME, a small CPU voice; or auto, which is "
         "VoxCPM2 on a GPU and piper without one",
     )
-    lora: str | None = Field(default=None, min_length=1, description="a LoRA's folder, as the makers' trainer saves it")
+    lora: str | None = Field(default=None, min_length=1, description="a LoRA's folder, as OpenBMB's trainer saves it")
     voices_dir: str | None = Field(
         default=None, min_length=1, description="the voice store (default: vox-tts/voices in your data directory)"
     )

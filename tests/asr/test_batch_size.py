@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves
 
 from vox_tts.asr.extra import RESERVE_BYTES
 from vox_tts.asr.transcriber import gpu_batch_size
-from vox_tts.asr.whisper_models import open_checkpoint
+from vox_tts.asr.whisper_models import open_whisper
 
 
 class PeakValues(TorchDispatchMode):
@@ -31,7 +31,7 @@ class PeakValues(TorchDispatchMode):
 
 @pytest.fixture(scope="module")
 def checkpoint():
-    return open_checkpoint("openai/whisper-tiny", torch.device("cpu"), torch.float32)
+    return open_whisper("openai/whisper-tiny", torch.device("cpu"), torch.float32)
 
 
 @torch.no_grad()

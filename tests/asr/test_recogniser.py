@@ -45,8 +45,8 @@ NO_SOUND = Recording(np.zeros(4 * RATE, np.float32), RATE)
 
 
 def assert_says(heard, text):
-    normalise = BasicTextNormalizer()
-    assert jiwer.wer(normalise(text), normalise(heard)) <= 0.25, heard
+    normalize = BasicTextNormalizer()
+    assert jiwer.wer(normalize(text), normalize(heard)) <= 0.25, heard
 
 
 def hiss(seconds, level):
@@ -126,7 +126,7 @@ def test_the_first_window_of_speech_settles_the_language_of_its_clip_alone(speec
     detected, given = Transcript(), Transcript("ru")
     windows = [Window(hiss(4, 0.003), detected), Window(speech[0], detected), Window(speech[0], given)]
 
-    _, english, russian = transcriber.Listener(whispers.TINY, torch.device("cpu")).hear(windows)
+    _, english, russian = transcriber.Transcriber(whispers.TINY, torch.device("cpu")).hear(windows)
 
     assert (detected.language, given.language) == ("en", "ru")
     assert_says(english, SENTENCES[0])
@@ -173,9 +173,9 @@ def test_a_window_with_more_words_than_the_decoder_holds_is_heard_in_parts(tmp_p
 
 def test_a_checkpoint_with_the_english_vocabulary_is_given_no_language_and_no_task(monkeypatch):
     monkeypatch.setattr(transcriber, "_ENGLISH_ONLY_END", 50_257)  # tiny's own, so that it passes for one
-    english, given = transcriber.Listener(whispers.TINY, torch.device("cpu")), []
-    embedding = english._checkpoint._model.get_input_embeddings()
-    embedding.register_forward_pre_hook(lambda _, tokens: given.append(english._checkpoint.text(tokens[0][0].tolist())))
+    english, given = transcriber.Transcriber(whispers.TINY, torch.device("cpu")), []
+    embedding = english._whisper._model.get_input_embeddings()
+    embedding.register_forward_pre_hook(lambda _, tokens: given.append(english._whisper.text(tokens[0][0].tolist())))
 
     english.hear([Window(babble(1).samples, Transcript("en"))])
 
@@ -265,7 +265,7 @@ def gated(monkeypatch):
         return [str(next(numbers)) for _ in windows]
 
     model.hear = hear
-    monkeypatch.setattr(transcriber, "Listener", lambda *_: model)
+    monkeypatch.setattr(transcriber, "Transcriber", lambda *_: model)
     with closing(Recogniser("gated", "cpu")) as recogniser:
         yield recogniser, model
         model.gate.set()

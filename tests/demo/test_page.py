@@ -244,5 +244,5 @@ def test_the_design_that_was_heard_is_the_one_that_is_saved(visit, cloner):
     heard = visitor.finish()
     visitor.button("Save the design").click()
     visitor.expect_message("Saved Old man")
-    np.testing.assert_allclose(store._shelf.load("old man", 48_000)[1].samples, heard, atol=1 / 32768)
+    np.testing.assert_allclose(store._stored.load("old man", 48_000)[1].samples, heard, atol=1 / 32768)
     assert store.remove("Old man")

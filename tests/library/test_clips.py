@@ -13,7 +13,7 @@ from support import audio_file, compressed, recording, relative_error
 from vox_tts import BusyError, InvalidRequestError, VoiceStore
 from vox_tts.audio import clips
 from vox_tts.audio.clips import decode_clip
-from vox_tts.voices.folder import Shelf
+from vox_tts.voices.folder import VoiceFolder
 
 
 @pytest.mark.parametrize(
@@ -134,12 +134,12 @@ def test_new_clips_wait_in_a_bounded_line_that_known_ones_skip(monkeypatch):
 @pytest.mark.parametrize(("seconds", "count", "kept"), [(1, 40, True), (30, 2, False)])
 def test_clips_are_cached_by_their_bytes_not_their_number(monkeypatch, tmp_path, stored, seconds, count, kept):
     monkeypatch.setattr(clips, "_CACHE_BYTES", 40 * 16_000 * 4)
-    reader, store, shelf = clips.ClipReader(16_000), VoiceStore(tmp_path), Shelf(tmp_path)
+    reader, store, folder = clips.ClipReader(16_000), VoiceStore(tmp_path), VoiceFolder(tmp_path)
     files = [recording(seconds * 16_000, seed=seed) for seed in range(count)]
     names = [store.add(str(number), file).name for number, file in enumerate(files)]
 
     def read(number):
-        return shelf.load(names[number], 16_000)[1] if stored else asyncio.run(reader.read(files[number]))
+        return folder.load(names[number], 16_000)[1] if stored else asyncio.run(reader.read(files[number]))
 
     first, *_ = map(read, range(count))
     assert (read(0) is first) == kept

@@ -174,7 +174,7 @@ def test_leaving_ends_every_segment_and_task(way):
         del reader
         gc.collect()
         await settle()
-        assert (engine.open, len(tts._producer._studio.turns), len(asyncio.all_tasks())) == ([], 0, 1)
+        assert (engine.open, len(tts._pipeline._studio.turns), len(asyncio.all_tasks())) == ([], 0, 1)
 
     asyncio.run(leave(Puppet(held=True)))
 

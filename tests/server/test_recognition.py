@@ -19,7 +19,7 @@ from vox_serving import service
 from vox_serving.cli import main
 from vox_tts import VoiceStore
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.asr.transcriber import Listener
+from vox_tts.asr.transcriber import Transcriber
 from vox_tts.audio import decoding
 from vox_tts.piper import PiperEngine
 from vox_tts.voxcpm.engine import VoxCpmEngine
@@ -157,12 +157,12 @@ def test_verify_refuses_an_unknown_language_before_speaking(piper):
 
 
 def test_a_batch_that_does_not_fit_is_halved(cloner, speech, monkeypatch):
-    def decode_one(listener, windows, decode=Listener._decode):
+    def decode_one(transcriber, windows, decode=Transcriber._decode):
         if len(windows) > 1:
             raise MemoryError
-        return decode(listener, windows)
+        return decode(transcriber, windows)
 
-    monkeypatch.setattr(Listener, "_decode", decode_one)
+    monkeypatch.setattr(Transcriber, "_decode", decode_one)
     first, second = cloner.service.recogniser.transcribe([decoding.decode(speech)] * 2)
     assert (first, word_errors(first) < 0.3) == (second, True)
 

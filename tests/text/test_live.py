@@ -47,7 +47,7 @@ def read(pieces, by_clause=False):
     async def run():
         text = Text(by_clause=by_clause)
         await text.read_style()
-        return text.style, [(passage.text, len(written)) async for passage in text.passages()]
+        return text.style, [(passage.text, len(written)) async for passage in text.segments()]
 
     written = []
     return asyncio.run(run())
@@ -99,7 +99,7 @@ def test_a_guess_that_the_text_does_not_bear_out_takes_nothing_from_what_follows
 def test_the_pause_is_noticed_on_a_real_clock(monkeypatch):
     async def first():
         (text := LiveText()).write("Let me check.")
-        return (await anext(text.passages())).text
+        return (await anext(text.segments())).text
 
     monkeypatch.setattr(live, "PATIENCE_SECONDS", 0.01)
     assert asyncio.run(first()) == "Let me check."

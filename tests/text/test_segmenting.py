@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from vox_tts.text.cutting import MAX_MILLISECONDS
 from vox_tts.text.markup import escape
-from vox_tts.text.segmenting import Passage, Segmenter, join, split
+from vox_tts.text.segmenting import Segmenter, TextSegment, join, split
 from vox_tts.text.writing import milliseconds
 
 SENTENCE = "The library opens at nine on every day of the week."  # 3.6 s
@@ -62,18 +62,18 @@ def test_sentence_ends(marked):
 @pytest.mark.parametrize(
     ("text", "passage"),
     [
-        ("Hello there. H", Passage("Hello there.", "sentence")),
-        ("**Hello there.** *H", Passage("Hello there.", "sentence")),
-        ("- Hello there.\nH", Passage("Hello there.", "sentence")),
-        ("你好。我", Passage("你好。", "sentence")),
-        ("Hello there\n\n", Passage("Hello there", "paragraph")),
-        ("# Hello\n", Passage("Hello", "paragraph")),
-        ("- One\n- T", Passage("One", "paragraph")),
-        ("One.\n**Big** d", Passage("One.", "sentence")),
-        ("第一章 开始\n", Passage("第一章 开始", "paragraph")),
-        ("~~~\nHello there. H", Passage("Hello there.", "sentence")),
-        ("```sh\nls```\nHello there. H", Passage("Hello there.", "sentence")),
-        ("> ```\n\nHello there. H", Passage("Hello there.", "sentence")),
+        ("Hello there. H", TextSegment("Hello there.", "sentence")),
+        ("**Hello there.** *H", TextSegment("Hello there.", "sentence")),
+        ("- Hello there.\nH", TextSegment("Hello there.", "sentence")),
+        ("你好。我", TextSegment("你好。", "sentence")),
+        ("Hello there\n\n", TextSegment("Hello there", "paragraph")),
+        ("# Hello\n", TextSegment("Hello", "paragraph")),
+        ("- One\n- T", TextSegment("One", "paragraph")),
+        ("One.\n**Big** d", TextSegment("One.", "sentence")),
+        ("第一章 开始\n", TextSegment("第一章 开始", "paragraph")),
+        ("~~~\nHello there. H", TextSegment("Hello there.", "sentence")),
+        ("```sh\nls```\nHello there. H", TextSegment("Hello there.", "sentence")),
+        ("> ```\n\nHello there. H", TextSegment("Hello there.", "sentence")),
     ],
 )
 def test_a_live_sentence_is_returned_at_the_next_letter(text, passage):
@@ -95,9 +95,9 @@ def test_a_parenthesis_is_dropped_across_passages():
 
 def test_sentences_are_packed_to_about_15_seconds():
     assert split(f"{SENTENCE} " * 11) == [
-        Passage(" ".join([SENTENCE] * 4), "sentence"),
-        Passage(" ".join([SENTENCE] * 4), "sentence"),
-        Passage(" ".join([SENTENCE] * 3), "paragraph"),
+        TextSegment(" ".join([SENTENCE] * 4), "sentence"),
+        TextSegment(" ".join([SENTENCE] * 4), "sentence"),
+        TextSegment(" ".join([SENTENCE] * 3), "paragraph"),
     ]
 
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from support import audio_file, read_audio, recording, tone
 from vox_tts import InvalidRequestError, Voice, VoiceStore, VoiceStoreError
-from vox_tts.voices.folder import Shelf
+from vox_tts.voices.folder import VoiceFolder
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 
@@ -43,13 +43,13 @@ def test_format_1_opens_whole_and_unchanged(tmp_path):
         Voice("Straße/№1", "audio_sample", 1798200000, 1.0, "Good morning.", "A tone", "cons_1", advice),
         Voice("旁白", "prompt", 1798200001, 0.25, None, "温柔的女声"),
     ]
-    for shelf, name, rate, length in (
-        (Shelf(folder), "STRASSE/No1", 8_000, 8_000),
-        (Shelf(folder), "旁白", 48_000, 12_000),
-        (Shelf(folder, "built-in/0123456789ab"), "alloy", 48_000, 4_800),
+    for voices, name, rate, length in (
+        (VoiceFolder(folder), "STRASSE/No1", 8_000, 8_000),
+        (VoiceFolder(folder), "旁白", 48_000, 12_000),
+        (VoiceFolder(folder, "built-in/0123456789ab"), "alloy", 48_000, 4_800),
     ):
         sawtooth = (np.arange(length) % 100 / 300).astype(np.float32)
-        assert np.array_equal(shelf.load(name, rate)[1].samples, sawtooth)
+        assert np.array_equal(voices.load(name, rate)[1].samples, sawtooth)
     assert contents(folder) == before
 
 
@@ -133,7 +133,7 @@ def test_a_damaged_entry_is_reported_once_and_skipped(store, caplog, damage):
     assert store.list() == store.list() == [whole]
     assert [path.name in message and "damaged" in message for message in caplog.messages] == [True]
     with pytest.raises(VoiceStoreError, match="damaged"):
-        Shelf(store.folder).load("broken", 16_000)
+        VoiceFolder(store.folder).load("broken", 16_000)
     store.add("broken", recording())
     assert len(store.list()) == 2
 
@@ -209,7 +209,7 @@ def test_a_kill_at_any_point_of_a_write_leaves_the_old_voice_or_the_new(store, t
             print(len(survivors) + 1, file=writer.stdin, flush=True)
             if (status := int(writer.stdout.readline())) != -signal.SIGKILL:
                 break
-            voice, audio = Shelf(store.folder).load("narrator", 16_000)
+            voice, audio = VoiceFolder(store.folder).load("narrator", 16_000)
             survivors.append((voice.ref_text, len(audio.samples), len(store.list())))
     assert (status, set(survivors)) == (0, {("old", 16_000, 1), ("new", 160_000, 1)})
 
@@ -222,10 +222,10 @@ def test_a_kill_at_any_point_of_a_write_leaves_the_old_voice_or_the_new(store, t
 
 def test_writers_and_readers_never_meet_half_a_voice(store):
     def write_and_read(seconds):
-        own, shelf = VoiceStore(store.folder), Shelf(store.folder)
+        own, folder = VoiceStore(store.folder), VoiceFolder(store.folder)
         for _ in range(15):
             own.add("narrator", recording(seconds * 16_000), ref_text=str(seconds))
-            voice, clip = shelf.load("narrator", 16_000)
+            voice, clip = folder.load("narrator", 16_000)
             assert len(clip.samples) == int(voice.ref_text) * 16_000
 
     with ThreadPoolExecutor(4) as threads:

@@ -10,13 +10,13 @@ import regex
 # Scripts that are scored by the character: they have no spaces, or as in Korean no agreed ones.
 _BY_CHARACTER = r"\p{Han}\p{Hiragana}\p{Katakana}\u30fc\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _CHARACTER = regex.compile(rf"(?V1)[[{_BY_CHARACTER}]&&[\p{{L}}\p{{N}}]]\p{{M}}*")
-# Marks stay in their words. Whisper's basic normaliser makes spaces of them, and with them of Thai and Hindi vowels.
+# Marks stay in their words. Whisper's basic normalizer makes spaces of them, and with them of Thai and Hindi vowels.
 _WORD = rf"(?:[[\p{{L}}\p{{N}}]--[{_BY_CHARACTER}]]\p{{M}}*|(?<=\d)\.(?=\d))+"
 _UNIT = regex.compile(rf"{_CHARACTER.pattern}|{_WORD}")
 
 _UNWRITTEN = regex.compile(r"(?V1)[\p{Cf}\ufe00-\ufe0f[\p{M}&&[\p{scx=Arabic}\p{Hebrew}]]]|(?<=\d),(?=\d{3})")
 _LONG_NUMBER = regex.compile(r"\d{100}")  # Python refuses to read an integer of thousands of digits
-# Whisper's normalisers drop what stands in brackets, but a speaker reads it.
+# Whisper's normalizers drop what stands in brackets, but a speaker reads it.
 _VARIANTS = str.maketrans("()<>[]’ё著妳", "      'е着你")
 _HAN = regex.compile(r"\p{Han}+")
 _LATIN = regex.compile(r"\p{Latin}")
@@ -38,7 +38,7 @@ _RESPELLINGS = {
     r"(?<=\w\w[bt])re(?=s?\b)": "er",
     r"\bgrey": "gray",
     r"\bokay\b": "ok",
-    r"\bone\b": "1",  # which the normaliser spells out, except in a row of digits
+    r"\bone\b": "1",  # which the normalizer spells out, except in a row of digits
 }
 
 _loading = threading.Lock()  # transformers imports its parts lazily, which two threads can't do at once
@@ -72,8 +72,8 @@ def sound_alike(first: Sequence[str], second: Sequence[str]) -> bool:
 
 def _as_english(text: str) -> str:
     with _loading:
-        normalise = _english_normaliser()
-    return f" {normalise(text)} "
+        normalize = _english_normalizer()
+    return f" {normalize(text)} "
 
 
 def _fold_numerals(text: str) -> str:
@@ -106,7 +106,7 @@ def _value(numeral: str) -> int:
 
 
 @cache
-def _english_normaliser() -> Callable[[str], str]:
+def _english_normalizer() -> Callable[[str], str]:
     from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
     make: Callable[[dict[str, str]], Callable[[str], str]] = EnglishTextNormalizer

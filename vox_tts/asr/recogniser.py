@@ -17,7 +17,7 @@ from vox_tts.text.languages import hinted_language
 from vox_tts.text.writing import join
 
 if TYPE_CHECKING:
-    from vox_tts.asr.transcriber import Listener
+    from vox_tts.asr.transcriber import Transcriber
 
 CPU_MODEL, GPU_MODEL = "openai/whisper-small", "openai/whisper-large-v3-turbo"
 
@@ -35,16 +35,16 @@ class _Call:
         self._windows: Iterator[Window] | None = None
         self.outcome: Future[list[str]] = Future()  # never marked as running, so that it can always be cancelled
 
-    def take_window(self, listener: "Listener") -> Window | None:
+    def take_window(self, transcriber: "Transcriber") -> Window | None:
         if self._windows is None:
-            self._windows = self._cut(listener)
+            self._windows = self._cut(transcriber)
             self.upcoming = next(self._windows, None)
         window, self.upcoming = self.upcoming, next(self._windows, None)
         return window
 
-    def _cut(self, listener: "Listener") -> Iterator[Window]:
+    def _cut(self, transcriber: "Transcriber") -> Iterator[Window]:
         hint = hinted_language(self.language)
-        code = hint and listener.code_of(hint)
+        code = hint and transcriber.code_of(hint)
         if hint and not code:
             raise InvalidRequestError(f"The recogniser does not know the language {self.language!r:.40}.", "language")
         for recording, transcript in self.clips:
@@ -68,7 +68,7 @@ class Recogniser:
 
     def __init__(self, model: str | None = None, device: str = "auto") -> None:
         self._model, self._device = model, device
-        self._listener: Listener | None = None
+        self._transcriber: Transcriber | None = None
         self._calls: deque[_Call] = deque()  # in the order of their turns
         # Python waits for an executor's task at exit, and a task is one batch. A daemon inside torch would abort.
         self._thread = ThreadPoolExecutor(1, "recogniser")
@@ -102,15 +102,15 @@ class Recogniser:
 
     def knows(self, language: str) -> bool:
         """Whether `transcribe` accepts it. This loads the model."""
-        listener = self._listener or self._schedule(self._load).result()
+        transcriber = self._transcriber or self._schedule(self._load).result()
         hint = hinted_language(language)
-        return hint is None or listener.code_of(hint) is not None
+        return hint is None or transcriber.code_of(hint) is not None
 
     def close(self) -> None:
         """Waits for the batch in progress, fails the calls that are left, and releases the model for good."""
         self._closed.set()
         self._thread.shutdown()
-        self._listener = None
+        self._transcriber = None
 
     def _submit(self, recordings: Sequence[Recording], language: str | None) -> Future[list[str]]:
         call = _Call(recordings, language)
@@ -141,58 +141,58 @@ class Recogniser:
         for call in self._waiting():
             call.finish(error)
 
-    def _load(self) -> "Listener":
+    def _load(self) -> "Transcriber":
         if self._closed.is_set():
             raise RecogniserError("The recogniser was closed.")
-        if not self._listener:
+        if not self._transcriber:
             check_installed("Speech recognition")
             with _blaming(f"The recogniser {self.name!r} could not be loaded"):
-                from vox_tts.asr.transcriber import Listener
+                from vox_tts.asr.transcriber import Transcriber
                 from vox_tts.voxcpm.device import pick_device
 
-                self._listener = Listener(self.name, pick_device(self._device))
-        return self._listener
+                self._transcriber = Transcriber(self.name, pick_device(self._device))
+        return self._transcriber
 
     def _take_turn(self) -> None:
         """Runs one batch, which takes a window from each call in rotation."""
         if not self._calls:
             return
         try:
-            listener = self._load()
+            transcriber = self._load()
         except VoxError as error:
             self._fail_waiting(error)
             return
         batch: list[tuple[_Call, Window]] = []
         for call in self._waiting():
             with self._failing([call]):
-                if window := call.take_window(listener):
+                if window := call.take_window(transcriber):
                     batch.append((call, window))
                 if call.upcoming:
                     self._calls.append(call)
                 elif not window:
-                    self._conclude(call, listener)
-            if len(batch) == listener.batch_size:
+                    self._conclude(call, transcriber)
+            if len(batch) == transcriber.batch_size:
                 break
         if batch:
-            self._run(batch, listener)
+            self._run(batch, transcriber)
         if self._calls:
             self._ask_for_turn()
 
-    def _run(self, batch: list[tuple[_Call, Window]], listener: "Listener") -> None:
+    def _run(self, batch: list[tuple[_Call, Window]], transcriber: "Transcriber") -> None:
         calls, windows = zip(*batch, strict=True)
         with self._failing(calls):
-            for window, words in zip(windows, listener.hear(windows), strict=True):
+            for window, words in zip(windows, transcriber.hear(windows), strict=True):
                 window.transcript.parts.append(words)
         for call in dict.fromkeys(calls):
             if not call.upcoming and not call.outcome.done():
                 with self._failing([call]):
-                    self._conclude(call, listener)
+                    self._conclude(call, transcriber)
 
-    def _conclude(self, call: _Call, listener: "Listener") -> None:
+    def _conclude(self, call: _Call, transcriber: "Transcriber") -> None:
         heard = [transcript.parts for _, transcript in call.clips]
         if any(parts and not any(parts) for parts in heard):  # either the sound is not speech, or the model is deaf
             known_good = list(audible_windows(decode(_KNOWN_GOOD.read_bytes()), Transcript()))
-            if not any(listener.hear(known_good)):
+            if not any(transcriber.hear(known_good)):
                 raise ValueError("it hears no words in a clip of clear speech")
         call.finish([join(parts) for parts in heard])
 

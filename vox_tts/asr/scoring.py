@@ -14,7 +14,7 @@ _SOUNDS_PER_DIRECTIVE = 3  # besides its own words, as when [laughing] is heard 
 
 @dataclass(frozen=True)
 class Span:
-    """A stretch of the normalised text, and what was heard in its place. Either may be empty."""
+    """A stretch of the normalized text, and what was heard in its place. Either may be empty."""
 
     expected: tuple[str, ...]
     heard: tuple[str, ...]

@@ -10,7 +10,7 @@ from transformers import WhisperFeatureExtractor
 from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from vox_tts.asr.extra import RESERVE_BYTES
-from vox_tts.asr.whisper_models import Checkpoint, open_checkpoint
+from vox_tts.asr.whisper_models import WhisperModel, open_whisper
 from vox_tts.asr.windows import RATE, Window, audible_windows
 from vox_tts.audio.decoding import Recording
 from vox_tts.text.writing import join
@@ -31,13 +31,13 @@ _CPU_BATCH = 4  # a larger one is little faster there, and keeps others waiting
 _LARGEST_BATCH = 16
 
 
-def gpu_batch_size(checkpoint: Checkpoint, free: int) -> int:
+def gpu_batch_size(whisper: WhisperModel, free: int) -> int:
     """Windows that fit beside the weights in what the engine has left for Whisper, or in a card's plenty.
 
     Not all that is `free` once Whisper is loaded is its own: the engine's caches have yet to fill.
     """
-    room = max(RESERVE_BYTES - checkpoint.weight_bytes, free - RESERVE_BYTES)
-    return max(1, min(_LARGEST_BATCH, room // (checkpoint.window_values * torch.float16.itemsize)))
+    room = max(RESERVE_BYTES - whisper.weight_bytes, free - RESERVE_BYTES)
+    return max(1, min(_LARGEST_BATCH, room // (whisper.window_values * torch.float16.itemsize)))
 
 
 @dataclass
@@ -60,7 +60,7 @@ class _Row:
         return pace > _IMPOSSIBLE or ((pace > _BRISK or self.no_speech) and tokens[-_ECHO:] in earlier)
 
 
-class Listener:
+class Transcriber:
     """A loaded Whisper. It belongs to the thread that made it."""
 
     def __init__(self, model: str, device: torch.device) -> None:
@@ -69,11 +69,11 @@ class Listener:
             claim_gpu(device)
             torch.cuda.set_stream(torch.cuda.Stream())  # or the engine's steps would queue behind the encoder
         self._device, self._dtype = device, torch.float16 if on_cuda else torch.float32
-        self._checkpoint = checkpoint = open_checkpoint(model, device, self._dtype)
-        self.batch_size = gpu_batch_size(checkpoint, torch.cuda.mem_get_info(device)[0]) if on_cuda else _CPU_BATCH
-        self._mels = WhisperFeatureExtractor(checkpoint.mel_bins)
+        self._whisper = whisper = open_whisper(model, device, self._dtype)
+        self.batch_size = gpu_batch_size(whisper, torch.cuda.mem_get_info(device)[0]) if on_cuda else _CPU_BATCH
+        self._mels = WhisperFeatureExtractor(whisper.mel_bins)
 
-        controls = checkpoint.controls
+        controls = whisper.controls
         self._start, self._end = controls["<|startoftranscript|>"], controls["<|endoftext|>"]
         self._no_speech = [controls[name] for name in ("<|nospeech|>", "<|nocaptions|>") if name in controls]
         # Times are never asked for: most fine-tuned models have forgotten them, and answer with nothing.
@@ -83,12 +83,12 @@ class Listener:
             self._languages = {code: controls[f"<|{code}|>"] for code in _CODES.values() if f"<|{code}|>" in controls}
             task.insert(0, "<|transcribe|>")
         self._task = [controls[name] for name in task if name in controls]
-        self._room = checkpoint.context - 2 - len(self._task)  # tokens
-        unspoken = [token for token in checkpoint.unspoken if 0 <= token < self._end]
+        self._room = whisper.context - 2 - len(self._task)  # tokens
+        unspoken = [token for token in whisper.unspoken if 0 <= token < self._end]
         self._unspoken = torch.tensor(unspoken, dtype=torch.long, device=device)
 
     def code_of(self, language: str) -> str | None:
-        """The checkpoint's code for a lower-case code or name, if it has that language."""
+        """The model's code for a lower-case code or name, if it has that language."""
         code = _CODES.get(language, language)
         return code if code in (self._languages or ["en"]) else None
 
@@ -108,12 +108,12 @@ class Listener:
             samples, transcript = row.window
             parts = audible_windows(Recording(samples, RATE), transcript, len(samples) * 2 // 3)
             return join(words for part in parts for words in self.hear([part]))
-        return self._checkpoint.text(row.tokens).replace("\ufffd", "").strip()  # a character that was cut short
+        return self._whisper.text(row.tokens).replace("\ufffd", "").strip()  # a character that was cut short
 
     @torch.inference_mode()
     def _decode(self, windows: Sequence[Window]) -> list[_Row]:
         mels = self._mels([window.samples for window in windows], sampling_rate=RATE, return_tensors="pt")
-        with self._checkpoint.listen(mels.input_features.to(self._device, self._dtype)) as (step, keep):
+        with self._whisper.listen(mels.input_features.to(self._device, self._dtype)) as (step, keep):
 
             def predict(tokens: list[list[int]]) -> Tensor:
                 return step(torch.tensor(tokens, device=self._device)).float()

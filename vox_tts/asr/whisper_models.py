@@ -18,7 +18,7 @@ Keep = Callable[[list[int]], None]
 _ENCODER_FRAMES = 1500  # of a 30 s window
 
 
-class Checkpoint(ABC):
+class WhisperModel(ABC):
     mel_bins: int
     width: int
     decoder_layers: int
@@ -44,7 +44,7 @@ class Checkpoint(ABC):
     def text(self, tokens: list[int]) -> str: ...
 
 
-def open_checkpoint(model: str, device: torch.device, dtype: torch.dtype) -> Checkpoint:
+def open_whisper(model: str, device: torch.device, dtype: torch.dtype) -> WhisperModel:
     path = Path(model).expanduser()
     if path.is_dir():
         return _Transformers(str(path), device, dtype)
@@ -55,7 +55,7 @@ def open_checkpoint(model: str, device: torch.device, dtype: torch.dtype) -> Che
     return (_Transformers if "/" in model else _OpenAi)(model, device, dtype)
 
 
-class _Transformers(Checkpoint):
+class _Transformers(WhisperModel):
     """It never calls `generate`, which obeys generation configs that fine-tuning has left stale."""
 
     def __init__(self, source: str, device: torch.device, dtype: torch.dtype) -> None:
@@ -106,7 +106,7 @@ class _Transformers(Checkpoint):
         return str(self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
 
 
-class _OpenAi(Checkpoint):
+class _OpenAi(WhisperModel):
     def __init__(self, source: str, device: torch.device, dtype: torch.dtype) -> None:
         if not find_spec("whisper"):
             raise ImportError("a model name or a .pt file needs `pip install openai-whisper`")

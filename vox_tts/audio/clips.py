@@ -13,7 +13,7 @@ from vox_tts.errors import BusyError
 from vox_tts.utils.lru import LruCache
 
 MIN_SECONDS, MAX_SECONDS = 1, 60
-MIN_GOOD_SECONDS, MAX_GOOD_SECONDS = 5, 30  # the makers' advice
+MIN_GOOD_SECONDS, MAX_GOOD_SECONDS = 5, 30  # OpenBMB's advice
 
 _CACHE_BYTES = 120 * 10**6  # half an hour of clips at 16 kHz
 _BACKLOG = 64  # clips being decoded, or waiting to be
@@ -93,5 +93,5 @@ def is_silent(samples: Samples) -> bool:
 
 
 def is_clipped(samples: Samples) -> bool:
-    """One sample in a thousand at full scale. A recording that was only normalised has a handful."""
+    """One sample in a thousand at full scale. A recording that was only normalized has a handful."""
     return bool(np.count_nonzero(np.abs(samples) >= 0.99) > len(samples) / 1000)

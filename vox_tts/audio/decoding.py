@@ -53,7 +53,7 @@ class Recording:
         return len(self.samples) / self.rate
 
     def resampled(self, rate: int) -> Samples:
-        """Exactly as the makers do it: another resampler changes a clone by one part in a hundred."""
+        """Exactly as OpenBMB's package does it: another resampler changes a clone by one part in a hundred."""
         if rate == self.rate:
             return self.samples
         length = math.ceil(len(self.samples) * rate / self.rate)
@@ -99,12 +99,12 @@ def _check_whole(recording: Recording, container: av.container.InputContainer) -
             raise BadAudioError(f"is damaged: only {recording.seconds:.1f} s of its {stated:.1f} s can be read")
 
 
-def _gather(pieces: Iterator[Recording], rate: int | None) -> Recording:
+def _gather(chunks: Iterator[Recording], rate: int | None) -> Recording:
     """Resamples as it goes, so that a long file is never held at its own rate."""
-    if (first := next(pieces, None)) is None:
+    if (first := next(chunks, None)) is None:
         raise BadAudioError("holds no samples")
     shaper = Shaper(first.rate, rate or first.rate, speed=1)
-    shaped = [shaper.push(piece.samples) for piece in chain([first], pieces)]
+    shaped = [shaper.push(chunk.samples) for chunk in chain([first], chunks)]
     return Recording(np.concatenate([*shaped, shaper.flush()]), rate or first.rate)
 
 

@@ -76,9 +76,9 @@ class _Tempo:
             frame = av.AudioFrame.from_ndarray(block, format="flt", layout="mono")
             frame.sample_rate = self._rate
             self._graph.push(frame)
-        pieces: list[Samples] = []
+        chunks: list[Samples] = []
         while True:
             try:
-                pieces.append(np.asarray(self._graph.pull().to_ndarray()[0], np.float32))
+                chunks.append(np.asarray(self._graph.pull().to_ndarray()[0], np.float32))
             except av.BlockingIOError:  # it needs more input
-                return pieces
+                return chunks

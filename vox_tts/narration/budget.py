@@ -3,7 +3,7 @@
 import math
 
 from vox_tts.engine import LONGEST_SEGMENT, PATCH_SECONDS
-from vox_tts.narration.generation import Take
+from vox_tts.narration.generation import Generation
 from vox_tts.narration.pauses import PAUSE_SECONDS
 
 
@@ -12,10 +12,10 @@ class Budget:
 
     def __init__(self, patches: int) -> None:
         self._patches = patches
-        self._unsettled: list[Take] = []
+        self._unsettled: list[Generation] = []
 
-    def charge(self, take: Take) -> None:
-        self._unsettled.append(take)
+    def charge(self, generation: Generation) -> None:
+        self._unsettled.append(generation)
 
     def left(self) -> int:
         while self._unsettled and self._unsettled[0].task.done():
@@ -26,6 +26,6 @@ class Budget:
         """Whether the next segment can't be cut, however the others end, and so need not wait for them."""
         return self.left() > LONGEST_SEGMENT
 
-    def _cost(self, take: Take) -> int:
-        made = take.patches if take.task.done() else LONGEST_SEGMENT
-        return math.ceil(made + PAUSE_SECONDS[take.ending] / PATCH_SECONDS)
+    def _cost(self, generation: Generation) -> int:
+        made = generation.patches if generation.task.done() else LONGEST_SEGMENT
+        return math.ceil(made + PAUSE_SECONDS[generation.ending] / PATCH_SECONDS)

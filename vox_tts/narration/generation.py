@@ -14,7 +14,7 @@ from vox_tts.engine import PATCH_SECONDS, AudioStream, Engine, Samples, Segment
 from vox_tts.errors import RunawayError, SynthesisError, VerificationError
 from vox_tts.narration.turns import Turns
 from vox_tts.narration.watch import Watch
-from vox_tts.text.segmenting import Passage
+from vox_tts.text.segmenting import TextSegment
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Studio:
     turns: Turns
 
 
-class Take:
+class Generation:
     """Gathers a segment's audio as fast as it is made, so that a slow reader holds no slot.
 
     One that runs away or fails its check is made again, unless some of it has been heard.
@@ -42,13 +42,13 @@ class Take:
         studio: Studio,
         client: Hashable,
         manner: Segment,
-        passage: Passage,
+        segment: TextSegment,
         index: int,
         check: Check | None,
         watch: Watch,
     ) -> None:
-        self.text = passage.text
-        self.ending = passage.ending
+        self.text = segment.text
+        self.ending = segment.ending
         self.chunks: list[Samples] = []
         self.longest_chunk = 1  # samples
         self.admitted = index > 0
@@ -59,7 +59,7 @@ class Take:
         self._watch = watch
         self._audio: AudioStream | None = None
         self._turn = studio.turns.ask(client)
-        self.task = asyncio.create_task(self._make(replace(manner, text=passage.text), index))
+        self.task = asyncio.create_task(self._make(replace(manner, text=segment.text), index))
         self.task.add_done_callback(self._finish)
 
     @property

@@ -12,11 +12,11 @@ import numpy as np
 from vox_tts.engine import AudioStream, Samples, Segment
 from vox_tts.errors import SynthesisError
 from vox_tts.narration.budget import Budget
-from vox_tts.narration.generation import Check, Studio, Take, acknowledge
+from vox_tts.narration.generation import Check, Generation, Studio, acknowledge
 from vox_tts.narration.pauses import pause
 from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.watch import Watch
-from vox_tts.text.segmenting import Passage
+from vox_tts.text.segmenting import TextSegment
 
 MAX_AHEAD = 3  # segments, beyond the one being read
 
@@ -48,24 +48,24 @@ class Narrator(AudioStream):
         self._rate = studio.engine.info.sample_rate
         self._loop = asyncio.get_running_loop()
         self._watch = Watch()
-        self._takes: deque[Take] = deque()  # from the one being read onwards
+        self._generations: deque[Generation] = deque()  # from the one being read onwards
         self._closed = self._failed = False
 
         self._manner = manner
         self._check = check
         self._budget = Budget(manner.max_patches) if manner.max_patches else None
         self._speaker = speaker
-        self._director: asyncio.Task[None] | None = None
+        self._starter: asyncio.Task[None] | None = None
 
         self._reader = reader
         self._is_listening = reader.is_listening and not check
         self._played_rate = self._rate * speed  # samples a second
         self._most_joined = 0.0  # samples; the first chunk leaves alone
         self._dry_at = -math.inf  # when the listener will have played all that was read, on the loop's clock
-        self._previous: Take | None = None
-        self._position = 0  # chunks read of the current take
+        self._previous: Generation | None = None
+        self._position = 0  # chunks read of the current generation
 
-    async def begin(self, opening: Passage, rest: AsyncIterator[Passage]) -> None:
+    async def begin(self, opening: TextSegment, rest: AsyncIterator[TextSegment]) -> None:
         """Returns once the first segment is admitted, or raises why it was not."""
         try:
             first = await self._start(opening, 0)
@@ -76,22 +76,22 @@ class Narrator(AudioStream):
         except BaseException:
             self.close()
             raise
-        self._director = asyncio.create_task(self._direct(rest))
-        self._director.add_done_callback(acknowledge)
-        self._director.add_done_callback(lambda _: self._watch.notify())
+        self._starter = asyncio.create_task(self._start_rest(rest))
+        self._starter.add_done_callback(acknowledge)
+        self._starter.add_done_callback(lambda _: self._watch.notify())
 
     def close(self) -> None:
         """From any thread."""
         self._closed = True
-        for take in list(self._takes):
-            take.release()
+        for generation in list(self._generations):
+            generation.release()
         with suppress(RuntimeError):  # the loop is gone, and its tasks with it
             self._loop.call_soon_threadsafe(self._cancel)
 
     async def segments(self) -> AsyncIterator[tuple[str, AudioStream]]:
         """Instead of one stream: each segment's text and audio, which must be read out before the next is asked for."""
-        while take := await self._next_take():
-            yield take.text, _OneSegment(self)
+        while generation := await self._next_generation():
+            yield generation.text, _OneSegment(self)
 
     async def __anext__(self) -> Samples:
         while not (chunk := await self.read()).size:
@@ -114,74 +114,78 @@ class Narrator(AudioStream):
             self._most_joined = _JOINED_SECONDS * self._played_rate
         return chunk
 
-    async def _next_take(self) -> Take | None:
-        director = self._director
-        assert director, "begin comes first"
-        await self._until(lambda: self._takes or director.done())
-        return self._takes[0] if self._takes else director.result()
+    async def _next_generation(self) -> Generation | None:
+        starter = self._starter
+        assert starter, "begin comes first"
+        await self._until(lambda: self._generations or starter.done())
+        return self._generations[0] if self._generations else starter.result()
 
     async def _read(self) -> Samples:
-        if not (take := await self._next_take()):
+        if not (generation := await self._next_generation()):
             raise StopAsyncIteration
-        if not take.heard:
-            await self._hold(take)
+        if not generation.heard:
+            await self._hold(generation)
         elif self._most_joined:
-            await self._let_gather(take)
-        await self._until(lambda: take.chunks[self._position :] or take.task.done())
-        if self._position == len(take.chunks) or (take.failed and not take.heard):
-            take.task.result()
-            self._previous, self._position = self._takes.popleft(), 0
+            await self._let_gather(generation)
+        await self._until(lambda: generation.chunks[self._position :] or generation.task.done())
+        if self._position == len(generation.chunks) or (generation.failed and not generation.heard):
+            generation.task.result()
+            self._previous, self._position = self._generations.popleft(), 0
             self._watch.notify()
             return np.empty(0, np.float32)
-        take.heard = True
+        generation.heard = True
         if previous := self._previous:
             self._previous = None
-            return pause(previous.samples(), take.chunks[0], previous.ending, self._rate)
-        chunks = take.chunks[self._position : self._position + self._chunks_to_join(take)]
+            return pause(previous.samples(), generation.chunks[0], previous.ending, self._rate)
+        chunks = generation.chunks[self._position : self._position + self._chunks_to_join(generation)]
         self._position += len(chunks)
         return np.concatenate(chunks) if len(chunks) > 1 else chunks[0]
 
-    def _chunks_to_join(self, take: Take) -> int:
-        return max(1, int(self._most_joined // take.longest_chunk))
+    def _chunks_to_join(self, generation: Generation) -> int:
+        return max(1, int(self._most_joined // generation.longest_chunk))
 
-    async def _hold(self, take: Take) -> None:
+    async def _hold(self, generation: Generation) -> None:
         """Keep it unheard, so that it can be made again, until it is complete or the listener needs it."""
-        await self._until(take.task.done, self._dry_at - _MARGIN_SECONDS if self._is_listening else None)
+        await self._until(generation.task.done, self._dry_at - _MARGIN_SECONDS if self._is_listening else None)
 
-    async def _let_gather(self, take: Take) -> None:
+    async def _let_gather(self, generation: Generation) -> None:
         """Wait for as many chunks as can be joined, while the listener is well ahead."""
-        enough, now = self._position + self._chunks_to_join(take), self._loop.time()
+        enough, now = self._position + self._chunks_to_join(generation), self._loop.time()
         if (deadline := min(self._dry_at - _AHEAD_SECONDS, now + _JOINED_SECONDS)) > now:
-            await self._until(lambda: len(take.chunks) >= enough or take.task.done(), deadline)
+            await self._until(lambda: len(generation.chunks) >= enough or generation.task.done(), deadline)
 
-    async def _direct(self, passages: AsyncIterator[Passage]) -> None:
+    async def _start_rest(self, segments: AsyncIterator[TextSegment]) -> None:
         index = 0
-        async for passage in passages:
+        async for segment in segments:
             await self._until(self._may_start)
-            if any(take.failed for take in self._takes) or (self._budget and self._budget.left() <= 0):
+            if any(generation.failed for generation in self._generations) or (
+                self._budget and self._budget.left() <= 0
+            ):
                 return
             index += 1
-            await self._start(passage, index)
+            await self._start(segment, index)
 
     def _may_start(self) -> bool:
         """A request always has one segment in line. More take spare slots, unless they depend on the last."""
-        if len(self._takes) > MAX_AHEAD:
+        if len(self._generations) > MAX_AHEAD:
             return False
         is_independent = self._speaker.is_settled and (self._budget is None or self._budget.is_ample())
-        return all(take.task.done() for take in self._takes) or (
+        return all(generation.task.done() for generation in self._generations) or (
             is_independent and self._studio.turns.allows_look_ahead
         )
 
-    async def _start(self, passage: Passage, index: int) -> Take:
+    async def _start(self, segment: TextSegment, index: int) -> Generation:
         reference = await self._speaker.next_reference(self._manner.style)
         manner = replace(self._manner, reference=reference, max_patches=self._budget.left() if self._budget else None)
-        self._takes.append(
-            take := Take(self._studio, self._reader.client, manner, passage, index, self._check, self._watch)
+        self._generations.append(
+            generation := Generation(
+                self._studio, self._reader.client, manner, segment, index, self._check, self._watch
+            )
         )
-        self._speaker.began(take)
+        self._speaker.began(generation)
         if self._budget:
-            self._budget.charge(take)
-        return take
+            self._budget.charge(generation)
+        return generation
 
     async def _until(self, condition: Callable[[], object], deadline: float | None = None) -> None:
         """Or until the deadline, on the loop's clock."""
@@ -193,10 +197,10 @@ class Narrator(AudioStream):
             raise StopAsyncIteration
 
     def _cancel(self) -> None:
-        if self._director:
-            self._director.cancel()
-        while self._takes:
-            self._takes.pop().task.cancel()
+        if self._starter:
+            self._starter.cancel()
+        while self._generations:
+            self._generations.pop().task.cancel()
         self._previous = self._budget = None
         self._watch.notify()
 

@@ -5,7 +5,7 @@ import numpy as np
 from vox_tts.audio.clips import MAX_GOOD_SECONDS, MIN_GOOD_SECONDS
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import Clip, Reference, Samples
-from vox_tts.narration.generation import Take
+from vox_tts.narration.generation import Generation
 from vox_tts.narration.pauses import pause
 from vox_tts.text.segmenting import Ending, join
 
@@ -25,13 +25,13 @@ class Opening:
     def is_complete(self) -> bool:
         return len(self._samples) >= MIN_GOOD_SECONDS * self._sample_rate
 
-    def add(self, take: Take) -> None:
-        samples = take.samples()
+    def add(self, generation: Generation) -> None:
+        samples = generation.samples()
         gap = [pause(self._samples, samples, self._ending, self._sample_rate)] if self._ending else []
         self._samples = np.concatenate([self._samples, *gap, samples])
-        self._transcript = join([self._transcript, take.text]) if self._transcript else take.text
-        self._ending = take.ending
-        self._is_cut |= take.failed or take.reached_limit
+        self._transcript = join([self._transcript, generation.text]) if self._transcript else generation.text
+        self._ending = generation.ending
+        self._is_cut |= generation.failed or generation.reached_limit
 
     def reference(self) -> Reference:
         samples = self._samples[: MAX_GOOD_SECONDS * self._sample_rate]

@@ -3,41 +3,43 @@
 import asyncio
 
 from vox_tts.engine import EngineInfo, Reference
-from vox_tts.narration.generation import Take
+from vox_tts.narration.generation import Generation
 from vox_tts.narration.opening import Opening
 
 
 class Speaker:
-    """One that has no reference learns it from its own first takes, which therefore run one at a time."""
+    """One that has no reference learns it from its own first generations, which therefore run one at a time."""
 
     def __init__(self, info: EngineInfo, seed: int, reference: Reference | None) -> None:
         self.seed = seed
         self.given = self._reference = reference
         clip_rate = None if reference else info.clip_sample_rate
         self._opening = Opening(info.sample_rate, clip_rate) if clip_rate else None
-        self._unlearnt: Take | None = None
-        self._lesson: asyncio.Task[None] | None = None
+        self._pending: Generation | None = None
+        self._adding: asyncio.Task[None] | None = None
 
     @property
     def is_settled(self) -> bool:
         return self._opening is None
 
     async def next_reference(self, style: str) -> Reference | None:
-        """Waits for the take that it depends on. Call `began` before awaiting anything else."""
-        while self._opening and self._unlearnt:
-            self._lesson = self._lesson or asyncio.create_task(self._learn(self._opening, self._unlearnt))
-            await asyncio.shield(self._lesson)  # others may be waiting for it too
+        """Waits for the generation that it depends on. Call `began` before awaiting anything else."""
+        while self._opening and self._pending:
+            self._adding = self._adding or asyncio.create_task(self._add(self._opening, self._pending))
+            await asyncio.shield(self._adding)  # others may be waiting for it too
         if style and self._reference and self._reference.mode != "reference":  # the style would be read aloud
             return Reference(self._reference.clip)
         return self._reference
 
-    def began(self, take: Take) -> None:
-        self._unlearnt = take if self._opening else None
+    def began(self, generation: Generation) -> None:
+        self._pending = generation if self._opening else None
 
-    async def _learn(self, opening: Opening, take: Take) -> None:
-        await asyncio.wait([take.task])
-        if take.chunks and (take.heard or not take.failed):  # an interrupted one too: the listener knows that voice
-            opening.add(take)
+    async def _add(self, opening: Opening, generation: Generation) -> None:
+        await asyncio.wait([generation.task])
+        if generation.chunks and (
+            generation.heard or not generation.failed
+        ):  # an interrupted one too: the listener knows that voice
+            opening.add(generation)
             self._reference = await asyncio.to_thread(opening.reference)
         self._opening = None if opening.is_complete else opening
-        self._unlearnt = self._lesson = None
+        self._pending = self._adding = None

@@ -1,1 +1,1 @@
-"""From text as people and chat models write it, to passages that the model can speak."""
+"""From text as people and chat models write it, to segments that the model can speak."""

@@ -1,4 +1,4 @@
-"""How long a passage may be, and where to cut a sentence that is longer."""
+"""How long a segment may be, and where to cut a sentence that is longer."""
 
 from bisect import bisect_right
 from itertools import accumulate
@@ -22,7 +22,7 @@ TARGET_MILLISECONDS = 15_000
 MAX_MILLISECONDS = 20_000  # the model degrades from here on
 TINY_MILLISECONDS = 3_000
 
-_WINDOW = 500  # characters: more than the longest passage holds, whatever they are
+_WINDOW = 500  # characters: more than the longest segment holds, whatever they are
 
 _MARKS = rf"{CLAUSE_MARKS}{STOPS}"
 # From the best kind of place to the worst. An ASCII mark needs its space, or it may be inside "1,000" or "3:30".
@@ -44,7 +44,7 @@ def is_inside_directive(text: str, place: int) -> bool:
 
 
 def first_cut(text: str, start: int, end: int) -> tuple[int, Ending] | None:
-    """Where the first passage of `text[start:end]` ends, or None if it is short enough to be one."""
+    """Where the first segment of `text[start:end]` ends, or None if it is short enough to be one."""
     if text.startswith(" ", start):
         start += 1
     window = text[start : min(end, start + _WINDOW)]

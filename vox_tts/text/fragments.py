@@ -1,7 +1,7 @@
-"""Cuts a stream into pieces at places that depend on its text alone, never on how it arrived.
+"""Cuts a stream into fragments at places that depend on its text alone, never on how it arrived.
 
-The later steps see the same pieces for any delivery, and so give the same passages. A piece ends wherever a sentence
-might, so that none is kept waiting.
+The later steps see the same fragments for any delivery, and so give the same segments. A fragment ends wherever a
+sentence might, so that none is kept waiting.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ import regex
 from vox_tts.text.characters import PARAGRAPH
 from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, STOPS, THAI_OR_LAO, UNSPACED
 
-_LONG = 300  # characters, after which a piece ends at the next word
+_LONG = 300  # characters, after which a fragment ends at the next word
 
 _WORD_CHARACTER = regex.compile(r"[\p{L}\p{M}\p{N}]")
 _GAP = regex.compile(r"[^\p{L}\p{M}\p{N}]++|(?<=\p{Han})(?=\p{Han})")
@@ -25,19 +25,19 @@ _CLAUSE_END = regex.compile(rf"[{CLAUSE_MARKS}][{CLOSERS}*_~]*+\s|(?![ -~])[{CLA
 _IN_NUMBER = regex.compile(r"(?<=\d).\d")  # 3：30
 
 
-class Piece(NamedTuple):
+class Fragment(NamedTuple):
     text: str
     ahead: str  # the next letter or digit; empty at the end of a paragraph
 
 
-class Pieces:
+class Fragments:
     def __init__(self, by_clause: bool = False) -> None:
         self._by_clause = by_clause
-        self._examined: list[str] = []  # the start of the next piece
+        self._examined: list[str] = []  # the start of the next fragment
         self._length = 0  # of that start
         self._unexamined: list[str] = []  # from its last letter on
 
-    def feed(self, text: str) -> Iterator[Piece]:
+    def feed(self, text: str) -> Iterator[Fragment]:
         *paragraphs, unfinished = text.split(PARAGRAPH)
         for paragraph in paragraphs:
             yield from self._extend(paragraph)
@@ -45,7 +45,7 @@ class Pieces:
             yield self._take(rest + PARAGRAPH, ahead="")
         yield from self._extend(unfinished)
 
-    def _extend(self, more: str) -> Iterator[Piece]:
+    def _extend(self, more: str) -> Iterator[Fragment]:
         self._unexamined.append(more)
         if not _WORD_CHARACTER.search(more):  # a gap is judged once, when it is whole
             return
@@ -61,10 +61,10 @@ class Pieces:
         self._length += last_letter - start
         self._unexamined = [text[last_letter:]]
 
-    def _take(self, end: str, ahead: str) -> Piece:
+    def _take(self, end: str, ahead: str) -> Fragment:
         text = "".join(self._examined) + end
         self._examined, self._length = [], 0
-        return Piece(text, ahead)
+        return Fragment(text, ahead)
 
 
 def _cut_in(gap: regex.Match[str], is_long: bool, by_clause: bool) -> int | None:

@@ -10,7 +10,7 @@ from dataclasses import replace
 import regex
 
 from vox_tts.request import is_visible, leading_style
-from vox_tts.text.segmenting import BRIEF_CHARACTERS, Passage, Segmenter
+from vox_tts.text.segmenting import BRIEF_CHARACTERS, Segmenter, TextSegment
 from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, SPEAKABLE, STOPS
 from vox_tts.utils.offloading import offload
 
@@ -23,7 +23,7 @@ _END_OF_SAID = regex.compile(rf"^[\p{{M}}{STOPS}{CLAUSE_MARKS}{CLOSERS}]*+ ?\(?"
 
 
 class LiveText:
-    """Written in any pieces, and read once, as passages. Writing never waits, so the writer must bound it."""
+    """Written in any pieces, and read once, as segments. Writing never waits, so the writer must bound it."""
 
     def __init__(self, *, by_clause: bool = False) -> None:
         self.length = 0  # characters written so far
@@ -33,7 +33,7 @@ class LiveText:
         self._ended = False
         self._changed = asyncio.Event()
         self._segmenter = Segmenter(by_sentence=True, by_clause=by_clause)
-        self._said_early: deque[str] = deque()  # the letters of passages that the segmenter still holds
+        self._said_early: deque[str] = deque()  # the letters of segments that the segmenter still holds
 
     @property
     def skipped_lines(self) -> int:
@@ -66,19 +66,19 @@ class LiveText:
         if rest := text[len(self.style) :]:
             self._unread.appendleft(rest)
 
-    async def passages(self) -> AsyncIterator[Passage]:
+    async def segments(self) -> AsyncIterator[TextSegment]:
         tail = ""
         while True:
             if tail and await self._has_paused() and not _MAY_GO_ON.match(tail):
-                for passage in await asyncio.to_thread(self._guess):
-                    yield passage
+                for segment in await asyncio.to_thread(self._guess):
+                    yield segment
             if not (text := await self._read()):
                 break
             tail = (tail + text)[-len("https:") :]
-            for passage in await offload(self._feed, text, unless=len(text) <= BRIEF_CHARACTERS):
-                yield passage
-        for passage in await asyncio.to_thread(lambda: self._unsaid(self._segmenter.finish())):
-            yield passage
+            for segment in await offload(self._feed, text, unless=len(text) <= BRIEF_CHARACTERS):
+                yield segment
+        for segment in await asyncio.to_thread(lambda: self._unsaid(self._segmenter.finish())):
+            yield segment
 
     async def _read(self) -> str:
         """All that has come since the last call; empty only at the end."""
@@ -98,28 +98,28 @@ class LiveText:
                 await self._arrival()
         return not (self._unread or self._ended)
 
-    def _feed(self, text: str) -> list[Passage]:
+    def _feed(self, text: str) -> list[TextSegment]:
         return self._unsaid(self._segmenter.feed(text))
 
-    def _guess(self) -> list[Passage]:
+    def _guess(self) -> list[TextSegment]:
         """What a new sentence would complete. A copy is asked, so that the real text reads as if it never paused."""
         if not (completed := copy.deepcopy(self._segmenter).feed(" A")):
             return []
         guessed = self._unsaid(completed)
-        self._said_early = deque(_letters(passage.text) for passage in completed)
+        self._said_early = deque(_letters(segment.text) for segment in completed)
         return guessed
 
-    def _unsaid(self, passages: list[Passage]) -> list[Passage]:
-        """Where a passage is not what was guessed, it is better repeated than lost."""
+    def _unsaid(self, segments: list[TextSegment]) -> list[TextSegment]:
+        """Where a segment is not what was guessed, it is better repeated than lost."""
         kept = []
-        for passage in passages:
-            letters, said = _letters(passage.text), self._said_early.popleft() if self._said_early else ""
+        for segment in segments:
+            letters, said = _letters(segment.text), self._said_early.popleft() if self._said_early else ""
             if said.startswith(letters):
                 continue
             if said and letters.startswith(said):  # the sentence went on after all
-                last_said = list(SPEAKABLE.finditer(passage.text))[len(said) - 1]
-                passage = replace(passage, text=_END_OF_SAID.sub("", passage.text[last_said.end() :], count=1))
-            kept.append(passage)
+                last_said = list(SPEAKABLE.finditer(segment.text))[len(said) - 1]
+                segment = replace(segment, text=_END_OF_SAID.sub("", segment.text[last_said.end() :], count=1))
+            kept.append(segment)
         return kept
 
 

@@ -74,12 +74,12 @@ _NEEDS_ESCAPE = regex.compile(rf"[\\`*_~\[<&]|^[{BULLETS}#>|]|【(?=[\d:])|:(?=/
 
 
 def escape(text: str) -> str:
-    """Protect a passage's text, so that cleaning it a second time changes nothing."""
+    """Protect a segment's text, so that cleaning it a second time changes nothing."""
     return _NEEDS_ESCAPE.sub(r"\\\g<0>", text)
 
 
 class Markup:
-    """Strips the pieces of a text in turn. One that ends inside a link, a tag or code is finished with the next."""
+    """Strips the fragments of a text in turn. One that ends inside a link, a tag or code is finished with the next."""
 
     def __init__(self) -> None:
         self._before = PARAGRAPH
@@ -90,11 +90,11 @@ class Markup:
     def is_holding(self) -> bool:
         return bool(self._held)
 
-    def feed(self, piece: str) -> str:
-        text = self._before + self._held + piece
+    def feed(self, fragment: str) -> str:
+        text = self._before + self._held + fragment
         plain, end = self._strip(text, len(self._before))
         self._before, self._held = text[:end][-_CONTEXT:], text[end:]
-        if piece.endswith(PARAGRAPH):
+        if fragment.endswith(PARAGRAPH):
             self._open_emphasis.clear()
         return plain
 

@@ -69,11 +69,11 @@ _DECADES = (
 
 
 class Normalizer:
-    """For one text's passages in turn. A bare amount, as a list may hold, is in the language of what came before."""
+    """For one text's segments in turn. A bare amount, as a list may hold, is in the language of what came before."""
 
     def __init__(self, hint: str | None) -> None:
         self._hint = hinted_language(hint)
-        self._wordy = ""  # the latest passage with words enough to tell its language
+        self._wordy = ""  # the latest segment with words enough to tell its language
 
     def __call__(self, text: str) -> str:
         if len(_WORD.findall(text)) > 1:
@@ -98,7 +98,7 @@ def covers(language: str) -> bool:
 
 
 def normalize(text: str, language: str | None) -> str:
-    """One passage with its numbers as words, if it is in Chinese or English. `language` is a hint, or None."""
+    """One segment with its numbers as words, if it is in Chinese or English. `language` is a hint, or None."""
     if not (_DIGIT.search(text) and covers(language or "")):
         return text
     with _LOCK:

@@ -1,4 +1,4 @@
-"""Gathers sentences into passages."""
+"""Gathers sentences into segments."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from vox_tts.text.cutting import MAX_MILLISECONDS, TARGET_MILLISECONDS, TINY_MIL
 from vox_tts.text.sentences import Sentence
 from vox_tts.text.writing import SPEAKABLE, milliseconds, missing_full_stop, space_between
 
-# How far from the target length it is worth going, to end a passage on each kind of boundary.
+# How far from the target length it is worth going, to end a segment on each kind of boundary.
 _WORTH_MILLISECONDS: dict[Ending, int] = {"paragraph": 7_000, "sentence": 0, "clause": -5_000, "word": -8_000}
 _TINY_PENALTY_MILLISECONDS = 10_000
 
@@ -19,7 +19,7 @@ _LEADER = regex.compile(r"([\p{P}\p{S}])\1{6,}+")  # a row of dots or dashes, on
 
 
 @dataclass(frozen=True)
-class Passage:
+class TextSegment:
     """As much text as the model speaks well in one go.
 
     Attributes:
@@ -33,22 +33,22 @@ class Passage:
 
 @dataclass
 class _Entry:
-    joint: str  # what goes before it, when it is not the first of its passage
+    joint: str  # what goes before it, when it is not the first of its segment
     text: str
     milliseconds: int  # of both
     ending: Ending
 
 
-class Packer:
-    """Parts text only once it no longer fits in one passage. So a passage that is split again stays whole."""
+class SentencePacker:
+    """Parts text only once it no longer fits in one segment. So a segment that is split again stays whole."""
 
     def __init__(self, by_sentence: bool) -> None:
         self._by_sentence = by_sentence
         self._entries: list[_Entry] = []
-        self._milliseconds = 0  # of the entries as one passage
+        self._milliseconds = 0  # of the entries as one segment
         self._parentheses: list[bool] = []  # for each that is open, whether it was dropped
 
-    def feed(self, sentence: Sentence) -> Iterator[Passage]:
+    def feed(self, sentence: Sentence) -> Iterator[TextSegment]:
         if SPEAKABLE.search(sentence.text):
             self._add(sentence)
         elif self._entries and sentence.ending == "paragraph":
@@ -58,7 +58,7 @@ class Packer:
         if self._by_sentence:
             yield from self.finish()
 
-    def finish(self) -> Iterator[Passage]:
+    def finish(self) -> Iterator[TextSegment]:
         if self._entries:
             yield self._take(len(self._entries))
 
@@ -75,7 +75,7 @@ class Packer:
         self._milliseconds += self._entries[-1].milliseconds
 
     def _best_count(self) -> int:
-        """How many entries make the best passage. All but the last are known to fit."""
+        """How many entries make the best segment. All but the last are known to fit."""
         lengths = list(accumulate(entry.milliseconds for entry in self._entries[:-1]))
 
         def merit(index: int) -> int:
@@ -86,7 +86,7 @@ class Packer:
 
         return max(range(len(lengths)), key=merit) + 1
 
-    def _take(self, count: int) -> Passage:
+    def _take(self, count: int) -> TextSegment:
         taken, self._entries = self._entries[:count], self._entries[count:]
         if self._entries:
             first = self._entries[0]
@@ -95,10 +95,10 @@ class Packer:
         text = self._without_opening_parenthesis("".join(entry.joint + entry.text for entry in taken))
         if taken[-1].ending == "paragraph":
             self._parentheses.clear()
-        return Passage(_LEADER.sub(r"\1\1\1", text), taken[-1].ending)
+        return TextSegment(_LEADER.sub(r"\1\1\1", text), taken[-1].ending)
 
     def _without_opening_parenthesis(self, text: str) -> str:
-        """The model would take it for a style. Its partner goes too, in this passage or a later one."""
+        """The model would take it for a style. Its partner goes too, in this segment or a later one."""
         first_word = len(text) - len(text.lstrip("(（)） "))
 
         def keep_or_drop(found: regex.Match[str]) -> str:

@@ -53,7 +53,7 @@ _SHORTEST_CLAUSE_MILLISECONDS = 1_000  # the model makes little of a word or two
 
 
 class Sentence(NamedTuple):
-    """A sentence, or as much of one as fits in a passage."""
+    """A sentence, or as much of one as fits in a segment."""
 
     text: str  # with the space before it, if there was one
     ending: Ending
@@ -96,7 +96,7 @@ def _is_clause(text: str) -> bool:
 
 
 def _shorten(text: str, start: int, end: int) -> Generator[Sentence, None, int]:
-    """Cuts parts off `text[start:end]` until the rest fits in a passage, and returns where that rest starts."""
+    """Cuts parts off `text[start:end]` until the rest fits in a segment, and returns where that rest starts."""
     while cut := first_cut(text, start, end):
         place, ending = cut
         yield Sentence(text[start:place], ending)

@@ -57,9 +57,9 @@ async def design(
     except InvalidRequestError as error:
         raise error.renamed(input="ref_text", instructions="description") from error
     recording = Recording(speech.samples, speech.sample_rate)
-    passages = split(spoken_text(request))
-    is_whole = len(passages) == 1 and round(recording.seconds / PATCH_SECONDS) < _MAX_PATCHES
-    transcript = passages[0].text if is_whole else None  # a cut leaves it unknown
+    segments = split(spoken_text(request))
+    is_whole = len(segments) == 1 and round(recording.seconds / PATCH_SECONDS) < _MAX_PATCHES
+    transcript = segments[0].text if is_whole else None  # a cut leaves it unknown
     voice = Voice(
         name, "prompt", int(time.time()), recording.seconds, transcript, description, warnings=advice_on(recording)
     )

@@ -40,7 +40,7 @@ class _Listed(NamedTuple):
     stamp: _Stamp | None  # None if the file could change and keep its stamp
 
 
-class Shelf:
+class VoiceFolder:
     """The voices in `root / folder`. Nothing is created until one is stored."""
 
     def __init__(self, root: Path, folder: str = "") -> None:

@@ -18,7 +18,7 @@ from vox_tts.request import DEFAULT_VOICE, CloneMode, SpeechRequest, style_of, t
 from vox_tts.speech import run_in_background
 from vox_tts.utils.lru import LruCache
 from vox_tts.voices.design import BUILT_IN, Speak, design
-from vox_tts.voices.folder import DamagedVoiceError, Shelf
+from vox_tts.voices.folder import DamagedVoiceError, VoiceFolder
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.transcripts import is_auto, require_words
 from vox_tts.voices.voice import Voice, key_of
@@ -44,7 +44,7 @@ def check_cloning(info: EngineInfo, param: str) -> None:
         )
 
 
-class Casting:
+class VoiceResolver:
     def __init__(
         self, info: EngineInfo, store: VoiceStore, recogniser: Recogniser, speak: Speak, transcript_mode: CloneMode
     ) -> None:
@@ -57,8 +57,8 @@ class Casting:
         self._clip_rate = info.clip_sample_rate or 0
         self._clips = ClipReader(self._clip_rate)
         self._store = store
-        self._stored = Shelf(store.folder)
-        self._built_in = Shelf(store.folder, f"built-in/{info.fingerprint}")
+        self._stored = VoiceFolder(store.folder)
+        self._built_in = VoiceFolder(store.folder, f"built-in/{info.fingerprint}")
         self._makings: dict[str, Future[tuple[Voice, Clip]]] = {}
         self._makings_lock = threading.Lock()
 

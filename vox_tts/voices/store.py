@@ -10,7 +10,7 @@ from vox_tts.asr.extra import check_installed
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.clips import accept, advice_on
 from vox_tts.audio.decoding import AudioSource
-from vox_tts.voices.folder import Shelf
+from vox_tts.voices.folder import VoiceFolder
 from vox_tts.voices.transcripts import is_auto, require_words
 from vox_tts.voices.voice import Voice, check_detail, check_name
 
@@ -29,12 +29,12 @@ class VoiceStore:
         default = os.environ.get("VOX_TTS_VOICES_DIR") or platformdirs.user_data_path("vox-tts", False) / "voices"
         self.folder = Path(os.path.expanduser(folder or default)).absolute()  # noqa: PTH111 (it never raises)
         self._recogniser = recogniser or Recogniser()
-        self._shelf = Shelf(self.folder)
-        self._shelf.check_format()
+        self._stored = VoiceFolder(self.folder)
+        self._stored.check_format()
 
     def list(self) -> list[Voice]:
         """By name. A damaged entry is logged and skipped."""
-        return self._shelf.voices()
+        return self._stored.voices()
 
     def add(
         self,
@@ -57,9 +57,9 @@ class VoiceStore:
             check_installed("ref_text auto", "ref_text")
             notes["ref_text"] = require_words(*self._recogniser.transcribe([recording]))
         voice = Voice(name, "audio_sample", int(time.time()), recording.seconds, warnings=advice_on(recording), **notes)
-        self._shelf.put(voice, recording)
+        self._stored.put(voice, recording)
         return voice
 
     def remove(self, name: str) -> bool:
         """Whether there was such a voice."""
-        return self._shelf.remove(name)
+        return self._stored.remove(name)

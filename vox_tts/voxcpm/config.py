@@ -106,7 +106,7 @@ def parse_config(document: object) -> ModelConfig:
     local_keys = ("hidden_dim", "ffn_dim", "num_heads")
     encoder, dit = root.section("encoder_config"), root.section("dit_config")
     dit.require("dit_mean_mode", False, default=False)
-    dit.ignore("mean_mode", "cfm_config")  # the makers read neither when they generate
+    dit.ignore("mean_mode", "cfm_config")  # OpenBMB's package reads neither when it generates
     residual_rotary = not root.value("residual_lm_no_rope", default=False)
 
     config = ModelConfig(

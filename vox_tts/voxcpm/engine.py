@@ -28,7 +28,7 @@ from vox_tts.voxcpm.worker import Job, Worker
 
 logger = logging.getLogger(__name__)
 
-# 40 s, twice the longest segment. The makers' cap can be minutes in a script that takes three tokens a letter.
+# 40 s, twice the longest segment. OpenBMB's cap can be minutes in a script that takes three tokens a letter.
 _AMPLE_PATCHES = 250
 
 
@@ -175,7 +175,7 @@ def _identify(checkpoint: Checkpoint, lora: Lora | None) -> str:
 
 def _check_room(prompt: Prompt, segment: Segment) -> None:
     """A stream is admitted only with room for its speech, so none but a runaway runs out midway."""
-    speech = min(prompt.makers_cap, _AMPLE_PATCHES, segment.max_patches or _AMPLE_PATCHES)
+    speech = min(prompt.upstream_cap, _AMPLE_PATCHES, segment.max_patches or _AMPLE_PATCHES)
     if len(prompt.tokens) + speech <= MAX_POSITIONS:
         return
     voice = len(prompt.tokens) - prompt.text_tokens

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS, PATCH
-from vox_tts.voxcpm.state import BLOCK, Pieces, Slots
+from vox_tts.voxcpm.state import BLOCK, PrefillBuffers, Slots
 from vox_tts.voxcpm.step import prefill, step
 from vox_tts.voxcpm.tokenizer import AUDIO_START
 
@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 
 Replay = Callable[[], object]
 Capture = Callable[[Callable[[], object]], Replay]  # records a function, and returns what replays it
-Buffers = TypeVar("Buffers", Slots, Pieces)
+Buffers = TypeVar("Buffers", Slots, PrefillBuffers)
 
 SPAN_BUCKETS = (256, 768, MAX_POSITIONS)  # KV positions attended over
 PIECE_BUCKETS = (32, 64, 128, 256)  # prompt positions prefilled at once
@@ -163,7 +163,7 @@ class StepGraphs(Graphs[Slots]):
         return [view.audio, stop_odds, view.patch, new_kv, *history]
 
 
-class PrefillGraphs(Graphs[Pieces]):
+class PrefillGraphs(Graphs[PrefillBuffers]):
     """A row is a position of a prompt."""
 
     name = "prefill"
@@ -171,7 +171,7 @@ class PrefillGraphs(Graphs[Pieces]):
     def buckets(self) -> list[int]:
         return list(PIECE_BUCKETS)
 
-    def run(self, view: Pieces) -> None:
+    def run(self, view: PrefillBuffers) -> None:
         prefill(self.model, view)
 
     def run_one(self, length: int, span: int) -> None:
@@ -184,7 +184,7 @@ class PrefillGraphs(Graphs[Pieces]):
     def _lm_shape(self, rows: int) -> tuple[int, int]:
         return rows // BLOCK, BLOCK
 
-    def _scramble(self, view: Pieces, generator: torch.Generator) -> None:
+    def _scramble(self, view: PrefillBuffers, generator: torch.Generator) -> None:
         streams, _, span, _ = view.kv.shape[2:]
         view.audio.normal_(generator=generator)
         view.kv.normal_(generator=generator)
@@ -194,7 +194,7 @@ class PrefillGraphs(Graphs[Pieces]):
         view.tokens.random_(AUDIO_START, generator=generator)
         view.tokens[1::3] = PATCH
 
-    def _written(self, view: Pieces) -> list[Tensor]:
+    def _written(self, view: PrefillBuffers) -> list[Tensor]:
         # Without the span's last position, where CUDA settles clashing writes in any order.
         count = view.kv.shape[-2] - 1 - int(view.positions[0])
         return [view.kv[:, :, view.rows.repeat_interleave(BLOCK)[:count], :, view.positions[:count]]]

@@ -1,4 +1,4 @@
-"""A LoRA in the folder that the makers' trainer writes. Each layer that it names becomes W + (alpha / r) · B · A.
+"""A LoRA in the folder that OpenBMB's trainer writes. Each layer that it names becomes W + (alpha / r) · B · A.
 
 This module reads and checks it; `model/linear.py` applies it.
 """

@@ -19,7 +19,7 @@ from vox_tts.voxcpm.graphs import PIECE_BUCKETS, Capture, PrefillGraphs
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import PATCH
 from vox_tts.voxcpm.prompt import PaddedClip, Prompt
-from vox_tts.voxcpm.state import BLOCK, Pieces, Slots
+from vox_tts.voxcpm.state import BLOCK, PrefillBuffers, Slots
 
 CLIP_CACHE_BYTES = 100 * 10**6  # in bf16, some 100 clips of 10 s
 PREFIX_CACHE_BYTES = 200 * 10**6  # in bf16, some 55 voices of 10 s with their transcripts
@@ -51,7 +51,7 @@ def in_blocks(positions: int) -> int:
 class Prefiller:
     def __init__(self, model: Model, slots: Slots, capture: Capture | None) -> None:
         self._model, self._slots = model, slots
-        self._buffers = Pieces.allocate(model, PASS_POSITIONS, slots.kv)
+        self._buffers = PrefillBuffers.allocate(model, PASS_POSITIONS, slots.kv)
         self.graphs = PrefillGraphs(model, self._buffers, capture)
         self._clips: LruCache[EncodedClip] = LruCache(CLIP_CACHE_BYTES, lambda clip: clip.nbytes)
         self._prefixes: LruCache[Tensor] = LruCache(PREFIX_CACHE_BYTES, lambda kv: kv.nbytes)

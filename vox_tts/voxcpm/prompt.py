@@ -46,13 +46,13 @@ class Prompt:
         return self.clips[0].key, self.tokens[: self.prefix_length]
 
     @property
-    def makers_cap(self) -> int:
+    def upstream_cap(self) -> int:
         return 6 * self.text_tokens + 10
 
     @property
     def runaway_patches(self) -> int:
         """Speech this long has lost its place in the text, or has filled the stream."""
-        return min(self.makers_cap, LONGEST_SEGMENT, MAX_POSITIONS - len(self.tokens))
+        return min(self.upstream_cap, LONGEST_SEGMENT, MAX_POSITIONS - len(self.tokens))
 
 
 def build_prompt(segment: Segment, tokenizer: Tokenizer, samples_per_patch: int) -> Prompt:

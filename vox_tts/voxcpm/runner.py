@@ -175,7 +175,7 @@ class Runner:
 def draw_noise(seed: int, patch_shape: tuple[int, int], dtype: torch.dtype) -> Iterator[bytes]:
     """Each step's [frames, latent].
 
-    Drawn on the CPU, in the makers' shape and dtype, so that a seed draws what it draws for them, on every device.
+    Drawn on the CPU, in the shape and dtype of OpenBMB's package, so that a seed draws the same on every device.
     """
     generator, (frames, latent) = torch.Generator().manual_seed(seed), patch_shape
     size = frames * latent * dtype.itemsize

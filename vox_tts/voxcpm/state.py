@@ -113,7 +113,7 @@ class Slots:
 
 
 @dataclass(frozen=True)
-class Pieces:
+class PrefillBuffers:
     """One pass of prefill: pieces of prompts, one after another, each in whole blocks."""
 
     indices: Tensor  # the next three, which one upload sends

@@ -5,7 +5,7 @@ capture, and reading a tensor on the host would abort it.
 """
 
 from vox_tts.voxcpm.model import Model
-from vox_tts.voxcpm.state import Pieces, Slots
+from vox_tts.voxcpm.state import PrefillBuffers, Slots
 
 
 def step(model: Model, slots: Slots) -> None:
@@ -21,7 +21,7 @@ def step(model: Model, slots: Slots) -> None:
     slots.audio.copy_(model.audio_decoder(slots.patch.float(), slots.history)[..., 0])
 
 
-def prefill(model: Model, pieces: Pieces) -> None:
+def prefill(model: Model, pieces: PrefillBuffers) -> None:
     """Write the pieces' keys and values. To the LMs each block is a stream, so no prompt sees another."""
     tokens, audio, positions = (
         tensor.unflatten(0, (len(pieces.rows), -1)) for tensor in (pieces.tokens, pieces.audio, pieces.positions)

@@ -11,7 +11,7 @@ from vox_tts.voxcpm.graphs import PIECE_BUCKETS, row_buckets
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 from vox_tts.voxcpm.prompt import PaddedClip
-from vox_tts.voxcpm.state import Pieces, Slots, allocate_kv
+from vox_tts.voxcpm.state import PrefillBuffers, Slots, allocate_kv
 from vox_tts.voxcpm.step import prefill, step
 
 
@@ -25,7 +25,7 @@ def warm_up(model: Model, streams: int) -> None:
 def warm_prompts(model: Model) -> None:
     for patches in range(1, PIECE_PATCHES + 1):  # a clip's last piece can have any length
         list(encode_clip(model, PaddedClip(silence(model, patches), 0, 0)))
-    pieces = Pieces.allocate(model, max(PIECE_BUCKETS), allocate_kv(model, 1))
+    pieces = PrefillBuffers.allocate(model, max(PIECE_BUCKETS), allocate_kv(model, 1))
     prefill(model, pieces.view(slice(1), MAX_POSITIONS, blocks=1))
     for length in PIECE_BUCKETS:
         prefill(model, pieces.view(slice(length), MAX_POSITIONS))

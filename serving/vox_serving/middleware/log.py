@@ -57,7 +57,7 @@ async def _record(request: Request) -> Record:
 CurrentRecord = Annotated[Record, Depends(_record)]
 
 
-class Observe:
+class LogRequests:
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self._app = app
         self._metrics = metrics

@@ -10,7 +10,7 @@ from vox_tts.audio.shaping import BRIEF_SAMPLES
 from vox_tts.utils.offloading import FIRST_AUDIO, LATER_AUDIO, offload
 
 
-async def in_pieces(stream: SpeechStream, format: Format, record: Record) -> AsyncIterator[bytes]:
+async def encode_stream(stream: SpeechStream, format: Format, record: Record) -> AsyncIterator[bytes]:
     """Never an empty piece. Each call of a codec runs in a thread, one after another."""
     is_pcm, threads = not format.codec, FIRST_AUDIO
     encoder = await offload(StreamEncoder, format, stream.sample_rate, unless=is_pcm, to=threads)
@@ -24,7 +24,7 @@ async def in_pieces(stream: SpeechStream, format: Format, record: Record) -> Asy
         yield piece
 
 
-async def as_file(stream: SpeechStream, format: Format, record: Record) -> tuple[bytes, float]:
+async def encode_file(stream: SpeechStream, format: Format, record: Record) -> tuple[bytes, float]:
     """The file and its seconds. Only the file is held: an hour of samples is 700 MB."""
     file, samples, is_pcm = io.BytesIO(), 0, not format.codec
     encoder = await offload(file_encoder, format, stream.sample_rate, file, unless=is_pcm, to=LATER_AUDIO)

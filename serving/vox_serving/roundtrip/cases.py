@@ -32,7 +32,7 @@ class Case:
     @property
     def spoken(self) -> str:
         """The text without its leading style and its Markdown."""
-        return join(passage.text for passage in split(spoken_text(SpeechRequest(self.text))))
+        return join(segment.text for segment in split(spoken_text(SpeechRequest(self.text))))
 
 
 def read_cases(path: Path) -> list[Case]:

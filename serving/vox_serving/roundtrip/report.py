@@ -28,7 +28,7 @@ _HEAD = f"""<!doctype html>
 {Path(__file__).with_suffix(".css").read_text()}</style>
 """
 _LEGEND = (
-    "<p><small>Differences are shown after normalising: <del>in the text, but not heard</del> and "
+    "<p><small>Differences are shown after normalizing: <del>in the text, but not heard</del> and "
     "<ins>heard, but not in the text</ins>.</small></p>"
 )
 

@@ -12,7 +12,7 @@ from fastapi import APIRouter, WebSocket
 
 from vox_serving.middleware.log import Record
 from vox_serving.protocol.body import validate
-from vox_serving.protocol.delivery import as_file, in_pieces
+from vox_serving.protocol.delivery import encode_file, encode_stream
 from vox_serving.protocol.errors import Failure
 from vox_serving.protocol.parsing import Order, check_length, check_whole_length, take_order
 from vox_serving.protocol.schema import SpeechBody
@@ -233,11 +233,11 @@ class LiveSession(Session):
         utterance.sentences += 1
         utterance.unfinished_bytes, utterance.seed, utterance.warnings = 0, speech.seed, speech.warnings
         if utterance.order.delivery == "whole":
-            file, _ = await as_file(speech, format, record)
+            file, _ = await encode_file(speech, format, record)
             await self.send(file)
             utterance.unfinished_bytes = len(file)
         else:
-            async for piece in in_pieces(speech, format, record):
+            async for piece in encode_stream(speech, format, record):
                 await self.send(piece)
                 utterance.unfinished_bytes += len(piece)
         await self._finish_sentence(utterance, error=False)

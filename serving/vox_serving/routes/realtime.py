@@ -10,7 +10,7 @@ from pydantic import Field
 
 from vox_serving.middleware.log import Record
 from vox_serving.protocol.body import validate
-from vox_serving.protocol.delivery import in_pieces
+from vox_serving.protocol.delivery import encode_stream
 from vox_serving.protocol.errors import Failure
 from vox_serving.protocol.parsing import OPENAI_PCM_RATE, Order, take_order
 from vox_serving.protocol.schema import SpeechBody, WireModel
@@ -180,7 +180,7 @@ class RealtimeSession(Session):
         order = response.order
         record.characters = len(order.request.input)
         async with await self.conversation.stream(order.request) as speech:
-            async for piece in in_pieces(speech, order.format, record):
+            async for piece in encode_stream(speech, order.format, record):
                 await self._emit("response.output_audio.delta", **response.place, delta=piece)
         await self._emit("response.output_audio.done", **response.place)
         item = {"id": response.item_id, "type": "message", "role": "assistant", "status": "completed"}

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from vox_serving.middleware.log import CurrentRecord, Record
 from vox_serving.protocol.body import BRIEF_BODY_BYTES, documented_as
-from vox_serving.protocol.delivery import as_file, in_pieces
+from vox_serving.protocol.delivery import encode_file, encode_stream
 from vox_serving.protocol.parsing import Order, take_order
 from vox_serving.protocol.reply import EVENT_STREAM, Head, Parts, Reply, event
 from vox_serving.protocol.schema import SpeechBody
@@ -52,7 +52,7 @@ async def create_speech(request: Request, service: CurrentService, record: Curre
 async def render(order: Order, client: Client, record: Record) -> tuple[SpeechStream, bytes, float]:
     """The finished stream, its file, and its seconds."""
     async with await client.stream(order.request, realtime=False) as stream:
-        return stream, *await as_file(stream, order.format, record)
+        return stream, *await encode_file(stream, order.format, record)
 
 
 async def _whole(order: Order, service: Service, record: Record) -> Parts:
@@ -63,7 +63,7 @@ async def _whole(order: Order, service: Service, record: Record) -> Parts:
 
 async def _streamed(order: Order, service: Service, record: Record) -> Parts:
     async with await Client(service.synthesizer).stream(order.request) as stream:
-        pieces = in_pieces(stream, order.format, record)
+        pieces = encode_stream(stream, order.format, record)
         first = await anext(pieces)
         headers = _headers(order, service, stream) | _UNBUFFERED
         events = order.delivery == "sse"

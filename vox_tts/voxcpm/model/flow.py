@@ -12,7 +12,7 @@ from vox_tts.voxcpm.model.transformer import FullStack
 from vox_tts.voxcpm.weights import Weights
 
 # In bf16 the next two functions are ruled by rounding: an angle near 1,000 is off by up to 2 radians. They
-# match the makers' bf16 run only while every operation keeps its order and its precision.
+# match OpenBMB's bf16 run only while every operation keeps its order and its precision.
 
 
 def time_grid(timesteps: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:

@@ -11,7 +11,7 @@ from torch import Tensor
 from vox_tts.voxcpm.weights import Update, Weights
 
 Product = Callable[[Tensor], Tensor]
-Packer = Callable[[Tensor, Tensor | None], Product]  # from a weight and a bias
+WeightPacker = Callable[[Tensor, Tensor | None], Product]  # from a weight and a bias
 
 _TYPICAL_ROWS = 22  # one stream's DiT pass, which is most of the arithmetic
 # How much of a LoRA's update merging may lose, in units of the model's precision: 3 % in bf16.
@@ -68,7 +68,7 @@ def _factors(updates: Sequence[Update], device: torch.device) -> tuple[Tensor, T
     return a.to(device), b.to(device)
 
 
-def _merge(packer: Packer, weight: Tensor, updates: Sequence[Update]) -> Tensor | None:
+def _merge(packer: WeightPacker, weight: Tensor, updates: Sequence[Update]) -> Tensor | None:
     """The weight with its updates, or None if its storage would lose them.
 
     Merging is free at run time, but bf16 garbles a sixth of an update that is 1 % of the weight, and FBGEMM's
@@ -84,7 +84,7 @@ def _merge(packer: Packer, weight: Tensor, updates: Sequence[Update]) -> Tensor 
     return stored.to(weight.dtype) if merged else None
 
 
-def _keep_apart(packer: Packer, weight: Tensor, bias: Tensor | None, updates: Sequence[Update]) -> Product:
+def _keep_apart(packer: WeightPacker, weight: Tensor, bias: Tensor | None, updates: Sequence[Update]) -> Product:
     """Two thin products cost less than a wider storage would."""
     a, b = (factor.to(weight.dtype) for factor in _factors(updates, weight.device))
     if packer is _fbgemm:
@@ -99,7 +99,7 @@ def _keep_apart(packer: Packer, weight: Tensor, bias: Tensor | None, updates: Se
     return product
 
 
-def _best_packer(weight: Tensor) -> Packer:
+def _best_packer(weight: Tensor) -> WeightPacker:
     if weight.device.type == "cpu" and weight.dtype == torch.float32:
         if _works(_fbgemm) and _fits_fp16(weight):
             return _fbgemm
@@ -137,7 +137,7 @@ def _unpacked(weight: Tensor, bias: Tensor | None) -> Product:
 
 
 @cache
-def _works(packer: Packer) -> bool:
+def _works(packer: WeightPacker) -> bool:
     """These operators are not torch's stable interface, and some builds lack them, so each is tried first."""
     x, weight = torch.arange(8.0).view(2, 4), torch.arange(12.0).view(3, 4)
     try:

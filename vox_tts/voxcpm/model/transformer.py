@@ -17,7 +17,7 @@ def rope_tables(rope: RopeConfig, positions: int, device: torch.device, dtype: t
     pairs = len(rope.factors)
     frequencies = 1.0 / rope.theta ** (torch.arange(pairs) / pairs)
     angles = torch.outer(torch.arange(positions).float(), 1.0 / torch.tensor(rope.factors)) * frequencies
-    # Rounded to the model's dtype as the makers' tables are, though applied in fp32.
+    # Rounded to the model's dtype as OpenBMB's tables are, though applied in fp32.
     cos, sin = (table.to(device, dtype).float() for table in (angles.cos(), angles.sin()))
     return torch.cat([cos, cos], -1)[:, None], torch.cat([-sin, sin], -1)[:, None]
 
