@@ -21,21 +21,24 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import date
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn, get_args
+
+from vox_tts.engine import EngineConfig
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare checkout will do
 
 from bench import provenance
-from bench.local import Options, Survey, in_child, run_subject, take_survey, write_standin
+from bench.local import Survey, in_child, run_subject, take_survey, write_standin
 from bench.peer import Address, Peer
 from bench.report import render, unequal_cases
 from bench.results import MAKERS, OURS, Results, save
 from bench.subject import BenchmarkError
 from bench.trial import run_cases
 from bench.workload import KINDS, MAX_PATCHES, Case, Plan, Script
+from vox_tts.engine import Kernels
 from vox_tts.errors import LoadError
-from vox_tts.loading import Kernels
 
 MAX_STREAMS = 512
 
@@ -160,15 +163,17 @@ def measure(args: argparse.Namespace, results: Results) -> None:
         survey = _survey(args, stack)
         results["setting"] |= survey.setting
         if args.http_overhead:
+            if not find_spec("vox_serving"):
+                raise BenchmarkError("--http-overhead runs `vox-tts serve`, so the project must be installed.")
             from bench.overhead import measure_overhead
 
-            results["http_overhead"] = measure_overhead(survey.options, plan)
+            results["http_overhead"] = measure_overhead(survey.config, plan)
             save(results, args.json)
             return
         results["roofline"] = survey.roofline
         subjects = {OURS: survey}
         for kernels in args.kernels[1:]:
-            subjects[f"{OURS} {kernels}"] = replace(survey, options=replace(survey.options, kernels=kernels))
+            subjects[f"{OURS} {kernels}"] = replace(survey, config=replace(survey.config, kernels=kernels))
         for name, setting in (subjects | {MAKERS: survey} if args.makers else subjects).items():
             results["runs"][name] = run_subject(name, setting, plan)
             save(results, args.json)
@@ -180,8 +185,9 @@ def _survey(args: argparse.Namespace, stack: ExitStack) -> Survey:
         print(f"Making a {size} stand-in.", file=sys.stderr, flush=True)
         model = Path(stack.enter_context(tempfile.TemporaryDirectory())) / f"{size}-stand-in"
         in_child(write_standin, model, size)
-    options = Options(str(model), args.device, args.dtype, args.timesteps, args.kernels[0], args.enforce_eager)
-    return in_child(take_survey, options)
+    flags = {name: getattr(args, name) for name in ("device", "dtype", "timesteps", "enforce_eager")}
+    config = EngineConfig(str(model), kernels=args.kernels[0], **flags)
+    return in_child(take_survey, config)
 
 
 def draw(results: Results, args: argparse.Namespace) -> None:

@@ -26,9 +26,8 @@ import numpy as np
 import torch
 
 from make_standin import make_standin
-from vox_tts.engine import PATCH_SECONDS, Clip, Reference, Samples, Segment
+from vox_tts.engine import PATCH_SECONDS, Clip, Kernels, Reference, Samples, Segment
 from vox_tts.errors import LoadError
-from vox_tts.loading import Kernels
 from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.device import DTYPES, claim_gpu, pick_device
 from vox_tts.voxcpm.graphs import (

@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support import decode
-from vox_serving.child_server import VOX_TTS
+from support import VOX_TTS, decode
 from wire import http
 
 expect.set_options(timeout=90_000)  # it only turns a hang into a failure

@@ -2,22 +2,37 @@
 
 import base64
 import io
+import sys
 import time
+from pathlib import Path
 
 import av
 import numpy as np
 import soundfile
 import torch
 
+from vox_tts.engine import EngineConfig
+from vox_tts.text.segmenting import Segmenter
 from vox_tts.voxcpm.config import read_config
+from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.model import load_model
 from vox_tts.voxcpm.weights import find_checkpoint
 
+VOX_TTS = Path(sys.executable).with_name("vox-tts")
 PATCH_SAMPLES = 7680
 
 # Piper's speech is random, so Whisper may miss one of these twelve words now and then.
 SENTENCE = "Good morning, everyone. Today is a beautiful day to learn something new."
 ONE_WORD = 0.1
+
+
+def split(text):
+    segmenter = Segmenter()
+    return segmenter.feed(text) + segmenter.finish()
+
+
+def open_engine(model, capture=None, **options):
+    return VoxCpmEngine(EngineConfig(str(model), **{"device": "cpu"} | options), capture)
 
 
 def relative_error(actual, expected):

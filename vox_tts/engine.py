@@ -9,16 +9,44 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vox_tts.errors import LoadError
 from vox_tts.request import DEFAULT_CFG, CloneMode
 
 Samples = NDArray[np.float32]  # mono, nominally within [-1, 1]
+Kernels = Literal["auto", "fused", "plain"]
 
+DEFAULT_MODEL = "openbmb/VoxCPM2"
 PATCH_SECONDS = 0.16  # the unit of `max_patches`
 LONGEST_SEGMENT = 375  # patches: a minute, three times what any segment's text should take
+
+
+@dataclass(frozen=True)
+class EngineConfig:
+    """How to load an engine. But for `reserve`, these are flags of `vox-tts serve`."""
+
+    model: str = DEFAULT_MODEL
+    lora: str | None = None
+    device: str = "auto"
+    dtype: str = "auto"
+    timesteps: int = 10
+    max_streams: int | None = None
+    max_queue: int = 64
+    kernels: Kernels = "auto"
+    enforce_eager: bool = False
+    compile: bool = False
+    reserve: int = 0  # bytes of the device's memory to leave free, where that decides `max_streams`
+
+    def __post_init__(self) -> None:
+        for name, least in ("timesteps", 2), ("max_streams", 1), ("max_queue", 0):
+            if (value := getattr(self, name)) is not None and value < least:
+                raise LoadError(f"{name} must be {least} or more, not {value}.")
+        if self.kernels not in get_args(Kernels):
+            raise LoadError(f"kernels must be auto, fused or plain, not {self.kernels!r}.")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,8 +1,10 @@
-"""From a request to its narration: the checks, the speaker, the segments and the warnings."""
+"""From a text and its options to speech: the checks, the speaker, the narration, its shaping and the warnings."""
 
 import asyncio
+import hashlib
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import closing
 from dataclasses import replace
 
 from vox_tts.asr.extra import check_installed
@@ -10,129 +12,163 @@ from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Engine, Segment
 from vox_tts.errors import InvalidRequestError
-from vox_tts.narration.generation import Studio
-from vox_tts.narration.narrator import Narrator, Reader
+from vox_tts.narration.client import Client
+from vox_tts.narration.narrator import Narrator
 from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.turns import Turns
 from vox_tts.narration.verifying import verifier
-from vox_tts.request import DEFAULT_CFG, SpeechRequest, spoken_text, style_of, transcript_of
-from vox_tts.speech import SpeechStream
+from vox_tts.request import DEFAULT_CFG, STYLE_HINT, CloneMode, SpeechOptions, SpeechRequest, style_of, transcript_of
+from vox_tts.speech import Speech, SpeechStream, read_all
 from vox_tts.text import normalizing
-from vox_tts.text.segmenting import BRIEF_CHARACTERS, Segmenter, TextSegment
+from vox_tts.text.live import LiveText
+from vox_tts.text.segmenting import BRIEF_CHARACTERS, TextSegment, WholeText
 from vox_tts.utils.offloading import FIRST_AUDIO, offload
 from vox_tts.voices.design import BUILT_IN
 from vox_tts.voices.resolver import VoiceResolver
+from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.voice import key_of
 
-NO_WORDS = "input has no words to speak, only markup, code, emoji or punctuation."
+Text = WholeText | LiveText
+
+_NO_WORDS = "input has no words to speak, only markup, code, emoji or punctuation."
 
 
 class Pipeline:
-    def __init__(self, engine: Engine, resolver: VoiceResolver, recogniser: Recogniser) -> None:
-        self.engine = engine
-        self._studio = Studio(engine, Turns(engine.info.max_streams))
-        self._resolver = resolver
-        self._recogniser = recogniser
+    """All that lies between a caller and an engine. `Synthesizer` is its public face, and the server uses it as is."""
 
-    async def stream(
-        self, request: SpeechRequest, speaker_for: Callable[[SpeechRequest], Awaitable[Speaker]], reader: Reader
-    ) -> SpeechStream:
+    def __init__(
+        self, engine: Engine, store: VoiceStore, recogniser: Recogniser, transcript_mode: CloneMode = "both"
+    ) -> None:
+        self.engine = engine
+        self.voices = VoiceResolver(engine.info, store, recogniser, self.speak, transcript_mode)
+        self._turns = Turns(engine.info.max_streams)
+        self.recogniser = recogniser
+
+    async def speak(self, request: SpeechRequest) -> Speech:
+        return await read_all(await self.stream(request, Client(joins_chunks=False), realtime=False))
+
+    async def stream(self, request: SpeechRequest, client: Client, *, realtime: bool = True) -> SpeechStream:
         """The whole of the request's input. It is checked first, since finding the speaker can be slow."""
         is_brief = len(request.input) <= BRIEF_CHARACTERS and not (request.normalize or request.verify)
-        segments, skipped_lines = await offload(self._segments_of, request, unless=is_brief)
-        speaker, shaper = await speaker_for(request), await self.shaper_for(request)
-        narrator = await self.narrate(request, speaker, _in_turn(segments), reader, is_live=False)
+        text = await offload(self._checked_text, request, unless=is_brief)
+        speaker, shaper = await self._speaker(request, client, text.style), await self._shaper(request)
+        narrator = await self._narrate(text, request, speaker, client, realtime)
         assert narrator, "there is a segment"
-        return self.shaped(narrator, shaper, request, speaker, self.warnings_for(request, speaker, skipped_lines))
+        return self._shaped(narrator, shaper, request, speaker, self._warnings(text, request, speaker))
 
-    async def new_speaker(self, request: SpeechRequest) -> Speaker:
+    async def sentences(
+        self, text: LiveText, options: SpeechOptions, client: Client, *, realtime: bool
+    ) -> AsyncGenerator[tuple[str, SpeechStream]]:
+        """Each sentence of `text` with its speech, which must be read out first. Closing this cancels the work."""
+        speaker = await self._speaker(options, client)
+        await text.read_style()
+        if narrator := await self._narrate(text, options, speaker, client, realtime):
+            with closing(narrator):
+                async for sentence, audio in narrator.segments():
+                    yield sentence, self._shaped(audio, await self._shaper(options), options, speaker, ())
+        elif not text.is_blank:
+            raise InvalidRequestError(_NO_WORDS + (STYLE_HINT if text.style else ""), "input")
+
+    async def warnings(self, text: LiveText, options: SpeechOptions, client: Client) -> tuple[str, ...]:
+        """For `sentences`, once they have ended."""
+        return self._warnings(text, options, await self._speaker(options, client))
+
+    async def check(self, options: SpeechOptions, client: Client) -> None:
+        """Raise now what speaking any text in this way would."""
+        await asyncio.to_thread(_check_extras, options)
+        await self._speaker(options, client)
+
+    def _checked_text(self, request: SpeechRequest) -> WholeText:
+        _check_extras(request)
+        if not (text := WholeText(request.input)).all:
+            raise InvalidRequestError(_NO_WORDS, "input")
+        for segment in text.all:
+            self.engine.check(segment.text)
+        return text
+
+    async def _speaker(self, options: SpeechOptions, client: Client, leading_style: str = "") -> Speaker:
+        """In a conversation, the one that earlier requests got, if they asked for the same voice in the same way."""
+        if client.speakers is None:
+            return await self._new_speaker(options, leading_style)
+        key = await offload(_identity, options, unless=options.ref_audio is None)
+        speaker = client.speakers.find(key) or await self._new_speaker(options, leading_style="")
+        return client.speakers.get(key, lambda: speaker)  # another utterance may have been first
+
+    async def _new_speaker(self, options: SpeechOptions, leading_style: str) -> Speaker:
         # 32 bits, so that a seed survives a trip through JavaScript; torch's generator reads no more.
-        seed = secrets.randbits(32) if request.seed is None else int(request.seed)
-        return Speaker(self.engine.info, seed, await self._resolver.reference_for(request))
+        seed = secrets.randbits(32) if options.seed is None else int(options.seed)
+        reference = await self.voices.reference_for(options, style_of(options, leading_style))
+        return Speaker(self.engine.info, seed, reference)
 
-    async def narrate(
-        self,
-        request: SpeechRequest,
-        speaker: Speaker,
-        segments: AsyncIterator[TextSegment],
-        reader: Reader,
-        is_live: bool,
+    async def _narrate(
+        self, text: Text, options: SpeechOptions, speaker: Speaker, client: Client, realtime: bool
     ) -> Narrator | None:
-        """Returns once the first segment is admitted, or None if there is none. The input gives only the style."""
-        cfg = DEFAULT_CFG if request.cfg_value is None else float(request.cfg_value)
-        manner = Segment("", style_of(request), seed=speaker.seed, cfg=cfg, max_patches=request.max_new_tokens)
-        language = self.engine.info.language
-        check = await verifier(self._recogniser, request.language, language, is_live) if request.verify else None
-        if not (first := await anext(segments := _as_spoken(segments, request), None)):
+        """Returns once the first segment is admitted, or None if there is none."""
+        cfg = DEFAULT_CFG if options.cfg_value is None else float(options.cfg_value)
+        style, language = style_of(options, text.style), self.engine.info.language
+        template = Segment("", style, seed=speaker.seed, cfg=cfg, max_patches=options.max_new_tokens)
+        check = await verifier(self.recogniser, options.language, language, text.is_live) if options.verify else None
+        if not (first := await anext(segments := self._as_spoken(text, options), None)):
             return None
-        narrator = Narrator(self._studio, speaker, manner, check, reader, float(request.speed))
+        narrator = Narrator(self.engine, self._turns, client, speaker, template, check, realtime, float(options.speed))
         await narrator.begin(first, segments)
         return narrator
 
-    def checked(self, segment: TextSegment) -> TextSegment:
-        self.engine.check(segment.text)
-        return segment
+    async def _as_spoken(self, text: Text, options: SpeechOptions) -> AsyncIterator[TextSegment]:
+        """Normalized one at a time, so that the first audio doesn't wait for the last sentence."""
+        normalize = normalizing.Normalizer(options.language)
+        async for segment in text.segments():
+            if text.is_live:
+                self.engine.check(segment.text)
+            if options.normalize:
+                segment = replace(segment, text=await asyncio.to_thread(normalize, segment.text))
+            yield segment
 
-    async def shaper_for(self, request: SpeechRequest) -> Shaper:
-        rates = self.engine.info.sample_rate, self._sample_rate(request)
-        return await offload(Shaper, *rates, float(request.speed), unless=request.speed == 1, to=FIRST_AUDIO)
+    async def _shaper(self, options: SpeechOptions) -> Shaper:
+        rates = self.engine.info.sample_rate, self._sample_rate(options)
+        return await offload(Shaper, *rates, float(options.speed), unless=options.speed == 1, to=FIRST_AUDIO)
 
-    def shaped(
-        self, audio: AudioStream, shaper: Shaper, request: SpeechRequest, speaker: Speaker, warnings: tuple[str, ...]
+    def _shaped(
+        self, audio: AudioStream, shaper: Shaper, options: SpeechOptions, speaker: Speaker, warnings: tuple[str, ...]
     ) -> SpeechStream:
         seed = speaker.seed if self.engine.info.follows_seed else None
-        return SpeechStream(audio, shaper, self._sample_rate(request), seed, warnings)
+        return SpeechStream(audio, shaper, self._sample_rate(options), seed, warnings)
 
-    def warnings_for(self, request: SpeechRequest, speaker: Speaker, skipped_lines: int) -> tuple[str, ...]:
+    def _sample_rate(self, options: SpeechOptions) -> int:
+        return int(options.sample_rate or self.engine.info.sample_rate)
+
+    def _warnings(self, text: Text, options: SpeechOptions, speaker: Speaker) -> tuple[str, ...]:
         info, reference = self.engine.info, speaker.given
         unseeded = not info.follows_seed
         checks = {
-            f"fenced code in input is not spoken: {skipped_lines} lines": skipped_lines,
-            "seed is ignored: this model has none": unseeded and request.seed is not None,
-            "cfg_value is ignored: this model has no guidance": unseeded and request.cfg_value is not None,
+            f"fenced code in input is not spoken: {text.skipped_lines} lines": text.skipped_lines,
+            "seed is ignored: this model has none": unseeded and options.seed is not None,
+            "cfg_value is ignored: this model has no guidance": unseeded and options.cfg_value is not None,
             "instructions and a leading (description) are ignored: this model has no styles": (
-                not info.follows_style and style_of(request)
+                not info.follows_style and style_of(options, text.style)
             ),
-            "voice is ignored: this model has one voice": not reference and key_of(request.voice) in BUILT_IN,
+            "voice is ignored: this model has one voice": not reference and key_of(options.voice) in BUILT_IN,
             "ref_text is ignored: clone_mode reference uses the audio alone": (
-                reference and reference.mode == "reference" and transcript_of(request)
+                reference and reference.mode == "reference" and transcript_of(options)
             ),
             "language is ignored: only normalize and verify need the hint": (
-                request.language and not (request.normalize or request.verify)
+                options.language and not (options.normalize or options.verify)
             ),
             "normalize is ignored: it knows only Chinese and English": (
-                request.normalize and request.language and not normalizing.covers(request.language)
+                options.normalize and options.language and not normalizing.covers(options.language)
             ),
         }
         advice = reference.clip.advice if reference else ()
         return (*(warning for warning, applies in checks.items() if applies), *advice)
 
-    def _sample_rate(self, request: SpeechRequest) -> int:
-        return int(request.sample_rate or self.engine.info.sample_rate)
 
-    def _segments_of(self, request: SpeechRequest) -> tuple[list[TextSegment], int]:
-        """Also the number of lines of code that were left out."""
-        check_extras(request)
-        segmenter = Segmenter()
-        if not (segments := segmenter.feed(spoken_text(request)) + segmenter.finish()):
-            raise InvalidRequestError(NO_WORDS, "input")
-        return list(map(self.checked, segments)), segmenter.skipped_lines
-
-
-def check_extras(request: SpeechRequest) -> None:
-    if request.normalize:
+def _check_extras(options: SpeechOptions) -> None:
+    if options.normalize:
         normalizing.check_available()
-    if request.verify:
+    if options.verify:
         check_installed("verify", "verify")
 
 
-async def _in_turn(segments: Iterable[TextSegment]) -> AsyncIterator[TextSegment]:
-    for segment in segments:
-        yield segment
-
-
-async def _as_spoken(segments: AsyncIterator[TextSegment], request: SpeechRequest) -> AsyncIterator[TextSegment]:
-    """Normalized one at a time, so that the first audio doesn't wait for the last sentence."""
-    normalize = normalizing.Normalizer(request.language)
-    async for segment in segments:
-        yield replace(segment, text=await asyncio.to_thread(normalize, segment.text)) if request.normalize else segment
+def _identity(options: SpeechOptions) -> tuple[object, ...]:
+    clip = hashlib.sha256(options.ref_audio).digest() if isinstance(options.ref_audio, bytes) else options.ref_audio
+    return key_of(options.voice), options.instructions, clip, options.ref_text, options.clone_mode, options.seed

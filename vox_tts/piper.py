@@ -13,7 +13,7 @@ from weakref import WeakSet
 
 import numpy as np
 
-from vox_tts.engine import PATCH_SECONDS, AudioStream, Engine, EngineInfo, EngineStatus, Samples, Segment
+from vox_tts.engine import PATCH_SECONDS, AudioStream, Engine, EngineConfig, EngineInfo, EngineStatus, Samples, Segment
 from vox_tts.errors import BusyError, InvalidRequestError, LoadError, UnavailableError
 from vox_tts.utils import hub
 
@@ -48,8 +48,8 @@ _SCRIPTS = {
 
 
 class PiperEngine(Engine):
-    def __init__(self, voice: str = "", *, max_streams: int | None = None, max_queue: int = 64) -> None:
-        """`voice` is a name in the hub's rhasspy/piper-voices, or the path of an `.onnx` file."""
+    def __init__(self, config: EngineConfig) -> None:
+        """What follows `piper:` in the model is a name in the hub's rhasspy/piper-voices, or an `.onnx` file."""
         try:
             from piper import PiperVoice
         except ImportError as error:
@@ -57,13 +57,13 @@ class PiperEngine(Engine):
                 "The piper model needs the extra of that name, which is GPL-3.0. "
                 "In the vox-tts folder, run: pip install '.[piper]'"
             ) from error
-        model, config = _find_voice(voice or DEFAULT_VOICE)
+        model, details = _find_voice(config.model.partition(":")[2] or DEFAULT_VOICE)
         try:
-            self._voice = PiperVoice.load(model, config)
-            language = json.loads(config.read_bytes()).get("language", {}).get("family")
+            self._voice = PiperVoice.load(model, details)
+            language = json.loads(details.read_bytes()).get("language", {}).get("family")
             self._voice.phoneme_ids_to_audio(self._voice.phonemes_to_ids(self._voice.phonemize("1")[0]))
         except Exception as error:  # onnxruntime's errors share no base class
-            raise LoadError(f"{model} and {config.name} are not a working Piper voice: {error}") from error
+            raise LoadError(f"{model} and {details.name} are not a working Piper voice: {error}") from error
         language = language or self._voice.config.espeak_voice.partition("-")[0]
         self._scripts = {"LATIN", *_SCRIPTS.get(language, ())}
         self.info = EngineInfo(
@@ -73,10 +73,10 @@ class PiperEngine(Engine):
             follows_style=False,
             follows_seed=False,
             timesteps=None,
-            max_streams=max_streams or 2,  # one pass already uses every core
+            max_streams=config.max_streams or 2,  # one pass already uses every core
             language=language,
         )
-        self._max_queue = max_queue
+        self._max_queue = config.max_queue
         self._threads = ThreadPoolExecutor(self.info.max_streams, "piper")
         self._streams: WeakSet[_SentenceStream] = WeakSet()
         self._failure: str | None = None

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Literal, get_args
 
@@ -15,6 +15,7 @@ MAX_SEED = 2**63 - 1
 MIN_SPEED, MAX_SPEED = 0.25, 4
 DEFAULT_CFG = 2.0
 DEFAULT_VOICE = "default"
+STYLE_HINT = " A leading (description) is a style, and is not spoken."
 
 # Not an item's number or an area code, as in (1), (a), （一） or (555); nor an aside of several paragraphs.
 _LABEL = r"[\d +.-]+|[a-zA-Z]|[ivx]+|[一二三四五六七八九十]+"
@@ -23,9 +24,62 @@ _LEADING_STYLE = re.compile(rf"[\s\ufeff]*+[(（](?!(?:{_LABEL})[)）])((?:(?!\n
 _OPEN_STYLE = re.compile(r"[\s\ufeff]*+(?:[(（](?:(?!\n\r?\n)[^()（）])*+)?")
 
 
+@dataclass(frozen=True, kw_only=True)
+class SpeechOptions:
+    """How to speak, apart from what is spoken. `SpeechRequest` describes the fields."""
+
+    voice: str = DEFAULT_VOICE
+    instructions: str | None = None
+    ref_audio: bytes | str | os.PathLike[str] | None = field(default=None, repr=False)
+    ref_text: str | None = None
+    clone_mode: CloneMode | None = None
+    seed: int | None = None
+    cfg_value: float | None = None
+    max_new_tokens: int | None = None
+    sample_rate: int | None = None
+    speed: float = 1
+    language: str | None = None
+    normalize: bool = False
+    verify: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("voice", "instructions", "ref_text", "language"):
+            if (text := getattr(self, name)) is not None or name == "voice":
+                check_text(name, text)
+        _check_number("seed", self.seed, Integral, 0, MAX_SEED)
+        _check_number("cfg_value", self.cfg_value, Real, 0, 10)
+        _check_number("max_new_tokens", self.max_new_tokens, Integral, 1, None)
+        _check_number("sample_rate", self.sample_rate, Integral, 8_000, 48_000)
+        _check_number("speed", self.speed, Real, MIN_SPEED, MAX_SPEED)
+        self._check_cloning()
+        if self.verify and self.max_new_tokens:
+            raise InvalidRequestError("verify can't check speech that max_new_tokens may cut. Leave out one.", "verify")
+
+    def _check_cloning(self) -> None:
+        if not isinstance(self.ref_audio, bytes | str | os.PathLike | None):
+            raise InvalidRequestError("ref_audio must be an audio file's bytes, or its path.", "ref_audio")
+        mode = self.clone_mode
+        if mode is not None and mode not in get_args(CloneMode):
+            raise InvalidRequestError("clone_mode must be reference, continuation or both.", "clone_mode")
+        if self.ref_audio is None and transcript_of(self):
+            raise InvalidRequestError("ref_text needs ref_audio, the recording to clone.", "ref_text")
+        if mode in ("continuation", "both") and self.ref_audio is not None and not transcript_of(self):
+            raise InvalidRequestError(
+                f"clone_mode {mode} needs ref_text, the words that are spoken in ref_audio.", "ref_text"
+            )
+        style_of(self)  # for its check
+
+
 @dataclass(frozen=True)
-class SpeechRequest:
-    """One piece of speech to make. The fields are those of `POST /v1/audio/speech`.
+class _Input:
+    """A base of its own, so that it comes first among the fields."""
+
+    input: str
+
+
+@dataclass(frozen=True)
+class SpeechRequest(SpeechOptions, _Input):
+    """A text, and how to speak it. The fields are those of `POST /v1/audio/speech`.
 
     Attributes:
         input: The text, of any length, plain or Markdown. A leading `(description)` is a style, and is not spoken.
@@ -47,62 +101,16 @@ class SpeechRequest:
         InvalidRequestError: A field is out of range, or contradicts another.
     """
 
-    input: str
-    _: KW_ONLY
-    voice: str = DEFAULT_VOICE
-    instructions: str | None = None
-    ref_audio: bytes | str | os.PathLike[str] | None = field(default=None, repr=False)
-    ref_text: str | None = None
-    clone_mode: CloneMode | None = None
-    seed: int | None = None
-    cfg_value: float | None = None
-    max_new_tokens: int | None = None
-    sample_rate: int | None = None
-    speed: float = 1
-    language: str | None = None
-    normalize: bool = False
-    verify: bool = False
-
     def __post_init__(self) -> None:
-        for name in ("input", "voice", "instructions", "ref_text", "language"):
-            if (text := getattr(self, name)) is not None or name in ("input", "voice"):
-                check_text(name, text)
-        if not is_visible(spoken_text(self)):
-            hint = " A leading (description) is a style, and is not spoken." if style_of(self) else ""
-            raise InvalidRequestError(f"input has no text to speak.{hint}", "input")
-        _check_number("seed", self.seed, Integral, 0, MAX_SEED)
-        _check_number("cfg_value", self.cfg_value, Real, 0, 10)
-        _check_number("max_new_tokens", self.max_new_tokens, Integral, 1, None)
-        _check_number("sample_rate", self.sample_rate, Integral, 8_000, 48_000)
-        _check_number("speed", self.speed, Real, MIN_SPEED, MAX_SPEED)
-        self._check_cloning()
-        if self.verify and self.max_new_tokens:
-            raise InvalidRequestError("verify can't check speech that max_new_tokens may cut. Leave out one.", "verify")
-
-    def _check_cloning(self) -> None:
-        if not isinstance(self.ref_audio, bytes | str | os.PathLike | None):
-            raise InvalidRequestError("ref_audio must be an audio file's bytes, or its path.", "ref_audio")
-        mode = self.clone_mode
-        if mode is not None and mode not in get_args(CloneMode):
-            raise InvalidRequestError("clone_mode must be reference, continuation or both.", "clone_mode")
-        if self.ref_audio is None and transcript_of(self):
-            raise InvalidRequestError("ref_text needs ref_audio, the recording to clone.", "ref_text")
-        if mode in ("continuation", "both"):
-            if self.ref_audio is not None and not transcript_of(self):
-                raise InvalidRequestError(
-                    f"clone_mode {mode} needs ref_text, the words that are spoken in ref_audio.", "ref_text"
-                )
-            if style_of(self):
-                raise InvalidRequestError(
-                    f"clone_mode {mode} would read the style aloud. Use clone_mode reference, or leave out "
-                    "instructions and any leading (description).",
-                    "clone_mode",
-                )
+        check_text("input", self.input)
+        super().__post_init__()
+        style = style_of(self, self.input)
+        if not is_visible(without_style(self.input)):
+            raise InvalidRequestError(f"input has no text to speak.{STYLE_HINT if style else ''}", "input")
 
 
-def spoken_text(request: SpeechRequest) -> str:
-    """The input without its leading style."""
-    return request.input[len(leading_style(request.input) or "") :]
+def without_style(text: str) -> str:
+    return text[len(leading_style(text) or "") :]
 
 
 def leading_style(text: str) -> str | None:
@@ -112,19 +120,29 @@ def leading_style(text: str) -> str | None:
     return match[0] if (match := _LEADING_STYLE.match(text)) else ""
 
 
-def style_of(request: SpeechRequest) -> str:
-    """The instructions and the input's leading style, as one description; empty when there is neither."""
-    instructions = (request.instructions or "").strip()
-    match = _LEADING_STYLE.match(request.input)
+def style_of(options: SpeechOptions, text: str = "") -> str:
+    """The instructions and the text's leading style, as one description; empty when there is neither.
+
+    Raises:
+        InvalidRequestError: The clone mode can't have a style.
+    """
+    instructions = (options.instructions or "").strip()
+    match = _LEADING_STYLE.match(text)
     parts = [
         "" if instructions == "None" else instructions,  # "None" is Home Assistant's way of sending none
         match[1].strip() if match else "",
     ]
-    return ", ".join(filter(is_visible, parts))
+    if (style := ", ".join(filter(is_visible, parts))) and options.clone_mode in ("continuation", "both"):
+        raise InvalidRequestError(
+            f"clone_mode {options.clone_mode} would read the style aloud. Use clone_mode reference, or leave out "
+            "instructions and any leading (description).",
+            "clone_mode",
+        )
+    return style
 
 
-def transcript_of(request: SpeechRequest) -> str:
-    return request.ref_text if request.ref_text and is_visible(request.ref_text) else ""
+def transcript_of(options: SpeechOptions) -> str:
+    return options.ref_text if options.ref_text and is_visible(options.ref_text) else ""
 
 
 def is_visible(text: str) -> bool:

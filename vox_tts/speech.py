@@ -10,6 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
+import numpy as np
+
 from vox_tts.audio.encoding import encode, format_of
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Samples
@@ -125,6 +127,12 @@ class BlockingSpeechStream:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+async def read_all(stream: SpeechStream) -> Speech:
+    async with stream:
+        chunks = [chunk async for chunk in stream]
+    return Speech(await asyncio.to_thread(np.concatenate, chunks), stream.sample_rate, stream.seed, stream.warnings)
 
 
 def run_blocking(work: Coroutine[Any, Any, Result]) -> Result:

@@ -1,21 +1,17 @@
 """The public entry: a request in, speech out, over any engine."""
 
-import asyncio
 import os
 from pathlib import Path
 from typing import Self
 
-import numpy as np
-
 from vox_tts.asr.extra import memory_reserve
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.engine import Engine
-from vox_tts.loading import DEFAULT_MODEL, Kernels, load_engine
-from vox_tts.narration.narrator import Reader
+from vox_tts.engine import DEFAULT_MODEL, Engine, EngineConfig, Kernels
+from vox_tts.loading import load_engine
+from vox_tts.narration.client import Client
 from vox_tts.pipeline import Pipeline
-from vox_tts.request import CloneMode, SpeechRequest
-from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
-from vox_tts.voices.resolver import VoiceResolver
+from vox_tts.request import SpeechRequest
+from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, read_all, run_blocking
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.voice import Voice
 
@@ -30,18 +26,11 @@ class Synthesizer:
         voices: The store in which a request's `voice` is looked up.
     """
 
-    def __init__(
-        self,
-        engine: Engine,
-        voices: VoiceStore | None = None,
-        recogniser: Recogniser | None = None,
-        transcript_mode: CloneMode = "both",
-    ) -> None:
+    def __init__(self, engine: Engine, voices: VoiceStore | None = None, recogniser: Recogniser | None = None) -> None:
         self._recogniser = recogniser or Recogniser()
         self.voices = voices or VoiceStore(recogniser=self._recogniser)
         self._engine = engine
-        self._resolver = VoiceResolver(engine.info, self.voices, self._recogniser, self.aspeak, transcript_mode)
-        self._pipeline = Pipeline(engine, self._resolver, self._recogniser)
+        self._pipeline = Pipeline(engine, self.voices, self._recogniser)
 
     @classmethod
     def load(
@@ -68,7 +57,7 @@ class Synthesizer:
         """
         recogniser = Recogniser(None if asr_model is None else os.fspath(asr_model), device)
         voices = VoiceStore(voices_dir, recogniser=recogniser)
-        engine = load_engine(
+        config = EngineConfig(
             str(model.absolute()) if isinstance(model, Path) else model,
             device=device,
             dtype=dtype,
@@ -81,7 +70,7 @@ class Synthesizer:
             compile=compile,
             reserve=memory_reserve(),
         )
-        return cls(engine, voices, recogniser)
+        return cls(load_engine(config), voices, recogniser)
 
     def speak(self, request: SpeechRequest | str) -> Speech:
         """The whole speech. A segment in which the model fails to stop is tried again, three times in all."""
@@ -103,21 +92,18 @@ class Synthesizer:
 
     async def aspeak(self, request: SpeechRequest | str) -> Speech:
         """`speak`, for asyncio."""
-        async with await self.astream(request, realtime=False) as stream:
-            chunks = [chunk async for chunk in stream]
-        samples = await asyncio.to_thread(np.concatenate, chunks)
-        return Speech(samples, stream.sample_rate, stream.seed, stream.warnings)
+        return await read_all(await self.astream(request, realtime=False))
 
     async def astream(self, request: SpeechRequest | str, *, realtime: bool = True) -> SpeechStream:
         """`stream`, for asyncio."""
         request = request if isinstance(request, SpeechRequest) else SpeechRequest(request)
-        return await self._pipeline.stream(request, self._pipeline.new_speaker, Reader(realtime))
+        return await self._pipeline.stream(request, Client(joins_chunks=False), realtime=realtime)
 
     async def adesign_voice(
         self, name: str, description: str, *, ref_text: str | None = None, seed: int | None = None
     ) -> Voice:
         """`design_voice`, for asyncio."""
-        return await self._resolver.design(name, description, ref_text, seed)
+        return await self._pipeline.voices.design(name, description, ref_text, seed)
 
     def close(self) -> None:
         """Stop the engine, failing the open streams. The models' memory is released."""

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from vox_demo import markup
-from vox_demo.client import Client, ServerError
 from vox_demo.utterance import Utterance
-from vox_tts import SpeechRequest
+from vox_serving.client import ApiClient, ServerError
 from vox_tts.asr.verdict import judge, language_for
 from vox_tts.audio.decoding import decode
 from vox_tts.audio.encoding import FORMATS
-from vox_tts.request import DEFAULT_CFG, spoken_text
-from vox_tts.text.segmenting import join, split
+from vox_tts.request import DEFAULT_CFG
+from vox_tts.text.segmenting import WholeText
 
 PREVIEW = "Hello! This is how I sound when I read for you."
 
@@ -42,16 +41,15 @@ class Actions:
 
     async def health(self) -> dict[str, Any]:
         try:
-            return await Client(self._url).health()
+            return await ApiClient(self._url).health()
         except ServerError as error:
             return {"status": "unreachable", "reason": str(error)}
 
     async def voices(self, key: str) -> tuple[list[str], list[dict[str, Any]]]:
         """Every name that can speak, and the stored voices' details."""
-        listed = await Client(self._url, key).voices()
-        return [voice if isinstance(voice, str) else voice["id"] for voice in listed["voices"]], listed[
-            "uploaded_voices"
-        ]
+        listed = await ApiClient(self._url, key).voices()
+        names = [voice if isinstance(voice, str) else voice["id"] for voice in listed["voices"]]
+        return names, listed["uploaded_voices"]
 
     def speak(self, options: Options, text: str, voice: str, style: str) -> Utterance:
         return self._prepare(options, input=text, voice=voice, instructions=style)
@@ -73,13 +71,13 @@ class Actions:
         return self._prepare(options, input=text, instructions=_required(description, "Describe the voice first."))
 
     async def transcribe(self, key: str, clip: str | None) -> str:
-        return await Client(self._url, key).transcribe(await asyncio.to_thread(_read_clip, clip))
+        return await ApiClient(self._url, key).transcribe(await asyncio.to_thread(_read_clip, clip))
 
     async def save_clone(self, key: str, name: str, clip: str | None, transcript: str, mode: str) -> dict[str, Any]:
         """A voice stored without a transcript is spoken in reference mode."""
         audio = await asyncio.to_thread(_read_clip, clip)
         fields: dict[str, object] = {"name": name, "ref_text": _transcript_for(mode, transcript)}
-        return await Client(self._url, key).store_voice(fields, audio)
+        return await ApiClient(self._url, key).store_voice(fields, audio)
 
     async def save_design(
         self, key: str, name: str, text: str, description: str, last: Utterance | None
@@ -88,20 +86,19 @@ class Actions:
         if not (last and last.complete and (last.body["input"], last.body.get("instructions")) == (text, description)):
             raise UserError("Listen to this description first: the speaker that you hear is the one that is saved.")
         fields = {"name": name, "type": "prompt", "prompt": description, "ref_text": text}
-        return await Client(self._url, key).store_voice({**fields, "seed": last.headers["x-seed"]})
+        return await ApiClient(self._url, key).store_voice({**fields, "seed": last.headers["x-seed"]})
 
     async def delete(self, key: str, name: str) -> None:
-        await Client(self._url, key).delete_voice(name)
+        await ApiClient(self._url, key).delete_voice(name)
 
     async def check(self, key: str, last: Utterance | None) -> str:
         if not (last and last.complete):
             raise UserError("Speak something first.")
         # As mp3, in which the 25 MB of an upload last for 26 minutes.
         audio = await asyncio.to_thread(lambda: last.file(FORMATS["mp3"]).read_bytes())
-        passages = await asyncio.to_thread(split, spoken_text(SpeechRequest(str(last.body["input"]))))
-        text = join(passage.text for passage in passages)
+        text = (await asyncio.to_thread(WholeText, str(last.body["input"]))).spoken
         language = (await self.health()).get("language") or language_for(text)
-        heard = await Client(self._url, key).transcribe(audio, language)
+        heard = await ApiClient(self._url, key).transcribe(audio, language)
         speed = float(str(last.body["speed"]))
         verdict = await asyncio.to_thread(lambda: judge(text, heard, decode(audio, rate=16_000), language, speed=speed))
         return markup.verdict(heard, verdict)
@@ -112,7 +109,7 @@ class Actions:
             "cfg_value": None if options.cfg_value == DEFAULT_CFG else options.cfg_value,
             "speed": options.speed,
         }
-        utterance = Utterance(Client(self._url, options.key), fields | advanced, streamed=options.streamed)
+        utterance = Utterance(ApiClient(self._url, options.key), fields | advanced, streamed=options.streamed)
         self._utterances[utterance.token] = utterance
         return utterance
 

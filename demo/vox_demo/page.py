@@ -9,9 +9,9 @@ from gradio.blocks import Block
 
 from vox_demo import markup
 from vox_demo.actions import Actions, Options, UserError
-from vox_demo.client import ServerError
 from vox_demo.controls import EXAMPLES, Controls
 from vox_demo.utterance import Utterance
+from vox_serving.client import ServerError
 
 Values = dict[Block, Any]  # of the controls, to a handler; and their updates, from it
 

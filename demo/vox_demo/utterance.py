@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import httpx
 import numpy as np
 
-from vox_demo.client import Client, ServerError
+from vox_serving.client import ApiClient, ServerError
 from vox_tts.audio.encoding import Format, file_encoder
 from vox_tts.utils import files
 
@@ -29,7 +29,7 @@ class Utterance:
     The browser's session owns it. Its files, and its unguessable token, go when the session lets go.
     """
 
-    def __init__(self, client: Client, body: dict[str, object], *, streamed: bool) -> None:
+    def __init__(self, client: ApiClient, body: dict[str, object], *, streamed: bool) -> None:
         self.token = secrets.token_urlsafe()
         self.body = body
         self.streamed = streamed

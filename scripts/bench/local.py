@@ -21,23 +21,14 @@ from bench.results import MAKERS, Footprint, Roofline, Run
 from bench.subject import Subject, describe
 from bench.trial import run_cases
 from bench.workload import Plan
+from vox_tts.engine import EngineConfig
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Options:
-    model: str
-    device: str
-    dtype: str
-    timesteps: int
-    kernels: str = "auto"
-    enforce_eager: bool = False
-
-
-@dataclass(frozen=True)
 class Survey:
-    options: Options  # with nothing left as "auto"
+    config: EngineConfig  # with nothing left as "auto"
     files: tuple[Path, ...]  # the checkpoint's, all in one folder
     setting: dict[str, str | int]
     roofline: Roofline
@@ -54,23 +45,23 @@ def write_standin(folder: Path, size: str) -> None:
     make_standin(folder, size, stop_rate=0)
 
 
-def take_survey(options: Options) -> Survey:
+def take_survey(config: EngineConfig) -> Survey:
     from bench import machine
     from bench.cost import step_cost
     from vox_tts.voxcpm.config import read_config
     from vox_tts.voxcpm.device import pick_device, pick_dtype
     from vox_tts.voxcpm.weights import find_checkpoint
 
-    device = pick_device(options.device)
-    dtype = pick_dtype(options.dtype, device)
-    checkpoint = find_checkpoint(options.model)
-    options = replace(options, device=str(device), dtype=str(dtype).removeprefix("torch."))
+    device = pick_device(config.device)
+    dtype = pick_dtype(config.dtype, device)
+    checkpoint = find_checkpoint(config.model)
+    config = replace(config, device=str(device), dtype=str(dtype).removeprefix("torch."))
     weight_bytes = machine.bytes_a_weight(checkpoint, device, dtype)
-    cost = step_cost(read_config(checkpoint.config), options.timesteps, weight_bytes)
+    cost = step_cost(read_config(checkpoint.config), config.timesteps, weight_bytes)
     return Survey(
-        options,
+        config,
         (checkpoint.config, checkpoint.tokenizer, checkpoint.vae, checkpoint.model),
-        {"model": checkpoint.name, **machine.describe(device), "dtype": options.dtype, "timesteps": options.timesteps},
+        {"model": checkpoint.name, **machine.describe(device), "dtype": config.dtype, "timesteps": config.timesteps},
         Roofline(
             bandwidth=machine.bandwidth(device),
             arithmetic=machine.arithmetic(device, dtype),
@@ -96,8 +87,8 @@ def run_subject(name: str, survey: Survey, plan: Plan) -> Run:
 def _run_ours(name: str, survey: Survey, plan: Plan, launched: float) -> Run:
     from bench.ours import Ours
 
-    with closing(Ours(survey.options, plan.most_streams)) as ours:
-        return _measure(name, ours, survey.options, plan, launched)
+    with closing(Ours(survey.config, plan.most_streams)) as ours:
+        return _measure(name, ours, survey.config, plan, launched)
 
 
 def _run_makers(name: str, survey: Survey, plan: Plan, launched: float) -> Run:
@@ -105,18 +96,18 @@ def _run_makers(name: str, survey: Survey, plan: Plan, launched: float) -> Run:
     from bench.makers import Makers
     from oracle import load_oracle
 
-    options = survey.options
-    oracle = load_oracle(survey.files[0].parent, options.dtype, options.device)
+    config = survey.config
+    oracle = load_oracle(survey.files[0].parent, config.dtype, config.device)
     with tempfile.TemporaryDirectory() as scratch:
-        return _measure(name, Makers(oracle, options.timesteps, Path(scratch)), options, plan, launched)
+        return _measure(name, Makers(oracle, config.timesteps, Path(scratch)), config, plan, launched)
 
 
-def _measure(name: str, subject: Subject, options: Options, plan: Plan, launched: float) -> Run:
+def _measure(name: str, subject: Subject, config: EngineConfig, plan: Plan, launched: float) -> Run:
     import torch
 
     startup = time.time() - launched  # the one clock that two processes are sure to share
     run = run_cases(name, subject, plan)
-    on_device = torch.cuda.max_memory_reserved(options.device) if options.device.startswith("cuda") else None
+    on_device = torch.cuda.max_memory_reserved(config.device) if config.device.startswith("cuda") else None
     run["footprint"] = Footprint(startup=startup, peak_resident=_peak_resident(), peak_device=on_device)
     return run
 

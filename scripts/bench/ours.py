@@ -1,25 +1,18 @@
 """Our engine, in this process."""
 
-from bench.local import Options
+from dataclasses import replace
+
 from bench.subject import OnChunk, Speech, Subject
 from bench.workload import Request, Voice
-from vox_tts.engine import Clip, Reference, Segment
+from vox_tts.engine import Clip, EngineConfig, Reference, Segment
 from vox_tts.voxcpm.engine import VoxCpmEngine
 
 
 class Ours(Subject):
-    def __init__(self, options: Options, max_streams: int) -> None:
+    def __init__(self, config: EngineConfig, max_streams: int) -> None:
         super().__init__()
-        self._engine = VoxCpmEngine(
-            options.model,
-            device=options.device,
-            dtype=options.dtype,
-            timesteps=options.timesteps,
-            max_streams=max_streams,
-            max_queue=max_streams,  # a stream that was hung up on holds its slot until the next step
-            kernels=options.kernels,
-            enforce_eager=options.enforce_eager,
-        )
+        # With a queue, since a stream that was hung up on holds its slot until the next step.
+        self._engine = VoxCpmEngine(replace(config, max_streams=max_streams, max_queue=max_streams))
         details = self._engine.status().details
         self.notes.add("; ".join(f"{key}: {value}" for key, value in details.items() if value is not None))
 

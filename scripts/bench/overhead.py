@@ -6,7 +6,6 @@ from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 
-from bench.local import Options
 from bench.ours import Ours
 from bench.peer import Address, Peer
 from bench.results import Overhead
@@ -14,21 +13,20 @@ from bench.subject import BenchmarkError
 from bench.timeline import spread
 from bench.trial import send_wave
 from bench.workload import Case, Plan, Request, Script
-from vox_serving.child_server import VOX_TTS, live_server
+from vox_serving.child_server import live_server
+from vox_tts.engine import EngineConfig
 
 _WARM_UP_PAIRS = 3
 
 
-def measure_overhead(options: Options, plan: Plan) -> Overhead:
+def measure_overhead(config: EngineConfig, plan: Plan) -> Overhead:
     """Each request goes both ways, back to back, so that a drift in the machine's speed cancels."""
-    if not VOX_TTS.exists():
-        raise BenchmarkError("--http-overhead runs `vox-tts serve`, so the project must be installed.")
-    model = str(Path(options.model).resolve()) if Path(options.model).is_dir() else options.model
-    flags = {"model": model, "device": options.device, "dtype": options.dtype, "timesteps": options.timesteps}
-    flags |= {"kernels": options.kernels, "max-streams": 1}
-    eager = ["--enforce-eager"] * options.enforce_eager
+    model = str(Path(config.model).resolve()) if Path(config.model).is_dir() else config.model
+    flags = {"model": model, "device": config.device, "dtype": config.dtype, "timesteps": config.timesteps}
+    flags |= {"kernels": config.kernels, "max-streams": 1}
+    eager = ["--enforce-eager"] * config.enforce_eager
     with (
-        closing(Ours(options, max_streams=1)) as ours,
+        closing(Ours(config, max_streams=1)) as ours,
         live_server(*eager, *(f"--{name}={value}" for name, value in flags.items())) as server,
         closing(Peer(Address(server.url), max_streams=1)) as peer,
         closing(peer.connect()) as connection,

@@ -9,8 +9,9 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 
-from vox_serving.middleware.access import DropStalled, RequireKey
+from vox_serving.middleware.access import RequireKey
 from vox_serving.middleware.log import LogRequests
+from vox_serving.middleware.stalls import DropStalled
 from vox_serving.protocol.errors import ErrorBody
 from vox_serving.protocol.schema import BatchBody, SpeechBody
 from vox_serving.routes import batch, health, live_speech, models, realtime, speech, transcriptions, voices

@@ -1,4 +1,4 @@
-"""Run `vox-tts serve` as a child process on a free loopback port, for tests and benchmarks."""
+"""Run `vox-tts serve` as a child process on a free loopback port, for the round trip, tests and benchmarks."""
 
 import re
 import subprocess
@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-VOX_TTS = Path(sys.executable).with_name("vox-tts")
+_VOX_TTS = sys.executable, "-m", "vox_serving.cli"
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class LiveServer:
 
 
 @contextmanager
-def live_server(*flags: str, program: Sequence[str | Path] = (VOX_TTS,)) -> Iterator[LiveServer]:
+def live_server(*flags: str, program: Sequence[str | Path] = _VOX_TTS) -> Iterator[LiveServer]:
     """Enters once the model is warm. The server runs in an empty folder, so paths in `flags` must be absolute."""
     with tempfile.TemporaryDirectory() as folder, (log := Path(folder) / "log").open("wb") as output:
         command = [*program, "serve", "--port", "0", *flags]

@@ -6,14 +6,17 @@ from collections.abc import Collection
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import get_args
+from typing import TypeAlias, get_args
 
 from pydantic import ValidationError
 
 from vox_serving.process import start_logging
 from vox_serving.settings import Settings
 from vox_tts import VoxError
+from vox_tts.asr.verdict import MAX_ERROR_RATE
 from vox_tts.request import CloneMode
+
+Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 _MODEL_FLAGS = ("model", "lora", "device", "dtype", "timesteps", "kernels", "enforce_eager")
 
@@ -21,7 +24,7 @@ _MODEL_FLAGS = ("model", "lora", "device", "dtype", "timesteps", "kernels", "enf
 def main(argv: list[str] | None = None) -> int:
     options = _build_parser().parse_args(argv)
     try:
-        settings = Settings(**{name: value for name, value in vars(options).items() if name in Settings.model_fields})
+        settings = Settings(**{name: value for name, value in vars(options).items() if name in options.settings})
     except ValidationError as error:
         first = error.errors()[0]
         name = str(first["loc"][0])
@@ -44,17 +47,18 @@ def _build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="command")
     _command(commands, "serve", "serve.serve", "run the OpenAI-compatible speech server", Settings.model_fields)
     _add_say(commands)
+    _add_roundtrip(commands)
     _add_voices(commands.add_parser("voices", help="list, add, design and remove stored voices"))
     summary = "find the kernels' fastest tile sizes on this GPU"
     _command(commands, "tune", "tune.tune", summary, ["model", "device", "max_streams"])
     demo = _command(commands, "demo", "demo.demo", "run the demo page for a server that runs elsewhere", [])
     demo.add_argument("--url", default="http://127.0.0.1:8000", help="the server (default: %(default)s)")
-    demo.add_argument("--host", dest="demo_host", metavar="HOST", default="127.0.0.1", help="the address to listen on")
-    demo.add_argument("--port", dest="demo_port", metavar="PORT", type=int, default=7860, help="default: %(default)s")
+    demo.add_argument("--host", default="127.0.0.1", help="the address to listen on")
+    demo.add_argument("--port", type=int, default=7860, help="default: %(default)s")
     return parser
 
 
-def _add_say(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+def _add_say(commands: Commands) -> None:
     summary = "speak a text of any length into an audio file; run it again to resume"
     say = _command(
         commands, "say", "say.say", summary, (*_MODEL_FLAGS, "max_streams", "voices_dir", "asr_model", "api_key")
@@ -99,17 +103,49 @@ def _add_voices(parser: argparse.ArgumentParser) -> None:
     _command(commands, "remove", "voices.remove", "remove a stored voice", store).add_argument("name")
 
 
+def _add_roundtrip(commands: Commands) -> None:
+    summary = "have any OpenAI-compatible server speak, and check with Whisper that the speech says the text"
+    parser = _command(commands, "roundtrip", "roundtrip.roundtrip", summary, [])
+    parser.epilog = "It exits with 0 for a pass, 1 for a failure or a regression, and 2 when it could not judge."
+    parser.allow_abbrev = True  # released so, as a script
+    server = parser.add_mutually_exclusive_group(required=True)
+    server.add_argument("--url", help="a running server, with or without /v1")
+    server.add_argument("--serve", metavar="MODEL", help="start vox-tts on this model, and check that")
+    add = parser.add_argument
+    add("--api-key", metavar="KEY")
+    add("--model", help="the model to ask for (default: the server's only one, or tts-1)")
+    add("--voice", default="default", help="for cases that name none (default: %(default)s)")
+    add("--seed", type=int, default=1, help="sent with every request (default: %(default)s)")
+    add("--timeout", type=positive, default=600, metavar="SECONDS", help="of silence from the server (default: 600)")
+    add("--cases", type=Path, metavar="FILE", help="JSON lines, plain lines or a meta.lst (default: built-in cases)")
+    add("--only", nargs="+", action="extend", metavar="TEXT", help="run the cases whose name holds any of these")
+    add("--limit", type=count, metavar="N", help="run the first N cases")
+    add("--language", help="of cases that name none, where their script leaves it open (default: detected)")
+    add("--asr-model", metavar="MODEL", help="the recogniser (default: a Whisper that suits the device)")
+    add("--device", default="auto", help="for the recogniser, and for --serve (default: %(default)s)")
+    add("--max-error-rate", type=positive, default=MAX_ERROR_RATE, metavar="RATE", help="of a case (default: 0.25)")
+    add("--baseline", type=Path, metavar="REPORT", help="fail only on what is worse than in this earlier report")
+    add("--tolerance", type=positive, default=0.01, metavar="RATE", help="for a language's rise (default: 0.01)")
+    add("--report", type=Path, metavar="DIR", help="for report.html and results.json (default: a temporary folder)")
+
+
+def positive(text: str) -> float:
+    if not 0 < (number := float(text)) < 1e6:
+        raise ValueError
+    return number
+
+
+def count(text: str) -> int:
+    return int(positive(str(int(text))))
+
+
 def _command(
-    commands: "argparse._SubParsersAction[argparse.ArgumentParser]",
-    name: str,
-    run: str,
-    summary: str,
-    settings: Collection[str],
+    commands: Commands, name: str, run: str, summary: str, settings: Collection[str]
 ) -> argparse.ArgumentParser:
     """`run` is a function in `vox_serving.commands`, and `settings` the fields of `Settings` that become flags."""
     # No abbreviations: one would stop working when a similar flag is added.
     parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-    parser.set_defaults(run=run, parser=parser)
+    parser.set_defaults(run=run, parser=parser, settings=settings)
     note = "Each is also a variable: --voices-dir is VOX_TTS_VOICES_DIR."
     group = parser.add_argument_group("settings", note if settings else None)
     for setting in settings:
@@ -130,3 +166,7 @@ def _command(
 
 def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

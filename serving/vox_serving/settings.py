@@ -1,16 +1,13 @@
 """The server's settings. Each is a flag of `vox-tts serve` and a `VOX_TTS_*` variable; the flag wins."""
 
-from functools import cached_property
+from dataclasses import fields
 from typing import Annotated, Literal
 
 from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from vox_tts import VoiceStore
 from vox_tts.asr.extra import memory_reserve
-from vox_tts.asr.recogniser import Recogniser
-from vox_tts.engine import Engine
-from vox_tts.loading import DEFAULT_MODEL, Kernels, load_engine
+from vox_tts.engine import DEFAULT_MODEL, EngineConfig, Kernels
 
 Origin = Annotated[str, Field(pattern=r"^(\*|[a-z][a-z0-9+.-]*://[^/\s]+)$")]
 
@@ -71,18 +68,10 @@ class Settings(BaseSettings):
     )
     drain_timeout: int = Field(default=30, ge=0, description="seconds that open requests get to finish on SIGTERM")
 
-    @cached_property
-    def recogniser(self) -> Recogniser:
-        """It loads on first use."""
-        return Recogniser(self.asr_model, self.device)
-
-    def open_voices(self) -> VoiceStore:
-        return VoiceStore(self.voices_dir, recogniser=self.recogniser)
-
-    def load_engine(self) -> Engine:
-        names = {"model", "lora", "device", "dtype", "timesteps", "max_streams", "max_queue"}
-        names |= {"kernels", "enforce_eager", "compile"}
-        return load_engine(**self.model_dump(include=names), reserve=memory_reserve())
+    @property
+    def engine_config(self) -> EngineConfig:
+        names = {field.name for field in fields(EngineConfig)}
+        return EngineConfig(**self.model_dump(include=names), reserve=memory_reserve())
 
     @field_validator("api_key", mode="before")
     @classmethod

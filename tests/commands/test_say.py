@@ -13,8 +13,7 @@ import pytest
 import soundfile
 
 from scripted import serving
-from support import ONE_WORD, SENTENCE, decode, recording, relative_error, wait_until
-from vox_serving.child_server import VOX_TTS
+from support import ONE_WORD, SENTENCE, VOX_TTS, decode, open_engine, recording, relative_error, wait_until
 from vox_serving.cli import main
 from vox_tts import SynthesisError, VoiceStore
 from vox_tts.audio.encoding import FORMATS
@@ -71,7 +70,7 @@ def segments(monkeypatch):
 
 @pytest.fixture(scope="module")
 def small_server(terse_standin, tmp_path_factory):
-    engine = VoxCpmEngine(str(terse_standin), device="cpu", timesteps=2, max_streams=4, max_queue=0)
+    engine = open_engine(terse_standin, timesteps=2, max_streams=4, max_queue=0)
     with serving(engine, max_input_chars=2_000, voices_dir=str(tmp_path_factory.mktemp("remote"))) as running:
         yield running
 
@@ -224,7 +223,7 @@ def test_a_failure_names_its_cause_and_leaves_nothing(small_server, capsys, word
 
 
 def test_a_server_that_needs_a_key_or_is_gone(terse_standin, capsys):
-    with serving(VoxCpmEngine(str(terse_standin), device="cpu", timesteps=2), api_key="k") as server:
+    with serving(open_engine(terse_standin, timesteps=2), api_key="k") as server:
         words = ["say", "Hi.", "--url", server.url, "-o", "out.wav"]
         assert (main(words), "401" in capsys.readouterr().err, main([*words, "--api-key", "k"])) == (1, True, 0)
     assert (main(words), "Can't reach" in capsys.readouterr().err) == (1, True)

@@ -9,11 +9,10 @@ import torch
 
 import count_operators
 from make_standin import make_lora
-from support import open_model, relative_error
+from support import open_engine, open_model, relative_error
 from vox_tts import LoadError, SpeechRequest, Synthesizer
 from vox_tts.voxcpm import engine as engine_module
 from vox_tts.voxcpm import graphs
-from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.kernels.cases import CASES, Case
 from vox_tts.voxcpm.kernels.choice import Choice
 from vox_tts.voxcpm.kernels.tiles import by_rule
@@ -41,7 +40,7 @@ def start(standin, monkeypatch):
 
         monkeypatch.setattr(networks, "fuse", fuse)
         options = {"capture": lambda function: function} | options
-        return VoxCpmEngine(str(standin), device="cpu", max_streams=1, **options)
+        return open_engine(standin, max_streams=1, **options)
 
     return start
 

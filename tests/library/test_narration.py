@@ -10,13 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import PATCH_SAMPLES, audio_file, relative_error, tone
+from support import PATCH_SAMPLES, audio_file, open_engine, relative_error, tone
 from vox_tts import BusyError, RunawayError, SpeechRequest, SynthesisError, Synthesizer, UnavailableError, VoiceStore
-from vox_tts.conversation import Client
 from vox_tts.engine import AudioStream, Engine, EngineInfo
 from vox_tts.narration import narrator
+from vox_tts.narration.client import Client
 from vox_tts.narration.pauses import PAUSE_SECONDS, pause
-from vox_tts.voxcpm.engine import VoxCpmEngine
 
 RATE = 48_000
 CLIP = audio_file(tone(6), RATE)
@@ -174,7 +173,7 @@ def test_leaving_ends_every_segment_and_task(way):
         del reader
         gc.collect()
         await settle()
-        assert (engine.open, len(tts._pipeline._studio.turns), len(asyncio.all_tasks())) == ([], 0, 1)
+        assert (engine.open, len(tts._pipeline._turns), len(asyncio.all_tasks())) == ([], 0, 1)
 
     asyncio.run(leave(Puppet(held=True)))
 
@@ -209,7 +208,7 @@ def test_a_request_that_is_over_is_freed_without_the_cycle_collector(monkeypatch
 @pytest.mark.parametrize(("speed", "later"), [(1, [6, 6, 6, 6]), (0.5, [3] * 8)])
 def test_a_servers_first_chunk_leaves_alone_and_later_ones_are_joined_up_to_a_second(speed, later):
     async def listen(tts):
-        stream = await Client(tts).stream(SpeechRequest(chapter(1), speed=speed))
+        stream = await tts._pipeline.stream(SpeechRequest(chapter(1), speed=speed), Client())
         await settle()
         return [len(chunk) // PATCH_SAMPLES async for chunk in stream._audio]  # before its speed is changed
 
@@ -218,7 +217,7 @@ def test_a_servers_first_chunk_leaves_alone_and_later_ones_are_joined_up_to_a_se
 
 def test_no_chunk_is_kept_from_a_listener_who_has_little_in_hand():
     async def listen(engine):
-        async with await Client(Synthesizer(engine)).stream(SpeechRequest(chapter(1))) as stream:
+        async with await Synthesizer(engine)._pipeline.stream(SpeechRequest(chapter(1)), Client()) as stream:
             await anext(stream)
             second = asyncio.ensure_future(anext(stream))
             await settle()
@@ -357,7 +356,7 @@ def test_a_request_that_is_in_never_meets_a_full_queue(terse_standin):
                 refusals += sum(isinstance(outcome, BusyError) for outcome in outcomes)
         return refusals
 
-    with Synthesizer(VoxCpmEngine(str(terse_standin), device="cpu", timesteps=2, max_streams=1, max_queue=0)) as tts:
+    with Synthesizer(open_engine(terse_standin, timesteps=2, max_streams=1, max_queue=0)) as tts:
         assert asyncio.run(crowd(tts))
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from support import ONE_WORD, SENTENCE
 from vox_tts import BusyError, InvalidRequestError, LoadError, SpeechRequest, Synthesizer, UnavailableError
-from vox_tts.engine import Segment
+from vox_tts.engine import EngineConfig, Segment
 from vox_tts.piper import DEFAULT_VOICE, PiperEngine, _find_voice
 
 
@@ -64,7 +64,7 @@ def test_a_closed_stream_frees_its_place():
         first.close()
         assert [len(chunk) > 0 async for chunk in await engine.start(Segment("Hello."))] == [True]
 
-    with closing(PiperEngine(max_streams=1, max_queue=1)) as engine:
+    with closing(PiperEngine(EngineConfig("piper", max_streams=1, max_queue=1))) as engine:
         asyncio.run(fill(engine))
 
 

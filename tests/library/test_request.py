@@ -3,7 +3,7 @@ import math
 import pytest
 
 from vox_tts import InvalidRequestError, SpeechRequest
-from vox_tts.request import spoken_text, style_of
+from vox_tts.request import style_of, without_style
 
 CLIP = {"ref_audio": b"clip"}
 
@@ -54,4 +54,4 @@ def test_a_refusal_names_its_field(fields, param):
 )
 def test_styles(text, instructions, style, spoken):
     request = SpeechRequest(text, instructions=instructions)
-    assert (style_of(request), spoken_text(request)) == (style, spoken)
+    assert (style_of(request, request.input), without_style(request.input)) == (style, spoken)

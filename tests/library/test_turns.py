@@ -22,7 +22,7 @@ def test_each_client_has_a_turn_and_more_only_while_slots_are_spare(slots, actio
             if client != "-":
                 asked += [turns.ask(client) for _ in range(number)]
             elif asked:
-                turns.end(asked.pop(number % len(asked)))
+                asked.pop(number % len(asked)).end()
             await asyncio.sleep(0)
             held = granted(asked)
             assert set(held) == {turn.client for turn in asked}
@@ -38,7 +38,7 @@ def test_a_free_slot_goes_to_the_client_with_fewest():
         first, second = ([turns.ask(client) for _ in range(20)] for client in "ab")
         assert granted(first + second) == {"a": 8, "b": 1}
         for _ in range(7):
-            turns.end(first.pop(0))
+            first.pop(0).end()
             await asyncio.sleep(0)
         assert granted(first + second) == {"a": 4, "b": 4}
 

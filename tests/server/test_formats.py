@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 from scripted import ScriptedEngine, serving
-from support import data_url, decode, pitch, read_audio, recording, tone
+from support import data_url, decode, open_engine, pitch, read_audio, recording, tone
 from vox_tts.audio import encoding, shaping
 from vox_tts.audio.encoding import FORMATS
-from vox_tts.voxcpm.engine import VoxCpmEngine
 from wire import SHORT, audio_of, events, http, open_socket, post, request_head
 
 DELIVERIES = {"whole": {"stream": False}, "audio": {"stream_format": "audio"}, "sse": {"stream_format": "sse"}}
@@ -158,7 +157,7 @@ def test_shaping_and_encoding_have_threads_of_their_own(standin, monkeypatch, de
     watch(shaping.Shaper, "push")
     for method in ("__init__", "write", "finish"):
         watch(encoding._CodecEncoder, method)
-    with serving(VoxCpmEngine(str(standin), device="cpu", timesteps=2)) as server:
+    with serving(open_engine(standin, timesteps=2)) as server:
         post(server, response_format="mp3", speed=2, **DELIVERIES[delivery])
     assert (len(threads), set().union(*threads.values()) - {"first-audio"}) == (4, {"later-audio"})
 
@@ -174,7 +173,7 @@ def test_vllm_omni_compat_changes_the_defaults():
 
 def test_vllm_omni_compat_continues_a_transcribed_clip(standin, server):
     cloning = SHORT | {"ref_audio": data_url(recording()), "ref_text": "Hello."}
-    with serving(VoxCpmEngine(str(standin), device="cpu"), compat="vllm-omni") as compat:
+    with serving(open_engine(standin), compat="vllm-omni") as compat:
         for asked, mode in (
             ({}, "continuation"),
             ({"clone_mode": "both"}, "both"),

@@ -8,12 +8,11 @@ import openai
 import pytest
 
 from scripted import HOURS, ScriptedEngine, serving
-from support import wait_until
+from support import open_engine, wait_until
 from vox_serving.child_server import live_server
-from vox_serving.middleware import access as guards
+from vox_serving.middleware import stalls
 from vox_serving.protocol import body
 from vox_serving.protocol.body import MAX_BODY_BYTES
-from vox_tts.voxcpm.engine import VoxCpmEngine
 from wire import http, load, metric, open_request, open_socket, post, request_head, sdk
 
 KEY = {"authorization": "Bearer sk-right"}
@@ -116,8 +115,8 @@ def test_slow_speech_counts_for_more_in_a_whole_reply(guarded):
 
 
 def test_a_burst_of_healthy_clients_is_not_taken_for_stalled(monkeypatch):
-    monkeypatch.setattr(guards, "MAX_STALLED", 2)
-    monkeypatch.setattr(guards, "GRACE_SECONDS", 600)
+    monkeypatch.setattr(stalls, "MAX_STALLED", 2)
+    monkeypatch.setattr(stalls, "GRACE_SECONDS", 600)
     data = b'{"input": "0.1"}'
     with serving(ScriptedEngine()) as server, ExitStack() as stack:
         connections = [stack.enter_context(open_socket(server, request_head(len(data)))) for _ in range(8)]
@@ -128,7 +127,7 @@ def test_a_burst_of_healthy_clients_is_not_taken_for_stalled(monkeypatch):
 
 
 def test_a_client_that_stops_reading_holds_no_slot(endless_standin):
-    engine = VoxCpmEngine(str(endless_standin), device="cpu", timesteps=2, max_streams=1)
+    engine = open_engine(endless_standin, timesteps=2, max_streams=1)
     eight_megabytes = {"input": "图" * 20, "max_new_tokens": 100, "speed": 0.25, "response_format": "wav"}
     with serving(engine) as server, open_request(server, **eight_megabytes, stream=True) as stalled:
         reply = read_reply(stalled)
@@ -151,8 +150,8 @@ def test_a_client_that_stops_reading_stalls_nobody_and_is_let_go():
 
 
 def test_only_so_many_stalled_clients_are_waited_for(monkeypatch):
-    monkeypatch.setattr(guards, "MAX_STALLED", 4)
-    monkeypatch.setattr(guards, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(stalls, "MAX_STALLED", 4)
+    monkeypatch.setattr(stalls, "GRACE_SECONDS", 0)
     with serving(ScriptedEngine()) as server, ExitStack() as connections:
         for _ in range(8):
             connections.enter_context(open_request(server, input=HOURS, stream_format="audio", response_format="wav"))

@@ -11,6 +11,7 @@ from sockets import LIVE, REALTIME, talk
 from support import ONE_WORD, SENTENCE, data_url, decode, pitch, recording, wait_until
 from vox_serving import service
 from vox_serving.routes.sockets import MAX_UTTERANCES
+from vox_tts.engine import EngineConfig
 from vox_tts.piper import PiperEngine
 from vox_tts.voxcpm.engine import VoxCpmEngine
 from wire import load, metric, post
@@ -211,7 +212,7 @@ def test_verify_asks_no_words_of_an_interjection(monkeypatch):
     async def hear_nothing(recordings, language):
         return [""] * len(recordings)
 
-    with serving(PiperEngine("", max_streams=1, max_queue=1)) as server, talk(server) as client:
+    with serving(PiperEngine(EngineConfig("piper", max_streams=1, max_queue=1))) as server, talk(server) as client:
         monkeypatch.setattr(server.service.recogniser, "atranscribe", hear_nothing)
         client.send("session.config", verify=True)
         client.say("Hmm. Here is the thing that you asked for.")

@@ -10,8 +10,7 @@ import torch
 
 from held import HELD_AT, RELEASE, held_server
 from scripted import ScriptedEngine, serving
-from support import wait_until
-from vox_tts.voxcpm.engine import VoxCpmEngine
+from support import open_engine, wait_until
 from vox_tts.voxcpm.runner import Runner
 from wire import events, http, load, metric, open_request, post
 
@@ -132,7 +131,7 @@ def test_out_of_memory_is_survived_and_a_dead_worker_is_not_healthy(standin, mon
 
         return fail
 
-    with serving(VoxCpmEngine(str(standin), device="cpu")) as server:
+    with serving(open_engine(standin)) as server:
         for method, error in [
             ("launch", torch.OutOfMemoryError()),
             ("launch", torch.AcceleratorError("CUDA error: out of memory\nCUDA kernel errors might be asynchronous")),

@@ -9,9 +9,8 @@ from pydantic import TypeAdapter
 from held import held_step
 from scripted import serving
 from sockets import REALTIME, talk
-from support import ONE_WORD, SENTENCE, decode, wait_until
+from support import ONE_WORD, SENTENCE, decode, open_engine, wait_until
 from vox_serving.routes.sockets import MAX_UTTERANCES
-from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.worker import Worker
 from wire import load, sdk
 
@@ -134,7 +133,7 @@ def test_unfinished_responses_are_bounded(connection):
 
 
 def test_the_speaker_outlasts_an_interruption_and_is_shared_by_overlapping_responses(endless_standin, monkeypatch):
-    engine, references = VoxCpmEngine(str(endless_standin), device="cpu", timesteps=2), []
+    engine, references = open_engine(endless_standin, timesteps=2), []
     monkeypatch.setattr(Worker, "_step", held_step)
     start = engine.start
     monkeypatch.setattr(engine, "start", lambda one, **rest: references.append(one.reference) or start(one, **rest))

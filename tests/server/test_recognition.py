@@ -14,7 +14,7 @@ import openai
 import pytest
 
 from scripted import ScriptedEngine, serving
-from support import ONE_WORD, SENTENCE, audio_file, data_url, decode, wait_until
+from support import ONE_WORD, SENTENCE, audio_file, data_url, decode, open_engine, wait_until
 from vox_serving import service
 from vox_serving.cli import main
 from vox_tts import VoiceStore
@@ -22,7 +22,6 @@ from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.transcriber import Transcriber
 from vox_tts.audio import decoding
 from vox_tts.piper import PiperEngine
-from vox_tts.voxcpm.engine import VoxCpmEngine
 from wire import http, metric, post, sdk
 
 pytestmark = pytest.mark.slow
@@ -51,7 +50,7 @@ def piper():
 
 @pytest.fixture(scope="module")
 def cloner(terse_standin, tmp_path_factory):
-    engine = VoxCpmEngine(str(terse_standin), device="cpu", timesteps=2)
+    engine = open_engine(terse_standin, timesteps=2)
     with serving(engine, asr_model=TINY, voices_dir=str(tmp_path_factory.mktemp("voices"))) as running:
         yield running
 

@@ -19,8 +19,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
 from sockets import REALTIME, talk
-from support import data_url, recording, wait_until
-from vox_serving.child_server import VOX_TTS, live_server
+from support import VOX_TTS, data_url, recording, wait_until
+from vox_serving.child_server import live_server
 from vox_serving.commands.replicas import PRIVATE_RAY
 from wire import SHORT, events, http
 

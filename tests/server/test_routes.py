@@ -7,8 +7,7 @@ import pytest
 
 from held import held_step
 from scripted import serving
-from support import read_audio, wait_until
-from vox_tts.voxcpm.engine import VoxCpmEngine
+from support import open_engine, read_audio, wait_until
 from vox_tts.voxcpm.worker import Worker
 from wire import http, load, open_request, post, sdk
 
@@ -17,7 +16,7 @@ BATCH = "/v1/audio/speech/batch"
 
 @pytest.fixture(scope="module")
 def cramped(endless_standin):
-    engine = VoxCpmEngine(str(endless_standin), device="cpu", timesteps=2, max_streams=2, max_queue=0)
+    engine = open_engine(endless_standin, timesteps=2, max_streams=2, max_queue=0)
     with pytest.MonkeyPatch.context() as patch, serving(engine) as server:
         patch.setattr(Worker, "_step", held_step)
         yield server

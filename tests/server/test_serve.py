@@ -11,11 +11,11 @@ from pathlib import Path
 import soundfile
 from fastapi.testclient import TestClient
 
+from support import VOX_TTS, open_engine
 from vox_serving.app import create_app
-from vox_serving.child_server import VOX_TTS, live_server
+from vox_serving.child_server import live_server
 from vox_serving.service import Service
 from vox_serving.settings import Settings
-from vox_tts.voxcpm.engine import VoxCpmEngine
 from wire import http
 
 
@@ -39,7 +39,7 @@ def test_nothing_is_healthy_before_loading_or_after_failing(standin):
         return client.get("/health").status_code, speech.status_code
 
     assert statuses() == (503, 503)
-    service.attach(VoxCpmEngine(str(standin), device="cpu"))
+    service.attach(open_engine(standin))
     assert statuses() == (200, 200)
     service.engine.close()
     assert statuses() == (503, 503)

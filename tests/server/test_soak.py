@@ -17,7 +17,7 @@ from vox_tts.audio.encoding import FORMATS
 from wire import audio_of, http, load, open_request, open_socket, post, request_head
 
 pytestmark = [
-    pytest.mark.slow,
+    pytest.mark.release,
     pytest.mark.timeout(1200),
     pytest.mark.skipif(sys.platform != "linux", reason="relies on glibc and TCP_USER_TIMEOUT"),
 ]

@@ -7,11 +7,10 @@ import openai
 import pytest
 
 from scripted import serving
-from support import audio_file, compressed, data_url, recording, tone
+from support import audio_file, compressed, data_url, open_engine, recording, tone
 from vox_serving.routes.voices import StoredVoice, VoiceList
 from vox_tts import VoiceStore
 from vox_tts.voices import archive
-from vox_tts.voxcpm.engine import VoxCpmEngine
 from wire import http, post, sdk
 
 VOICES = "/v1/audio/voices"
@@ -19,14 +18,12 @@ VOICES = "/v1/audio/voices"
 
 @pytest.fixture
 def serve(standin, tmp_path):
-    return lambda **settings: serving(
-        VoxCpmEngine(str(standin), device="cpu", timesteps=2), voices_dir=str(tmp_path), **settings
-    )
+    return lambda **settings: serving(open_engine(standin, timesteps=2), voices_dir=str(tmp_path), **settings)
 
 
 @pytest.fixture(scope="module")
 def server(standin, tmp_path_factory):
-    engine = VoxCpmEngine(str(standin), device="cpu", timesteps=2)
+    engine = open_engine(standin, timesteps=2)
     with serving(engine, voices_dir=str(tmp_path_factory.mktemp("voices"))) as running:
         yield running
 

@@ -1,7 +1,8 @@
 import pytest
 
+from support import split
 from vox_tts.text.markup import escape
-from vox_tts.text.segmenting import Segmenter, split
+from vox_tts.text.segmenting import Segmenter
 
 PLAIN = [
     "Hello 你好，this is 一个测试",
@@ -49,12 +50,12 @@ PLAIN = [
 
 
 def spoken(text):
-    return " ".join(passage.text for passage in split(text))
+    return " ".join(part.text for part in split(text))
 
 
 @pytest.mark.parametrize("text", PLAIN)
 def test_plain_text_is_unchanged(text):
-    assert [passage.text for passage in split(text)] == [text]
+    assert [part.text for part in split(text)] == [text]
 
 
 @pytest.mark.parametrize(
@@ -178,8 +179,8 @@ def test_markup(text, expected):
 @pytest.mark.parametrize("deliver", [list, lambda text: [text]], ids=["by character", "whole"])
 def test_only_code_whose_fence_closes_is_left_out(text, expected, skipped, deliver):
     segmenter = Segmenter()
-    passages = [passage for part in deliver(text) for passage in segmenter.feed(part)] + segmenter.finish()
-    assert [passage.text for passage in passages] == [expected]
+    segments = [part for part in deliver(text) for part in segmenter.feed(part)] + segmenter.finish()
+    assert [part.text for part in segments] == [expected]
     assert segmenter.skipped_lines == skipped
 
 

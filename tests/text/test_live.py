@@ -47,7 +47,7 @@ def read(pieces, by_clause=False):
     async def run():
         text = Text(by_clause=by_clause)
         await text.read_style()
-        return text.style, [(passage.text, len(written)) async for passage in text.segments()]
+        return text.style, [(part.text, len(written)) async for part in text.segments()]
 
     written = []
     return asyncio.run(run())

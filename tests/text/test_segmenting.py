@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support import split
 from vox_tts.text.cutting import MAX_MILLISECONDS
 from vox_tts.text.markup import escape
-from vox_tts.text.segmenting import Segmenter, TextSegment, join, split
+from vox_tts.text.segmenting import Segmenter, TextSegment, join
 from vox_tts.text.writing import milliseconds
 
 SENTENCE = "The library opens at nine on every day of the week."  # 3.6 s
@@ -14,15 +15,15 @@ SENTENCE = "The library opens at nine on every day of the week."  # 3.6 s
 
 def segment(parts, by_sentence):
     segmenter = Segmenter(by_sentence=by_sentence)
-    return [passage for part in parts for passage in segmenter.feed(part)] + segmenter.finish()
+    return [part for part in parts for part in segmenter.feed(part)] + segmenter.finish()
 
 
-def texts(passages):
-    return [passage.text for passage in passages]
+def texts(segments):
+    return [part.text for part in segments]
 
 
-def assert_ready_for_the_model(passages):
-    for text in texts(passages):
+def assert_ready_for_the_model(segments):
+    for text in texts(segments):
         assert milliseconds(text) <= MAX_MILLISECONDS
         assert len(text) <= 400
         assert text == " ".join(text.split())
@@ -60,7 +61,7 @@ def test_sentence_ends(marked):
 
 
 @pytest.mark.parametrize(
-    ("text", "passage"),
+    ("text", "part"),
     [
         ("Hello there. H", TextSegment("Hello there.", "sentence")),
         ("**Hello there.** *H", TextSegment("Hello there.", "sentence")),
@@ -76,10 +77,10 @@ def test_sentence_ends(marked):
         ("> ```\n\nHello there. H", TextSegment("Hello there.", "sentence")),
     ],
 )
-def test_a_live_sentence_is_returned_at_the_next_letter(text, passage):
+def test_a_live_sentence_is_returned_at_the_next_letter(text, part):
     segmenter = Segmenter(by_sentence=True)
     assert segmenter.feed(text[:-1]) == []
-    assert segmenter.feed(text[-1]) == [passage]
+    assert segmenter.feed(text[-1]) == [part]
 
 
 @pytest.mark.parametrize(
@@ -103,29 +104,29 @@ def test_sentences_are_packed_to_about_15_seconds():
 
 @pytest.mark.parametrize(("first", "expected"), [(1, 4), (3, 3), (5, 5)])
 def test_a_passage_ends_with_its_paragraph_when_it_is_full_enough(first, expected):
-    passages = split(f"{SENTENCE} " * first + "\n\n" + f"{SENTENCE} " * 8)
-    assert passages[0].text.count(SENTENCE) == expected
+    segments = split(f"{SENTENCE} " * first + "\n\n" + f"{SENTENCE} " * 8)
+    assert segments[0].text.count(SENTENCE) == expected
 
 
 def test_a_long_sentence_is_cut_at_a_clause():
     clause = "then 1,000 people came to the library at 3:30 on that day,"
-    passages = split(" ".join([clause] * 8))
-    assert {passage.ending for passage in passages[:-1]} == {"clause"}
-    assert all(text.endswith("day,") for text in texts(passages))
+    segments = split(" ".join([clause] * 8))
+    assert {part.ending for part in segments[:-1]} == {"clause"}
+    assert all(text.endswith("day,") for text in texts(segments))
 
 
 @pytest.mark.parametrize("unit", ["{K AE1 T} ", "[big sigh, then] ", "{ni3}", "e\u0301\u0323", "कि", "เก"])
 def test_what_belongs_together_is_never_cut(unit):
-    passages = split("abc" + unit * 300)
-    assert len(passages) > 1
-    assert "".join(text.replace(unit.strip(), "") for text in texts(passages)).strip() == "abc"
+    segments = split("abc" + unit * 300)
+    assert len(segments) > 1
+    assert "".join(text.replace(unit.strip(), "") for text in texts(segments)).strip() == "abc"
 
 
 def test_han_without_punctuation_is_cut():
     text = "".join(chr(0x4E00 + index) for index in range(300))
-    passages = split(text)
-    assert "".join(texts(passages)) == text
-    assert all(20 < len(passage.text) < 90 for passage in passages)
+    segments = split(text)
+    assert "".join(texts(segments)) == text
+    assert all(20 < len(part.text) < 90 for part in segments)
 
 
 def test_digits_count_for_their_spoken_length():
@@ -158,10 +159,10 @@ def test_digits_count_for_their_spoken_length():
     ],
 )
 def test_any_flood_gives_bounded_passages(unit):
-    passages = split(f"Start{unit * (20_000 // len(unit))} end")
-    assert_ready_for_the_model(passages)
-    assert passages[0].text.startswith("Start")
-    assert passages[-1].text.endswith("end")
+    segments = split(f"Start{unit * (20_000 // len(unit))} end")
+    assert_ready_for_the_model(segments)
+    assert segments[0].text.startswith("Start")
+    assert segments[-1].text.endswith("end")
 
 
 @pytest.mark.parametrize(
@@ -215,10 +216,10 @@ def test_delivery_changes_nothing(text, by_sentence, cuts):
 
 @given(messy_texts, st.booleans())
 def test_passages_are_ready_and_survive_a_second_cleaning(text, by_sentence):
-    passages = segment([text], by_sentence)
-    assert_ready_for_the_model(passages)
-    for passage in passages:
-        assert texts(split(escape(passage.text))) == [passage.text]
+    segments = segment([text], by_sentence)
+    assert_ready_for_the_model(segments)
+    for part in segments:
+        assert texts(split(escape(part.text))) == [part.text]
 
 
 @given(paragraphs, st.booleans())

@@ -17,7 +17,6 @@ import benchmark
 import count_operators
 from bench import local, machine, provenance
 from bench.cost import step_cost
-from bench.local import Options
 from bench.makers import Makers
 from bench.ours import Ours
 from bench.report import render
@@ -25,7 +24,7 @@ from bench.timeline import Chunk, Timeline, speed, spread, stutter
 from bench.trial import run_cases
 from bench.workload import Case, Plan, Script, Voice
 from make_standin import config_document
-from vox_tts.engine import Segment
+from vox_tts.engine import EngineConfig, Segment
 from vox_tts.voxcpm.config import parse_config
 from vox_tts.voxcpm.prompt import build_prompt
 from vox_tts.voxcpm.tokenizer import Tokenizer
@@ -163,7 +162,7 @@ def test_the_makers_make_our_patches_and_ratios_need_that(standin, oracle, tmp_p
     monkeypatch.setattr(oracle.tts_model, "build_prompt_cache", lambda **clip: built.append(clip) or build(**clip))
     plan = Plan((Case("plain", 2), Case("both"), Case("stutter")), patches=3, requests=2, seed=0)
     makers = run_cases("voxcpm", Makers(oracle, 2, tmp_path), plan)
-    with closing(Ours(Options(str(standin), "cpu", "float32", 2), max_streams=2)) as subject:
+    with closing(Ours(EngineConfig(str(standin), device="cpu", timesteps=2), max_streams=2)) as subject:
         ours = run_cases("vox-tts", subject, Plan(plan.cases[:2], 3, 2, 0))
     assert len(built) == 1
     assert "one request at a time" in makers["outcomes"].pop()["skipped"]

@@ -11,8 +11,8 @@ import yaml
 from ray._common.utils import import_attr
 from ray.serve.schema import ServeDeploySchema
 
-from vox_serving.middleware.access import MAX_SOCKETS
 from vox_serving.replicas.deployments import application, share_of_cluster
+from vox_serving.service import MAX_SOCKETS
 from vox_serving.settings import Settings
 from vox_tts import LoadError
 

@@ -2,9 +2,11 @@
 
 import subprocess
 import sys
+import sysconfig
 import venv
 from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +15,7 @@ from support import ONE_WORD, SENTENCE, read_audio, recording
 from vox_serving.child_server import live_server
 from wire import http, post
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
+pytestmark = pytest.mark.timeout(1200)
 
 ROOT = Path(__file__).parents[2]
 
@@ -66,6 +68,20 @@ def transcribe(server, audio):
     return http.post(f"{server.url}/v1/audio/transcriptions", files={"file": audio})
 
 
+@pytest.mark.slow
+def test_the_round_trip_runs_from_the_wheel(wheel, tmp_path):
+    """Over the development environment's libraries, whose link to the checkout is not followed from here."""
+    installed = Environment(tmp_path / "venv", SimpleNamespace(packages=sysconfig.get_path("purelib")))
+    installed.pip("install", "--no-deps", "--ignore-installed", wheel)
+    (tmp_path / "cases.txt").write_text(SENTENCE)
+    flags = "--serve piper --cases cases.txt --report report --asr-model openai/whisper-base --device cpu"
+    subprocess.run([installed.folder / "bin/vox-tts", "roundtrip", *flags.split()], check=True, cwd=tmp_path)
+    assert "1 passed" in (tmp_path / "report/report.html").read_text()
+    where = [installed.folder / "bin/python", "-c", "import vox_serving; print(vox_serving.__file__)"]
+    assert subprocess.check_output(where, cwd=tmp_path, text=True).startswith(str(installed.packages))
+
+
+@pytest.mark.release
 def test_without_extras_it_speaks_and_each_feature_names_its_own(install, standin):
     plain = install()
     with plain.serve(standin) as server, talk(server, config={"max_new_tokens": 2}) as client:
@@ -80,12 +96,14 @@ def test_without_extras_it_speaks_and_each_feature_names_its_own(install, standi
             pass
 
 
+@pytest.mark.release
 def test_piper_alone(install, error_rate):
     with install("[piper]").serve("piper") as server:
         audio = post(server, input=SENTENCE, max_new_tokens=None).content
     assert error_rate(SENTENCE, *read_audio(audio)) < ONE_WORD
 
 
+@pytest.mark.release
 def test_text_alone(install, standin):
     with install("[text]").serve(standin) as server:
         assert (
@@ -94,6 +112,7 @@ def test_text_alone(install, standin):
         )
 
 
+@pytest.mark.release
 def test_asr_alone_and_then_the_demo_which_includes_it(install, standin):
     with install("[asr]").serve(standin, "--asr-model", "openai/whisper-tiny") as server:
         assert "brown fox" in transcribe(server, (ROOT / "vox_tts/asr/known_good.opus").read_bytes()).json()["text"]
@@ -101,11 +120,13 @@ def test_asr_alone_and_then_the_demo_which_includes_it(install, standin):
         assert "gradio" in http.get(server.url, follow_redirects=True).text
 
 
+@pytest.mark.release
 def test_ray_alone(install, standin):
     with install("[ray]").serve(standin, "--replicas", "2") as server:
         assert read_audio(post(server).content)[0].std() > 0.03
 
 
+@pytest.mark.release
 def test_all_from_a_git_url(layers, tmp_path):
     everything = Environment(tmp_path, *layers).install(f"vox-tts[all] @ git+file://localhost{ROOT}")
     with everything.serve("piper", "--demo") as server:

@@ -103,6 +103,10 @@ FLAGS = {
         "--ref-audio --ref-text --sample-rate --seed --speed --timesteps --url --verify --voice --voices-dir -f -o "
         "text"
     ),
+    "vox-tts roundtrip": (
+        "--api-key --asr-model --baseline --cases --device --language --limit --max-error-rate --model --only "
+        "--report --seed --serve --timeout --tolerance --url --voice"
+    ),
     "vox-tts voices": "",
     "vox-tts voices list": "--voices-dir",
     "vox-tts voices add": "--asr-model --consent --description --device --ref-text --voices-dir audio name",

@@ -1,4 +1,4 @@
-"""The script against real sockets. Where only its bookkeeping is under test, the recogniser is scripted."""
+"""The round trip against real sockets. Where only its bookkeeping is under test, the recogniser is scripted."""
 
 import base64
 import json
@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 
 from support import SENTENCE, audio_file, recording
-from vox_serving.commands import roundtrip as asr_roundtrip
+from vox_serving.cli import main
 from vox_serving.roundtrip import speaking
+from vox_tts.asr.recogniser import Recogniser
 from vox_tts.errors import RecogniserError
 
 TEXT = "The old ferry left the harbor just after sunrise with a box of letters."
@@ -71,8 +72,8 @@ def hears(monkeypatch):
             raise heard
         return [heard]
 
-    monkeypatch.setattr(asr_roundtrip.Recogniser, "transcribe", transcribe)
-    monkeypatch.setattr(asr_roundtrip.Recogniser, "knows", lambda self, language: language != "tlh")
+    monkeypatch.setattr(Recogniser, "transcribe", transcribe)
+    monkeypatch.setattr(Recogniser, "knows", lambda self, language: language != "tlh")
     return script
 
 
@@ -82,7 +83,7 @@ def run(tmp_path, capsys):
         folder, file = tmp_path / report, tmp_path / "cases.jsonl"
         file.write_text("\n".join(json.dumps({"text": TEXT, "language": "en", **case}) for case in cases))
         flags = [*(["--url", url] if url else []), *(["--cases", file] if cases else []), *flags, "--report", folder]
-        status = asr_roundtrip.main(["--asr-model", "openai/whisper-base", "--device", "cpu", *map(str, flags)])
+        status = main(["roundtrip", "--asr-model", "openai/whisper-base", "--device", "cpu", *map(str, flags)])
         saved = json.loads((folder / "results.json").read_bytes()) if list(folder.glob("*.json")) else {}
         results = saved.get("results", [])
         return SimpleNamespace(
@@ -177,7 +178,7 @@ def test_the_exit_status_says_whose_fault_it_is(run, peer, hears, monkeypatch, a
 
 def test_no_server_no_case_or_no_recogniser_cannot_be_judged(run, peer, tmp_path, monkeypatch):
     with socket.socket() as deaf, monkeypatch.context() as patch:
-        patch.setattr(asr_roundtrip.Recogniser, "knows", lambda self, language: True)
+        patch.setattr(Recogniser, "knows", lambda self, language: True)
         deaf.bind(("127.0.0.1", 0))
         unserved = run(f"127.0.0.1:{deaf.getsockname()[1]}")
     for done, words in [
@@ -195,7 +196,7 @@ def test_failures_stand_when_the_server_dies(run, peer, hears, monkeypatch, answ
     def refuse(*_, **__):
         raise httpx.ConnectError("Refused.")
 
-    peer.answer = lambda body: monkeypatch.setattr(httpx.Client, "stream", refuse) or answer
+    peer.answer = lambda body: monkeypatch.setattr(httpx.AsyncClient, "stream", refuse) or answer
     done = run(peer.url, cases=[{}, {}])
     assert (done.status, len(done.statuses)) == (status, 1)
     assert "No server answers" in done.output

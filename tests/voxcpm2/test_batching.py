@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from held import held_step
-from support import PATCH_SAMPLES, recording, relative_error, wait_until
+from support import PATCH_SAMPLES, open_engine, recording, relative_error, wait_until
 from vox_tts import (
     BusyError,
     InvalidRequestError,
@@ -20,7 +20,6 @@ from vox_tts import (
 )
 from vox_tts.engine import Segment
 from vox_tts.voxcpm import prefill
-from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.model.flow import Flow
 from vox_tts.voxcpm.runner import Runner
 from vox_tts.voxcpm.worker import Worker
@@ -30,7 +29,7 @@ LONG = "图" * 60  # one segment, of a minute on a model that never stops
 
 @pytest.fixture
 def engine(endless_standin):
-    return VoxCpmEngine(str(endless_standin), device="cpu", timesteps=3, max_streams=3, max_queue=8)
+    return open_engine(endless_standin, timesteps=3, max_streams=3, max_queue=8)
 
 
 @pytest.fixture

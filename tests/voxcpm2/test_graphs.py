@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from support import open_model, relative_error
+from support import open_engine, open_model, relative_error
 from vox_tts import SpeechRequest, Synthesizer
 from vox_tts.engine import Clip, Reference, Segment
 from vox_tts.voxcpm import graphs
-from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.prompt import build_prompt
 from vox_tts.voxcpm.runner import Runner
 from vox_tts.voxcpm.state import Slots
@@ -101,7 +100,7 @@ def test_the_start_up_check_catches_python_in_the_step(standin, record, monkeypa
     ],
 )
 def test_a_bad_graph_is_reported_and_the_engine_runs_eagerly(standin, tts, caplog, capture, reason):
-    engine = VoxCpmEngine(str(standin), device="cpu", max_streams=1, capture=capture)
+    engine = open_engine(standin, max_streams=1, capture=capture)
     request = SpeechRequest("Hello world.", seed=0)
     with Synthesizer(engine) as fallen_back:
         assert relative_error(fallen_back.speak(request).samples, tts.speak(request).samples) < 1e-5
@@ -114,7 +113,7 @@ def test_a_bad_prefill_graph_leaves_the_steps_graphs_in_use(standin, tts, caplog
     def capture(function):
         return function if isinstance(function.args[0], Slots) else lambda: None
 
-    engine = VoxCpmEngine(str(standin), device="cpu", max_streams=1, capture=capture)
+    engine = open_engine(standin, max_streams=1, capture=capture)
     request = SpeechRequest("Hello world.", seed=0)
     with Synthesizer(engine) as fallen_back:
         assert relative_error(fallen_back.speak(request).samples, tts.speak(request).samples) < 1e-5
@@ -123,7 +122,7 @@ def test_a_bad_prefill_graph_leaves_the_steps_graphs_in_use(standin, tts, caplog
 
 
 def test_an_engine_on_recorded_steps_matches_the_oracle(standin, record, oracle_speaks):
-    engine = VoxCpmEngine(str(standin), device="cpu", timesteps=3, max_streams=1, capture=record)
+    engine = open_engine(standin, timesteps=3, max_streams=1, capture=record)
     with Synthesizer(engine) as tts:
         actual = tts.speak(SpeechRequest("你好，世界。", seed=2)).samples
     assert engine.status().details["execution"] == "cuda_graphs"
@@ -132,7 +131,7 @@ def test_an_engine_on_recorded_steps_matches_the_oracle(standin, record, oracle_
 
 @pytest.mark.gpu
 def test_cuda_graphs_speak_as_the_cpu_does(standin, tts):
-    engine = VoxCpmEngine(str(standin), device="cuda", dtype="float32", max_streams=4)
+    engine = open_engine(standin, device="cuda", dtype="float32", max_streams=4)
     request = SpeechRequest("Hello 你好。", seed=0, max_new_tokens=4)
     with Synthesizer(engine) as on_gpu:
         assert relative_error(on_gpu.speak(request).samples, tts.speak(request).samples) < 1e-2

@@ -13,11 +13,10 @@ from safetensors.torch import load_file, save_file
 
 from make_standin import make_lora
 from oracle import load_oracle
-from support import PATCH_SAMPLES, relative_error
+from support import PATCH_SAMPLES, open_engine, relative_error
 from vox_tts.engine import Segment
 from vox_tts.errors import LoadError
 from vox_tts.voxcpm import graphs
-from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.lora import read_lora
 from vox_tts.voxcpm.model import linear
 from vox_tts.voxcpm.weights import Update, Weights, fingerprint
@@ -48,7 +47,7 @@ def expected(standin, tmp_path_factory):
 
 def load(model, lora=None, device="cpu", **options):
     lora = lora and str(lora)
-    return closing(VoxCpmEngine(str(model), lora=lora, device=device, timesteps=TIMESTEPS, max_streams=1, **options))
+    return closing(open_engine(model, lora=lora, device=device, timesteps=TIMESTEPS, max_streams=1, **options))
 
 
 def speak(engine, **options):

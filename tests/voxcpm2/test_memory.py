@@ -6,12 +6,11 @@ import pytest
 import torch
 
 from make_standin import RELEASED_CONFIG
-from support import open_model
+from support import open_engine, open_model
 from vox_tts import Synthesizer
 from vox_tts.asr.extra import memory_reserve
 from vox_tts.voxcpm import memory, prefill
 from vox_tts.voxcpm.config import parse_config
-from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.host_memory import available_bytes
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.weights import Weights
@@ -58,7 +57,7 @@ def test_a_gpu_is_sized_from_its_warm_up(standin, monkeypatch):
 def test_the_warm_up_encodes_a_clip(standin, monkeypatch):
     encode, clips = prefill.encode_clip, []
     monkeypatch.setattr(prefill, "encode_clip", lambda model, clip: clips.append(clip) or encode(model, clip))
-    VoxCpmEngine(str(standin), device="cpu", timesteps=2).close()
+    open_engine(standin, timesteps=2).close()
     assert len(clips) == 1
 
 
@@ -101,6 +100,6 @@ def test_the_library_leaves_room_for_the_recogniser_unless_told(standin, monkeyp
 
 @pytest.mark.gpu
 def test_a_gpu_sizes_itself(standin):
-    engine = VoxCpmEngine(str(standin), device="cuda", timesteps=2)
+    engine = open_engine(standin, device="cuda", timesteps=2)
     engine.close()
     assert engine.info.max_streams == torch.cuda.get_device_properties().multi_processor_count // 2

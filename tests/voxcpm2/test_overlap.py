@@ -7,17 +7,16 @@ import numpy as np
 import pytest
 import torch
 
-from support import relative_error, wait_until
+from support import open_engine, relative_error, wait_until
 from vox_tts.engine import Segment
 from vox_tts.voxcpm import channel
-from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.runner import Runner, draw_noise
 from vox_tts.voxcpm.worker import Worker
 
 
 @pytest.fixture(scope="module")
 def engine(endless_standin):
-    engine = VoxCpmEngine(str(endless_standin), device="cpu", timesteps=2, max_streams=4, capture=lambda step: step)
+    engine = open_engine(endless_standin, timesteps=2, max_streams=4, capture=lambda step: step)
     yield engine
     engine.close()
 

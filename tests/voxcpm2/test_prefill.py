@@ -9,11 +9,10 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support import open_model, recording, relative_error, wait_until
+from support import open_engine, open_model, recording, relative_error, wait_until
 from vox_tts import SpeechRequest, Synthesizer, UnavailableError
 from vox_tts.engine import Clip, Reference, Segment
 from vox_tts.voxcpm import prefill
-from vox_tts.voxcpm.engine import VoxCpmEngine
 from vox_tts.voxcpm.model.backbone import Backbone
 from vox_tts.voxcpm.prompt import build_prompt
 from vox_tts.voxcpm.runner import Newcomer, Runner
@@ -155,7 +154,7 @@ def test_long_newcomers_take_turns_and_one_that_is_left_halfway_keeps_no_memory(
             engine._worker._stop("The test is over.")
         return left
 
-    engine, streams, runners = VoxCpmEngine(str(terse_standin), device="cpu", timesteps=2), [], weakref.WeakSet()
+    engine, streams, runners = open_engine(terse_standin, timesteps=2), [], weakref.WeakSet()
     monkeypatch.setattr(Runner, "prepare", prepare)
     texts = ("Good evening to the world.", "Good morning to the world.", "Hello.")
     gc.disable()
@@ -196,7 +195,7 @@ def test_a_running_stream_goes_on_stepping_while_a_long_clip_comes_in(
         prefilled.clear()
         return launched
 
-    engine, streams = VoxCpmEngine(str(endless_standin), device="cpu", timesteps=2, max_streams=2), []
+    engine, streams = open_engine(endless_standin, timesteps=2, max_streams=2), []
     monkeypatch.setattr(Runner, "launch", noted_step)
     with Synthesizer(engine) as tts:
         running = SpeechRequest("图" * 10, seed=0, max_new_tokens=25)

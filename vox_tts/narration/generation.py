@@ -3,32 +3,24 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import PATCH_SECONDS, AudioStream, Engine, Samples, Segment
 from vox_tts.errors import RunawayError, SynthesisError, VerificationError
-from vox_tts.narration.turns import Turns
+from vox_tts.narration.turns import Turn
 from vox_tts.narration.watch import Watch
-from vox_tts.text.segmenting import TextSegment
+from vox_tts.text.segmenting import Ending
 
 logger = logging.getLogger(__name__)
 
 TRIES = 3
 
 Check = Callable[[str, Recording], Awaitable[None]]  # of a text and its speech; raises VerificationError
-
-
-@dataclass(frozen=True)
-class Studio:
-    """An engine, and the turns of all the takes that are using it or waiting to."""
-
-    engine: Engine
-    turns: Turns
 
 
 class Generation:
@@ -39,27 +31,26 @@ class Generation:
 
     def __init__(
         self,
-        studio: Studio,
-        client: Hashable,
-        manner: Segment,
-        segment: TextSegment,
+        engine: Engine,
+        turn: Turn,
+        segment: Segment,
+        ending: Ending,
         index: int,
         check: Check | None,
         watch: Watch,
     ) -> None:
         self.text = segment.text
-        self.ending = segment.ending
+        self.ending = ending
         self.chunks: list[Samples] = []
         self.longest_chunk = 1  # samples
         self.admitted = index > 0
         self.heard = False
-        self._studio = studio
-        self._max_patches = manner.max_patches
+        self._engine, self._turn = engine, turn
+        self._max_patches = segment.max_patches
         self._check = check
         self._watch = watch
         self._audio: AudioStream | None = None
-        self._turn = studio.turns.ask(client)
-        self.task = asyncio.create_task(self._make(replace(manner, text=segment.text), index))
+        self.task = asyncio.create_task(self._make(segment, index))
         self.task.add_done_callback(self._finish)
 
     @property
@@ -69,7 +60,7 @@ class Generation:
     @property
     def patches(self) -> float:
         """Made so far. Not every engine makes whole ones."""
-        return sum(map(len, self.chunks)) / self._studio.engine.info.sample_rate / PATCH_SECONDS
+        return sum(map(len, self.chunks)) / self._engine.info.sample_rate / PATCH_SECONDS
 
     @property
     def reached_limit(self) -> bool:
@@ -81,7 +72,7 @@ class Generation:
 
     def release(self) -> None:
         """Give up the slot, from any thread."""
-        self._studio.turns.end(self._turn)
+        self._turn.end()
         if self._audio:
             self._audio.close()
 
@@ -92,7 +83,7 @@ class Generation:
                 seed = derive_seed(segment.seed, index, attempt)
                 await self._gather(replace(segment, seed=seed, is_extra=self._turn.is_extra))
                 if self._check:
-                    await self._check(self.text, Recording(self.samples(), self._studio.engine.info.sample_rate))
+                    await self._check(self.text, Recording(self.samples(), self._engine.info.sample_rate))
                 return
             except (RunawayError, VerificationError) as error:
                 if self.heard or attempt == TRIES - 1:
@@ -101,7 +92,7 @@ class Generation:
                 self.chunks.clear()
 
     async def _gather(self, segment: Segment) -> None:
-        self._audio = audio = await self._studio.engine.start(segment, admitted=self.admitted)
+        self._audio = audio = await self._engine.start(segment, admitted=self.admitted)
         self.admitted = True
         self._watch.notify()
         try:

@@ -3,18 +3,20 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Hashable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
-from vox_tts.engine import AudioStream, Samples, Segment
+from vox_tts.engine import AudioStream, Engine, Samples, Segment
 from vox_tts.errors import SynthesisError
 from vox_tts.narration.budget import Budget
-from vox_tts.narration.generation import Check, Generation, Studio, acknowledge
+from vox_tts.narration.client import Client
+from vox_tts.narration.generation import Check, Generation, acknowledge
 from vox_tts.narration.pauses import pause
 from vox_tts.narration.speaker import Speaker
+from vox_tts.narration.turns import Turns
 from vox_tts.narration.watch import Watch
 from vox_tts.text.segmenting import TextSegment
 
@@ -25,50 +27,48 @@ _JOINED_SECONDS = 1  # the most that chunks are joined to, and that one is kept 
 _AHEAD_SECONDS = 1  # of audio that a listener must have in hand for a chunk to be kept waiting
 
 
-@dataclass(frozen=True)
-class Reader:
-    """Who a narration is for."""
-
-    is_listening: bool  # as it comes, and so in need of each chunk by a certain time
-    joins_chunks: bool = False  # for one that pays for each, as a server does
-    client: Hashable = field(default_factory=object)  # the narrations of one take turns as if they were one
-
-
 class Narrator(AudioStream):
     """What is spoken depends on the text and the seed alone. Load changes only when each segment is made."""
 
     def __init__(
-        self, studio: Studio, speaker: Speaker, manner: Segment, check: Check | None, reader: Reader, speed: float
+        self,
+        engine: Engine,
+        turns: Turns,
+        client: Client,
+        speaker: Speaker,
+        template: Segment,
+        check: Check | None,
+        is_listening: bool,
+        speed: float,
     ) -> None:
-        """`manner` lacks a segment's text and reference. `speed` is that at which the result is played.
+        """`template` lacks a segment's text and reference. `speed` is that at which the result is played.
 
-        No listener's need outweighs a `check`: nothing is read before it has passed.
+        A client that `is_listening` needs each chunk by a certain time, but nothing is read before its `check`.
         """
-        self._studio = studio
-        self._rate = studio.engine.info.sample_rate
+        self._engine, self._turns, self._client = engine, turns, client
+        self._rate = engine.info.sample_rate
         self._loop = asyncio.get_running_loop()
         self._watch = Watch()
         self._generations: deque[Generation] = deque()  # from the one being read onwards
         self._closed = self._failed = False
 
-        self._manner = manner
+        self._template = template
         self._check = check
-        self._budget = Budget(manner.max_patches) if manner.max_patches else None
+        self._budget = Budget(template.max_patches) if template.max_patches else None
         self._speaker = speaker
         self._starter: asyncio.Task[None] | None = None
 
-        self._reader = reader
-        self._is_listening = reader.is_listening and not check
+        self._is_listening = is_listening and not check
         self._played_rate = self._rate * speed  # samples a second
         self._most_joined = 0.0  # samples; the first chunk leaves alone
         self._dry_at = -math.inf  # when the listener will have played all that was read, on the loop's clock
         self._previous: Generation | None = None
         self._position = 0  # chunks read of the current generation
 
-    async def begin(self, opening: TextSegment, rest: AsyncIterator[TextSegment]) -> None:
+    async def begin(self, text: TextSegment, rest: AsyncIterator[TextSegment]) -> None:
         """Returns once the first segment is admitted, or raises why it was not."""
         try:
-            first = await self._start(opening, 0)
+            first = await self._start(text, 0)
             first.heard = self._is_listening
             await self._until(lambda: first.admitted or first.task.done())
             if not first.admitted:
@@ -110,7 +110,7 @@ class Narrator(AudioStream):
             raise
         if self._is_listening and chunk.size:
             self._dry_at = max(self._dry_at, self._loop.time()) + len(chunk) / self._played_rate
-        if self._reader.joins_chunks:
+        if self._client.joins_chunks:
             self._most_joined = _JOINED_SECONDS * self._played_rate
         return chunk
 
@@ -158,9 +158,8 @@ class Narrator(AudioStream):
         index = 0
         async for segment in segments:
             await self._until(self._may_start)
-            if any(generation.failed for generation in self._generations) or (
-                self._budget and self._budget.left() <= 0
-            ):
+            is_spent = self._budget and self._budget.left() <= 0
+            if is_spent or any(generation.failed for generation in self._generations):
                 return
             index += 1
             await self._start(segment, index)
@@ -171,17 +170,16 @@ class Narrator(AudioStream):
             return False
         is_independent = self._speaker.is_settled and (self._budget is None or self._budget.is_ample())
         return all(generation.task.done() for generation in self._generations) or (
-            is_independent and self._studio.turns.allows_look_ahead
+            is_independent and self._turns.allows_look_ahead
         )
 
-    async def _start(self, segment: TextSegment, index: int) -> Generation:
-        reference = await self._speaker.next_reference(self._manner.style)
-        manner = replace(self._manner, reference=reference, max_patches=self._budget.left() if self._budget else None)
-        self._generations.append(
-            generation := Generation(
-                self._studio, self._reader.client, manner, segment, index, self._check, self._watch
-            )
-        )
+    async def _start(self, text: TextSegment, index: int) -> Generation:
+        reference = await self._speaker.next_reference(self._template.style)
+        patches = self._budget.left() if self._budget else None
+        segment = replace(self._template, text=text.text, reference=reference, max_patches=patches)
+        turn = self._turns.ask(self._client.id)
+        generation = Generation(self._engine, turn, segment, text.ending, index, self._check, self._watch)
+        self._generations.append(generation)
         self._speaker.began(generation)
         if self._budget:
             self._budget.charge(generation)

@@ -8,7 +8,7 @@ from vox_tts.narration.opening import Opening
 
 
 class Speaker:
-    """One that has no reference learns it from its own first generations, which therefore run one at a time."""
+    """One that has no reference gets it from its own first segments, which therefore run one at a time."""
 
     def __init__(self, info: EngineInfo, seed: int, reference: Reference | None) -> None:
         self.seed = seed
@@ -36,9 +36,8 @@ class Speaker:
 
     async def _add(self, opening: Opening, generation: Generation) -> None:
         await asyncio.wait([generation.task])
-        if generation.chunks and (
-            generation.heard or not generation.failed
-        ):  # an interrupted one too: the listener knows that voice
+        # An interrupted one counts too: the listener knows that voice.
+        if generation.chunks and (generation.heard or not generation.failed):
             opening.add(generation)
             self._reference = await asyncio.to_thread(opening.reference)
         self._opening = None if opening.is_complete else opening

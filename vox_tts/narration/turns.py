@@ -9,11 +9,16 @@ from contextlib import suppress
 class Turn:
     """One segment's right to join the engine's queue."""
 
-    def __init__(self, client: Hashable) -> None:
+    def __init__(self, turns: "Turns", client: Hashable) -> None:
+        self._turns = turns
         self.client = client
         self.loop = asyncio.get_running_loop()
         self.granted = asyncio.Event()
         self.is_extra = False  # its client had another when it was granted
+
+    def end(self) -> None:
+        """From any thread, whether or not it was granted."""
+        self._turns._end(self)
 
 
 class Turns:
@@ -36,12 +41,11 @@ class Turns:
         return len(self) < self._for_look_ahead
 
     def ask(self, client: Hashable) -> Turn:
-        self._waiting[turn := Turn(client)] = None
+        self._waiting[turn := Turn(self, client)] = None
         self._grant(turn.loop)
         return turn
 
-    def end(self, turn: Turn) -> None:
-        """From any thread, whether or not it was granted."""
+    def _end(self, turn: Turn) -> None:
         self._held.discard(turn)
         self._waiting.pop(turn, None)
         for loop in {waiting.loop for waiting in list(self._waiting)}:

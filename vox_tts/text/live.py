@@ -23,7 +23,9 @@ _END_OF_SAID = regex.compile(rf"^[\p{{M}}{STOPS}{CLAUSE_MARKS}{CLOSERS}]*+ ?\(?"
 
 
 class LiveText:
-    """Written in any pieces, and read once, as segments. Writing never waits, so the writer must bound it."""
+    """Written bit by bit, and read once, as segments. Writing never waits, so the writer must bound it."""
+
+    is_live = True
 
     def __init__(self, *, by_clause: bool = False) -> None:
         self.length = 0  # characters written so far

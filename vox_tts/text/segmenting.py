@@ -1,5 +1,8 @@
 """From raw text, whole or as it is being written, to segments."""
 
+from collections.abc import AsyncIterator
+
+from vox_tts.request import leading_style, without_style
 from vox_tts.text.blocks import Blocks
 from vox_tts.text.characters import Spacing
 from vox_tts.text.cutting import Ending
@@ -9,7 +12,7 @@ from vox_tts.text.packing import SentencePacker, TextSegment
 from vox_tts.text.sentences import Sentences
 from vox_tts.text.writing import join
 
-__all__ = ["BRIEF_CHARACTERS", "Ending", "Segmenter", "TextSegment", "join", "split"]
+__all__ = ["BRIEF_CHARACTERS", "Ending", "Segmenter", "TextSegment", "WholeText", "join"]
 
 BRIEF_CHARACTERS = 200  # prose of this length is cleaned and split in under a millisecond
 
@@ -53,7 +56,21 @@ class Segmenter:
         return segments
 
 
-def split(text: str) -> list[TextSegment]:
-    """The segments of a whole text; none if nothing in it can be spoken."""
-    segmenter = Segmenter()
-    return segmenter.feed(text) + segmenter.finish()
+class WholeText:
+    """A request's input, which is read as a `LiveText` is."""
+
+    is_live = False
+
+    def __init__(self, text: str) -> None:
+        self.style, segmenter = leading_style(text) or "", Segmenter()
+        self.all = segmenter.feed(without_style(text)) + segmenter.finish()  # none if nothing in it can be spoken
+        self.skipped_lines = segmenter.skipped_lines
+
+    @property
+    def spoken(self) -> str:
+        """Without its leading style and its markup."""
+        return join(segment.text for segment in self.all)
+
+    async def segments(self) -> AsyncIterator[TextSegment]:
+        for segment in self.all:
+            yield segment

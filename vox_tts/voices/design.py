@@ -9,10 +9,10 @@ from vox_tts.audio.decoding import Recording
 from vox_tts.engine import PATCH_SECONDS
 from vox_tts.errors import InvalidRequestError, SynthesisError
 from vox_tts.narration.generation import TRIES, derive_seed
-from vox_tts.request import SpeechRequest, spoken_text
+from vox_tts.request import SpeechRequest
 from vox_tts.speech import Speech
 from vox_tts.text.languages import language_of
-from vox_tts.text.segmenting import split
+from vox_tts.text.segmenting import WholeText
 from vox_tts.voices.transcripts import is_auto
 from vox_tts.voices.voice import Voice, check_detail, check_name
 
@@ -57,7 +57,7 @@ async def design(
     except InvalidRequestError as error:
         raise error.renamed(input="ref_text", instructions="description") from error
     recording = Recording(speech.samples, speech.sample_rate)
-    segments = split(spoken_text(request))
+    segments = WholeText(script).all
     is_whole = len(segments) == 1 and round(recording.seconds / PATCH_SECONDS) < _MAX_PATCHES
     transcript = segments[0].text if is_whole else None  # a cut leaves it unknown
     voice = Voice(

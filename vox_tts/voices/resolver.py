@@ -1,4 +1,4 @@
-"""From a request to the reference that it is spoken with: its own clip, a stored voice, or a built-in one."""
+"""Finding the reference that a request is spoken with: its own clip, a stored voice, or a built-in one."""
 
 import asyncio
 import logging
@@ -11,10 +11,9 @@ from vox_tts.asr.extra import check_installed
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.clips import ClipReader
 from vox_tts.audio.decoding import Recording
-from vox_tts.engine import Clip, EngineInfo, Reference
+from vox_tts.engine import DEFAULT_MODEL, Clip, EngineInfo, Reference
 from vox_tts.errors import InvalidRequestError, VoiceStoreError
-from vox_tts.loading import DEFAULT_MODEL
-from vox_tts.request import DEFAULT_VOICE, CloneMode, SpeechRequest, style_of, transcript_of
+from vox_tts.request import DEFAULT_VOICE, CloneMode, SpeechOptions, transcript_of
 from vox_tts.speech import run_in_background
 from vox_tts.utils.lru import LruCache
 from vox_tts.voices.design import BUILT_IN, Speak, design
@@ -62,37 +61,31 @@ class VoiceResolver:
         self._makings: dict[str, Future[tuple[Voice, Clip]]] = {}
         self._makings_lock = threading.Lock()
 
-    async def reference_for(self, request: SpeechRequest) -> Reference | None:
-        if request.ref_audio is not None:
+    async def reference_for(self, options: SpeechOptions, style: str) -> Reference | None:
+        """A `style` would be read aloud after a transcript, so with one the clip is only a reference."""
+        transcript_mode: CloneMode = "reference" if style else self._transcript_mode
+        if options.ref_audio is not None:
             check_cloning(self._info, "ref_audio")
-            clip = await self._clips.read(request.ref_audio)
-            reference = self._reference(request, clip, transcript_of(request), self._transcript_mode)
+            clip = await self._clips.read(options.ref_audio)
+            reference = _reference(options, clip, transcript_of(options), transcript_mode)
             if is_auto(reference.transcript) and reference.mode != "reference":
                 return replace(reference, transcript=await self._transcribe(clip))
             return reference
-        if not (found := await self._find(request.voice)):
-            if request.clone_mode:
+        if not (found := await self._find(options.voice)):
+            if options.clone_mode:
                 check_cloning(self._info, "clone_mode")
                 raise InvalidRequestError("clone_mode needs ref_audio, or a stored voice.", "clone_mode")
             return None
         voice, clip = found
         # Continuing a designed voice's script would carry its language's accent into every other.
-        usual_mode = "reference" if voice.type == "prompt" else self._transcript_mode
-        return self._reference(request, clip, voice.ref_text or "", usual_mode)
+        usual_mode = "reference" if voice.type == "prompt" else transcript_mode
+        return _reference(options, clip, voice.ref_text or "", usual_mode)
 
     async def design(self, name: str, description: str, script: str | None, seed: int | None) -> Voice:
         check_cloning(self._info, "description")
         voice, recording = await design(self._speak, name, description, script, seed)
         await asyncio.to_thread(self._stored.put, voice, recording)
         return voice
-
-    def _reference(self, request: SpeechRequest, clip: Clip, transcript: str, usual_mode: CloneMode) -> Reference:
-        mode = request.clone_mode or (usual_mode if transcript and not style_of(request) else "reference")
-        if mode != "reference" and not transcript:
-            raise InvalidRequestError(
-                f"clone_mode {mode} needs a transcript, and the voice was stored without ref_text.", "clone_mode"
-            )
-        return Reference(clip, transcript, mode)
 
     async def _transcribe(self, clip: Clip) -> str:
         check_installed("ref_text auto", "ref_text")
@@ -147,3 +140,12 @@ class VoiceResolver:
         except VoiceStoreError as error:  # a read-only disk must not silence clients that know only these names
             logger.warning("The built-in voice %s lasts only until a restart: %s", name, error)
         return voice, Clip(await asyncio.to_thread(recording.resampled, self._clip_rate))
+
+
+def _reference(options: SpeechOptions, clip: Clip, transcript: str, usual_mode: CloneMode) -> Reference:
+    mode = options.clone_mode or (usual_mode if transcript else "reference")
+    if mode != "reference" and not transcript:
+        raise InvalidRequestError(
+            f"clone_mode {mode} needs a transcript, and the voice was stored without ref_text.", "clone_mode"
+        )
+    return Reference(clip, transcript, mode)

@@ -9,7 +9,7 @@ import platformdirs
 from vox_tts.asr.extra import check_installed
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.clips import accept, advice_on
-from vox_tts.audio.decoding import AudioSource
+from vox_tts.audio.decoding import AudioSource, Recording
 from vox_tts.voices.folder import VoiceFolder
 from vox_tts.voices.transcripts import is_auto, require_words
 from vox_tts.voices.voice import Voice, check_detail, check_name
@@ -39,7 +39,7 @@ class VoiceStore:
     def add(
         self,
         name: str,
-        audio_sample: AudioSource,
+        audio_sample: AudioSource | Recording,
         *,
         ref_text: str | None = None,
         description: str | None = None,
@@ -52,7 +52,8 @@ class VoiceStore:
         name = check_name(name)
         given = {"ref_text": ref_text, "description": description, "consent": consent}
         notes = {param: check_detail(param, text) for param, text in given.items()}
-        recording = accept(audio_sample, "audio_sample")
+        # The server passes one that it has accepted and transcribed already.
+        recording = audio_sample if isinstance(audio_sample, Recording) else accept(audio_sample, "audio_sample")
         if is_auto(ref_text):
             check_installed("ref_text auto", "ref_text")
             notes["ref_text"] = require_words(*self._recogniser.transcribe([recording]))

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vox_tts.engine import AudioStream, Engine, EngineInfo, EngineStatus, Reference, Segment
+from vox_tts.engine import AudioStream, Engine, EngineConfig, EngineInfo, EngineStatus, Reference, Segment
 from vox_tts.errors import InvalidRequestError, LoadError, summarize
 from vox_tts.voxcpm.channel import Channel
 from vox_tts.voxcpm.config import read_config
@@ -33,54 +33,35 @@ _AMPLE_PATCHES = 250
 
 
 class VoxCpmEngine(Engine):
-    def __init__(
-        self,
-        model: str,
-        *,
-        lora: str | None = None,
-        device: str = "auto",
-        dtype: str = "auto",
-        timesteps: int = 10,
-        max_streams: int | None = None,
-        max_queue: int = 64,
-        reserve: int = 0,
-        kernels: str = "auto",
-        enforce_eager: bool = False,
-        capture: Capture | None = None,
-    ) -> None:
-        """Returns once the engine is warm.
-
-        Args:
-            reserve: Bytes of the device's memory to leave free, where that decides `max_streams`.
-            capture: Replaces CUDA's, to run the graph path without a GPU.
-        """
-        self._device = pick_device(device)
-        self._dtype = pick_dtype(dtype, self._device)
-        adapter = read_lora(lora) if lora else None  # before a download of gigabytes
-        self._checkpoint = find_checkpoint(model)
-        self._config = read_config(self._checkpoint.config)
+    def __init__(self, config: EngineConfig, capture: Capture | None = None) -> None:
+        """Returns once the engine is warm. `capture` replaces CUDA's, to run the graph path without a GPU."""
+        self._config, self._capture = config, capture
+        self._device = pick_device(config.device)
+        self._dtype = pick_dtype(config.dtype, self._device)
+        adapter = read_lora(config.lora) if config.lora else None  # before a download of gigabytes
+        self._checkpoint = find_checkpoint(config.model)
+        self._model_config = read_config(self._checkpoint.config)
         self._tokenizer = Tokenizer(self._checkpoint.tokenizer)
-        if self._tokenizer.size > self._config.vocab_size:
+        if self._tokenizer.size > self._model_config.vocab_size:
             raise LoadError(
                 f"{self._checkpoint.tokenizer} has {self._tokenizer.size:,} tokens, but the model has "
-                f"embeddings for {self._config.vocab_size:,}."
+                f"embeddings for {self._model_config.vocab_size:,}."
             )
         self.info = EngineInfo(
             model=f"{self._checkpoint.name}+{adapter.name}" if adapter else self._checkpoint.name,
-            sample_rate=self._config.vae.output_rate,
-            clip_sample_rate=self._config.vae.input_rate,
+            sample_rate=self._model_config.vae.output_rate,
+            clip_sample_rate=self._model_config.vae.input_rate,
             follows_style=True,
             follows_seed=True,
-            timesteps=timesteps,
-            max_streams=max_streams or 0,  # until the model is loaded, and the free memory known
+            timesteps=config.timesteps,
+            max_streams=config.max_streams or 0,  # until the model is loaded, and the free memory known
             fingerprint=_identify(self._checkpoint, adapter),
         )
-        self._max_streams, self._reserve = max_streams, reserve
-        self._capture, self._enforce_eager = capture, enforce_eager
-        choice = choose(kernels, self._config, self._device, self._dtype, max_streams or useful_streams(self._device))
+        streams = config.max_streams or useful_streams(self._device)
+        choice = choose(config.kernels, self._model_config, self._device, self._dtype, streams)
         logger.info("Loading %s on %s in %s", self.info.model, self._device, self._dtype_name)
         try:
-            self._worker = Worker(lambda: self._load(adapter, timesteps, choice, kernels == "fused"), max_queue)
+            self._worker = Worker(lambda: self._load(adapter, choice), config.max_queue)
         except Exception as error:
             if not is_out_of_memory(error):
                 raise
@@ -108,34 +89,35 @@ class VoxCpmEngine(Engine):
         return str(self._dtype).removeprefix("torch.")
 
     def _prompt_for(self, segment: Segment) -> Prompt:
-        return build_prompt(segment, self._tokenizer, self._config.input_samples_per_patch)
+        return build_prompt(segment, self._tokenizer, self._model_config.input_samples_per_patch)
 
-    def _load(self, lora: Lora | None, timesteps: int, choice: Choice, insist: bool) -> Runner:
+    def _load(self, lora: Lora | None, choice: Choice) -> Runner:
         """Runs on the worker's thread: CUDA's current device and its libraries' handles belong to a thread."""
         if self._device.type == "cuda":
             claim_gpu(self._device)
-        plain = load_model(self._checkpoint, self._config, self._device, self._dtype, timesteps, lora, not choice.plan)
-        runner, choice = self._first_that_works(plain, choice.noting(lora), insist)
+        timesteps, pack = self._config.timesteps, not choice.plan
+        plain = load_model(self._checkpoint, self._model_config, self._device, self._dtype, timesteps, lora, pack)
+        runner, choice = self._first_that_works(plain, choice.noting(lora))
         logger.info("Kernels: %s%s", choice.name, f" ({choice.reason})" if choice.reason else "")
         self._details = {
             "device": str(self._device),
             "dtype": self._dtype_name,
             "execution": "eager" if runner.eager_reason else "cuda_graphs",
-            "eager_reason": "--enforce-eager was given" if self._enforce_eager else runner.eager_reason,
+            "eager_reason": "--enforce-eager was given" if self._config.enforce_eager else runner.eager_reason,
             "prefill": "eager" if runner.prefill_eager_reason else "cuda_graphs",
             "kernels": choice.name,
             "kernels_reason": choice.reason,
         }
         return runner
 
-    def _first_that_works(self, plain: Model, choice: Choice, insist: bool) -> tuple[Runner, Choice]:
+    def _first_that_works(self, plain: Model, choice: Choice) -> tuple[Runner, Choice]:
         if not choice.plan:
             return self._warm_runner(plain, needs_graphs=False), choice
         try:
             return self._warm_runner(choice.apply(plain), needs_graphs=True), choice
         except Exception as error:  # whatever went wrong, it is no reason to trust the same kernels without graphs
             reason = f"the kernels failed at start-up ({summarize(error)})"
-            if insist:
+            if self._config.kernels == "fused":
                 raise refusal(reason) from error
             # As text: a log handler that kept the error would keep the failed runner's memory too.
             logger.warning("Starting again without the fused kernels.\n%s", traceback.format_exc())
@@ -149,12 +131,12 @@ class VoxCpmEngine(Engine):
 
     def _warm_runner(self, model: Model, needs_graphs: bool) -> Runner:
         """With `needs_graphs`, a graph that is tried and fails is an error."""
-        streams = self._max_streams or default_streams(model, self._reserve)
+        streams = self._config.max_streams or default_streams(model, self._config.reserve)
         self.info, capture = replace(self.info, max_streams=streams), self._capture
         if self._device.type == "cuda":
             warm_up(model, streams)
             capture = capture or CudaCapture()
-        capture = None if self._enforce_eager else capture
+        capture = None if self._config.enforce_eager else capture
         runner = Runner(model, streams, capture)
         if needs_graphs and capture and runner.prefill_eager_reason:
             raise RuntimeError(runner.prefill_eager_reason)

@@ -4,7 +4,7 @@ import os
 import secrets
 from importlib.util import find_spec
 
-from vox_serving.commands.demo import check_demo_installed
+from vox_serving.demo import check_demo_installed
 from vox_serving.settings import Settings
 from vox_tts import LoadError
 

@@ -1,10 +1,4 @@
-"""Have an OpenAI-compatible server speak, and check with Whisper that the speech says the text.
-
-    python scripts/asr_roundtrip.py --url http://127.0.0.1:8000 --report report
-    python scripts/asr_roundtrip.py --serve openbmb/VoxCPM2 --report report
-
-It exits with 0 for a pass, 1 for a failure or a regression, and 2 when it could not judge.
-"""
+"""`vox-tts roundtrip`: have a server speak, and check with Whisper that the speech says the text."""
 
 import argparse
 import shutil
@@ -12,11 +6,11 @@ import signal
 import sys
 import tempfile
 import traceback
-from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from vox_serving.child_server import live_server
+from vox_serving.client import ApiClient, base_url
 from vox_serving.roundtrip import built_in
 from vox_serving.roundtrip.baseline import Baseline
 from vox_serving.roundtrip.cases import Case, read_cases
@@ -24,45 +18,11 @@ from vox_serving.roundtrip.errors import CannotJudgeError, NoServerError
 from vox_serving.roundtrip.judging import try_case
 from vox_serving.roundtrip.report import Report
 from vox_serving.roundtrip.results import Run, printable, totals
-from vox_serving.roundtrip.speaking import Client
+from vox_serving.roundtrip.speaking import SpeechSource
+from vox_serving.settings import Settings
 from vox_tts.asr.extra import check_installed
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.asr.verdict import MAX_ERROR_RATE
 from vox_tts.errors import VoxError
-
-
-def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    server = parser.add_mutually_exclusive_group(required=True)
-    server.add_argument("--url", help="a running server, with or without /v1")
-    server.add_argument("--serve", metavar="MODEL", help="start vox-tts on this model, and check that")
-    add = parser.add_argument
-    add("--api-key", metavar="KEY")
-    add("--model", help="the model to ask for (default: the server's only one, or tts-1)")
-    add("--voice", default="default", help="for cases that name none (default: %(default)s)")
-    add("--seed", type=int, default=1, help="sent with every request (default: %(default)s)")
-    add("--timeout", type=positive, default=600, metavar="SECONDS", help="of silence from the server (default: 600)")
-    add("--cases", type=Path, metavar="FILE", help="JSON lines, plain lines or a meta.lst (default: built-in cases)")
-    add("--only", nargs="+", action="extend", metavar="TEXT", help="run the cases whose name holds any of these")
-    add("--limit", type=count, metavar="N", help="run the first N cases")
-    add("--language", help="of cases that name none, where their script leaves it open (default: detected)")
-    add("--asr-model", metavar="MODEL", help="the recogniser (default: a Whisper that suits the device)")
-    add("--device", default="auto", help="for the recogniser, and for --serve (default: %(default)s)")
-    add("--max-error-rate", type=positive, default=MAX_ERROR_RATE, metavar="RATE", help="of a case (default: 0.25)")
-    add("--baseline", type=Path, metavar="REPORT", help="fail only on what is worse than in this earlier report")
-    add("--tolerance", type=positive, default=0.01, metavar="RATE", help="for a language's rise (default: 0.01)")
-    add("--report", type=Path, metavar="DIR", help="for report.html and results.json (default: a temporary folder)")
-    return parser.parse_args(argv)
-
-
-def positive(text: str) -> float:
-    if not 0 < (number := float(text)) < 1e6:
-        raise ValueError
-    return number
-
-
-def count(text: str) -> int:
-    return int(positive(str(int(text))))
 
 
 def say(line: str) -> None:
@@ -77,7 +37,7 @@ def choose_cases(options: argparse.Namespace) -> list[Case]:
     return chosen[: options.limit]
 
 
-def connect(options: argparse.Namespace, folder: Path, stack: ExitStack) -> Client:
+def connect(options: argparse.Namespace, folder: Path, stack: ExitStack) -> SpeechSource:
     url = options.url
     if options.serve:
         say(f"Starting vox-tts on {options.serve}. The first time, that includes its download: 5 GB for VoxCPM2.")
@@ -89,15 +49,8 @@ def connect(options: argparse.Namespace, folder: Path, stack: ExitStack) -> Clie
             raise CannotJudgeError(" ".join(str(error).split())) from error
         stack.callback(shutil.copyfile, server.log, folder / "server.log")
         url = server.url
-    client = Client(
-        url,
-        api_key=options.api_key,
-        model=options.model,
-        voice=options.voice,
-        seed=options.seed,
-        timeout=options.timeout,
-    )
-    return stack.enter_context(closing(client))
+    client = ApiClient(base_url(url), options.api_key or "", options.timeout)
+    return SpeechSource(client, model=options.model, voice=options.voice, seed=options.seed)
 
 
 def check(options: argparse.Namespace, stack: ExitStack) -> Run:
@@ -110,11 +63,11 @@ def check(options: argparse.Namespace, stack: ExitStack) -> Run:
     recogniser.knows("en")  # which loads it, so that a mistyped name shows before the server is waited for
     folder = options.report or Path(tempfile.mkdtemp(prefix="roundtrip-"))
     report = stack.enter_context(closing(Report(folder, len(cases))))
-    client = connect(options, folder, stack)
-    run = Run(len(cases), client.url, recogniser=recogniser.name, stopped="The script failed.")
+    source = connect(options, folder, stack)
+    run = Run(len(cases), source.url, recogniser=recogniser.name, stopped="The round trip itself failed.")
     try:
         for number, case in enumerate(cases, 1):
-            result, recording = try_case(case, client, recogniser, options.language, options.max_error_rate)
+            result, recording = try_case(case, source, recogniser, options.language, options.max_error_rate)
             report.keep(result, recording)
             run.results.append(result)
             details = "; ".join(filter(None, [result.figure, *result.reasons]))
@@ -125,7 +78,7 @@ def check(options: argparse.Namespace, stack: ExitStack) -> Run:
     except KeyboardInterrupt:
         run.stopped = "The run was interrupted."
     finally:
-        run.models = sorted(client.speakers)
+        run.models = sorted(source.speakers)
         run.regressions = baseline.regressions(run.results, options.tolerance) if baseline else None
         if run.results:  # else an earlier report is worth more
             say(f"Report: {report.write(run)}")
@@ -143,10 +96,11 @@ def summarise(run: Run) -> None:
     say(f"{run.headline}: {run.tally}. {run.stopped or ''}".strip())
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    options = parse(argv)
+def roundtrip(_: Settings, options: argparse.Namespace) -> int:
     try:
         with ExitStack() as stack:
+            # So that a CI job that is cancelled still gets its report.
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler))
             run = check(options, stack)
     except (CannotJudgeError, VoxError, OSError, KeyboardInterrupt) as error:
         say(f"Could not judge. {str(error) or 'The run was interrupted.'}")
@@ -156,8 +110,3 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
     summarise(run)
     return run.exit_status
-
-
-if __name__ == "__main__":
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a CI job that is cancelled still gets its report
-    sys.exit(main())

@@ -9,13 +9,14 @@ from argparse import Namespace
 import uvicorn
 
 from vox_serving.app import create_app
-from vox_serving.commands.demo import create_demo, in_front_of
 from vox_serving.commands.replicas import serve_replicas
+from vox_serving.demo import create_demo, in_front_of
 from vox_serving.process import freeze_start_up_objects
 from vox_serving.server import DrainingServer, greeting, listen, url_of, warn_if_open
 from vox_serving.service import Service
 from vox_serving.settings import Settings
 from vox_tts import LoadError
+from vox_tts.loading import load_engine
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +49,7 @@ def serve(settings: Settings, _: Namespace) -> int:
 
     def load() -> None:
         try:
-            service.attach(settings.load_engine())
+            service.attach(load_engine(settings.engine_config))
         except Exception as error:
             logger.error("%s", error, exc_info=not isinstance(error, LoadError))
             load_failed.set()

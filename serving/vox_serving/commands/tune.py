@@ -6,7 +6,7 @@ import torch
 
 from vox_serving.settings import Settings
 from vox_tts import LoadError
-from vox_tts.loading import DEFAULT_MODEL
+from vox_tts.engine import DEFAULT_MODEL
 from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.device import pick_device
 from vox_tts.voxcpm.kernels.choice import find_obstacle

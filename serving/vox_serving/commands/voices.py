@@ -3,16 +3,19 @@
 import sys
 import textwrap
 from argparse import Namespace
+from dataclasses import replace
 from datetime import date
 
 from vox_serving.settings import Settings
 from vox_tts import InvalidRequestError, Synthesizer, Voice, VoiceStore
+from vox_tts.asr.recogniser import Recogniser
+from vox_tts.loading import load_engine
 from vox_tts.voices.voice import check_name
 
 
 def show(settings: Settings, _: Namespace) -> None:
     """A line for each voice, with tabs between its columns."""
-    store = settings.open_voices()
+    store = VoiceStore(settings.voices_dir)
     if not (voices := store.list()):
         print(f"There are no stored voices in {store.folder}.", file=sys.stderr)
     for voice in voices:
@@ -22,7 +25,7 @@ def show(settings: Settings, _: Namespace) -> None:
 
 
 def add(settings: Settings, options: Namespace) -> None:
-    store = settings.open_voices()
+    store = VoiceStore(settings.voices_dir, recogniser=Recogniser(settings.asr_model, settings.device))
     notes = {"ref_text": options.ref_text, "description": options.description, "consent": options.consent}
     try:
         _report(store.add(options.name, options.audio, **notes), store)
@@ -32,15 +35,15 @@ def add(settings: Settings, options: Namespace) -> None:
 
 def design(settings: Settings, options: Namespace) -> None:
     check_name(options.name)  # before a model is loaded for nothing
-    store = settings.open_voices()
-    with Synthesizer(settings.model_copy(update={"max_streams": 1}).load_engine(), store) as tts:
+    store = VoiceStore(settings.voices_dir)
+    with Synthesizer(load_engine(replace(settings.engine_config, max_streams=1)), store) as tts:
         _report(
             tts.design_voice(options.name, options.description, ref_text=options.ref_text, seed=options.seed), store
         )
 
 
 def remove(settings: Settings, options: Namespace) -> None:
-    store = settings.open_voices()
+    store = VoiceStore(settings.voices_dir)
     if not store.remove(options.name):
         raise InvalidRequestError(f"There is no stored voice {options.name!r} in {store.folder}.")
     print(f"Removed {options.name!r} from {store.folder}.")

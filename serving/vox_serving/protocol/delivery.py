@@ -1,27 +1,38 @@
-"""From a stream of samples to the bytes that an order asked for, over HTTP or a WebSocket."""
+"""From a stream of samples to the bytes that a request asked for, over HTTP or a WebSocket."""
 
 import io
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Literal
 
-from vox_serving.middleware.log import Record
+from vox_serving.protocol.record import Record
 from vox_tts import SpeechStream
 from vox_tts.audio.encoding import Format, StreamEncoder, file_encoder
 from vox_tts.audio.shaping import BRIEF_SAMPLES
 from vox_tts.utils.offloading import FIRST_AUDIO, LATER_AUDIO, offload
 
+Mode = Literal["whole", "audio", "sse"]
+
+
+@dataclass(frozen=True)
+class Delivery:
+    format: Format
+    mode: Mode
+    warnings: tuple[str, ...]  # the body's fields that are not honoured
+
 
 async def encode_stream(stream: SpeechStream, format: Format, record: Record) -> AsyncIterator[bytes]:
-    """Never an empty piece. Each call of a codec runs in a thread, one after another."""
+    """Never empty bytes. Each call of a codec runs in a thread, one after another."""
     is_pcm, threads = not format.codec, FIRST_AUDIO
     encoder = await offload(StreamEncoder, format, stream.sample_rate, unless=is_pcm, to=threads)
     async for chunk in stream:
-        piece = await offload(encoder.push, chunk, unless=is_pcm and len(chunk) <= BRIEF_SAMPLES, to=threads)
+        data = await offload(encoder.push, chunk, unless=is_pcm and len(chunk) <= BRIEF_SAMPLES, to=threads)
         record.add_audio(len(chunk) / stream.sample_rate)
-        if piece:
+        if data:
             threads = LATER_AUDIO
-            yield piece
-    if piece := await offload(encoder.flush, unless=is_pcm, to=threads):
-        yield piece
+            yield data
+    if data := await offload(encoder.flush, unless=is_pcm, to=threads):
+        yield data
 
 
 async def encode_file(stream: SpeechStream, format: Format, record: Record) -> tuple[bytes, float]:

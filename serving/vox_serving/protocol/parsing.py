@@ -1,81 +1,60 @@
-"""From a request's body to an order: what to say and how to deliver it, with every default filled in."""
+"""From a request's body to what to say and how to deliver it, with every default filled in."""
 
 import base64
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
 
-from vox_serving.protocol.schema import SpeechBody, Usage
+from vox_serving.protocol.delivery import Delivery, Mode
+from vox_serving.protocol.schema import OptionsBody, SpeechBody
 from vox_serving.settings import Settings
 from vox_tts import InvalidRequestError, SpeechRequest
 from vox_tts.audio.clips import HashedFile
-from vox_tts.audio.encoding import FORMATS, Format
-from vox_tts.engine import PATCH_SECONDS, EngineInfo
-from vox_tts.request import MIN_SPEED
+from vox_tts.audio.encoding import FORMATS
+from vox_tts.engine import EngineInfo
+from vox_tts.request import MIN_SPEED, SpeechOptions
 
 OPENAI_PCM_RATE = 24_000  # clients play pcm at this rate, whatever the headers say
 
-Delivery = Literal["whole", "audio", "sse"]
 Clips = Mapping[str, bytes | None]  # the file in each `ref_audio`; None where that is not base64
 
 
-@dataclass(frozen=True)
-class Order:
-    request: SpeechRequest
-    format: Format
-    delivery: Delivery
-    warnings: tuple[str, ...]
-
-    def usage(self, audio_seconds: float) -> Usage:
-        characters, patches = len(self.request.input), round(audio_seconds * self.request.speed / PATCH_SECONDS)
-        return Usage(input_tokens=characters, output_tokens=patches, total_tokens=characters + patches)
-
-
-def take_order(
+def parse_request(
     body: SpeechBody, settings: Settings, engine: EngineInfo, can_abort: bool = True, clips: Clips | None = None
-) -> Order:
-    """`can_abort` is false over HTTP/1.0, where a stream that is cut off ends exactly like a finished one.
+) -> tuple[SpeechRequest, Delivery]:
+    """`can_abort` is false over HTTP/1.0, where a stream that is cut off ends exactly like a finished one."""
+    check_length("input", len(body.input), settings)
+    options, delivery = parse_options(body, settings, engine, clips)
+    request = SpeechRequest(body.input, **vars(options))
+    if delivery.mode == "audio" and not can_abort:
+        warning = "the reply is whole: streaming needs HTTP/1.1"
+        delivery = replace(delivery, mode="whole", warnings=(*delivery.warnings, warning))
+    if delivery.mode == "whole":
+        check_whole_length("input", [(body.input, body.speed)], settings)
+    return request, delivery
 
-    Bodies that may share a clip pass their `decode_clips` as `clips`.
-    """
+
+def parse_options(
+    body: OptionsBody, settings: Settings, engine: EngineInfo, clips: Clips | None = None
+) -> tuple[SpeechOptions, Delivery]:
+    """Each option is the body's field of that name. Bodies that may share a clip pass their `decode_clips`."""
     _check_limits(body, settings, engine)
     vllm_omni = settings.compat == "vllm-omni"
     format = FORMATS[body.response_format or ("wav" if vllm_omni else "mp3")]
+    values = {field.name: getattr(body, field.name) for field in fields(SpeechOptions)}
     if body.sample_rate is not None:
-        sample_rate = format.check_rate(body.sample_rate)
+        format.check_rate(body.sample_rate)
     elif format.name == "pcm" and not vllm_omni:
-        sample_rate = OPENAI_PCM_RATE
+        values["sample_rate"] = OPENAI_PCM_RATE
     else:
-        sample_rate = format.rate_for(engine.sample_rate)
-
-    request = SpeechRequest(
-        body.input,
-        voice=body.voice,
-        instructions=body.instructions,
-        ref_audio=None if body.ref_audio is None else _require_file((clips or decode_clips([body]))[body.ref_audio]),
-        ref_text=body.ref_text,
-        clone_mode=body.clone_mode,
-        seed=body.seed,
-        cfg_value=body.cfg_value,
-        max_new_tokens=body.max_new_tokens,
-        sample_rate=sample_rate,
-        speed=body.speed,
-        language=body.language,
-        normalize=body.normalize,
-        verify=body.verify,
-    )
-
+        values["sample_rate"] = format.rate_for(engine.sample_rate)
+    if body.ref_audio is not None:
+        values["ref_audio"] = _require_file((clips or decode_clips([body]))[body.ref_audio])
     whole_by_default = vllm_omni or format.name in ("wav", "flac")  # these two have the length in their header
-    delivery, warnings = _delivery(body, whole_by_default), _warnings(body)
-    if delivery == "audio" and not can_abort:
-        delivery, warnings = "whole", (*warnings, "the reply is whole: streaming needs HTTP/1.1")
-    if delivery == "whole":
-        check_whole_length("input", [(body.input, body.speed)], settings)
-    return Order(request, format, delivery, warnings)
+    return SpeechOptions(**values), Delivery(format, _mode(body, whole_by_default), _warnings(body))
 
 
-def decode_clips(bodies: list[SpeechBody]) -> Clips:
+def decode_clips(bodies: Iterable[OptionsBody]) -> Clips:
     """Each once, however many of the bodies have it."""
     return {text: _decode_audio(text) for text in {body.ref_audio for body in bodies} if text is not None}
 
@@ -99,8 +78,8 @@ def check_whole_length(param: str, texts_and_speeds: list[tuple[str, float]], se
         )
 
 
-def _check_limits(body: SpeechBody, settings: Settings, engine: EngineInfo) -> None:
-    for name in ("input", "instructions", "ref_text", "voice", "language"):
+def _check_limits(body: OptionsBody, settings: Settings, engine: EngineInfo) -> None:
+    for name in ("instructions", "ref_text", "voice", "language"):
         check_length(name, len(getattr(body, name) or ""), settings)
     if {body.inference_timesteps, body.extra_params.inference_timesteps} - {None, engine.timesteps}:
         current = "this model has none" if engine.timesteps is None else f"it is {engine.timesteps}"
@@ -109,7 +88,7 @@ def _check_limits(body: SpeechBody, settings: Settings, engine: EngineInfo) -> N
         )
 
 
-def _delivery(body: SpeechBody, whole_by_default: bool) -> Delivery:
+def _mode(body: OptionsBody, whole_by_default: bool) -> Mode:
     if body.stream_format:
         return body.stream_format
     if body.stream is None:
@@ -117,7 +96,7 @@ def _delivery(body: SpeechBody, whole_by_default: bool) -> Delivery:
     return "sse" if body.stream else "whole"
 
 
-def _warnings(body: SpeechBody) -> tuple[str, ...]:
+def _warnings(body: OptionsBody) -> tuple[str, ...]:
     checks = {
         "word_timestamps is ignored: it is not supported": body.word_timestamps,
         "stream is ignored: stream_format wins": body.stream_format and body.stream is False,

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, field_validator, model_validator
 
 from vox_tts.audio.encoding import FormatName
-from vox_tts.request import MAX_SEED, CloneMode
+from vox_tts.engine import PATCH_SECONDS
+from vox_tts.request import MAX_SEED, CloneMode, SpeechRequest
 
 MAX_BATCH_ITEMS = 32
 
@@ -37,7 +38,7 @@ class ExtraParams(WireModel):
     inference_timesteps: Annotated[int | None, about("As at the top level.", 10)] = None
 
 
-class SpeechOptions(WireModel):
+class OptionsBody(WireModel):
     model: Annotated[str | None, about("Any string. `x-model` in the reply names what spoke.", "voxcpm2")] = None
     voice: Annotated[
         str, about('A name from `/v1/audio/voices`, in any letter case, or `{"id": name}`. Also `speaker`.', "default")
@@ -112,7 +113,7 @@ class SpeechOptions(WireModel):
         return name.strip().lower() if isinstance(name, str) else name
 
 
-class SpeechBody(SpeechOptions):
+class SpeechBody(OptionsBody):
     """Unknown fields are ignored, and null means absent."""
 
     model_config = ConfigDict(
@@ -129,7 +130,7 @@ class SpeechBody(SpeechOptions):
     ]
 
 
-class BatchBody(SpeechOptions):
+class BatchBody(OptionsBody):
     """Every field but `items` is a default for the items."""
 
     model_config = ConfigDict(
@@ -154,6 +155,11 @@ class Usage(BaseModel):
     input_tokens: int = Field(description="Characters of input.")
     output_tokens: int = Field(description="Patches of 160 ms, at normal speed.")
     total_tokens: int
+
+    @classmethod
+    def of(cls, request: SpeechRequest, audio_seconds: float) -> Self:
+        characters, patches = len(request.input), round(audio_seconds * request.speed / PATCH_SECONDS)
+        return cls(input_tokens=characters, output_tokens=patches, total_tokens=characters + patches)
 
 
 class BatchResult(BaseModel):

@@ -7,15 +7,14 @@ from contextlib import contextmanager, suppress
 
 import psutil
 import ray
-from ray._raylet import setproctitle  # type: ignore[attr-defined]
 
-from vox_serving.replicas.ray_internals import without_dashboard
+from vox_serving.replicas.ray_internals import hide_command_line, without_dashboard
 from vox_tts import LoadError
 
 
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
-    setproctitle("vox-tts serve")  # Ray records its driver's command line, which may hold --api-key
+    hide_command_line()
     try:
         if address:
             _join(address)

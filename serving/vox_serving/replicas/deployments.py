@@ -7,10 +7,11 @@ import ray
 from ray import serve
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from vox_serving.commands.demo import create_demo
-from vox_serving.middleware.access import MAX_SOCKETS, MAX_STALLED
+from vox_serving.demo import create_demo
+from vox_serving.middleware.stalls import MAX_STALLED
 from vox_serving.replicas.ray_internals import confine_replica
 from vox_serving.replicas.replica import Replica
+from vox_serving.service import MAX_SOCKETS
 from vox_serving.settings import Settings
 from vox_tts import LoadError
 

@@ -7,16 +7,15 @@ import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import ray
 from ray import serve
 from ray.exceptions import RayError
-from ray.serve.context import _get_global_client
 from ray.serve.exceptions import RayServeException
 from ray.serve.schema import ApplicationStatus
 
-from vox_serving.replicas import cluster, deployments
+from vox_serving.replicas import cluster, deployments, ray_internals
 from vox_serving.server import greeting, listen, url_at, warn_if_open
 from vox_serving.settings import Settings
 from vox_tts import LoadError, VoiceStore
@@ -68,7 +67,7 @@ def _serve(settings: Settings) -> None:
         deadline = time.monotonic() + settings.drain_timeout
         _withdraw(names)
     if not settings.ray_address:
-        _drain_proxy(deadline)
+        ray_internals.drain_proxy(deadline)
 
 
 def _with_absolute_paths(settings: Settings) -> Settings:
@@ -101,11 +100,11 @@ def _check_gpus(settings: Settings) -> None:
 
 def _start_proxy(settings: Settings) -> tuple[str, int]:
     """A cluster has one address for all of its applications, which the first of them chooses."""
-    if not (running := _get_global_client(raise_if_no_controller_running=False)):
+    if not (running := ray_internals.proxy_address()):
         host, port = _free_address(settings)
         serve.start(http_options={"host": host, "port": port}, logging_config={"enable_access_log": False})
         return host, port
-    host, port = running.http_config.host, running.http_config.port
+    host, port = running
     if host != settings.host or settings.port not in (0, port):
         raise LoadError(f"Ray Serve already listens on this cluster. To share it, pass --host {host} --port {port}.")
     return host, port
@@ -144,16 +143,6 @@ def _report_changes() -> NoReturn:
 def _withdraw(names: Collection[str]) -> None:
     """Ray lets each replica finish its requests, for up to the drain timeout."""
     for name in names:
-        serve.delete(name, _blocking=False)  # which would give up after a minute
+        ray_internals.begin_deleting(name)
     while serve.status().applications.keys() & names:
-        time.sleep(_POLL_SECONDS)
-
-
-def _drain_proxy(deadline: float) -> None:
-    """A replica is done once it has handed over its audio, which a slow reader may still be getting."""
-    client: Any = _get_global_client()
-    proxies: Any = ray.get(client._controller.get_proxies.remote())
-    (proxy,) = proxies.values()
-    ray.get(proxy.update_draining.remote(True))
-    while time.monotonic() < deadline and not ray.get(proxy.is_drained.remote()):
         time.sleep(_POLL_SECONDS)

@@ -11,10 +11,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from vox_serving.app import create_app
 from vox_serving.process import freeze_start_up_objects, start_logging
 from vox_serving.replicas.proxied import Proxied
-from vox_serving.replicas.ray_internals import confine_replica
+from vox_serving.replicas.ray_internals import confine_replica, own_deployment
 from vox_serving.service import Service
 from vox_serving.settings import Settings
 from vox_tts import UnavailableError
+from vox_tts.loading import load_engine
 
 _SCRAPE_SECONDS = 8  # Prometheus waits for 10
 
@@ -23,15 +24,14 @@ class Replica:
     def __init__(self, settings: Settings) -> None:
         start_logging(sys.__stderr__)  # Serve may have sent `sys.stderr` to a file of its own
         confine_replica()
-        context = serve.get_replica_context()
-        self._name = context.replica_id.unique_id
-        self._all = serve.get_deployment_handle(context.deployment, context.app_name, _check_exists=False)
-        self._service = Service(settings.model_copy())  # Ray pickles the original again, and a recogniser can't be
+        self._name = serve.get_replica_context().replica_id.unique_id
+        self._all = own_deployment()
+        self._service = Service(settings)
         self._service.metrics.collect = self._collect_from_all
 
     async def __serve_build_asgi_app__(self) -> ASGIApp:
         """Ray sends no request until this has returned."""
-        self._service.attach(await asyncio.to_thread(self._service.settings.load_engine))
+        self._service.attach(await asyncio.to_thread(load_engine, self._service.settings.engine_config))
         app = create_app(self._service)
         freeze_start_up_objects()
         return Proxied(_with_way_to_demo(app) if self._service.settings.demo else app, self._name)

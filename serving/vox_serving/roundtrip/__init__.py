@@ -1,1 +1,1 @@
-"""The parts of `scripts/asr_roundtrip.py`."""
+"""The parts of `vox-tts roundtrip`."""

@@ -9,8 +9,8 @@ from typing import Any
 
 from vox_serving.roundtrip.errors import CannotJudgeError
 from vox_tts.errors import InvalidRequestError
-from vox_tts.request import SpeechRequest, spoken_text
-from vox_tts.text.segmenting import join, split
+from vox_tts.request import SpeechRequest
+from vox_tts.text.segmenting import WholeText
 from vox_tts.utils.textfile import decode_text
 
 Fields = dict[str, Any]
@@ -31,8 +31,7 @@ class Case:
 
     @property
     def spoken(self) -> str:
-        """The text without its leading style and its Markdown."""
-        return join(segment.text for segment in split(spoken_text(SpeechRequest(self.text))))
+        return WholeText(SpeechRequest(self.text).input).spoken  # the request checks it
 
 
 def read_cases(path: Path) -> list[Case]:

@@ -5,7 +5,7 @@ from functools import partial
 from vox_serving.roundtrip.cases import Case
 from vox_serving.roundtrip.errors import BrokenReplyError, RefusedError
 from vox_serving.roundtrip.results import Result
-from vox_serving.roundtrip.speaking import Client
+from vox_serving.roundtrip.speaking import SpeechSource
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.verdict import judge, language_for
 from vox_tts.audio.decoding import BadAudioError, Recording, decode
@@ -15,14 +15,14 @@ _MAX_SECONDS = 3600
 
 
 def try_case(
-    case: Case, client: Client, recogniser: Recogniser, language: str | None, max_error_rate: float
+    case: Case, source: SpeechSource, recogniser: Recogniser, language: str | None, max_error_rate: float
 ) -> tuple[Result, Recording | None]:
     """`language` is for a case that names none, and whose script leaves it open."""
     text = case.spoken
     language = hinted_language(case.language) or language_for(text) or hinted_language(language)
     result = partial(Result, case.name, case.text, language or "unknown")
     try:
-        recording = decode(client.speak(case), _MAX_SECONDS)
+        recording = decode(source.speak(case), _MAX_SECONDS)
     except RefusedError as error:
         return result("skipped", (str(error),)), None
     except BrokenReplyError as error:

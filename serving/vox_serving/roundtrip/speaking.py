@@ -1,7 +1,6 @@
 """Speech from any OpenAI-compatible server, and whose fault it is when none comes."""
 
 import base64
-import json
 import re
 import time
 from contextlib import suppress
@@ -11,15 +10,17 @@ from urllib.parse import unquote
 
 import httpx
 
+from vox_serving.client import ApiClient, NoAnswerError, ServerError, StatusError
 from vox_serving.roundtrip.cases import Case
 from vox_serving.roundtrip.errors import BrokenReplyError, CannotJudgeError, NoServerError, RefusedError
 from vox_tts.audio.decoding import BadAudioError, decode, read_source
 from vox_tts.errors import InvalidRequestError
+from vox_tts.speech import run_blocking
 
 _MAX_REPLY_BYTES = 2**28  # 46 minutes at 48 kHz
 _MAX_QUOTE = 400
 _WAITS_WHEN_BUSY = (1, 2, 4, 8, 16)  # seconds
-_CONNECT_SECONDS = 10
+_NOT_CONNECTED = httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol, httpx.ProxyError
 _ABOUT_A_CLIP = re.compile(r"audio|clip|decod|format|wav", re.IGNORECASE)
 
 
@@ -27,30 +28,14 @@ class _BusyError(CannotJudgeError):
     pass
 
 
-class Client:
-    def __init__(
-        self, url: str, *, api_key: str | None, model: str | None, voice: str, seed: int, timeout: float
-    ) -> None:
-        try:
-            address = httpx.URL(url if "://" in url else f"http://{url}")
-            root = address.path.rstrip("/").removesuffix("/audio/speech").removesuffix("/v1")
-            self._http = httpx.Client(
-                base_url=address.copy_with(path=f"{root}/v1"),
-                headers={"authorization": f"Bearer {api_key.strip()}"} if api_key else None,
-                timeout=httpx.Timeout(timeout, connect=_CONNECT_SECONDS),
-                limits=httpx.Limits(max_keepalive_connections=0),  # a server may close one while Whisper works
-            )
-        except (httpx.InvalidURL, UnicodeError) as error:
-            raise CannotJudgeError(f"The URL or the key can't be used: {error}") from error
-        self.url = str(self._http.base_url.copy_with(userinfo=b"", query=None)).rstrip("/")
+class SpeechSource:
+    def __init__(self, client: ApiClient, *, model: str | None, voice: str, seed: int) -> None:
+        self.url = f"{httpx.URL(client.url).copy_with(userinfo=b'', query=None)}/v1"  # fit to publish
         self.speakers: set[str] = set()  # the models that spoke
-        self._api_key, self._given_model, self._voice, self._seed = api_key, model, voice, seed
+        self._client, self._given_model, self._voice, self._seed = client, model, voice, seed
         self._references: dict[tuple[str, str | None], bytes] = {}
         self._probed = False
         self._no_cloning: str | None = None  # why its clones can't be believed
-
-    def close(self) -> None:
-        self._http.close()
 
     def speak(self, case: Case) -> bytes:
         """An audio file. It is asked for as wav, which carries its own sample rate."""
@@ -106,39 +91,37 @@ class Client:
         """Some servers insist on their own model's name."""
         if self._given_model:
             return self._given_model
-        with suppress(httpx.HTTPError, ValueError, LookupError, TypeError):
-            (only,) = self._http.get("models", timeout=_CONNECT_SECONDS).json()["data"]
+        with suppress(ServerError, ValueError, LookupError, TypeError):
+            (only,) = run_blocking(self._client.models())["data"]
             return str(only["id"])
         return "tts-1"
 
     def _post(self, fields: dict[str, Any]) -> bytes:
-        fields = {"model": self._model, "response_format": "wav", "seed": self._seed, **fields}
-        body = {key: value for key, value in fields.items() if value is not None}
+        body = {"model": self._model, "response_format": "wav", "seed": self._seed, **fields}
         for seconds in _WAITS_WHEN_BUSY:
             with suppress(_BusyError):
-                return self._post_once(body)
+                return run_blocking(self._post_once(body))
             time.sleep(seconds)
-        return self._post_once(body)
+        return run_blocking(self._post_once(body))
 
-    def _post_once(self, body: dict[str, Any]) -> bytes:
-        data, headers = bytearray(), {"content-type": "application/json"}
+    async def _post_once(self, body: dict[str, Any]) -> bytes:
+        data = bytearray()
         try:
-            with self._http.stream("POST", "audio/speech", content=json.dumps(body), headers=headers) as reply:
-                for chunk in reply.iter_bytes():
+            async with self._client.speech(body) as reply:
+                async for chunk in reply.aiter_bytes():
                     data += chunk
                     if len(data) > _MAX_REPLY_BYTES:
                         raise BrokenReplyError("the reply does not end")
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol, httpx.ProxyError) as error:
-            raise NoServerError(f"No server answers at {self.url}: {error}") from error
-        except httpx.TimeoutException as error:
-            raise BrokenReplyError("the server sent nothing for longer than --timeout") from error
-        except httpx.HTTPError as error:
+        except StatusError as error:
+            raise self._blame(error) from None
+        except NoAnswerError as error:
+            if isinstance(cause := error.__cause__, _NOT_CONNECTED):
+                raise NoServerError(f"No server answers at {self.url}: {cause}") from error
+            if isinstance(cause, httpx.TimeoutException):
+                raise BrokenReplyError("the server sent nothing for longer than --timeout") from error
             raise BrokenReplyError(f"the reply was cut off after {len(data):,} bytes") from error
-        kind = reply.headers.get("content-type", "")
-        if not reply.is_success or kind.startswith("text/html"):
-            raise self._blame(reply.status_code, self._quote(data))
         self.speakers.add(unquote(reply.headers.get("x-model", "")) or f"unnamed (asked for {self._model})")
-        if kind.startswith("text/event-stream"):
+        if reply.headers.get("content-type", "").startswith("text/event-stream"):
             raise RefusedError("The server sends events, though it was asked for plain audio.")
         if body.get("stream") and "content-length" in reply.headers:
             raise RefusedError("The server sent the speech whole, though it was asked to stream.")
@@ -146,7 +129,9 @@ class Client:
             raise BrokenReplyError(f"the wav was cut off after {len(data):,} of its {declared:,} bytes")
         return bytes(data)
 
-    def _blame(self, status: int, words: str) -> Exception:
+    def _blame(self, error: StatusError) -> Exception:
+        status, key = error.status, self._client.key.strip()
+        words = " ".join((str(error).replace(key, "[key]") if key else str(error)).split())[:_MAX_QUOTE]
         answer = f"HTTP {status}: {words}"
         if status == 503 and "loading" in words.lower() and not self.speakers:
             return _BusyError(f"The server is not ready. {answer}")
@@ -158,16 +143,6 @@ class Client:
             return _BusyError(f"The server stays busy. {answer}")
         option = "--api-key" if status in (401, 403) else "--url and --model"
         return CannotJudgeError(f"Check {option}: {self.url}/audio/speech answered {answer}")
-
-    def _quote(self, data: bytearray) -> str:
-        """The message in OpenAI's or FastAPI's error, or else the start of the body."""
-        found: Any = data.decode(errors="replace")
-        with suppress(ValueError, RecursionError):
-            found = json.loads(found)
-        for key in ("detail", "error", "message"):
-            found = found.get(key, found) if isinstance(found, dict) else found
-        words = str(found).replace(self._api_key, "[key]") if self._api_key else str(found)
-        return " ".join(words.split())[:_MAX_QUOTE]
 
 
 def _declared_size(wav: bytearray) -> int:

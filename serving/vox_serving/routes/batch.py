@@ -8,16 +8,16 @@ from typing import NamedTuple
 from fastapi import APIRouter, Request, Response
 from pybase64 import b64encode
 
-from vox_serving.middleware.log import CurrentRecord, Record
 from vox_serving.protocol.body import documented_as
+from vox_serving.protocol.delivery import encode_file
 from vox_serving.protocol.errors import classify
-from vox_serving.protocol.parsing import Clips, check_length, check_whole_length, decode_clips, take_order
+from vox_serving.protocol.parsing import Clips, check_length, check_whole_length, decode_clips, parse_request
+from vox_serving.protocol.record import CurrentRecord, Record
 from vox_serving.protocol.reply import Head, Parts, Reply
-from vox_serving.protocol.schema import BatchBody, BatchReply, BatchResult, SpeechBody
-from vox_serving.routes.speech import render
+from vox_serving.protocol.schema import BatchBody, BatchReply, BatchResult, SpeechBody, Usage
 from vox_serving.service import CurrentService, Service
 from vox_tts import BusyError, UnavailableError, VoxError
-from vox_tts.conversation import Client
+from vox_tts.narration.client import Client
 
 router = APIRouter()
 
@@ -43,7 +43,7 @@ async def create_speech_batch(request: Request, service: CurrentService, record:
 
 async def _batch(items: list[SpeechBody], clips: Clips, service: Service, record: Record) -> Parts:
     turns = asyncio.Semaphore(service.engine.info.max_streams)  # so that a batch never fills the queue by itself
-    client = Client(service.synthesizer)
+    client = Client()
     errors: list[VoxError] = []
     under_way = 0  # items that are being spoken, or have been
 
@@ -100,19 +100,20 @@ async def _with_audio(reply: BatchReply, files: list[bytes], model: str) -> Part
 async def _speak(
     index: int, item: SpeechBody, clips: Clips, client: Client, service: Service, record: Record
 ) -> Answer:
-    order = await asyncio.to_thread(take_order, item, service.settings, service.engine.info, clips=clips)
-    speech, data, seconds = await render(order, client, record)
-    warnings = [*speech.warnings, *order.warnings]
+    request, delivery = await asyncio.to_thread(parse_request, item, service.settings, service.engine.info, clips=clips)
+    async with await service.pipeline.stream(request, client, realtime=False) as speech:
+        data, seconds = await encode_file(speech, delivery.format, record)
+    warnings = [*speech.warnings, *delivery.warnings]
     if item.stream or item.stream_format:
         warnings.append("stream and stream_format are ignored: a batch comes whole")
     result = BatchResult(
         index=index,
         status="success",
         audio_data="",
-        media_type=order.format.media_type,
+        media_type=delivery.format.media_type,
         sample_rate=speech.sample_rate,
         seed=speech.seed,
         warnings=warnings or None,
-        usage=order.usage(seconds),
+        usage=Usage.of(request, seconds),
     )
     return Answer(result, data)

@@ -10,17 +10,16 @@ from typing import Literal
 
 from fastapi import APIRouter, WebSocket
 
-from vox_serving.middleware.log import Record
 from vox_serving.protocol.body import validate
-from vox_serving.protocol.delivery import encode_file, encode_stream
+from vox_serving.protocol.delivery import Delivery, encode_file, encode_stream
 from vox_serving.protocol.errors import Failure
-from vox_serving.protocol.parsing import Order, check_length, check_whole_length, take_order
-from vox_serving.protocol.schema import SpeechBody
+from vox_serving.protocol.parsing import check_length, check_whole_length, parse_options
+from vox_serving.protocol.record import Record
+from vox_serving.protocol.schema import OptionsBody
 from vox_serving.routes.sockets import MAX_UTTERANCES, Json, Session, unknown_type
 from vox_serving.service import CurrentService, Service
-from vox_tts import InvalidRequestError, SpeechStream
-from vox_tts.conversation import NO_TEXT
-from vox_tts.request import check_text
+from vox_tts import InvalidRequestError, SpeechRequest, SpeechStream
+from vox_tts.request import SpeechOptions, check_text
 from vox_tts.text.live import LiveText
 
 router = APIRouter()
@@ -28,7 +27,7 @@ router = APIRouter()
 Granularity = Literal["none", "sentence", "clause"]
 
 
-class SessionConfig(SpeechBody):
+class SessionConfig(OptionsBody):
     stream_audio: bool = False
     split_granularity: Granularity | None = None
 
@@ -38,7 +37,8 @@ class Utterance:
     """The text up to an `input.done`."""
 
     index: int
-    order: Order
+    options: SpeechOptions
+    delivery: Delivery
     granularity: Granularity
     text: LiveText
     sentences: int = 0  # begun
@@ -56,7 +56,7 @@ class Utterance:
             "total_sentences": self.sentences,
             "status": self.status,
             "seed": self.seed,
-            "warnings": self.warnings + self.order.warnings,
+            "warnings": self.warnings + self.delivery.warnings,
         }
 
 
@@ -70,7 +70,7 @@ class LiveSession(Session):
 
     def __init__(self, socket: WebSocket, service: Service) -> None:
         super().__init__(socket, service)
-        self._config: tuple[Order, Granularity] | None = None
+        self._config: tuple[SpeechOptions, Delivery, Granularity] | None = None
         self._unfinished: deque[Utterance] = deque()
         self._open: Utterance | None = None  # until its `input.done`
         self._count = 0
@@ -104,25 +104,26 @@ class LiveSession(Session):
     async def _configure(self, message: Json) -> None:
         if self._open:
             raise InvalidRequestError("session.config can't change an utterance that is open. Send input.done first.")
-        settings, config = self.service.settings, validate(message | {"input": NO_TEXT}, SessionConfig)
-        delivery = {
+        settings, config = self.service.settings, validate(message, SessionConfig)
+        changes = {
             "response_format": config.response_format or ("pcm" if config.stream_audio else "wav"),
             "stream_format": "audio" if config.stream_audio else None,
             "stream": config.stream_audio,
         }
-        order = await asyncio.to_thread(
-            take_order, config.model_copy(update=delivery), settings, self.service.engine.info
-        )
+        body = config.model_copy(update=changes)
+        options, delivery = await asyncio.to_thread(parse_options, body, settings, self.service.engine.info)
         if config.stream or config.stream_format:
-            order = replace(order, warnings=(*order.warnings, "stream and stream_format are ignored: use stream_audio"))
-        await self.conversation.check(order.request)
-        self._config = order, config.split_granularity or ("none" if settings.compat == "vllm-omni" else "sentence")
+            warning = "stream and stream_format are ignored: use stream_audio"
+            delivery = replace(delivery, warnings=(*delivery.warnings, warning))
+        await self.pipeline.check(options, self.client)
+        granularity = config.split_granularity or ("none" if settings.compat == "vllm-omni" else "sentence")
+        self._config = options, delivery, granularity
 
-    def _whole_characters(self, piece: object) -> str:
-        if not isinstance(piece, str):
+    def _whole_characters(self, given: object) -> str:
+        if not isinstance(given, str):
             raise InvalidRequestError("text must be a string.", "text")
         # JavaScript counts in UTF-16, so its messages may part an emoji's two halves.
-        text, self._half_pair = self._half_pair + piece, ""
+        text, self._half_pair = self._half_pair + given, ""
         if "\ud800" <= text[-1:] <= "\udbff":
             text, self._half_pair = text[:-1], text[-1]
         text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
@@ -144,8 +145,8 @@ class LiveSession(Session):
     async def _begin(self) -> Utterance:
         if not self._config:
             raise InvalidRequestError("Send session.config first.", "type")
-        order, granularity = self._config
-        utterance = Utterance(self._count, order, granularity, LiveText(by_clause=granularity == "clause"))
+        *_, granularity = self._config
+        utterance = Utterance(self._count, *self._config, LiveText(by_clause=granularity == "clause"))
         self._count += 1
         if len(self._unfinished) < MAX_UTTERANCES:
             self._unfinished.append(utterance)
@@ -211,20 +212,21 @@ class LiveSession(Session):
                 record.characters = utterance.text.length
 
     async def _sentences(self, utterance: Utterance) -> AsyncGenerator[tuple[str, SpeechStream]]:
-        request, realtime = utterance.order.request, utterance.order.delivery != "whole"
+        text, options, realtime = utterance.text, utterance.options, utterance.delivery.mode != "whole"
         if utterance.granularity != "none":
-            async with aclosing(self.conversation.sentences(request, utterance.text, realtime=realtime)) as sentences:
+            async with aclosing(self.pipeline.sentences(text, options, self.client, realtime=realtime)) as sentences:
                 async for sentence in sentences:
                     yield sentence
-            utterance.warnings = await self.conversation.warnings_for(request, utterance.text)
-        elif text := (await utterance.text.whole()).strip():
+            utterance.warnings = await self.pipeline.warnings(text, options, self.client)
+        elif whole := (await text.whole()).strip():
             if not realtime:
-                check_whole_length("text", [(text, request.speed)], self.service.settings)
-            async with await self.conversation.stream(replace(request, input=text), realtime=realtime) as speech:
-                yield text, speech
+                check_whole_length("text", [(whole, options.speed)], self.service.settings)
+            request = SpeechRequest(whole, **vars(options))
+            async with await self.pipeline.stream(request, self.client, realtime=realtime) as speech:
+                yield whole, speech
 
     async def _send_sentence(self, utterance: Utterance, text: str, speech: SpeechStream, record: Record) -> None:
-        format = utterance.order.format
+        format = utterance.delivery.format
         if not utterance.sentences:
             record.arrival = time.perf_counter()  # the wait for the text is not the server's
         place = {"utterance_index": utterance.index, "sentence_index": utterance.sentences}
@@ -232,14 +234,14 @@ class LiveSession(Session):
         await self.send({"type": "audio.start", **place, **audio})
         utterance.sentences += 1
         utterance.unfinished_bytes, utterance.seed, utterance.warnings = 0, speech.seed, speech.warnings
-        if utterance.order.delivery == "whole":
+        if utterance.delivery.mode == "whole":
             file, _ = await encode_file(speech, format, record)
             await self.send(file)
             utterance.unfinished_bytes = len(file)
         else:
-            async for piece in encode_stream(speech, format, record):
-                await self.send(piece)
-                utterance.unfinished_bytes += len(piece)
+            async for data in encode_stream(speech, format, record):
+                await self.send(data)
+                utterance.unfinished_bytes += len(data)
         await self._finish_sentence(utterance, error=False)
 
     async def _finish_sentence(self, utterance: Utterance, error: bool) -> None:

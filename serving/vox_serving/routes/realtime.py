@@ -8,16 +8,16 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, WebSocket
 from pydantic import Field
 
-from vox_serving.middleware.log import Record
 from vox_serving.protocol.body import validate
 from vox_serving.protocol.delivery import encode_stream
 from vox_serving.protocol.errors import Failure
-from vox_serving.protocol.parsing import OPENAI_PCM_RATE, Order, take_order
-from vox_serving.protocol.schema import SpeechBody, WireModel
+from vox_serving.protocol.parsing import OPENAI_PCM_RATE, parse_options, parse_request
+from vox_serving.protocol.record import Record
+from vox_serving.protocol.schema import OptionsBody, SpeechBody, Usage, WireModel
 from vox_serving.routes.sockets import MAX_UTTERANCES, Json, Session, unknown_type
 from vox_serving.service import CurrentService, Service
-from vox_tts import InvalidRequestError
-from vox_tts.conversation import NO_TEXT
+from vox_tts import InvalidRequestError, SpeechRequest
+from vox_tts.audio.encoding import FORMATS
 from vox_tts.request import DEFAULT_VOICE
 
 router = APIRouter()
@@ -42,6 +42,10 @@ class AudioOutput(WireModel):
 
     def updated(self, change: "AudioOutput") -> "AudioOutput":
         return self.model_copy(update={name: getattr(change, name) for name in change.model_fields_set})
+
+    def as_body(self) -> Json:
+        audio = {"response_format": "pcm", "sample_rate": OPENAI_PCM_RATE, "stream_format": "audio"}
+        return self.model_dump(include={"voice", "speed"}) | audio
 
 
 class Audio(WireModel):
@@ -88,7 +92,7 @@ def _new_id(kind: str) -> str:
 
 @dataclass(frozen=True)
 class Response:
-    order: Order
+    request: SpeechRequest
     output: AudioOutput
     metadata: dict[str, str] | None
     event_id: str | None  # of its `response.create`
@@ -124,7 +128,9 @@ class RealtimeSession(Session):
         match message.get("type"):
             case "session.update":
                 output = self._output.updated(validate(message, SessionUpdate).session.audio.output)
-                await self.conversation.check(self._order(NO_TEXT, output).request)
+                body = validate(output.as_body(), OptionsBody)
+                options, _ = parse_options(body, self.service.settings, self.service.engine.info)
+                await self.pipeline.check(options, self.client)
                 self._output = output
                 await self._emit("session.updated", session=self._describe())
             case "response.create":
@@ -149,7 +155,9 @@ class RealtimeSession(Session):
         if len(self._active) >= MAX_UTTERANCES:
             raise InvalidRequestError(f"{MAX_UTTERANCES} responses are unfinished. Wait for a response.done.")
         output = self._output.updated(options.audio.output)
-        response = Response(self._order("\n\n".join(texts), output), output, options.metadata, message.event_id)
+        body = validate({"input": "\n\n".join(texts), **output.as_body()}, SpeechBody)
+        request, _ = parse_request(body, self.service.settings, self.service.engine.info)
+        response = Response(request, output, options.metadata, message.event_id)
         await self._emit("response.created", response=response.describe("in_progress"))
         self._active[response.id] = response, self.tasks.create_task(self._respond(response))
 
@@ -177,23 +185,18 @@ class RealtimeSession(Session):
             await self._emit("response.done", response=outcome)
 
     async def _speak(self, response: Response, record: Record) -> Json:
-        order = response.order
-        record.characters = len(order.request.input)
-        async with await self.conversation.stream(order.request) as speech:
-            async for piece in encode_stream(speech, order.format, record):
-                await self._emit("response.output_audio.delta", **response.place, delta=piece)
+        request = response.request
+        record.characters = len(request.input)
+        async with await self.pipeline.stream(request, self.client) as speech:
+            async for data in encode_stream(speech, FORMATS["pcm"], record):
+                await self._emit("response.output_audio.delta", **response.place, delta=data)
         await self._emit("response.output_audio.done", **response.place)
         item = {"id": response.item_id, "type": "message", "role": "assistant", "status": "completed"}
-        content = [{"type": "output_audio", "transcript": order.request.input}]
-        usage = order.usage(record.audio_seconds).model_dump()
+        content = [{"type": "output_audio", "transcript": request.input}]
+        usage = Usage.of(request, record.audio_seconds).model_dump()
         return response.describe(
             "completed", output=[item | {"content": content}], usage=usage, warnings=speech.warnings
         )
-
-    def _order(self, text: str, output: AudioOutput) -> Order:
-        audio = {"response_format": "pcm", "sample_rate": OPENAI_PCM_RATE, "stream_format": "audio"}
-        body = validate({"input": text, **output.model_dump(include={"voice", "speed"}), **audio}, SpeechBody)
-        return take_order(body, self.service.settings, self.service.engine.info)
 
     def _describe(self) -> Json:
         fixed = {"type": "realtime", "object": "realtime.session", "output_modalities": ["audio"]}

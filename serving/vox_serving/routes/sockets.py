@@ -9,14 +9,15 @@ from typing import Any
 from fastapi import WebSocket, WebSocketDisconnect
 from starlette.exceptions import HTTPException
 
-from vox_serving.middleware.access import MAX_SOCKETS, is_from_other_site
-from vox_serving.middleware.log import Record, conclude
+from vox_serving.middleware.access import is_from_other_site
+from vox_serving.middleware.log import conclude
 from vox_serving.protocol.body import BRIEF_BODY_BYTES, parse_json
 from vox_serving.protocol.errors import Failure, StalledError
+from vox_serving.protocol.record import Record
 from vox_serving.protocol.reply import to_json
-from vox_serving.service import Service
+from vox_serving.service import MAX_SOCKETS, Service
 from vox_tts import InvalidRequestError
-from vox_tts.conversation import Conversation
+from vox_tts.narration.client import Client
 from vox_tts.utils.offloading import offload
 
 MAX_UTTERANCES = 16  # unfinished, on one connection
@@ -34,7 +35,7 @@ class Session(ABC):
 
     def __init__(self, socket: WebSocket, service: Service) -> None:
         self.service = service
-        self.conversation = Conversation(service.synthesizer)
+        self.pipeline, self.client = service.pipeline, Client.in_conversation()
         self.tasks = asyncio.TaskGroup()
         self.record: Record = socket.scope["vox_record"]
         self._socket = socket

@@ -16,6 +16,7 @@ from vox_serving.service import CurrentService, Service
 from vox_tts import InvalidRequestError, Voice
 from vox_tts.asr.extra import check_installed
 from vox_tts.audio.clips import accept
+from vox_tts.audio.decoding import Recording
 from vox_tts.request import MAX_SEED
 from vox_tts.voices.resolver import check_cloning, voice_names
 from vox_tts.voices.transcripts import is_auto, require_words
@@ -141,25 +142,25 @@ async def _store(body: VoiceBody, service: Service) -> Voice:
         raise InvalidRequestError("audio_sample is required, or else a prompt to design a voice.", "audio_sample")
     check_cloning(service.engine.info, "audio_sample")
     ref_text = body.ref_text
+    audio: bytes | Recording = body.audio_sample
     if is_auto(ref_text):  # here, so that no other upload waits for Whisper
         check_name(body.name)
         check_installed("ref_text auto", "ref_text")
         async with service.upload_turn:
-            recording = await asyncio.to_thread(accept, body.audio_sample, "audio_sample")
-        ref_text = require_words(*await service.recogniser.atranscribe([recording]))
+            audio = await asyncio.to_thread(accept, body.audio_sample, "audio_sample")
+        ref_text = require_words(*await service.recogniser.atranscribe([audio]))
     notes = {"ref_text": ref_text, "description": body.speaker_description, "consent": body.consent}
     try:
         async with service.upload_turn:
-            return await asyncio.to_thread(service.voices.add, body.name, body.audio_sample, **notes)
+            return await asyncio.to_thread(service.voices.add, body.name, audio, **notes)
     except InvalidRequestError as error:
         raise error.renamed(description="speaker_description") from error
 
 
 async def _design(body: VoiceBody, service: Service) -> Voice:
+    script = body.ref_text or body.script_hint
     try:
-        return await service.synthesizer.adesign_voice(
-            body.name, body.prompt or "", ref_text=body.ref_text or body.script_hint, seed=body.seed
-        )
+        return await service.pipeline.voices.design(body.name, body.prompt or "", script, body.seed)
     except InvalidRequestError as error:
         raise error.renamed(description="prompt", ref_text="ref_text" if body.ref_text else "script_hint") from error
 

@@ -8,7 +8,7 @@ import logging
 import sys
 from argparse import Namespace
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 from tqdm import tqdm
@@ -17,22 +17,19 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from vox_serving.commands.say.journal import Journal
 from vox_serving.commands.say.remote import RemoteEngine
 from vox_serving.settings import Settings
-from vox_tts import InvalidRequestError, SpeechRequest, Synthesizer
+from vox_tts import InvalidRequestError, SpeechRequest, Synthesizer, VoiceStore
+from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.decoding import read_source
 from vox_tts.audio.encoding import file_encoder, format_of
 from vox_tts.engine import Engine
-from vox_tts.request import spoken_text
-from vox_tts.text.segmenting import split
+from vox_tts.loading import load_engine
+from vox_tts.request import SpeechOptions
+from vox_tts.text.segmenting import WholeText
 from vox_tts.utils import files
 from vox_tts.utils.textfile import decode_text
 from vox_tts.voices.transcripts import is_auto, require_words
 
 logger = logging.getLogger(__name__)
-
-_FIELDS = (
-    *("voice", "instructions", "ref_audio", "ref_text", "clone_mode", "seed"),
-    *("cfg_value", "speed", "sample_rate", "normalize", "verify", "language"),
-)
 
 
 def say(settings: Settings, options: Namespace) -> None:
@@ -40,13 +37,14 @@ def say(settings: Settings, options: Namespace) -> None:
     format = format_of(output)
     if output.is_dir() or not output.parent.is_dir():
         raise InvalidRequestError(f"--output must name a file in a folder that exists: {output}")
-    request = SpeechRequest(_read_text(options), **{name: getattr(options, name) for name in _FIELDS})
+    given = {field.name: getattr(options, field.name) for field in fields(SpeechOptions) if field.name in options}
+    request = SpeechRequest(_read_text(options), **given)
     if request.sample_rate:
         format.check_rate(request.sample_rate)
 
-    store = settings.open_voices()
+    store, recogniser = VoiceStore(settings.voices_dir), Recogniser(settings.asr_model, settings.device)
     engine, request, unseen = _connect(settings, options.url, request)
-    segments = len(split(spoken_text(request)))
+    segments = len(WholeText(request.input).all)
     with closing(engine), tqdm(total=segments, unit="segment", disable=None) as bar, logging_redirect_tqdm():
         rate = request.sample_rate or format.rate_for(engine.info.sample_rate)
         request = replace(request, sample_rate=rate)
@@ -57,7 +55,7 @@ def say(settings: Settings, options: Namespace) -> None:
             seeded=request.seed is not None,
             on_segment=lambda: bar.update(bar.n < segments),  # making a built-in voice is one more
         )
-        with journal, Synthesizer(journal, store, settings.recogniser).stream(request, realtime=False) as stream:
+        with journal, Synthesizer(journal, store, recogniser).stream(request, realtime=False) as stream:
             for warning in stream.warnings:
                 logger.warning("%s", warning)
             samples = 0
@@ -86,14 +84,14 @@ def _read_text(options: Namespace) -> str:
 def _connect(settings: Settings, url: str | None, request: SpeechRequest) -> tuple[Engine, SpeechRequest, str]:
     """The engine; the request, less what only a server can honour; and that part, which no segment shows."""
     if url is None:
-        return settings.load_engine(), request, ""
-    fields: dict[str, object] = {name: getattr(request, name) for name in ("normalize", "verify", "language")}
+        return load_engine(settings.engine_config), request, ""
+    remote: dict[str, object] = {name: getattr(request, name) for name in ("normalize", "verify", "language")}
     local = replace(request, normalize=False, verify=False, language=None)
     if request.ref_audio is None:
-        fields |= {"voice": request.voice, "clone_mode": request.clone_mode}
+        remote |= {"voice": request.voice, "clone_mode": request.clone_mode}
         local = replace(local, voice="default", clone_mode=None)
     key = settings.api_key.get_secret_value() if settings.api_key else None
-    engine = RemoteEngine(url, key, fields)
+    engine = RemoteEngine(url, key, remote)
     if request.ref_audio is not None and is_auto(request.ref_text):
         local = replace(local, ref_text=require_words(engine.transcribe(read_source(request.ref_audio, "ref_audio"))))
-    return engine, local, json.dumps([fields, engine.voice_details(request.voice)])
+    return engine, local, json.dumps([remote, engine.voice_details(request.voice)])
