@@ -23,6 +23,7 @@ RUN pip install --no-cache-dir ".[${EXTRAS}]"
 ENV HF_HOME=/data/hub \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     TRITON_CACHE_DIR=/data/cache/triton \
+    VOX_TTS_DEVICE=cuda \
     VOX_TTS_HOST=0.0.0.0 \
     VOX_TTS_PORT=8000 \
     VOX_TTS_VOICES_DIR=/data/voices \
@@ -36,4 +37,4 @@ EXPOSE 8000
 HEALTHCHECK --start-period=30m --timeout=10s \
     CMD ["python", "-c", "import os, urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:%s/health' % os.environ['VOX_TTS_PORT'])"]
 ENTRYPOINT ["tini", "--", "vox-tts"]
-CMD ["serve", "--device", "cuda"]
+CMD ["serve"]

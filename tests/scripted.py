@@ -81,7 +81,8 @@ def serving(engine, **settings):
     """In a thread of this process, so that a test can see into the engine."""
     service = Service(Settings(**settings))
     service.attach(engine)
-    server = DrainingServer(uvicorn.Config(create_app(service), log_config=None, timeout_graceful_shutdown=1), None)
+    config = uvicorn.Config(create_app(service), log_config=None, timeout_graceful_shutdown=1)
+    server = DrainingServer(config, None, service.settings.stall_timeout)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

@@ -59,6 +59,7 @@ def compressed(container, codec, cover=False):
     file = io.BytesIO()
     with av.open(file, "w", format=container) as output:
         stream = output.add_stream(codec, rate=48_000, layout="stereo")
+        stream.bit_rate = 128_000
         if cover:
             picture = output.add_stream("png", width=16, height=16, pix_fmt="rgb24")
             picture.disposition = av.stream.Disposition.attached_pic

@@ -62,6 +62,11 @@ class VerificationError(SynthesisError):
     """With `verify`, the recogniser heard something other than the text, in every try."""
 
 
+def missing_extra(feature: str, extra: str) -> str:
+    """However vox-tts was installed, pip finds it there, and adds only what the extra names."""
+    return f"{feature} needs the {extra} extra. Where vox-tts is installed, run: pip install 'vox-tts[{extra}]'"
+
+
 def summarize(error: BaseException) -> str:
     """Another library's error, in one line."""
     return f"{type(error).__name__}: {next(iter(str(error).strip().splitlines()), '')}".removesuffix(": ")

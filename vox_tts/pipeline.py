@@ -11,13 +11,13 @@ from vox_tts.asr.extra import check_installed
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Engine, Segment
-from vox_tts.errors import InvalidRequestError
 from vox_tts.narration.client import Client
 from vox_tts.narration.narrator import Narrator
+from vox_tts.narration.pauses import Silence
 from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.turns import Turns
 from vox_tts.narration.verifying import verifier
-from vox_tts.request import DEFAULT_CFG, STYLE_HINT, CloneMode, SpeechOptions, SpeechRequest, style_of, transcript_of
+from vox_tts.request import DEFAULT_CFG, CloneMode, SpeechOptions, SpeechRequest, style_of, transcript_of
 from vox_tts.speech import Speech, SpeechStream, read_all
 from vox_tts.text import normalizing
 from vox_tts.text.live import LiveText
@@ -26,11 +26,12 @@ from vox_tts.utils.offloading import FIRST_AUDIO, offload
 from vox_tts.voices.design import BUILT_IN
 from vox_tts.voices.resolver import VoiceResolver
 from vox_tts.voices.store import VoiceStore
+from vox_tts.voices.transcripts import is_auto
 from vox_tts.voices.voice import key_of
 
 Text = WholeText | LiveText
 
-_NO_WORDS = "input has no words to speak, only markup, code, emoji or punctuation."
+NO_WORDS = "input has no words to speak, only markup, code, emoji or punctuation"
 
 
 class Pipeline:
@@ -52,9 +53,9 @@ class Pipeline:
         is_brief = len(request.input) <= BRIEF_CHARACTERS and not (request.normalize or request.verify)
         text = await offload(self._checked_text, request, unless=is_brief)
         speaker, shaper = await self._speaker(request, client, text.style), await self._shaper(request)
-        narrator = await self._narrate(text, request, speaker, client, realtime)
-        assert narrator, "there is a segment"
-        return self._shaped(narrator, shaper, request, speaker, self._warnings(text, request, speaker))
+        # Front ends send a sentence a call, a lone emoji too, and give up on the whole reply at an error.
+        audio = await self._narrate(text, request, speaker, client, realtime) or Silence(self.engine.info.sample_rate)
+        return self._shaped(audio, shaper, request, speaker, self._warnings(text, request, speaker))
 
     async def sentences(
         self, text: LiveText, options: SpeechOptions, client: Client, *, realtime: bool
@@ -66,8 +67,6 @@ class Pipeline:
             with closing(narrator):
                 async for sentence, audio in narrator.segments():
                     yield sentence, self._shaped(audio, await self._shaper(options), options, speaker, ())
-        elif not text.is_blank:
-            raise InvalidRequestError(_NO_WORDS + (STYLE_HINT if text.style else ""), "input")
 
     async def warnings(self, text: LiveText, options: SpeechOptions, client: Client) -> tuple[str, ...]:
         """For `sentences`, once they have ended."""
@@ -80,9 +79,7 @@ class Pipeline:
 
     def _checked_text(self, request: SpeechRequest) -> WholeText:
         _check_extras(request)
-        if not (text := WholeText(request.input)).all:
-            raise InvalidRequestError(_NO_WORDS, "input")
-        for segment in text.all:
+        for segment in (text := WholeText(request.input)).all:
             self.engine.check(segment.text)
         return text
 
@@ -141,6 +138,7 @@ class Pipeline:
         info, reference = self.engine.info, speaker.given
         unseeded = not info.follows_seed
         checks = {
+            NO_WORDS: text.is_wordless,
             f"fenced code in input is not spoken: {text.skipped_lines} lines": text.skipped_lines,
             "seed is ignored: this model has none": unseeded and options.seed is not None,
             "cfg_value is ignored: this model has no guidance": unseeded and options.cfg_value is not None,
@@ -152,7 +150,7 @@ class Pipeline:
                 reference and reference.mode == "reference" and transcript_of(options)
             ),
             "language is ignored: only normalize and verify need the hint": (
-                options.language and not (options.normalize or options.verify)
+                options.language and not (options.normalize or options.verify or is_auto(options.ref_text))
             ),
             "normalize is ignored: it knows only Chinese and English": (
                 options.normalize and options.language and not normalizing.covers(options.language)

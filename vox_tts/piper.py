@@ -14,7 +14,7 @@ from weakref import WeakSet
 import numpy as np
 
 from vox_tts.engine import PATCH_SECONDS, AudioStream, Engine, EngineConfig, EngineInfo, EngineStatus, Samples, Segment
-from vox_tts.errors import BusyError, InvalidRequestError, LoadError, UnavailableError
+from vox_tts.errors import BusyError, InvalidRequestError, LoadError, UnavailableError, missing_extra
 from vox_tts.utils import hub
 
 Phonemes = list[str]
@@ -53,10 +53,7 @@ class PiperEngine(Engine):
         try:
             from piper import PiperVoice
         except ImportError as error:
-            raise LoadError(
-                "The piper model needs the extra of that name, which is GPL-3.0. "
-                "In the vox-tts folder, run: pip install '.[piper]'"
-            ) from error
+            raise LoadError(missing_extra("The piper model, which is GPL-3.0,", "piper")) from error
         model, details = _find_voice(config.model.partition(":")[2] or DEFAULT_VOICE)
         try:
             self._voice = PiperVoice.load(model, details)

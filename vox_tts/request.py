@@ -11,11 +11,10 @@ from vox_tts.errors import InvalidRequestError
 
 CloneMode = Literal["reference", "continuation", "both"]
 
-MAX_SEED = 2**63 - 1
+MIN_SEED, MAX_SEED = -(2**63), 2**63 - 1
 MIN_SPEED, MAX_SPEED = 0.25, 4
 DEFAULT_CFG = 2.0
 DEFAULT_VOICE = "default"
-STYLE_HINT = " A leading (description) is a style, and is not spoken."
 
 # Not an item's number or an area code, as in (1), (a), （一） or (555); nor an aside of several paragraphs.
 _LABEL = r"[\d +.-]+|[a-zA-Z]|[ivx]+|[一二三四五六七八九十]+"
@@ -46,7 +45,7 @@ class SpeechOptions:
         for name in ("voice", "instructions", "ref_text", "language"):
             if (text := getattr(self, name)) is not None or name == "voice":
                 check_text(name, text)
-        _check_number("seed", self.seed, Integral, 0, MAX_SEED)
+        _check_number("seed", self.seed, Integral, MIN_SEED, MAX_SEED)
         _check_number("cfg_value", self.cfg_value, Real, 0, 10)
         _check_number("max_new_tokens", self.max_new_tokens, Integral, 1, None)
         _check_number("sample_rate", self.sample_rate, Integral, 8_000, 48_000)
@@ -88,7 +87,7 @@ class SpeechRequest(SpeechOptions, _Input):
         ref_audio: A recording to clone, 1 to 60 s long: an audio file's bytes, or its path.
         ref_text: What is said in `ref_audio`; with `auto`, Whisper writes it down.
         clone_mode: `both` by default when there is a transcript and no style, else `reference`.
-        seed: 0 to 2**63 - 1; random by default.
+        seed: Any 64-bit whole number, of which the low 32 bits count; random by default.
         cfg_value: The strength of guidance, 0 to 10; 2 by default.
         max_new_tokens: Cut the speech after this many patches of 160 ms, over the whole text.
         sample_rate: 8,000 to 48,000 Hz; the model's own by default.
@@ -103,10 +102,10 @@ class SpeechRequest(SpeechOptions, _Input):
 
     def __post_init__(self) -> None:
         check_text("input", self.input)
+        if not is_visible(self.input):
+            raise InvalidRequestError("input has no text to speak.", "input")
         super().__post_init__()
-        style = style_of(self, self.input)
-        if not is_visible(without_style(self.input)):
-            raise InvalidRequestError(f"input has no text to speak.{STYLE_HINT if style else ''}", "input")
+        style_of(self, leading_style(self.input) or "")
 
 
 def without_style(text: str) -> str:
@@ -114,20 +113,20 @@ def without_style(text: str) -> str:
 
 
 def leading_style(text: str) -> str | None:
-    """With its brackets, or empty. None if that depends on text that is yet to come."""
-    if _OPEN_STYLE.fullmatch(text):
-        return None
-    return match[0] if (match := _LEADING_STYLE.match(text)) else ""
+    """With its brackets, or empty. None if that depends on what is yet to come: a bracket alone is spoken."""
+    if match := _LEADING_STYLE.match(text):
+        return match[0] if is_visible(text[match.end() :]) else None
+    return None if _OPEN_STYLE.fullmatch(text) else ""
 
 
-def style_of(options: SpeechOptions, text: str = "") -> str:
-    """The instructions and the text's leading style, as one description; empty when there is neither.
+def style_of(options: SpeechOptions, leading: str = "") -> str:
+    """The instructions and a `leading_style`, as one description; empty when there is neither.
 
     Raises:
         InvalidRequestError: The clone mode can't have a style.
     """
     instructions = (options.instructions or "").strip()
-    match = _LEADING_STYLE.match(text)
+    match = _LEADING_STYLE.match(leading)
     parts = [
         "" if instructions == "None" else instructions,  # "None" is Home Assistant's way of sending none
         match[1].strip() if match else "",

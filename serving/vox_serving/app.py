@@ -11,10 +11,11 @@ from starlette.middleware.cors import CORSMiddleware
 
 from vox_serving.middleware.access import RequireKey
 from vox_serving.middleware.log import LogRequests
+from vox_serving.middleware.origins import RefuseOtherSites
 from vox_serving.middleware.stalls import DropStalled
 from vox_serving.protocol.errors import ErrorBody
 from vox_serving.protocol.schema import BatchBody, SpeechBody
-from vox_serving.routes import batch, health, live_speech, models, realtime, speech, transcriptions, voices
+from vox_serving.routes import batch, consents, health, live_speech, models, realtime, speech, transcriptions, voices
 from vox_serving.service import Service
 
 _EXPOSED_HEADERS = (
@@ -58,7 +59,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     for router in (speech.router, batch.router, voices.router, transcriptions.router, models.router):
         app.include_router(router, responses={"default": {"model": ErrorBody, "description": "An error."}})
-    for router in (live_speech.router, realtime.router, health.router):
+    for router in (consents.router, live_speech.router, realtime.router, health.router):
         app.include_router(router)
     return app
 
@@ -79,7 +80,7 @@ def _middleware(service: Service) -> list[Middleware]:
     stack.append(Middleware(LogRequests, service.metrics))
     if settings.api_key:
         stack.append(Middleware(RequireKey, settings.api_key.get_secret_value()))
-    return [*stack, Middleware(DropStalled, settings.stall_timeout)]
+    return [*stack, Middleware(RefuseOtherSites, settings), Middleware(DropStalled, settings.stall_timeout)]
 
 
 async def _leave_to_middleware(_: Request, error: Exception) -> NoReturn:

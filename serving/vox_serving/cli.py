@@ -30,7 +30,7 @@ def main(argv: list[str] | None = None) -> int:
         name = str(first["loc"][0])
         options.parser.error(f"{_flag(name)} (or VOX_TTS_{name.upper()}) is {first['input']!r}: {first['msg']}")
 
-    start_logging()
+    start_logging(settings)
     module, function = options.run.split(".")
     try:
         return getattr(import_module(f"vox_serving.commands.{module}"), function)(settings, options) or 0

@@ -27,9 +27,16 @@ class NoAnswerError(ServerError):
 
 
 class StatusError(ServerError):
-    def __init__(self, status: int, words: str) -> None:
-        super().__init__(words)
+    """`param` is the field to change, where the server names one.
+
+    `words` is the message, or else the start of the body, which may be a proxy's and hold the server's address.
+    """
+
+    def __init__(self, status: int, message: str, words: str, param: str | None = None) -> None:
+        super().__init__(message)
         self.status = status
+        self.words = words
+        self.param = param
 
 
 def base_url(url: str) -> str:
@@ -106,14 +113,19 @@ class ApiClient:
 
 
 async def _accepted(reply: httpx.Response) -> httpx.Response:
-    """Or raises the message in OpenAI's or FastAPI's error, or else the start of the body."""
-    if reply.headers.get("content-type", "").startswith("text/html"):
-        raise StatusError(reply.status_code, f"A web page came instead of the API's reply: {reply.reason_phrase}.")
-    if reply.is_success:
+    """Or raises the message in OpenAI's or FastAPI's error."""
+    is_page = reply.headers.get("content-type", "").startswith("text/html")
+    if reply.is_success and not is_page:
         return reply
-    found: Any = (await anext(reply.aiter_bytes(2**16), b"")).decode(errors="replace")
+    status, body = reply.status_code, (await anext(reply.aiter_bytes(2**16), b"")).decode(errors="replace")
+    found: Any = None
     with suppress(ValueError, RecursionError):
-        found = json.loads(found)
+        found = json.loads(body)
+    param = None
     for key in ("detail", "error", "message"):
-        found = found.get(key, found) if isinstance(found, dict) else found
-    raise StatusError(reply.status_code, str(found) or reply.reason_phrase)
+        if isinstance(found, dict):
+            param, found = found.get("param"), found.get(key, found)
+    if found and isinstance(found, str):
+        raise StatusError(status, found, found, param if isinstance(param, str) else None)
+    what = "A web page came instead of the API's reply" if is_page else "The server refused"
+    raise StatusError(status, f"{what}: {status} {reply.reason_phrase}.", body or reply.reason_phrase)

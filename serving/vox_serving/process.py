@@ -4,11 +4,25 @@ import gc
 import logging
 from typing import TextIO
 
+from pythonjsonlogger.core import RESERVED_ATTRS
+from pythonjsonlogger.json import JsonFormatter
 
-def start_logging(stream: TextIO | None = None) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%H:%M:%S", stream=stream)
+from vox_serving.settings import Settings
+
+
+def start_logging(settings: Settings, stream: TextIO | None = None) -> None:
+    level, handler = logging.getLevelNamesMapping()[settings.log_level.upper()], logging.StreamHandler(stream)
+    if settings.log_format == "json":
+        names, skipped = {"levelname": "level", "name": "logger"}, [*RESERVED_ATTRS, "color_message"]  # uvicorn's
+        handler.setFormatter(
+            JsonFormatter([*names, "message"], rename_fields=names, reserved_attrs=skipped, timestamp=True)
+        )
+        logging.captureWarnings(True)
+    else:
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
+    logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING))  # libraries say much below that
     for name in ("vox_tts", "vox_serving"):
-        logging.getLogger(name).setLevel(logging.INFO)
+        logging.getLogger(name).setLevel(level)
 
 
 def freeze_start_up_objects() -> None:

@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Annotated, Literal
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import BeforeValidator, Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from vox_tts.asr.extra import memory_reserve
@@ -66,12 +66,22 @@ class Settings(BaseSettings):
     idle_timeout: float = Field(
         default=300, gt=0, le=86_400, description="seconds after which a WebSocket with nothing to do is closed"
     )
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = Field(
+        default="info", description="debug, info, warning or error; debug adds health and metrics polls"
+    )
+    log_format: Literal["text", "json"] = Field(default="text", description="text, or json for an object a line")
     drain_timeout: int = Field(default=30, ge=0, description="seconds that open requests get to finish on SIGTERM")
 
     @property
     def engine_config(self) -> EngineConfig:
         names = {field.name for field in fields(EngineConfig)}
         return EngineConfig(**self.model_dump(include=names), reserve=memory_reserve())
+
+    @field_validator("port", mode="before")
+    @classmethod
+    def _ignore_service_link(cls, port: object) -> object:
+        """Kubernetes sets VOX_TTS_PORT=tcp://10.0.0.1:8000 in every pod, once a Service is named vox-tts."""
+        return cls.model_fields["port"].default if str(port).startswith("tcp://") else port
 
     @field_validator("api_key", mode="before")
     @classmethod

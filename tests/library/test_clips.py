@@ -56,8 +56,21 @@ def test_a_clip_with_a_part_missing_is_refused(format, cut):
         decode_clip(data[:third] if cut else data[:third] + bytes(third) + data[2 * third :], 16_000)
 
 
-@pytest.mark.parametrize(("container", "codec"), [("ipod", "aac"), ("webm", "libopus"), ("ogg", "libopus")])
-def test_phone_and_browser_recordings(container, codec):
+@pytest.mark.parametrize(
+    ("container", "codec"),
+    [
+        *[
+            ("ipod", "aac"),
+            ("webm", "libopus"),
+            ("ogg", "libopus"),
+            ("asf", "wmav2"),
+            ("mpeg", "mp2"),
+            ("mpegts", "aac"),
+        ],
+        *[("avi", "libmp3lame"), ("flv", "aac"), ("au", "pcm_s16be"), ("wv", "wavpack"), ("ac3", "ac3")],
+    ],
+)
+def test_recordings_from_phones_browsers_and_cameras(container, codec):
     samples = decode_clip(compressed(container, codec), 16_000).samples
     assert len(samples) == pytest.approx(32_000, abs=700)
     assert np.abs(np.fft.rfft(samples[:16_000])).argmax() == 440

@@ -46,9 +46,9 @@ def test_a_script_that_the_voice_cannot_read_is_refused(piper, text):
         piper.stream(text)
 
 
-def test_punctuation_alone_is_refused(piper):
-    with pytest.raises(InvalidRequestError, match="no words"):
-        piper.stream("...")
+def test_punctuation_alone_is_silence(piper):
+    speech = piper.speak("...")
+    assert (speech.samples.any(), "no words" in speech.warnings[0]) == (False, True)
 
 
 def test_a_later_segment_in_such_a_script_is_refused_before_any_audio(piper):

@@ -3,7 +3,7 @@ import math
 import pytest
 
 from vox_tts import InvalidRequestError, SpeechRequest
-from vox_tts.request import style_of, without_style
+from vox_tts.request import leading_style, style_of, without_style
 
 CLIP = {"ref_audio": b"clip"}
 
@@ -13,12 +13,11 @@ CLIP = {"ref_audio": b"clip"}
     [
         ({"input": ""}, "input"),
         ({"input": " \n\u3000\u200b\ufeff\0"}, "input"),
-        ({"input": "(calm) "}, "input"),
         ({"input": "a\ud800"}, "input"),
         ({"speed": 0}, "speed"),
         ({"input": None}, "input"),
         ({"instructions": "\udfff"}, "instructions"),
-        ({"seed": -1}, "seed"),
+        ({"seed": -(2**63) - 1}, "seed"),
         ({"seed": 2**63}, "seed"),
         ({"seed": 1.5}, "seed"),
         ({"cfg_value": math.nan}, "cfg_value"),
@@ -47,11 +46,14 @@ def test_a_refusal_names_its_field(fields, param):
         (" (calm) Hello (again).", None, "calm", " Hello (again)."),
         ("(calm)Hello.", "an old man", "an old man, calm", "Hello."),
         ("\ufeff（轻声）你好。", None, "轻声", "你好。"),
-        *((text, None, "", text) for text in ("(1) Pour.", "（一）总则", "(555) 123", "(One.\n\nTwo.) Three.")),
+        *(
+            (text, None, "", text)
+            for text in ("(calm) ", "(1) Pour.", "（一）总则", "(555) 123", "(One.\n\nTwo.) Three.")
+        ),
         ("Hello.", "None", "", "Hello."),
         ("(unclosed Hello.", " ", "", "(unclosed Hello."),
     ],
 )
 def test_styles(text, instructions, style, spoken):
     request = SpeechRequest(text, instructions=instructions)
-    assert (style_of(request, request.input), without_style(request.input)) == (style, spoken)
+    assert (style_of(request, leading_style(text) or ""), without_style(request.input)) == (style, spoken)

@@ -29,7 +29,7 @@ def spied(terse_standin, tmp_path_factory):
             return await super().start(segment, **options)
 
     segments, voices = [], str(tmp_path_factory.mktemp("voices"))
-    with serving(Spied(str(terse_standin), device="cpu", timesteps=2), voices_dir=voices) as server:
+    with serving(Spied(EngineConfig(str(terse_standin), device="cpu", timesteps=2)), voices_dir=voices) as server:
         server.segments = segments
         yield server
 

@@ -90,7 +90,7 @@ def test_responses_overlap_and_a_cancel_stops_them(connection, scripted, by_id):
     [
         (saying("Cut off."), "fault"),
         (saying("1", audio={"output": {"voice": "nobody"}}), "no voice"),
-        (saying("---"), "no words"),
+        (saying(" "), "no text"),
     ],
 )
 def test_a_failure_never_ends_like_a_success(connection, response, words):

@@ -14,13 +14,14 @@ import openai
 import pytest
 
 from scripted import ScriptedEngine, serving
-from support import ONE_WORD, SENTENCE, audio_file, data_url, decode, open_engine, wait_until
+from support import ONE_WORD, SENTENCE, audio_file, data_url, decode, open_engine, recording, wait_until
 from vox_serving import service
 from vox_serving.cli import main
 from vox_tts import VoiceStore
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.transcriber import Transcriber
 from vox_tts.audio import decoding
+from vox_tts.engine import EngineConfig
 from vox_tts.piper import PiperEngine
 from wire import http, metric, post, sdk
 
@@ -44,7 +45,7 @@ class Stumbling(PiperEngine):
 
 @pytest.fixture(scope="module")
 def piper():
-    with serving(Stumbling(), asr_model="openai/whisper-base") as running:
+    with serving(Stumbling(EngineConfig("piper")), asr_model="openai/whisper-base") as running:
         yield running
 
 
@@ -205,12 +206,69 @@ def test_a_recogniser_that_cannot_load_is_its_own_fault(tmp_path, speech):
 
 
 def test_a_clip_without_words_cannot_be_its_own_transcript(cloner, speech, monkeypatch):
-    async def hears_nothing(recogniser, recordings):
+    async def hears_nothing(recogniser, recordings, **_):
         return [""]
 
     monkeypatch.setattr(Recogniser, "atranscribe", hears_nothing)
     error = post(cloner, ref_audio=data_url(speech[:-2000]), ref_text="auto").json()["error"]
     assert (error["param"], "no words were heard" in error["message"]) == ("ref_text", True)
+
+
+def music(seconds):
+    """Plucked chords, four a second."""
+    time = np.arange(4_000) / 16_000
+    pitches = 220 * 2 ** (np.random.default_rng(0).choice([0, 3, 5, 7, 10, 12], (4 * seconds, 3, 1)) / 12)
+    notes = sum(np.sin(2 * np.pi * harmonic * pitches * time) / harmonic**2 for harmonic in (1, 2, 3))
+    return audio_file(0.1 * (notes.sum(1) * np.exp(-6 * time)).ravel(), 16_000)
+
+
+@pytest.mark.parametrize(
+    "heard", [None, "Music", "Thank you.", "音乐"], ids=lambda heard: heard or "whatever Whisper hears"
+)
+def test_music_is_never_given_a_transcript(cloner, monkeypatch, heard):
+    if heard:
+        monkeypatch.setattr(Transcriber, "hear", lambda self, windows: [heard] * len(windows))
+    clip, form = music(6 + len(heard or "")), {"name": "music", "ref_text": "auto"}
+    for reply in (
+        post(cloner, ref_audio=data_url(clip), ref_text="auto"),
+        http.post(f"{cloner.url}/v1/audio/voices", data=form, files={"audio_sample": clip}),
+    ):
+        assert (reply.status_code, reply.json()["error"]["param"]) == (400, "ref_text")
+
+
+@pytest.mark.parametrize(
+    ("detected", "language", "expected"),
+    [
+        ("zh", None, "图书馆开门了"),
+        ("zh", "zh-CN", "图书馆开门了"),
+        ("zh", "zh-TW", "圖書館開門了"),
+        ("ja", None, "圖書館开门了"),
+    ],
+)
+def test_mandarin_is_simplified_unless_the_language_says_otherwise(cloner, monkeypatch, detected, language, expected):
+    def hear(transcriber, windows):
+        windows[0].transcript.language = detected
+        return ["圖書館开门了"]
+
+    async def start(segment, start=cloner.engine.start, **options):
+        transcripts.append(segment.reference.transcript)
+        return await start(segment, **options)
+
+    clip, transcripts = recording(24_000 + ord(detected[0])), []
+    monkeypatch.setattr("vox_tts.asr.windows.is_audible", lambda samples: True)
+    monkeypatch.setattr(Transcriber, "hear", hear)
+    monkeypatch.setattr(cloner.engine, "start", start)
+    post(cloner, ref_audio=data_url(clip), ref_text="auto", language=language)
+    assert transcripts == [transcribe(cloner, clip, language=language).json()["text"]] == [expected]
+
+
+def test_an_upload_with_an_automatic_transcript_is_decoded_once(cloner, speech, monkeypatch):
+    decoded = []
+    monkeypatch.setattr("vox_tts.audio.clips.decode", lambda *given: decoded.append(1) or decoding.decode(*given))
+    reply = http.post(
+        f"{cloner.url}/v1/audio/voices", data={"name": "once", "ref_text": "auto"}, files={"audio_sample": speech}
+    )
+    assert (reply.status_code, len(decoded)) == (200, 1)
 
 
 def test_without_the_extra_each_says_what_to_install(cloner, speech, monkeypatch):
@@ -222,4 +280,4 @@ def test_without_the_extra_each_says_what_to_install(cloner, speech, monkeypatch
         post(cloner, ref_audio=data_url(speech), ref_text="auto"),
         http.post(f"{cloner.url}/v1/audio/voices", data=form, files={"audio_sample": speech}),
     ):
-        assert (reply.status_code, "pip install '.[asr]'" in reply.json()["error"]["message"]) == (400, True)
+        assert (reply.status_code, "pip install 'vox-tts[asr]'" in reply.json()["error"]["message"]) == (400, True)

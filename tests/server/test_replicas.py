@@ -149,8 +149,8 @@ def wait_until_idle(server):
 
 def process_of(server, replica):
     """From the log, where a request's line names its process."""
-    reply = from_each(lambda: http.get(f"{server.url}/health"))[replica]
-    line = re.compile(rf"pid=(\d+)\).* GET /health 200 id={reply.headers['x-request-id']} ")
+    reply = from_each(lambda: http.get(f"{server.url}/v1/models"))[replica]
+    line = re.compile(rf"pid=(\d+)\).* GET /v1/models 200 id={reply.headers['x-request-id']} ")
     wait_until(lambda: line.search(server.log.read_text()))
     return psutil.Process(int(line.search(server.log.read_text())[1]))
 
@@ -362,4 +362,4 @@ def test_one_replica_needs_no_ray_and_two_name_the_extra(tmp_path, monkeypatch):
         reply = speak(server)
     assert (reply.status_code, "x-replica" in reply.headers) == (200, False)
     result = run_serve("--replicas", "2")
-    assert (result.returncode, "pip install '.[ray]'" in result.stderr) == (1, True)
+    assert (result.returncode, "pip install 'vox-tts[ray]'" in result.stderr) == (1, True)

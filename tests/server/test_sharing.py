@@ -1,5 +1,6 @@
 """One client's load is not another's wait, and a reply costs the server no more than it must."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ import pytest
 from scripted import ScriptedEngine, serving
 from sockets import REALTIME, talk
 from support import wait_until
-from vox_tts import VoiceStore
+from vox_tts import BusyError, VoiceStore
 from wire import audio_of, http, open_request, post
 
 SLOTS = ScriptedEngine.info.max_streams
@@ -37,6 +38,17 @@ def test_a_heavy_client_takes_all_the_slots_but_one(heavy_client):
             assert post(server, input="0.32").status_code == 200
             wait_until(lambda: len(server.engine.open) == SLOTS - 1)
         wait_until(lambda: not server.engine.open)
+
+
+def test_a_batch_gets_its_429_however_long_its_refusals_take(monkeypatch):
+    async def start(segment, **_):
+        await asyncio.sleep(0.01)
+        raise BusyError
+
+    monkeypatch.setattr("vox_serving.routes.batch._RETRY_SECONDS", 0)
+    with serving(ScriptedEngine()) as server:
+        monkeypatch.setattr(server.engine, "start", start)
+        assert post(server, "/v1/audio/speech/batch", items=[{"input": "1"}] * 8).status_code == 429
 
 
 def test_codecs_go_on_while_every_thread_of_the_loop_waits_for_the_disk(monkeypatch):

@@ -1,5 +1,6 @@
 """The voice routes."""
 
+import errno
 from urllib.parse import quote
 
 import numpy as np
@@ -223,3 +224,21 @@ def test_normalize_reaches_the_model(server):
     german = post(server, input="Wir haben 12 Tassen.", normalize=True, language="de")
     assert german.content == post(server, input="Wir haben 12 Tassen.").content
     assert "normalize is ignored" in german.headers["x-warning"]
+
+
+def test_an_upload_needs_no_temporary_folder(server, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", "/no/such/folder")
+    assert upload(server, recording(1_000_000, 48_000), name="large").status_code == 200
+    http.delete(f"{server.url}{VOICES}/large")
+
+
+@pytest.mark.parametrize(
+    ("failing", "code"), [("os.fsync", "voice_store"), ("vox_tts.voices.store.accept", "disk_full")]
+)
+def test_a_full_disk_is_named(server, monkeypatch, failing, code):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(failing, full)
+    error = upload(server, recording(), name="unsaved").json()["error"]
+    assert (error["code"], "No space left" in error["message"]) == (code, True)

@@ -103,6 +103,6 @@ def test_threads_get_their_own_answers():
 def test_a_missing_extra_is_named(monkeypatch, package):
     check_available()
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(InvalidRequestError, match=r"pip install '\.\[text\]'") as caught:
+    with pytest.raises(InvalidRequestError, match=r"pip install 'vox-tts\[text\]'") as caught:
         check_available()
     assert caught.value.param == "normalize"

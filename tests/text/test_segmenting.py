@@ -90,7 +90,7 @@ def test_live_text_does_not_wait_for_an_end_that_may_never_come(text):
     assert Segmenter(by_sentence=True).feed(text)
 
 
-def test_a_parenthesis_is_dropped_across_passages():
+def test_a_parenthesis_is_dropped_across_segments():
     assert texts(segment(["Go. (One. Two (b).) End"], by_sentence=True)) == ["Go.", "One.", "Two (b).", "End"]
 
 
@@ -103,7 +103,7 @@ def test_sentences_are_packed_to_about_15_seconds():
 
 
 @pytest.mark.parametrize(("first", "expected"), [(1, 4), (3, 3), (5, 5)])
-def test_a_passage_ends_with_its_paragraph_when_it_is_full_enough(first, expected):
+def test_a_segment_ends_with_its_paragraph_when_it_is_full_enough(first, expected):
     segments = split(f"{SENTENCE} " * first + "\n\n" + f"{SENTENCE} " * 8)
     assert segments[0].text.count(SENTENCE) == expected
 
@@ -158,7 +158,7 @@ def test_digits_count_for_their_spoken_length():
         "\x1b[",
     ],
 )
-def test_any_flood_gives_bounded_passages(unit):
+def test_any_flood_gives_bounded_segments(unit):
     segments = split(f"Start{unit * (20_000 // len(unit))} end")
     assert_ready_for_the_model(segments)
     assert segments[0].text.startswith("Start")
@@ -215,7 +215,7 @@ def test_delivery_changes_nothing(text, by_sentence, cuts):
 
 
 @given(messy_texts, st.booleans())
-def test_passages_are_ready_and_survive_a_second_cleaning(text, by_sentence):
+def test_segments_are_ready_and_survive_a_second_cleaning(text, by_sentence):
     segments = segment([text], by_sentence)
     assert_ready_for_the_model(segments)
     for part in segments:

@@ -34,6 +34,18 @@ def test_the_dockerfile_passes_its_linter():
     assert result.returncode == 0, result.stdout
 
 
+def test_a_variable_can_change_the_images_device():
+    dockerfile = (ROOT / "Dockerfile").read_text()
+    assert ("VOX_TTS_DEVICE=cuda" in dockerfile, "--device" in dockerfile) == (True, False)
+
+
+def test_the_variables_of_a_kubernetes_service_named_vox_tts_change_nothing(monkeypatch):
+    expected, link = Settings(), "tcp://10.0.0.1:80"
+    for name, value in {"PORT": link, "PORT_80_TCP": link, "SERVICE_HOST": "10.0.0.1", "SERVICE_PORT": "80"}.items():
+        monkeypatch.setenv(f"VOX_TTS_{name}", value)
+    assert Settings() == expected
+
+
 def test_the_images_context_holds_what_the_wheel_is_built_from():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     needed = {

@@ -93,7 +93,8 @@ FLAGS = {
     "vox-tts": "--version",
     "vox-tts serve": (
         "--api-key --asr-model --compat --compile --cors-origin --demo --device --drain-timeout --dtype "
-        "--enforce-eager --host --idle-timeout --kernels --lora --max-input-chars --max-queue --max-streams "
+        "--enforce-eager --host --idle-timeout --kernels --log-format --log-level --lora --max-input-chars "
+        "--max-queue --max-streams "
         "--model --no-compile --no-demo --no-enforce-eager --port --ray-address --replicas --stall-timeout "
         "--timesteps --voices-dir"
     ),
@@ -132,24 +133,27 @@ DEFAULTS = {
     "max_input_chars": 20000,
     "stall_timeout": 300,
     "idle_timeout": 300,
+    "log_level": "info",
+    "log_format": "text",
     "drain_timeout": 30,
 }
 ROUTES = {
     "POST /v1/audio/speech": (
         "cfg_value clone_mode extra_params inference_timesteps input instructions language max_new_tokens"
-        " model normalize ref_audio ref_text response_format sample_rate seed speed stream stream_format "
-        "verify voice word_timestamps"
+        " model normalize ref_audio ref_text references response_format sample_rate seed speed stream "
+        "stream_format verify voice word_timestamps"
     ),
     "POST /v1/audio/speech/batch": (
         "cfg_value clone_mode extra_params inference_timesteps instructions items language max_new_tokens"
-        " model normalize ref_audio ref_text response_format sample_rate seed speed stream stream_format "
-        "verify voice word_timestamps"
+        " model normalize ref_audio ref_text references response_format sample_rate seed speed stream "
+        "stream_format verify voice word_timestamps"
     ),
     "GET /v1/audio/voices": "",
     "POST /v1/audio/voices": "audio_sample consent name prompt ref_text script_hint seed speaker_description type",
     "DELETE /v1/audio/voices/{name}": "",
     "POST /v1/audio/transcriptions": "file language model prompt response_format stream temperature",
     "GET /v1/models": "",
+    "GET /v1/models/{id}": "",
     "GET /v1/audio/models": "",
     "GET /health": "",
     "GET /metrics": "",

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from vox_tts.errors import InvalidRequestError
+from vox_tts.errors import InvalidRequestError, missing_extra
 
 _MODULES = ("transformers", "jiwer", "opencc")
 
@@ -20,6 +20,4 @@ def memory_reserve() -> int:
 
 def check_installed(feature: str, param: str | None = None) -> None:
     if not is_installed():
-        raise InvalidRequestError(
-            f"{feature} needs the asr extra. In the vox-tts folder, run: pip install '.[asr]'", param
-        )
+        raise InvalidRequestError(missing_extra(feature, "asr"), param)

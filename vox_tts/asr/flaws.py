@@ -53,6 +53,11 @@ def ends_abruptly(recording: Recording) -> bool:
     return bool(np.any(_levels(recording)[-1:] > _SPEAKING))
 
 
+def sounding_seconds(recording: Recording) -> float:
+    """Without the pauses, and the quiet at its ends."""
+    return _FRAME_SECONDS * int(np.count_nonzero(_levels(recording) > _SPEAKING))
+
+
 def _longest_pause(levels: Samples) -> float:
     sounding = np.trim_zeros(levels > _QUIET)
     return _FRAME_SECONDS * max((len(list(run)) for sounds, run in groupby(sounding) if not sounds), default=0)

@@ -4,6 +4,7 @@ import threading
 import unicodedata
 from collections.abc import Callable, Sequence
 from functools import cache
+from typing import Literal
 
 import regex
 
@@ -47,7 +48,7 @@ _loading = threading.Lock()  # transformers imports its parts lazily, which two 
 def units(text: str, language: str | None) -> list[str]:
     """The words of `text`, or its characters in the scripts that are scored so, in lower case and unpunctuated."""
     text = _UNWRITTEN.sub("", unicodedata.normalize("NFKC", text).lower()).translate(_VARIANTS)
-    text = _HAN.sub(lambda han: _simplifier()(han[0]), _LONG_NUMBER.sub(r"\g<0> ", text))
+    text = _HAN.sub(lambda han: chinese_converter("t2s")(han[0]), _LONG_NUMBER.sub(r"\g<0> ", text))
     if language in ("zh", "yue", "ja"):
         text = _BELOW_ZERO.sub("零下", _DEGREES.sub("度", text))
         text = _LATIN_STRETCH.sub(lambda part: _as_english(part[0]) if _LATIN.search(part[0]) else part[0], text)
@@ -114,8 +115,8 @@ def _english_normalizer() -> Callable[[str], str]:
 
 
 @cache
-def _simplifier() -> Callable[[str], str]:
+def chinese_converter(direction: Literal["t2s", "s2t"]) -> Callable[[str], str]:
     from opencc import OpenCC
 
-    convert: Callable[[str], str] = OpenCC("t2s").convert
+    convert: Callable[[str], str] = OpenCC(direction).convert
     return convert

@@ -13,7 +13,7 @@ from vox_tts.asr.extra import check_installed
 from vox_tts.asr.windows import Transcript, Window, audible_windows
 from vox_tts.audio.decoding import Recording, decode
 from vox_tts.errors import InvalidRequestError, RecogniserError, VoxError
-from vox_tts.text.languages import hinted_language
+from vox_tts.text.languages import hinted_language, is_traditional
 from vox_tts.text.writing import join
 
 if TYPE_CHECKING:
@@ -28,8 +28,9 @@ Result = TypeVar("Result")
 
 
 class _Call:
-    def __init__(self, recordings: Sequence[Recording], language: str | None) -> None:
+    def __init__(self, recordings: Sequence[Recording], language: str | None, traditional: bool) -> None:
         self.language = language
+        self.traditional = traditional or is_traditional(language)
         self.clips = [(recording, Transcript()) for recording in recordings]
         self.upcoming: Window | None = None  # cut ahead, so that the call can end with its last batch
         self._windows: Iterator[Window] | None = None
@@ -50,6 +51,14 @@ class _Call:
         for recording, transcript in self.clips:
             transcript.language = code
             yield from audible_windows(recording, transcript)
+
+    def text_of(self, transcript: Transcript) -> str:
+        """Whisper writes Mandarin in either script, as chance has it."""
+        if transcript.language != "zh":
+            return join(transcript.parts)
+        from vox_tts.asr.normalizing import chinese_converter  # needs the extra
+
+        return chinese_converter("s2t" if self.traditional else "t2s")(join(transcript.parts))
 
     def finish(self, outcome: list[str] | VoxError) -> None:
         with suppress(InvalidStateError):  # it was cancelled, or has failed already
@@ -90,15 +99,17 @@ class Recogniser:
             InvalidRequestError: the checkpoint lacks the language, or the extra is not installed.
             RecogniserError
         """
-        outcome = self._submit(recordings, language)
+        outcome = self._submit(recordings, language, traditional=False)
         try:
             return outcome.result()
         finally:
             outcome.cancel()  # after Ctrl-C
 
-    async def atranscribe(self, recordings: Sequence[Recording], language: str | None = None) -> list[str]:
+    async def atranscribe(
+        self, recordings: Sequence[Recording], language: str | None = None, *, traditional: bool = False
+    ) -> list[str]:
         """As `transcribe`. Cancelling it drops the windows that are left."""
-        return await asyncio.wrap_future(self._submit(recordings, language))
+        return await asyncio.wrap_future(self._submit(recordings, language, traditional))
 
     def knows(self, language: str) -> bool:
         """Whether `transcribe` accepts it. This loads the model."""
@@ -112,8 +123,8 @@ class Recogniser:
         self._thread.shutdown()
         self._transcriber = None
 
-    def _submit(self, recordings: Sequence[Recording], language: str | None) -> Future[list[str]]:
-        call = _Call(recordings, language)
+    def _submit(self, recordings: Sequence[Recording], language: str | None, traditional: bool) -> Future[list[str]]:
+        call = _Call(recordings, language, traditional)
         self._calls.append(call)
         self._ask_for_turn()
         return call.outcome
@@ -194,7 +205,7 @@ class Recogniser:
             known_good = list(audible_windows(decode(_KNOWN_GOOD.read_bytes()), Transcript()))
             if not any(transcriber.hear(known_good)):
                 raise ValueError("it hears no words in a clip of clear speech")
-        call.finish([join(parts) for parts in heard])
+        call.finish([call.text_of(transcript) for _, transcript in call.clips])
 
     @contextmanager
     def _failing(self, calls: Sequence[_Call]) -> Iterator[None]:

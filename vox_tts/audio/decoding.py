@@ -27,7 +27,7 @@ _CODEC_PADDING_SECONDS = 0.2  # a lossy file can decode to a little more than wa
 
 # Containers that hold their own audio. FFmpeg also reads playlists, and would open what they point to.
 _FFMPEG_OPTIONS = {
-    "format_whitelist": "wav,w64,aiff,caf,flac,mp3,aac,mov,ogg,matroska",
+    "format_whitelist": "wav,w64,aiff,caf,flac,mp3,aac,mov,ogg,matroska,asf,mpeg,mpegts,avi,flv,amr,au,wv,ape,ac3,eac3",
     "protocol_whitelist": "",
 }
 
@@ -84,7 +84,7 @@ def decode(data: bytes, max_seconds: float = math.inf, rate: int | None = None) 
             recording = _gather(_mix_down(_frames(container), max_seconds), rate)
             _check_whole(recording, container)
     except av.FFmpegError as error:
-        raise BadAudioError("is damaged, or is not wav, flac, mp3, m4a, ogg or webm audio") from error
+        raise BadAudioError("is damaged, or is not wav, flac, mp3, m4a, ogg, webm or other common audio") from error
     if not np.abs(recording.samples).max(initial=0) < _OVERLOAD:
         raise BadAudioError("holds NaN, or floating-point samples far outside -1 to 1")
     return recording

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vox_tts.engine import PATCH_SECONDS, Samples
+from vox_tts.engine import PATCH_SECONDS, AudioStream, Samples
 from vox_tts.text.segmenting import Ending
 
 PAUSE_SECONDS: dict[Ending, float] = {"paragraph": 0.7, "sentence": 0.35, "clause": 0.15, "word": 0.03}
@@ -25,3 +25,18 @@ def pause(before: Samples, after: Samples, ending: Ending, rate: int) -> Samples
 def _quiet_length(samples: Samples) -> int:
     loud = np.abs(samples) > _QUIET
     return int(loud.argmax()) if loud.any() else len(samples)
+
+
+class Silence(AudioStream):
+    """One patch of it, since players refuse an empty file."""
+
+    def __init__(self, sample_rate: int) -> None:
+        self._chunks = [np.zeros(round(PATCH_SECONDS * sample_rate), np.float32)]
+
+    async def __anext__(self) -> Samples:
+        if not self._chunks:
+            raise StopAsyncIteration
+        return self._chunks.pop()
+
+    def close(self) -> None:
+        self._chunks.clear()

@@ -27,6 +27,12 @@ def hinted_language(hint: str | None) -> str | None:
     return None if name is None or name[0] == "auto" else _NAMES.get(name[0], name[0])
 
 
+def is_traditional(hint: str | None) -> bool:
+    """Whether it asks for Chinese in Traditional characters, as `zh-TW` and `zh-Hant` do."""
+    subtags = set(_SUBTAG.findall((hint or "").casefold()))
+    return "hans" not in subtags and not subtags.isdisjoint({"hant", "tw", "hk", "mo", "traditional"})
+
+
 def language_of(text: str, hinted: str | None) -> str | None:
     """The language to read numbers in; None if it is neither hinted nor known. Only the script overrules a hint."""
     han, latin, other = (script.findall(text) for script in (_HAN, _LATIN_WORD, _OTHER_WORD))

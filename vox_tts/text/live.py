@@ -29,7 +29,7 @@ class LiveText:
 
     def __init__(self, *, by_clause: bool = False) -> None:
         self.length = 0  # characters written so far
-        self.is_blank = True
+        self._is_blank, self._has_words = True, False
         self.style = ""
         self._unread: deque[str] = deque()
         self._ended = False
@@ -41,10 +41,15 @@ class LiveText:
     def skipped_lines(self) -> int:
         return self._segmenter.skipped_lines
 
+    @property
+    def is_wordless(self) -> bool:
+        """Whether it has had something visible, and yet given no segment."""
+        return not (self._is_blank or self._has_words)
+
     def write(self, text: str) -> None:
         if text:
             self.length += len(text)
-            self.is_blank = self.is_blank and not is_visible(text)
+            self._is_blank = self._is_blank and not is_visible(text)
             self._unread.append(text)
             self._changed.set()
 
@@ -122,6 +127,7 @@ class LiveText:
                 last_said = list(SPEAKABLE.finditer(segment.text))[len(said) - 1]
                 segment = replace(segment, text=_END_OF_SAID.sub("", segment.text[last_said.end() :], count=1))
             kept.append(segment)
+        self._has_words |= bool(kept)
         return kept
 
 

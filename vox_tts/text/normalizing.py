@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 import regex
 
-from vox_tts.errors import InvalidRequestError
+from vox_tts.errors import InvalidRequestError, missing_extra
 from vox_tts.text.languages import hinted_language, language_of
 from vox_tts.text.writing import DIRECTIVE
 
@@ -87,9 +87,7 @@ class Normalizer:
 def check_available() -> None:
     """Raises `InvalidRequestError` unless `normalize` can be used. It loads nothing."""
     if not (find_spec("wetext") and find_spec("py3langid")):
-        raise InvalidRequestError(
-            "normalize needs the text extra. In the vox-tts folder, run: pip install '.[text]'", "normalize"
-        )
+        raise InvalidRequestError(missing_extra("normalize", "text"), "normalize")
 
 
 def covers(language: str) -> bool:

@@ -63,7 +63,8 @@ class WholeText:
 
     def __init__(self, text: str) -> None:
         self.style, segmenter = leading_style(text) or "", Segmenter()
-        self.all = segmenter.feed(without_style(text)) + segmenter.finish()  # none if nothing in it can be spoken
+        self.all = segmenter.feed(without_style(text)) + segmenter.finish()
+        self.is_wordless = not self.all
         self.skipped_lines = segmenter.skipped_lines
 
     @property

@@ -53,11 +53,12 @@ async def design(
         script = _CHINESE if language_of(description, "en") == "zh" else _ENGLISH
     try:
         request = SpeechRequest(script, instructions=description, seed=seed, max_new_tokens=_MAX_PATCHES)
+        if not (segments := WholeText(script).all):
+            raise InvalidRequestError("input has no words to speak.", "input")
         speech = await _speak_audibly(speak, request)
     except InvalidRequestError as error:
         raise error.renamed(input="ref_text", instructions="description") from error
     recording = Recording(speech.samples, speech.sample_rate)
-    segments = WholeText(script).all
     is_whole = len(segments) == 1 and round(recording.seconds / PATCH_SECONDS) < _MAX_PATCHES
     transcript = segments[0].text if is_whole else None  # a cut leaves it unknown
     voice = Voice(

@@ -15,11 +15,12 @@ from vox_tts.engine import DEFAULT_MODEL, Clip, EngineInfo, Reference
 from vox_tts.errors import InvalidRequestError, VoiceStoreError
 from vox_tts.request import DEFAULT_VOICE, CloneMode, SpeechOptions, transcript_of
 from vox_tts.speech import run_in_background
+from vox_tts.text.languages import is_traditional
 from vox_tts.utils.lru import LruCache
 from vox_tts.voices.design import BUILT_IN, Speak, design
 from vox_tts.voices.folder import DamagedVoiceError, VoiceFolder
 from vox_tts.voices.store import VoiceStore
-from vox_tts.voices.transcripts import is_auto, require_words
+from vox_tts.voices.transcripts import is_auto, require_speech
 from vox_tts.voices.voice import Voice, key_of
 
 logger = logging.getLogger(__name__)
@@ -69,7 +70,7 @@ class VoiceResolver:
             clip = await self._clips.read(options.ref_audio)
             reference = _reference(options, clip, transcript_of(options), transcript_mode)
             if is_auto(reference.transcript) and reference.mode != "reference":
-                return replace(reference, transcript=await self._transcribe(clip))
+                return replace(reference, transcript=await self._transcribe(clip, options.language))
             return reference
         if not (found := await self._find(options.voice)):
             if options.clone_mode:
@@ -87,12 +88,13 @@ class VoiceResolver:
         await asyncio.to_thread(self._stored.put, voice, recording)
         return voice
 
-    async def _transcribe(self, clip: Clip) -> str:
+    async def _transcribe(self, clip: Clip, language: str | None) -> str:
+        """`language` is the text's, and may not be the clip's: it only chooses between the two Chinese scripts."""
         check_installed("ref_text auto", "ref_text")
-        if (known := self._transcripts.find(clip.digest)) is not None:
-            return require_words(known)
-        (heard,) = await self._recogniser.atranscribe([Recording(clip.samples, self._clip_rate)])
-        return require_words(self._transcripts.get(clip.digest, lambda: heard))
+        recording, key = Recording(clip.samples, self._clip_rate), (clip.digest, is_traditional(language))
+        if (heard := self._transcripts.find(key)) is None:
+            (heard,) = await self._recogniser.atranscribe([recording], traditional=is_traditional(language))
+        return require_speech(recording, self._transcripts.get(key, lambda: heard))
 
     async def _find(self, name: str) -> tuple[Voice, Clip] | None:
         key = key_of(name) or DEFAULT_VOICE

@@ -11,7 +11,7 @@ from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.clips import accept, advice_on
 from vox_tts.audio.decoding import AudioSource, Recording
 from vox_tts.voices.folder import VoiceFolder
-from vox_tts.voices.transcripts import is_auto, require_words
+from vox_tts.voices.transcripts import is_auto, require_speech
 from vox_tts.voices.voice import Voice, check_detail, check_name
 
 
@@ -56,7 +56,7 @@ class VoiceStore:
         recording = audio_sample if isinstance(audio_sample, Recording) else accept(audio_sample, "audio_sample")
         if is_auto(ref_text):
             check_installed("ref_text auto", "ref_text")
-            notes["ref_text"] = require_words(*self._recogniser.transcribe([recording]))
+            notes["ref_text"] = require_speech(recording, *self._recogniser.transcribe([recording]))
         voice = Voice(name, "audio_sample", int(time.time()), recording.seconds, warnings=advice_on(recording), **notes)
         self._stored.put(voice, recording)
         return voice

@@ -11,8 +11,10 @@ from vox_serving.settings import Settings
 
 
 def demo(settings: Settings, options: Namespace) -> None:
-    listener = listen(options.host, options.port, settings.stall_timeout)
-    page = create_demo(url := base_url(options.url))
-    print(f"The demo of {url} is at {url_of(listener)}/demo/", flush=True)
+    bound = listen(options.host, options.port, settings.stall_timeout)
+    page = create_demo(
+        url := base_url(options.url), settings.model_copy(update={"host": options.host, "api_key": None})
+    )
+    print(f"The demo of {url} is at {url_of(bound)}/demo/", flush=True)
     config = uvicorn.Config(page, log_config=None, access_log=False, timeout_graceful_shutdown=settings.drain_timeout)
-    DrainingServer(config, page).run([listener])
+    DrainingServer(config, page, settings.stall_timeout).run([bound])

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from vox_serving.demo import check_demo_installed
 from vox_serving.settings import Settings
 from vox_tts import LoadError
+from vox_tts.errors import missing_extra
 
 # For the Ray that is started here. Whoever can reach a Ray's ports can have it run any code.
 PRIVATE_RAY = {
@@ -26,8 +27,7 @@ PRIVATE_RAY = {
 
 def serve_replicas(settings: Settings) -> None:
     if not find_spec("ray"):
-        flag = "--ray-address" if settings.ray_address else "--replicas"
-        raise LoadError(f"{flag} needs the ray extra. In the vox-tts folder, run: pip install '.[ray]'")
+        raise LoadError(missing_extra("--ray-address" if settings.ray_address else "--replicas", "ray"))
     if settings.demo:
         check_demo_installed()
     if not settings.ray_address:

@@ -27,12 +27,12 @@ def serve(settings: Settings, _: Namespace) -> int:
         serve_replicas(settings)
         return 0
 
-    listener = listen(settings.host, settings.port, settings.stall_timeout)  # first: gigabytes may be downloaded
-    (host, port), url = listener.getsockname()[:2], url_of(listener)
+    bound = listen(settings.host, settings.port, settings.stall_timeout)  # first: gigabytes may be downloaded
+    (host, port), url = bound.getsockname()[:2], url_of(bound)
     warn_if_open(host, port, settings)
 
     service, load_failed = Service(settings), threading.Event()
-    api, page = create_app(service), create_demo(url) if settings.demo else None
+    api, page = create_app(service), create_demo(url, settings) if settings.demo else None
     server = DrainingServer(
         uvicorn.Config(
             in_front_of(api, page) if page else api,
@@ -43,9 +43,8 @@ def serve(settings: Settings, _: Namespace) -> int:
             timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so they never reuse a dead one
         ),
         page,
+        settings.stall_timeout,
     )
-    # That is how a failed stream is cut off on purpose, and the request's own log line says why.
-    logging.getLogger("uvicorn.error").addFilter(lambda entry: "without completing" not in entry.getMessage())
 
     def load() -> None:
         try:
@@ -62,7 +61,7 @@ def serve(settings: Settings, _: Namespace) -> int:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)
     threading.Thread(target=load, name="loader", daemon=True).start()
-    server.run([listener])
+    server.run([bound])
     if not (service.ready or load_failed.is_set()):
         os._exit(0)  # loading can't be interrupted, and an ordinary exit would wait for it or abort inside torch
     return 1 if load_failed.is_set() else 0

@@ -1,10 +1,8 @@
-"""Keeping out clients without the key, and pages from other sites."""
+"""Keeping out clients without the key."""
 
 import hashlib
 import hmac
-from collections.abc import Collection
 
-from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from vox_serving.protocol.errors import WrongKeyError
@@ -35,14 +33,6 @@ def _offered_key(scope: Scope) -> bytes:
         return bytes(key.strip())
     protocols = (protocol for protocol in scope.get("subprotocols", ()) if protocol.startswith(_KEY_PROTOCOL))
     return next(protocols, "").removeprefix(_KEY_PROTOCOL).encode(errors="replace")
-
-
-def is_from_other_site(connection: HTTPConnection, allowed_origins: Collection[str]) -> bool:
-    """For what a browser sends without asking first, and so without CORS's protection."""
-    origin = connection.headers.get("origin")
-    if origin is None or {origin, "*"} & set(allowed_origins):
-        return False
-    return origin.partition("://")[2] != connection.headers.get("host")
 
 
 def has_key(scope: Scope) -> bool:

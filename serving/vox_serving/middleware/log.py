@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import re
 import time
 from contextlib import suppress
 from urllib.parse import quote
 
+from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from vox_serving.middleware.metrics import Metrics
@@ -16,6 +18,8 @@ from vox_tts import UnavailableError
 
 logger = logging.getLogger(__name__)
 
+_FIT_ID = re.compile("[ -~]{1,128}")
+_POLLS = ("/health", "/metrics")
 _HEADS = ("http.response.start", "websocket.accept", "websocket.http.response.start")
 
 
@@ -29,7 +33,8 @@ class LogRequests:
             await self._app(scope, receive, send)
             return
         record = scope["vox_record"] = Record()
-        record.request_id = scope.get("vox_request_id") or record.request_id  # Ray's proxy chooses it
+        if _FIT_ID.fullmatch(callers_id := Headers(scope=scope).get("x-request-id", "")):
+            record.request_id = callers_id
 
         async def send_with_id(message: Message) -> None:
             if message["type"] in _HEADS:
@@ -82,14 +87,19 @@ async def _refuse(failure: Failure, scope: Scope, receive: Receive, send: Send) 
 
 
 def _log(scope: Scope, record: Record) -> None:
-    fields = {
+    method, path = scope.get("method", "WEBSOCKET"), quote(scope["path"][:100])
+    details = {
         "id": record.request_id,
-        "ms": f"{(time.perf_counter() - record.arrival) * 1000:.0f}",
-        "delivery": record.delivery,
-        "characters": record.characters,
-        "first_audio_ms": record.audio_seconds and f"{record.first_audio * 1000:.0f}",
-        "audio_s": record.audio_seconds and f"{record.audio_seconds:.2f}",
-        "error": ",".join(sorted(set(record.causes))),
+        "ms": round((time.perf_counter() - record.arrival) * 1000),
+        "delivery": record.delivery or None,
+        "characters": record.characters or None,
+        "first_audio_ms": round(record.first_audio * 1000) if record.audio_seconds else None,
+        "audio_s": round(record.audio_seconds, 2) or None,
+        "error": ",".join(sorted(set(record.causes))) or None,
     }
-    details = " ".join(f"{name}={value}" for name, value in fields.items() if value)
-    logger.info("%s %s %d %s", scope.get("method", "WEBSOCKET"), quote(scope["path"][:100]), record.status, details)
+    details = {name: value for name, value in details.items() if value is not None}
+    # Quoted, so that a caller's id can't pass for further fields.
+    text = " ".join(f"{name}={quote(str(value), ',:/+@')}" for name, value in details.items())
+    level = logging.DEBUG if path in _POLLS and record.status == 200 else logging.INFO
+    fields = {"method": method, "path": path, "status": record.status, **details}
+    logger.log(level, "%s %s %d %s", method, path, record.status, text, extra=fields)

@@ -47,6 +47,7 @@ class BodyReader:
             return
         with self._metered(request) as chunks:
             parser = MultiPartParser(request.headers, chunks, max_files=_MAX_FORM_PARTS, max_fields=_MAX_FORM_PARTS)
+            parser.spool_max_size = MAX_BODY_BYTES  # a file is wanted in memory, and so needs no temporary folder
             yield validate(await _parse_form(parser), model)
 
     @contextmanager

@@ -1,5 +1,6 @@
 """Every failure, in OpenAI's error shape. The status follows from the error's class, never from its words."""
 
+import errno
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -93,6 +94,10 @@ def classify(error: BaseException) -> Failure:
             return Failure(500, "out_of_memory", message)
         case SynthesisError():
             return Failure(500, "synthesis_failed", message)
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT):
+            return Failure(507, "disk_full", f"The server's disk is full: {error.strerror}.")
+        case OSError(errno=errno.EMFILE | errno.ENFILE):
+            return Failure(503, "too_many_files", f"{error.strerror} on the server.", headers={"retry-after": "5"})
         case HTTPException():
             code = HTTPStatus(error.status_code).name.lower()
             return Failure(error.status_code, code, error.detail, headers=error.headers or {})

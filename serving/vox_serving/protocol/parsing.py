@@ -101,7 +101,7 @@ def _warnings(body: OptionsBody) -> tuple[str, ...]:
         "word_timestamps is ignored: it is not supported": body.word_timestamps,
         "stream is ignored: stream_format wins": body.stream_format and body.stream is False,
     }
-    return tuple(warning for warning, applies in checks.items() if applies)
+    return (*(warning for warning, applies in checks.items() if applies), *body.unknown_warnings())
 
 
 def _decode_audio(text: str) -> HashedFile | None:

@@ -1,14 +1,29 @@
-"""The JSON that the speech routes take and give. Types are checked here, and ranges by `SpeechRequest`."""
+"""The JSON that the speech routes take and give. Types are checked here, and ranges by the library."""
 
+import re
+from collections.abc import Iterator
+from itertools import filterfalse, islice
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
 from vox_tts.audio.encoding import FormatName
 from vox_tts.engine import PATCH_SECONDS
-from vox_tts.request import MAX_SEED, CloneMode, SpeechRequest
+from vox_tts.request import MAX_SEED, MIN_SEED, CloneMode, SpeechRequest
 
 MAX_BATCH_ITEMS = 32
+
+_MOST_NAMED = 20  # unknown fields in warnings, which must fit a header
 
 
 def about(description: str, example: object, **limits: Any) -> Any:
@@ -26,11 +41,40 @@ Upload = Annotated[bytes, BeforeValidator(_require_file), WithJsonSchema({"type"
 
 
 class WireModel(BaseModel):
-    @model_validator(mode="before")
+    """Null means absent. Unknown fields are ignored, as OpenAI's clients need, but never in silence."""
+
+    _unknown: tuple[str, ...] = PrivateAttr(())
+
+    @model_validator(mode="wrap")
     @classmethod
-    def _drop_nulls(cls, body: Any) -> Any:
-        """Null means absent."""
-        return {key: value for key, value in body.items() if value is not None} if isinstance(body, dict) else body
+    def _note_unknown(cls, body: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        if not isinstance(body, dict):
+            return validate(body)
+        model = validate(given := cls._tidy({name: value for name, value in body.items() if value is not None}))
+        model._unknown = tuple(islice(filterfalse(cls.model_fields.__contains__, given), _MOST_NAMED))
+        return model
+
+    @classmethod
+    def _tidy(cls, body: dict[str, Any]) -> dict[str, Any]:
+        return body
+
+    def unknown_warnings(self) -> tuple[str, ...]:
+        names = islice(dict.fromkeys(self._unknown_paths()), _MOST_NAMED)
+        return tuple(f"{name} is ignored: it is not supported" for name in names)
+
+    def _unknown_paths(self) -> Iterator[str]:
+        yield from (re.sub(r"[^!-~]", "?", name[:40]) for name in self._unknown)
+        for name, value in vars(self).items():
+            for part in value if isinstance(value, list) else [value]:
+                if isinstance(part, WireModel):
+                    yield from (f"{name}.{path}" for path in part._unknown_paths())
+
+
+class VoiceReference(WireModel):
+    audio_path: Annotated[
+        str, about("As `ref_audio`: the clip itself, and never a path.", "data:audio/wav;base64,UklG…")
+    ]
+    text: Annotated[str, about("As `ref_text`.", "Good morning.")] = ""
 
 
 class ExtraParams(WireModel):
@@ -65,7 +109,7 @@ class OptionsBody(WireModel):
     ] = None
     stream: Annotated[bool | None, about("Without `stream_format`: true means `sse`, and false whole.", False)] = None
     seed: Annotated[
-        int | None, about("Random by default, and returned in `x-seed`.", 7, minimum=0, maximum=MAX_SEED)
+        int | None, about("Random by default, and returned in `x-seed`.", 7, minimum=MIN_SEED, maximum=MAX_SEED)
     ] = None
     cfg_value: Annotated[float | None, about("The strength of guidance; 2 by default.", 2.0, minimum=0, maximum=10)] = (
         None
@@ -84,6 +128,9 @@ class OptionsBody(WireModel):
     ref_text: Annotated[
         str | None, about("What is said in `ref_audio`, or `auto` for Whisper's transcript.", "Good morning.")
     ] = None
+    references: Annotated[
+        list[VoiceReference], about("vLLM-Omni's other way to send `ref_audio` and `ref_text`.", [], maxItems=1)
+    ] = []
     clone_mode: Annotated[
         CloneMode | None, about("By default `both` with a transcript and no style, else `reference`.", "reference")
     ] = None
@@ -92,13 +139,31 @@ class OptionsBody(WireModel):
     word_timestamps: Annotated[bool, about("Not supported; true gets a warning.", False)] = False
     verify: Annotated[bool, about("Have Whisper check each segment before it is sent.", False)] = False
 
-    @model_validator(mode="before")
     @classmethod
-    def _resolve_voice(cls, body: Any) -> Any:
-        if not isinstance(body, dict):
-            return body
-        voice = body.get("speaker") if body.get("voice") is None else body["voice"]
-        return body if voice is None else body | {"voice": voice.get("id", voice) if isinstance(voice, dict) else voice}
+    def _tidy(cls, body: dict[str, Any]) -> dict[str, Any]:
+        body = {name: value for name, value in body.items() if not _is_blank_clip_field(name, value)}
+        if "voice" not in body and "speaker" in body:
+            body["voice"] = body.pop("speaker")
+        if isinstance(voice := body.get("voice"), dict):
+            body["voice"] = voice.get("id", voice)
+        return body
+
+    @field_validator("references", mode="before")
+    @classmethod
+    def _one_reference(cls, references: Any) -> Any:
+        if isinstance(references, list) and len(references) > 1:
+            raise ValueError("a voice is cloned from one clip, so it may hold only one")
+        return references
+
+    @model_validator(mode="after")
+    def _lift_reference(self) -> Self:
+        for reference in self.references:
+            for name, value in ("ref_audio", reference.audio_path), ("ref_text", reference.text):
+                if not _is_blank_clip_field(name, value):
+                    if getattr(self, name) not in (None, value):
+                        raise ValueError(f"references and {name} differ. Send only one of them")
+                    setattr(self, name, value)
+        return self
 
     @model_validator(mode="after")
     def _lift_cfg(self) -> Self:
@@ -113,8 +178,13 @@ class OptionsBody(WireModel):
         return name.strip().lower() if isinstance(name, str) else name
 
 
+def _is_blank_clip_field(name: str, value: object) -> bool:
+    """Front ends send their empty boxes too."""
+    return name in ("ref_audio", "ref_text") and isinstance(value, str) and (not value or value.isspace())
+
+
 class SpeechBody(OptionsBody):
-    """Unknown fields are ignored, and null means absent."""
+    """Unknown fields get a warning, and null means absent."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -143,12 +213,13 @@ class BatchBody(OptionsBody):
 
     def merged_items(self) -> list[SpeechBody]:
         defaults = {name: getattr(self, name) for name in self.model_fields_set - {"items"}}
-        return [
-            item.model_copy(
-                update={name: value for name, value in defaults.items() if name not in item.model_fields_set}
+        merged = []
+        for item in self.items:
+            merged.append(
+                item.model_copy(update={name: defaults[name] for name in defaults.keys() - item.model_fields_set})
             )
-            for item in self.items
-        ]
+            merged[-1]._unknown += self._unknown
+        return merged
 
 
 class Usage(BaseModel):

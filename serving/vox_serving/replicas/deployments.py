@@ -64,7 +64,7 @@ def share_of_cluster(settings: Settings) -> dict[str, float]:
     return {"num_gpus": 0, "num_cpus": cpus}
 
 
-def demo(url: str) -> serve.Application:
+def demo(url: str, settings: Settings) -> serve.Application:
     """Only one, since Gradio's queue and each page's speech live in its process."""
     deployment = serve.deployment(
         serve.ingress()(Demo),
@@ -73,16 +73,16 @@ def demo(url: str) -> serve.Application:
         graceful_shutdown_timeout_s=0,  # and holds them for good
         logging_config=_QUIET,
     )
-    return cast(serve.Application, deployment.bind(url))
+    return cast(serve.Application, deployment.bind(url, settings))
 
 
 class Demo:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, settings: Settings) -> None:
         confine_replica()
-        self._url = url
+        self._url, self._settings = url, settings
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
-        page = create_demo(self._url)
+        page = create_demo(self._url, self._settings)
 
         async def from_the_root(scope: Scope, receive: Receive, send: Send) -> None:
             """Ray mounts the page at /demo, which its own paths begin with already."""

@@ -49,7 +49,7 @@ def _serve(settings: Settings) -> None:
     url = url_at(host, port)
     targets = [serve.RunTarget(deployments.api(settings), _API, "/")]
     if settings.demo:
-        targets.append(serve.RunTarget(deployments.demo(url), _DEMO, "/demo"))
+        targets.append(serve.RunTarget(deployments.demo(url, settings), _DEMO, "/demo"))
     names = [target.name for target in targets]
     if _API in serve.status().applications:
         raise LoadError(f"This cluster already has an application called {_API}. Stop it first.")
@@ -83,8 +83,8 @@ def _is_path(name: str | None) -> bool:
 
 def _free_address(settings: Settings) -> tuple[str, int]:
     """Ray's proxy would share a port with another of its kind, and each would get half of the requests."""
-    with listen(settings.host, settings.port, settings.stall_timeout) as listener:
-        host, port = listener.getsockname()[:2]
+    with listen(settings.host, settings.port, settings.stall_timeout) as bound:
+        host, port = bound.getsockname()[:2]
     return host, port
 
 

@@ -1,9 +1,7 @@
 """Middleware that makes a request from Ray's proxy look like one from uvicorn."""
 
 import asyncio
-from urllib.parse import quote
 
-from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 
@@ -18,12 +16,10 @@ class Proxied:
         if scope["type"] == "lifespan":
             await self._app(scope, receive, send)
             return
-        # The proxy adds its own id to every HTTP reply, so the log takes that one. A client may have chosen it.
-        scope["vox_request_id"] = quote(Headers(scope=scope).get("x-request-id", "")[:100])
 
         async def send_signed(message: Message) -> None:
             if "headers" in message:
-                doubled = b"x-request-id" if scope["type"] == "http" else None
+                doubled = b"x-request-id" if scope["type"] == "http" else None  # the proxy adds its own
                 headers = [header for header in message["headers"] if header[0] != doubled]
                 message["headers"] = [*headers, (b"x-replica", self._replica)]
             await send(message)

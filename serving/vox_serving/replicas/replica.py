@@ -22,7 +22,7 @@ _SCRAPE_SECONDS = 8  # Prometheus waits for 10
 
 class Replica:
     def __init__(self, settings: Settings) -> None:
-        start_logging(sys.__stderr__)  # Serve may have sent `sys.stderr` to a file of its own
+        start_logging(settings, sys.__stderr__)  # Serve may have sent `sys.stderr` to a file of its own
         confine_replica()
         self._name = serve.get_replica_context().replica_id.unique_id
         self._all = own_deployment()

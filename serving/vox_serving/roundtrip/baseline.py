@@ -17,13 +17,13 @@ class Baseline:
             saved = json.loads((path / "results.json" if path.is_dir() else path).read_bytes())
             self._before = {(old["name"], old["text"]): Result(**old) for old in saved["results"]}
             totals(self._before.values())  # so that a damaged figure shows now, and not after the run
-            listener = saved["recogniser"]
+            heard_by = saved["recogniser"]
         except OSError as error:
             raise CannotJudgeError(f"The baseline {error.filename} can't be read: {error.strerror}.") from error
         except (ValueError, LookupError, TypeError) as error:
             raise CannotJudgeError(f"The baseline {path} is not the results.json of a run.") from error
-        if listener != recogniser:
-            raise CannotJudgeError(f"The baseline was heard by {listener}. Give that as --asr-model to compare.")
+        if heard_by != recogniser:
+            raise CannotJudgeError(f"The baseline was heard by {heard_by}. Give that as --asr-model to compare.")
         if not any((case.name, case.text) in self._before for case in cases):
             raise CannotJudgeError("The baseline has none of these cases.")
 

@@ -131,7 +131,7 @@ class SpeechSource:
 
     def _blame(self, error: StatusError) -> Exception:
         status, key = error.status, self._client.key.strip()
-        words = " ".join((str(error).replace(key, "[key]") if key else str(error)).split())[:_MAX_QUOTE]
+        words = " ".join((error.words.replace(key, "[key]") if key else error.words).split())[:_MAX_QUOTE]
         answer = f"HTTP {status}: {words}"
         if status == 503 and "loading" in words.lower() and not self.speakers:
             return _BusyError(f"The server is not ready. {answer}")

@@ -9,14 +9,14 @@ from fastapi import APIRouter, Request, Response
 from pybase64 import b64encode
 
 from vox_serving.protocol.body import documented_as
-from vox_serving.protocol.delivery import encode_file
+from vox_serving.protocol.delivery import Delivery, encode_file
 from vox_serving.protocol.errors import classify
 from vox_serving.protocol.parsing import Clips, check_length, check_whole_length, decode_clips, parse_request
 from vox_serving.protocol.record import CurrentRecord, Record
 from vox_serving.protocol.reply import Head, Parts, Reply
 from vox_serving.protocol.schema import BatchBody, BatchReply, BatchResult, SpeechBody, Usage
 from vox_serving.service import CurrentService, Service
-from vox_tts import BusyError, UnavailableError, VoxError
+from vox_tts import BusyError, SpeechStream, UnavailableError, VoxError
 from vox_tts.narration.client import Client
 
 router = APIRouter()
@@ -42,25 +42,31 @@ async def create_speech_batch(request: Request, service: CurrentService, record:
 
 
 async def _batch(items: list[SpeechBody], clips: Clips, service: Service, record: Record) -> Parts:
-    turns = asyncio.Semaphore(service.engine.info.max_streams)  # so that a batch never fills the queue by itself
-    client = Client()
+    places = asyncio.Semaphore(service.engine.info.max_streams)  # so that a batch never fills the queue by itself
+    client, settings, engine = Client(), service.settings, service.engine.info
     errors: list[VoxError] = []
-    under_way = 0  # items that are being spoken, or have been
+    unrefused: set[int] = set()  # items that have started, or are on their first try
+
+    async def speak(index: int, item: SpeechBody) -> Answer:
+        request, delivery = await asyncio.to_thread(parse_request, item, settings, engine, clips=clips)
+        async with await service.pipeline.stream(request, client, realtime=False) as speech:
+            unrefused.add(index)
+            file, seconds = await encode_file(speech, delivery.format, record)
+        return Answer(_success(index, item, speech, delivery, Usage.of(request, seconds)), file)
 
     async def answer(index: int, item: SpeechBody) -> Answer:
-        nonlocal under_way
-        async with turns:
+        async with places:
+            unrefused.add(index)
             while True:
-                under_way += 1
                 try:
-                    return await _speak(index, item, clips, client, service, record)
+                    return await speak(index, item)
                 except BusyError:
-                    under_way -= 1
-                    if not under_way:
+                    unrefused.discard(index)
+                    if not unrefused:
                         raise  # nothing was done, so the client can retry the whole
                     await asyncio.sleep(_RETRY_SECONDS)
                 except VoxError as error:
-                    under_way -= 1
+                    unrefused.discard(index)
                     errors.append(error)
                     return Answer(BatchResult(index=index, status="error", error=str(error)))
 
@@ -97,16 +103,11 @@ async def _with_audio(reply: BatchReply, files: list[bytes], model: str) -> Part
             await asyncio.sleep(0)  # sending never waits for a client that keeps up, and other streams need turns
 
 
-async def _speak(
-    index: int, item: SpeechBody, clips: Clips, client: Client, service: Service, record: Record
-) -> Answer:
-    request, delivery = await asyncio.to_thread(parse_request, item, service.settings, service.engine.info, clips=clips)
-    async with await service.pipeline.stream(request, client, realtime=False) as speech:
-        data, seconds = await encode_file(speech, delivery.format, record)
+def _success(index: int, item: SpeechBody, speech: SpeechStream, delivery: Delivery, usage: Usage) -> BatchResult:
     warnings = [*speech.warnings, *delivery.warnings]
     if item.stream or item.stream_format:
         warnings.append("stream and stream_format are ignored: a batch comes whole")
-    result = BatchResult(
+    return BatchResult(
         index=index,
         status="success",
         audio_data="",
@@ -114,6 +115,5 @@ async def _speak(
         sample_rate=speech.sample_rate,
         seed=speech.seed,
         warnings=warnings or None,
-        usage=Usage.of(request, seconds),
+        usage=usage,
     )
-    return Answer(result, data)

@@ -28,6 +28,7 @@ Granularity = Literal["none", "sentence", "clause"]
 
 
 class SessionConfig(OptionsBody):
+    type: Literal["session.config"]
     stream_audio: bool = False
     split_granularity: Granularity | None = None
 

@@ -37,6 +37,12 @@ async def list_models(service: CurrentService) -> OpenAIModelList:
     return OpenAIModelList(data=[OpenAIModel(id=service.engine.info.model, created=service.started_at)])
 
 
+@router.get("/v1/models/{id:path}")
+async def retrieve_model(id: str, service: CurrentService) -> OpenAIModel:
+    """Any id will do, as it does for a request's `model`."""
+    return OpenAIModel(id=id, created=service.started_at)
+
+
 @router.get("/v1/audio/models")
 async def list_audio_models(service: CurrentService) -> AudioModelList:
     """The same, in Open WebUI's shape."""

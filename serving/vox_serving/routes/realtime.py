@@ -53,17 +53,22 @@ class Audio(WireModel):
 
 
 class Options(WireModel):
-    """The rest, `instructions` too, is for a language model, and is ignored."""
+    """The rest, `instructions` too, is for a language model, and gets a warning."""
 
+    type: object = None
+    model: object = None  # any will do
+    conversation: object = None  # none is kept
     audio: Audio = Audio()
     output_modalities: list[Literal["audio"]] = Field(default=["audio"], max_length=1)
 
 
 class Content(WireModel):
+    type: object = None
     text: str = ""
 
 
 class Item(WireModel):
+    type: object = None
     role: str = "user"
     content: list[Content] = Field(default=[], max_length=_MAX_PARTS)
 
@@ -96,6 +101,7 @@ class Response:
     output: AudioOutput
     metadata: dict[str, str] | None
     event_id: str | None  # of its `response.create`
+    warnings: tuple[str, ...]
     id: str = field(default_factory=lambda: _new_id("resp"))
     item_id: str = field(default_factory=lambda: _new_id("item"))
 
@@ -127,12 +133,13 @@ class RealtimeSession(Session):
     async def handle(self, message: Json) -> None:
         match message.get("type"):
             case "session.update":
-                output = self._output.updated(validate(message, SessionUpdate).session.audio.output)
+                session = validate(message, SessionUpdate).session
+                output = self._output.updated(session.audio.output)
                 body = validate(output.as_body(), OptionsBody)
                 options, _ = parse_options(body, self.service.settings, self.service.engine.info)
                 await self.pipeline.check(options, self.client)
                 self._output = output
-                await self._emit("session.updated", session=self._describe())
+                await self._emit("session.updated", session=self._describe(), warnings=session.unknown_warnings())
             case "response.create":
                 await self._create(validate(message, ResponseCreate))
             case "response.cancel":
@@ -157,7 +164,7 @@ class RealtimeSession(Session):
         output = self._output.updated(options.audio.output)
         body = validate({"input": "\n\n".join(texts), **output.as_body()}, SpeechBody)
         request, _ = parse_request(body, self.service.settings, self.service.engine.info)
-        response = Response(request, output, options.metadata, message.event_id)
+        response = Response(request, output, options.metadata, message.event_id, options.unknown_warnings())
         await self._emit("response.created", response=response.describe("in_progress"))
         self._active[response.id] = response, self.tasks.create_task(self._respond(response))
 
@@ -195,7 +202,7 @@ class RealtimeSession(Session):
         content = [{"type": "output_audio", "transcript": request.input}]
         usage = Usage.of(request, record.audio_seconds).model_dump()
         return response.describe(
-            "completed", output=[item | {"content": content}], usage=usage, warnings=speech.warnings
+            "completed", output=[item | {"content": content}], usage=usage, warnings=speech.warnings + response.warnings
         )
 
     def _describe(self) -> Json:

@@ -9,7 +9,6 @@ from typing import Any
 from fastapi import WebSocket, WebSocketDisconnect
 from starlette.exceptions import HTTPException
 
-from vox_serving.middleware.access import is_from_other_site
 from vox_serving.middleware.log import conclude
 from vox_serving.protocol.body import BRIEF_BODY_BYTES, parse_json
 from vox_serving.protocol.errors import Failure, StalledError
@@ -55,9 +54,7 @@ class Session(ABC):
         """Send an error event. `message` is the one that caused it, as far as it could be read."""
 
     async def run(self) -> None:
-        settings, places = self.service.settings, self.service.socket_places
-        if is_from_other_site(self._socket, settings.cors_origin):
-            raise HTTPException(403, "A web page may open a WebSocket only if --cors-origin names its origin.")
+        places = self.service.socket_places
         if places.locked():
             raise HTTPException(429, f"The server has {MAX_SOCKETS} WebSockets open.", {"retry-after": "5"})
         async with places:

@@ -57,6 +57,7 @@ async def _transcribe(body: TranscriptionBody, service: Service) -> Parts:
         async with service.upload_turn:
             recording = await asyncio.to_thread(_decode, body.file)
         (text,) = await recogniser.atranscribe([recording], body.language)
+    ignored = [f"{name} is ignored" for name in ("prompt", "temperature") if getattr(body, name)]
     as_json = body.response_format == "json"
     data = (Transcription(text=text).model_dump_json() if as_json else f"{text}\n").encode()
     yield Head(
@@ -64,7 +65,7 @@ async def _transcribe(body: TranscriptionBody, service: Service) -> Parts:
             "content-type": "application/json" if as_json else "text/plain; charset=utf-8",
             "content-length": len(data),
             "x-model": recogniser.name,
-            "x-warning": "; ".join(f"{name} is ignored" for name in ("prompt", "temperature") if getattr(body, name)),
+            "x-warning": "; ".join([*ignored, *body.unknown_warnings()]),
         }
     )
     yield data

@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic import BaseModel, Field
 from pydantic_core import to_json
 
-from vox_serving.middleware.access import has_key, is_from_other_site
+from vox_serving.middleware.access import has_key
 from vox_serving.protocol.body import documented_as
 from vox_serving.protocol.schema import Upload, WireModel, about
 from vox_serving.routes.models import Named
@@ -17,9 +17,9 @@ from vox_tts import InvalidRequestError, Voice
 from vox_tts.asr.extra import check_installed
 from vox_tts.audio.clips import accept
 from vox_tts.audio.decoding import Recording
-from vox_tts.request import MAX_SEED
+from vox_tts.request import MAX_SEED, MIN_SEED
 from vox_tts.voices.resolver import check_cloning, voice_names
-from vox_tts.voices.transcripts import is_auto, require_words
+from vox_tts.voices.transcripts import is_auto, require_speech
 from vox_tts.voices.voice import check_name
 
 router = APIRouter()
@@ -41,7 +41,9 @@ class VoiceBody(WireModel):
         about("What the recording says (`auto` asks Whisper), or what the designed voice should say.", "Good morning."),
     ] = None
     script_hint: Annotated[str | None, about("OpenAI's name for `ref_text`, with a prompt.", "Good morning.")] = None
-    seed: Annotated[int | None, about("With a prompt; random by default.", 7, minimum=0, maximum=MAX_SEED)] = None
+    seed: Annotated[int | None, about("With a prompt; random by default.", 7, minimum=MIN_SEED, maximum=MAX_SEED)] = (
+        None
+    )
     consent: Annotated[str | None, about("A note, kept with a recording.", "cons_1234")] = None
     speaker_description: Annotated[str | None, about("A note, kept with a recording.", "My own voice")] = None
 
@@ -100,12 +102,12 @@ async def list_voices(request: Request, service: CurrentService) -> Response:
 @router.post("/v1/audio/voices", openapi_extra=documented_as(VoiceBody, "multipart/form-data"))
 async def create_voice(request: Request, service: CurrentService) -> VoiceCreated:
     """Store a recording as a voice, or design one from a description."""
-    _refuse_other_sites(request, service)
     async with service.bodies.form(request, VoiceBody) as body:
         designed = body.type == "prompt" or (body.type is None and body.audio_sample is None and bool(body.prompt))
         voice = await (_design if designed else _store)(body, service)
     unused = ("audio_sample", "consent", "speaker_description") if designed else ("prompt", "script_hint", "seed")
     ignored = [f"{name} is ignored: type is {voice.type}" for name in unused if getattr(body, name) is not None]
+    ignored += body.unknown_warnings()
     prompt = voice.description if designed else None
     return VoiceCreated.of(voice, prompt=prompt, voice=StoredVoice.of(voice), warnings=[*voice.warnings, *ignored])
 
@@ -139,7 +141,8 @@ def _stored_json(voice: Voice) -> bytes:
 
 async def _store(body: VoiceBody, service: Service) -> Voice:
     if body.audio_sample is None:
-        raise InvalidRequestError("audio_sample is required, or else a prompt to design a voice.", "audio_sample")
+        problems = "audio_sample is required, or else a prompt to design a voice", *body.unknown_warnings()
+        raise InvalidRequestError("; ".join(problems) + ".", "audio_sample")
     check_cloning(service.engine.info, "audio_sample")
     ref_text = body.ref_text
     audio: bytes | Recording = body.audio_sample
@@ -148,7 +151,7 @@ async def _store(body: VoiceBody, service: Service) -> Voice:
         check_installed("ref_text auto", "ref_text")
         async with service.upload_turn:
             audio = await asyncio.to_thread(accept, body.audio_sample, "audio_sample")
-        ref_text = require_words(*await service.recogniser.atranscribe([audio]))
+        ref_text = require_speech(audio, *await service.recogniser.atranscribe([audio]))
     notes = {"ref_text": ref_text, "description": body.speaker_description, "consent": body.consent}
     try:
         async with service.upload_turn:
@@ -163,9 +166,3 @@ async def _design(body: VoiceBody, service: Service) -> Voice:
         return await service.pipeline.voices.design(body.name, body.prompt or "", script, body.seed)
     except InvalidRequestError as error:
         raise error.renamed(description="prompt", ref_text="ref_text" if body.ref_text else "script_hint") from error
-
-
-def _refuse_other_sites(request: Request, service: Service) -> None:
-    """A browser posts a form without asking first, so any web page could replace the voices of a keyless server."""
-    if not service.settings.api_key and is_from_other_site(request, service.settings.cors_origin):
-        raise HTTPException(403, "A web page may store voices only if --cors-origin names its origin.")

@@ -19,15 +19,17 @@ from vox_serving.commands.say.remote import RemoteEngine
 from vox_serving.settings import Settings
 from vox_tts import InvalidRequestError, SpeechRequest, Synthesizer, VoiceStore
 from vox_tts.asr.recogniser import Recogniser
+from vox_tts.audio.clips import accept
 from vox_tts.audio.decoding import read_source
 from vox_tts.audio.encoding import file_encoder, format_of
 from vox_tts.engine import Engine
 from vox_tts.loading import load_engine
+from vox_tts.pipeline import NO_WORDS
 from vox_tts.request import SpeechOptions
 from vox_tts.text.segmenting import WholeText
 from vox_tts.utils import files
 from vox_tts.utils.textfile import decode_text
-from vox_tts.voices.transcripts import is_auto, require_words
+from vox_tts.voices.transcripts import is_auto, require_speech
 
 logger = logging.getLogger(__name__)
 
@@ -39,12 +41,13 @@ def say(settings: Settings, options: Namespace) -> None:
         raise InvalidRequestError(f"--output must name a file in a folder that exists: {output}")
     given = {field.name: getattr(options, field.name) for field in fields(SpeechOptions) if field.name in options}
     request = SpeechRequest(_read_text(options), **given)
+    if not (segments := len(WholeText(request.input).all)):
+        raise InvalidRequestError(f"{NO_WORDS}.")
     if request.sample_rate:
         format.check_rate(request.sample_rate)
 
     store, recogniser = VoiceStore(settings.voices_dir), Recogniser(settings.asr_model, settings.device)
     engine, request, unseen = _connect(settings, options.url, request)
-    segments = len(WholeText(request.input).all)
     with closing(engine), tqdm(total=segments, unit="segment", disable=None) as bar, logging_redirect_tqdm():
         rate = request.sample_rate or format.rate_for(engine.info.sample_rate)
         request = replace(request, sample_rate=rate)
@@ -93,5 +96,6 @@ def _connect(settings: Settings, url: str | None, request: SpeechRequest) -> tup
     key = settings.api_key.get_secret_value() if settings.api_key else None
     engine = RemoteEngine(url, key, remote)
     if request.ref_audio is not None and is_auto(request.ref_text):
-        local = replace(local, ref_text=require_words(engine.transcribe(read_source(request.ref_audio, "ref_audio"))))
+        clip = read_source(request.ref_audio, "ref_audio")
+        local = replace(local, ref_text=require_speech(accept(clip, "ref_audio"), engine.transcribe(clip)))
     return engine, local, json.dumps([remote, engine.voice_details(request.voice)])
