@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import secrets
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 
@@ -21,6 +21,7 @@ from vox_tts.request import DEFAULT_CFG, CloneMode, SpeechOptions, SpeechRequest
 from vox_tts.speech import Speech, SpeechStream, read_all
 from vox_tts.text import normalizing
 from vox_tts.text.live import LiveText
+from vox_tts.text.pronouncing import Lexicon, Pronouncer
 from vox_tts.text.segmenting import BRIEF_CHARACTERS, TextSegment, WholeText
 from vox_tts.utils.offloading import FIRST_AUDIO, offload
 from vox_tts.voices.design import BUILT_IN
@@ -38,8 +39,15 @@ class Pipeline:
     """All that lies between a caller and an engine. `Synthesizer` is its public face, and the server uses it as is."""
 
     def __init__(
-        self, engine: Engine, store: VoiceStore, recogniser: Recogniser, transcript_mode: CloneMode = "both"
+        self,
+        engine: Engine,
+        store: VoiceStore,
+        recogniser: Recogniser,
+        transcript_mode: CloneMode = "both",
+        pronunciations: Mapping[str, str] | None = None,
     ) -> None:
+        """`pronunciations` apply to every text, after its own."""
+        self._lexicon = Lexicon(pronunciations) if pronunciations else None
         self.engine = engine
         self.voices = VoiceResolver(engine.info, store, recogniser, self.speak, transcript_mode)
         self._turns = Turns(engine.info.max_streams)
@@ -50,11 +58,13 @@ class Pipeline:
 
     async def stream(self, request: SpeechRequest, client: Client, *, realtime: bool = True) -> SpeechStream:
         """The whole of the request's input. It is checked first, since finding the speaker can be slow."""
-        is_brief = len(request.input) <= BRIEF_CHARACTERS and not (request.normalize or request.verify)
-        text = await offload(self._checked_text, request, unless=is_brief)
+        pronouncer = await self._pronouncer(request)
+        is_brief = len(request.input) <= BRIEF_CHARACTERS and not (request.normalize or request.verify or pronouncer)
+        text = await offload(self._checked_text, request, pronouncer, unless=is_brief)
         speaker, shaper = await self._speaker(request, client, text.style), await self._shaper(request)
         # Front ends send a sentence a call, a lone emoji too, and give up on the whole reply at an error.
-        audio = await self._narrate(text, request, speaker, client, realtime) or Silence(self.engine.info.sample_rate)
+        narrator = await self._narrate(text, request, pronouncer, speaker, client, realtime)
+        audio = narrator or Silence(self.engine.info.sample_rate)
         return self._shaped(audio, shaper, request, speaker, self._warnings(text, request, speaker))
 
     async def sentences(
@@ -62,8 +72,9 @@ class Pipeline:
     ) -> AsyncGenerator[tuple[str, SpeechStream]]:
         """Each sentence of `text` with its speech, which must be read out first. Closing this cancels the work."""
         speaker = await self._speaker(options, client)
-        await text.read_style()
-        if narrator := await self._narrate(text, options, speaker, client, realtime):
+        if options.inline_style:
+            await text.read_style()
+        if narrator := await self._narrate(text, options, await self._pronouncer(options), speaker, client, realtime):
             with closing(narrator):
                 async for sentence, audio in narrator.segments():
                     yield sentence, self._shaped(audio, await self._shaper(options), options, speaker, ())
@@ -77,11 +88,20 @@ class Pipeline:
         await asyncio.to_thread(_check_extras, options)
         await self._speaker(options, client)
 
-    def _checked_text(self, request: SpeechRequest) -> WholeText:
+    async def _pronouncer(self, options: SpeechOptions) -> Pronouncer:
+        own = await asyncio.to_thread(Lexicon, options.pronunciations) if options.pronunciations else None
+        return Pronouncer(own, self._lexicon)
+
+    def _checked_text(self, request: SpeechRequest, pronouncer: Pronouncer) -> WholeText:
         _check_extras(request)
-        for segment in (text := WholeText(request.input)).all:
-            self.engine.check(segment.text)
+        text = WholeText(request.input, request.inline_style)
+        text.all = [part for segment in text.all for part in self._checked(segment, pronouncer)]
         return text
+
+    def _checked(self, segment: TextSegment, pronouncer: Pronouncer) -> list[TextSegment]:
+        for part in (parts := pronouncer.segments(segment) if pronouncer else [segment]):
+            self.engine.check(part.text)
+        return parts
 
     async def _speaker(self, options: SpeechOptions, client: Client, leading_style: str = "") -> Speaker:
         """In a conversation, the one that earlier requests got, if they asked for the same voice in the same way."""
@@ -98,28 +118,39 @@ class Pipeline:
         return Speaker(self.engine.info, seed, reference)
 
     async def _narrate(
-        self, text: Text, options: SpeechOptions, speaker: Speaker, client: Client, realtime: bool
+        self,
+        text: Text,
+        options: SpeechOptions,
+        pronouncer: Pronouncer,
+        speaker: Speaker,
+        client: Client,
+        realtime: bool,
     ) -> Narrator | None:
         """Returns once the first segment is admitted, or None if there is none."""
         cfg = DEFAULT_CFG if options.cfg_value is None else float(options.cfg_value)
         style, language = style_of(options, text.style), self.engine.info.language
         template = Segment("", style, seed=speaker.seed, cfg=cfg, max_patches=options.max_new_tokens)
-        check = await verifier(self.recogniser, options.language, language, text.is_live) if options.verify else None
-        if not (first := await anext(segments := self._as_spoken(text, options), None)):
+        check = None
+        if options.verify:
+            check = await verifier(self.recogniser, options.language, language, pronouncer, text.is_live)
+        if not (first := await anext(segments := self._as_spoken(text, options, pronouncer), None)):
             return None
         narrator = Narrator(self.engine, self._turns, client, speaker, template, check, realtime, float(options.speed))
         await narrator.begin(first, segments)
         return narrator
 
-    async def _as_spoken(self, text: Text, options: SpeechOptions) -> AsyncIterator[TextSegment]:
+    async def _as_spoken(
+        self, text: Text, options: SpeechOptions, pronouncer: Pronouncer
+    ) -> AsyncIterator[TextSegment]:
         """Normalized one at a time, so that the first audio doesn't wait for the last sentence."""
         normalize = normalizing.Normalizer(options.language)
-        async for segment in text.segments():
-            if text.is_live:
-                self.engine.check(segment.text)
-            if options.normalize:
-                segment = replace(segment, text=await asyncio.to_thread(normalize, segment.text))
-            yield segment
+        async for written in text.segments():
+            is_checked = not text.is_live
+            parts = (
+                [written] if is_checked else await offload(self._checked, written, pronouncer, unless=not pronouncer)
+            )
+            for part in parts:
+                yield replace(part, text=await asyncio.to_thread(normalize, part.text)) if options.normalize else part
 
     async def _shaper(self, options: SpeechOptions) -> Shaper:
         rates = self.engine.info.sample_rate, self._sample_rate(options)

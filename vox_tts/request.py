@@ -3,6 +3,7 @@
 import os
 import re
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Literal, get_args
@@ -15,6 +16,8 @@ MIN_SEED, MAX_SEED = -(2**63), 2**63 - 1
 MIN_SPEED, MAX_SPEED = 0.25, 4
 DEFAULT_CFG = 2.0
 DEFAULT_VOICE = "default"
+MAX_PRONUNCIATIONS = 20_000
+MAX_WORD, MAX_REPLACEMENT = 100, 200  # characters
 
 # Not an item's number or an area code, as in (1), (a), （一） or (555); nor an aside of several paragraphs.
 _LABEL = r"[\d +.-]+|[a-zA-Z]|[ivx]+|[一二三四五六七八九十]+"
@@ -40,6 +43,8 @@ class SpeechOptions:
     language: str | None = None
     normalize: bool = False
     verify: bool = False
+    inline_style: bool = True
+    pronunciations: Mapping[str, str] | None = field(default=None, repr=False, hash=False)
 
     def __post_init__(self) -> None:
         for name in ("voice", "instructions", "ref_text", "language"):
@@ -51,6 +56,8 @@ class SpeechOptions:
         _check_number("sample_rate", self.sample_rate, Integral, 8_000, 48_000)
         _check_number("speed", self.speed, Real, MIN_SPEED, MAX_SPEED)
         self._check_cloning()
+        if self.pronunciations is not None:
+            check_pronunciations(self.pronunciations)
         if self.verify and self.max_new_tokens:
             raise InvalidRequestError("verify can't check speech that max_new_tokens may cut. Leave out one.", "verify")
 
@@ -95,6 +102,8 @@ class SpeechRequest(SpeechOptions, _Input):
         language: A hint for `normalize` and `verify`, such as `zh` or `en`.
         normalize: Spell out numbers and dates, in Chinese and English. It needs the `text` extra.
         verify: Have Whisper check each segment first, and make a bad one again. It needs the `asr` extra.
+        inline_style: False speaks a leading `(description)`, instead of taking it for a style.
+        pronunciations: Whole words or phrases, each with the text or phonemes to say in its place.
 
     Raises:
         InvalidRequestError: A field is out of range, or contradicts another.
@@ -105,17 +114,13 @@ class SpeechRequest(SpeechOptions, _Input):
         if not is_visible(self.input):
             raise InvalidRequestError("input has no text to speak.", "input")
         super().__post_init__()
-        style_of(self, leading_style(self.input) or "")
-
-
-def without_style(text: str) -> str:
-    return text[len(leading_style(text) or "") :]
+        style_of(self, (self.inline_style and leading_style(self.input)) or "")
 
 
 def leading_style(text: str) -> str | None:
     """With its brackets, or empty. None if that depends on what is yet to come: a bracket alone is spoken."""
     if match := _LEADING_STYLE.match(text):
-        return match[0] if is_visible(text[match.end() :]) else None
+        return match[0] if any(map(str.isalnum, text[match.end() :])) else None
     return None if _OPEN_STYLE.fullmatch(text) else ""
 
 
@@ -158,6 +163,20 @@ def check_text(name: str, text: object) -> None:
         raise InvalidRequestError(
             f"{name} is not valid Unicode: character {error.start + 1} is half of a surrogate pair.", name
         ) from None
+
+
+def check_pronunciations(entries: object) -> None:
+    name = "pronunciations"
+    if not isinstance(entries, Mapping) or len(entries) > MAX_PRONUNCIATIONS:
+        raise InvalidRequestError(f"{name} must map up to {MAX_PRONUNCIATIONS:,} words to their replacements.", name)
+    for word, replacement in entries.items():
+        if not (isinstance(word, str) and 0 < len(word.strip()) <= MAX_WORD):
+            raise InvalidRequestError(f"A word in {name} must have 1 to {MAX_WORD} characters: {word!r:.50}", name)
+        if not (isinstance(replacement, str) and len(replacement) <= MAX_REPLACEMENT):
+            raise InvalidRequestError(
+                f"In {name}, the replacement for {word!r} must be text of up to {MAX_REPLACEMENT} characters.", name
+            )
+    check_text(name, "".join([*entries, *entries.values()]))
 
 
 def _check_number(name: str, value: float | None, kind: type, low: float, high: int | None) -> None:

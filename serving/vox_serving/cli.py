@@ -60,9 +60,8 @@ def _build_parser() -> argparse.ArgumentParser:
 
 def _add_say(commands: Commands) -> None:
     summary = "speak a text of any length into an audio file; run it again to resume"
-    say = _command(
-        commands, "say", "say.say", summary, (*_MODEL_FLAGS, "max_streams", "voices_dir", "asr_model", "api_key")
-    )
+    flags = (*_MODEL_FLAGS, "max_streams", "voices_dir", "asr_model", "api_key", "inline_style", "pronunciations")
+    say = _command(commands, "say", "say.say", summary, flags)
     source = say.add_mutually_exclusive_group()
     source.add_argument("text", nargs="?", help="the text; without it or --file, standard input is read")
     source.add_argument("-f", "--file", type=Path, help="a file of plain text or Markdown")

@@ -8,6 +8,7 @@ from fastapi import Depends
 from starlette.requests import HTTPConnection
 
 from vox_serving.middleware.metrics import Metrics
+from vox_serving.pronunciations import read_pronunciations
 from vox_serving.protocol.body import BodyReader
 from vox_serving.settings import Settings
 from vox_tts import UnavailableError, VoiceStore
@@ -33,11 +34,12 @@ class Service:
         self.socket_places = asyncio.Semaphore(MAX_SOCKETS)
         self.started_at = int(time.time())
         self.metrics = Metrics(lambda: self.engine.status() if self.ready else EngineStatus(0, 0))
+        self._pronunciations = read_pronunciations(settings.pronunciations) if settings.pronunciations else None
         self._pipeline: Pipeline | None = None
 
     def attach(self, engine: Engine) -> None:
         transcript_mode: CloneMode = "continuation" if self.settings.compat == "vllm-omni" else "both"
-        self._pipeline = Pipeline(engine, self.voices, self._recogniser, transcript_mode)
+        self._pipeline = Pipeline(engine, self.voices, self._recogniser, transcript_mode, self._pronunciations)
 
     @property
     def ready(self) -> bool:

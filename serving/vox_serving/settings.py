@@ -60,6 +60,12 @@ class Settings(BaseSettings):
         description="run the replicas on this Ray cluster: HOST:PORT or auto (default: a private Ray on this machine)",
     )
     max_input_chars: int = Field(default=20_000, ge=1, description="the longest text that a request may hold")
+    inline_style: bool = Field(
+        default=True, description="take a leading (description) for a style, unless a request says otherwise"
+    )
+    pronunciations: str | None = Field(
+        default=None, min_length=1, description="a file with lines of word = replacement, for every text"
+    )
     stall_timeout: float = Field(
         default=300, gt=0, le=86_400, description="seconds to wait for a client that stops sending or reading"
     )

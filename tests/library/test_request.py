@@ -3,7 +3,7 @@ import math
 import pytest
 
 from vox_tts import InvalidRequestError, SpeechRequest
-from vox_tts.request import leading_style, style_of, without_style
+from vox_tts.request import leading_style, style_of
 
 CLIP = {"ref_audio": b"clip"}
 
@@ -56,4 +56,4 @@ def test_a_refusal_names_its_field(fields, param):
 )
 def test_styles(text, instructions, style, spoken):
     request = SpeechRequest(text, instructions=instructions)
-    assert (style_of(request, leading_style(text) or ""), without_style(request.input)) == (style, spoken)
+    assert (style_of(request, leading := leading_style(text) or ""), text[len(leading) :]) == (style, spoken)

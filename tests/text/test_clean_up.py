@@ -46,6 +46,13 @@ PLAIN = [
     "使用<div>标签",
     "[laughs](softly)",
     "【注意】【1】别忘了",
+    "Dial *67 first, then *69.",
+    "Dial *#06# or *72*5551234#",
+    "Pass *args to it. Then char *p is free.",
+    "$5 and $10",
+    "It costs $5-$10, or 20$. $HOME/$USER is $$ and US$5 is A$7",
+    "价格是$5，不是10$。",
+    "Use the <think> tag, or the <speak> element.",
 ]
 
 
@@ -115,14 +122,14 @@ def test_structure(text, expected):
         ('See [the docs][1].\n\n[1]: https://a.b "Title"', "See the docs."),
         ("[![A pear](pear.png)](https://a.b) ![](b.png) here", "A pear here"),
         (f"A ![pear](data:image/png;base64,{'AbC+/' * 2000}) here", "A pear here"),
-        ("Go (https://a.b/c?d=1&e) to www.a.b, or <http://a.b>. Now", "Go to, or. Now"),
-        ("访问https://a.b/c了解更多。", "访问了解更多。"),
+        ("Go (https://a.b/c?d=1&e) to www.a.b, or <http://a.b>. Now", "Go (a.b) to a.b, or a.b. Now"),
+        ("访问https://a.b/c了解更多。", "访问a.b了解更多。"),
         ("a 👨‍👩‍👧 b 🇩🇪 c #️⃣ d 👍🏽 e❤️f 🎉!", "a b c d e f!"),
         ("1️⃣ Boil water for 🔟 minutes", "1 Boil water for 10 minutes"),
-        ("ดูที่ https://example.comแล้วกลับมาใหม่", "ดูที่ แล้วกลับมาใหม่"),
-        ("주소 https://example.com에서 보세요", "주소 에서 보세요"),
-        ("访问https://a.b(很快)", "访问(很快)"),
-        ("[Alice]: www.foo.com is down", "[Alice]: is down"),
+        ("ดูที่ https://example.comแล้วกลับมาใหม่", "ดูที่ example.comแล้วกลับมาใหม่"),
+        ("주소 https://example.com에서 보세요", "주소 example.com에서 보세요"),
+        ("访问https://a.b(很快)", "访问a.b(很快)"),
+        ("[Alice]: www.foo.com is down", "[Alice]: foo.com is down"),
         ('[a]: /a.md\n[b]: <https://a.b>\n"Yes"', '"Yes"'),
         ("<div>\n<p>One. Two</p>\n<ul> <li>a <b>b. C</b> <br> d</li></ul>\n</div>", "One. Two. a b. C. d"),
         ("这是<b>重点</b>。", "这是重点。"),
@@ -140,6 +147,17 @@ def test_structure(text, expected):
         ("(Quietly) he left (again).", "Quietly he left (again)."),
         ("**（注意）**别忘了", "注意别忘了"),
         ("((a)b) c", "a b c"),
+        ("Visit https://example.org/docs for more.", "Visit example.org for more."),
+        ("At HTTPS://me:secret@www.Example.org:8080/a?b=c@d, `ftp://a.b/c`.", "At Example.org, a.b."),
+        ("[https://a.b/c](https://a.b/c) and http:///x", "a.b and"),
+        ("*3 things* and *$5*. *He smiled.", "3 things and $5. He smiled."),
+        ('<speak>Hi <say-as interpret-as="characters">ABC</say-as></speak>', "Hi ABC"),
+        (
+            '<?xml version="1.0"?>\n<speak version="1.0"\n xml:lang="en-US"> one<break time="1.5s"/>two. '
+            "<prosody rate='slow'><s>Three</s><s>Four</s></prosody> <mark name=\"a\"/>"
+            '<mstts:express-as style="sad">five</mstts:express-as></speak>',
+            "one two. Three. Four five",
+        ),
     ],
     ids=lambda text: text[:30],
 )
@@ -184,7 +202,7 @@ def test_only_code_whose_fence_closes_is_left_out(text, expected, skipped, deliv
     assert segmenter.skipped_lines == skipped
 
 
-@pytest.mark.parametrize("text", ["", " \n", "---", "🍐", "...", "https://a.b", "```\ncode\n```", "\u200b\u0301"])
+@pytest.mark.parametrize("text", ["", " \n", "---", "🍐", "...", "<think>a</think>", "```\ncode\n```", "\u200b\u0301"])
 def test_nothing_to_speak(text):
     assert split(text) == []
 
@@ -200,6 +218,7 @@ def test_nothing_to_speak(text):
         "| a |",
         "a【4:0†b】",
         "```a",
+        "<think>a</think> $a$ $$b$$ \\(c\\) \\[d^2\\]",
         "*a* `b` [c](d) <br> &amp; \\* http://a.b www.a.b",
     ],
 )

@@ -83,7 +83,7 @@ def test_a_sentence_comes_as_soon_as_the_next_begins():
         ("他说：“好。", "”然后走了。", [("他说：“好。", 2), ("然后走了。", 4)]),
         ("Ask Dr.", " Lee.", [("Ask Dr. Lee.", 4)]),
         ("It costs 3.", "50 now.", [("It costs 3.50 now.", 4)]),
-        ("Go to www.", "example.com. No.", [("Go to.", 3), ("No.", 4)]),
+        ("Go to www.", "example.com. No.", [("Go to example.com.", 3), ("No.", 4)]),
         ("Let me", " check.", [("Let me check.", 4)]),
         ("Buy oats etc.", " and $5 of milk.", [("Buy oats etc.", 2), ("and $5 of milk.", 4)]),  # guessed wrongly
     ],

@@ -156,6 +156,11 @@ def test_digits_count_for_their_spoken_length():
         " <b>",
         "【1†",
         "\x1b[",
+        "<think>",
+        "$a",
+        "\\(",
+        "$\\frac{a}{b}^{c}$ ",
+        " *a",
     ],
 )
 def test_any_flood_gives_bounded_segments(unit):
@@ -199,6 +204,21 @@ FRAGMENTS = [
         "<p>",
         "\n第一章",
         "]: /a",
+    ],
+    *[
+        "<think>",
+        "</think>",
+        "$",
+        "$$",
+        "$x^2$",
+        "\\(",
+        "\\)",
+        "\\[",
+        "\\]",
+        "\\frac",
+        "<speak>",
+        "---\na: b\n",
+        "\n---\n",
     ],
     *["字" * 40, "long words " * 9],
 ]

@@ -9,15 +9,23 @@ from vox_tts.audio.decoding import Recording
 from vox_tts.errors import VerificationError
 from vox_tts.narration.generation import Check
 from vox_tts.text.languages import hinted_language
+from vox_tts.text.pronouncing import Pronouncer
 from vox_tts.text.writing import milliseconds
 
 _INTERJECTION_MILLISECONDS = 700  # Whisper has no one spelling for "Hmm." or "Mm-hmm."
 
 
-async def verifier(recogniser: Recogniser, hint: str | None, engine_language: str | None, is_live: bool) -> Check:
+async def verifier(
+    recogniser: Recogniser, hint: str | None, engine_language: str | None, pronouncer: Pronouncer, is_live: bool
+) -> Check:
     """Live text has a segment for each sentence, however short; elsewhere those are packed with their neighbours."""
     known = hinted_language(hint) or engine_language
     await recogniser.atranscribe([], known)  # so that a wrong model or language fails before any speech is made
+
+    def problems_in(text: str, heard: str, recording: Recording, language: str | None) -> tuple[str, ...]:
+        """Whisper may write a word as it is spelled, SQL, where the text has it as it is said, sequel."""
+        forms = dict.fromkeys([heard, pronouncer.apply(heard)])
+        return min((judge(text, form, recording, language).problems for form in forms), key=len)
 
     async def verify(text: str, recording: Recording) -> None:
         if is_live and milliseconds(text) <= _INTERJECTION_MILLISECONDS:
@@ -25,7 +33,7 @@ async def verifier(recogniser: Recogniser, hint: str | None, engine_language: st
         else:
             language = known or language_for(text)
             (heard,) = await recogniser.atranscribe([recording], language)
-            problems = (await asyncio.to_thread(judge, text, heard, recording, language)).problems
+            problems = await asyncio.to_thread(problems_in, text, heard, recording, language)
         if problems:
             raise VerificationError(f"The speech does not say its text: {'; '.join(problems)}.")
 

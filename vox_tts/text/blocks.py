@@ -8,7 +8,7 @@ from typing import Literal
 
 import regex
 
-from vox_tts.text.characters import CELL, EMOJI, PARAGRAPH, WRAP, Visible
+from vox_tts.text.characters import CELL, EMOJI, PARAGRAPH, WRAP
 from vox_tts.text.fences import Fence, is_only_a_fence
 from vox_tts.text.writing import STOPS
 
@@ -39,7 +39,6 @@ class Blocks:
     def __init__(self, *, skips_code: bool = True) -> None:
         self.skipped_lines = 0
         self._skips_code = skips_code
-        self._visible = Visible()
         # The line being read.
         self._line: list[str] = []
         self._kind: _Kind | None = None  # unknown until its first letter
@@ -51,12 +50,11 @@ class Blocks:
         self._fenced: list[str] = []  # what is still unspoken of the fence's own line, and the lines after it
 
     def feed(self, text: str) -> str:
-        *lines, unfinished = self._visible.feed(text).split("\n")
+        *lines, unfinished = text.split("\n")
         return "".join(self._extend_line(line) + self._end_line() for line in lines) + self._extend_line(unfinished)
 
     def finish(self) -> str:
-        text = self._extend_line(self._visible.finish()) + self._end_line()
-        return text + self._give_up_fence() + self._end_paragraph()
+        return self._end_line() + self._give_up_fence() + self._end_paragraph()
 
     def _extend_line(self, text: str) -> str:
         self._line.append(text)

@@ -8,6 +8,7 @@ import regex
 
 from vox_tts.text.blocks import BULLETS
 from vox_tts.text.characters import CELL, OMISSION, PARAGRAPH, visible
+from vox_tts.text.embedded import REASONING_TAGS
 from vox_tts.text.writing import LONGEST_DIRECTIVE, THAI_OR_LAO, UNSPACED, is_unspaced
 
 _SPAN = "{0,300}+"  # how far to look for the end of a link's label, a code span or a tag
@@ -30,13 +31,18 @@ _LINE_START = rf"(?<=[\n{PARAGRAPH}])"
 
 _BLOCK_TAGS = "blockquote|br|d[dlt]|details|div|h[1-6r]|li|[ou]l|p|pre|summary|table|tbody|thead|tr"
 _INLINE_TAGS = "a|abbr|b|center|cite|code|del|em|font|i|img|ins|kbd|mark|s|small|span|strong|su[bp]|u"
+_SSML_TAGS = r"speak|say-as|prosody|emphasis|phoneme|voice|lang|audio|token|w|(?:amazon|google|mstts):[\w\-]++"
 # An attribute needs its value, or "a<b and c>d" would hold a tag.
-_ATTRIBUTES = r"""(?:\s++[\w\-]++=(?:"[^"<]*+"|'[^'<]*+'|[^\s"'<>]++)|\sopen)*+\s*+/?"""
+_ATTRIBUTES = r"""(?:\s++[\w:\-]++\ ?=\ ?(?:"[^"<]*+"|'[^'<]*+'|[^\s"'<>]++)|\sopen)*+\s*+/?"""
 # A tag that stands in a sentence as a word does, and is not closed: "the <div> element".
 _MENTION = (
-    r"(?:(?<=[\p{L}\p{N},:(]\s?)(?<!\u2029)|(?=<\w++>\ \p{L}))"
+    r"(?:(?<=[\p{L}\p{N},:(]\s?)(?<!\u2029)|(?=<\w++>\ \p{Ll})(?!<(?:speak|think)))"
     rf"<(?!(?i:[bh]r)>)(?P<element>\w++)>(?=[\s.,;:!?){UNSPACED}])(?!\s*+<|.{{0,300}}?</(?P=element)>)"
 )
+
+# In mid-sentence, a star may be a footnote's or a pointer's. It is emphasis if it has a partner.
+_DOUBTFUL_STAR = r"(?<=[\p{L}\p{N},]\s)\*(?=\p{L})"
+_CLOSING_STAR = r"(?<=[^\s*])\*(?!\d)"
 
 # At any one place, the first that matches counts.
 _CONSTRUCTS = {
@@ -53,15 +59,17 @@ _CONSTRUCTS = {
     "link": rf"(?:(?<![\p{{L}}\p{{N}}])!)?\[(?P<label>{_LABEL})\]{_IS_ADDRESS}{_TARGET}",
     # But not two tags in a row, two citations, or a[i][j].
     "reference": rf"(?<![a-zA-Z0-9\]])\[(?!\d++\]|[a-zA-Z\-]++\]\[[a-zA-Z\-]++\])(?P<name>{_LABEL})\]\[[\w\-]*+\]",
-    "url": rf"[(（<]{_URL}[)）>]|{_URL}",
+    "url": rf"<{_URL}>|{_URL}",
     "comment": r"<!--(?:(?!<!--|-->).){0,2000}+-->",
     "mention": _MENTION,
-    "line_break": rf"\\\n|</?(?i:{_BLOCK_TAGS}){_ATTRIBUTES}>",
+    "line_break": rf"\\\n|</s>\s*+<s>|</?(?i:{_BLOCK_TAGS}){_ATTRIBUTES}>",
     "cell": rf"</?(?i:t[dh]){_ATTRIBUTES}>",
-    "tag": rf"</?(?i:{_INLINE_TAGS}){_ATTRIBUTES}>",
+    "tag": rf"</?(?i:{_INLINE_TAGS}|{_SSML_TAGS}){_ATTRIBUTES}>",
+    "gap": rf"</?(?:break|mark|bookmark|{REASONING_TAGS}){_ATTRIBUTES}>|<\?xml{_ATTRIBUTES}\?>",
     "unfinished": (
         rf"(?:!?\[{_LABEL}(?:\]\([^()]{_SPAN})?|`++[^`]{_SPAN}|\{{[^{{}}]{{0,{LONGEST_DIRECTIVE}}}+"
-        rf"|{_CITATION}|<(?:!--|\w++\ ++[\w\-]++=)[^<>]{_SPAN})(?<!{PARAGRAPH})\Z"
+        rf"|{_CITATION}|<(?:!--|\??[\w:\-]++\s++[\w:\-]++\ ?=)[^<>]{_SPAN}"
+        rf"|{_DOUBTFUL_STAR}(?:(?!{_CLOSING_STAR}).){_SPAN})(?<!{PARAGRAPH})\Z"
     ),
     "stray_ticks": r"``++|(?<!\p{L})`|`(?!\p{L})",
     "emphasis": r"\*++(?!\u20e3)|_++|~~++",
@@ -70,7 +78,9 @@ _CONSTRUCTS = {
 _MARKUP = regex.compile("(?V1s)" + "|".join(f"(?:{pattern})(?P<{name}>)" for name, pattern in _CONSTRUCTS.items()))
 _POSSIBLE_MARKUP = regex.compile(r"[\\&`\[!(（【<{*_~]|[hH][tT][tT]|[fF][tT][pP]|[wW]{3}")  # far quicker to search for
 _BARE_URL = regex.compile(f"(?V1){_URL}")
-_NEEDS_ESCAPE = regex.compile(rf"[\\`*_~\[<&]|^[{BULLETS}#>|]|【(?=[\d:])|:(?=//)|(?<=(?i:www))\.")
+_HOST = regex.compile(r"(?i)<?(?:\w++://)?(?:[^/@]*+@)?(?:www\.)?((?:[\w\-]++\.?)*+(?<!\.)|)")
+_IS_DOUBTFUL_STAR, _FIND_CLOSING_STAR = regex.compile(_DOUBTFUL_STAR).match, regex.compile(_CLOSING_STAR).search
+_NEEDS_ESCAPE = regex.compile(rf"[\\`*_~\[<&$]|^[{BULLETS}#>|]|【(?=[\d:])|:(?=//)|(?<=(?i:www))\.")
 
 
 def escape(text: str) -> str:
@@ -116,7 +126,9 @@ class Markup:
             case "mention":
                 return found[0]
             case "code":
-                return _BARE_URL.sub(OMISSION, found["literal"])
+                return _BARE_URL.sub(_host, found["literal"])
+            case "url":
+                return _host(found)
             case "entity":
                 return _decode(found[0])
             case "link" | "reference":
@@ -149,6 +161,10 @@ class Markup:
         has_partner = text.find(marks, found.end(), found.end() + 100) >= 0
         if (_is_in_spaced_word(left) or left == ")") and (_is_in_spaced_word(right) or right == "("):
             opens = is_double and has_partner and right.isalpha()  # un**believ**able, but not a*b*c or 2**3
+        elif marks == "*":  # not *67, *.txt or *args
+            is_closed = bool(_FIND_CLOSING_STAR(text, found.end(), found.end() + 301))
+            may_open = not left.isalnum() and (right.isalpha() or right in "\"'“‘「([")
+            opens = is_closed or (may_open and not _IS_DOUBTFUL_STAR(text, found.start()))
         else:
             opens = is_double or has_partner or not (left.isalnum() or right in ".,)")
         if opens:
@@ -162,6 +178,12 @@ def _find_markup(text: str, position: int) -> Iterator[regex.Match[str]]:
         if found := _MARKUP.match(text, possible.start()):
             position = found.end()
             yield found
+
+
+def _host(url: regex.Match[str]) -> str:
+    """As people say an address: without its scheme, its www and its path."""
+    host = _HOST.match(url[0])
+    return (host and host[1]) or OMISSION
 
 
 def _is_in_spaced_word(character: str) -> bool:

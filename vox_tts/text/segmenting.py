@@ -2,10 +2,11 @@
 
 from collections.abc import AsyncIterator
 
-from vox_tts.request import leading_style, without_style
+from vox_tts.request import leading_style
 from vox_tts.text.blocks import Blocks
-from vox_tts.text.characters import Spacing
+from vox_tts.text.characters import Spacing, Visible
 from vox_tts.text.cutting import Ending
+from vox_tts.text.embedded import Embedded
 from vox_tts.text.fragments import Fragments
 from vox_tts.text.markup import Markup
 from vox_tts.text.packing import SentencePacker, TextSegment
@@ -26,6 +27,8 @@ class Segmenter:
     """
 
     def __init__(self, *, by_sentence: bool = False, by_clause: bool = False) -> None:
+        self._visible = Visible()
+        self._embedded = Embedded()
         self._blocks = Blocks()
         self._fragments = Fragments(by_clause)
         self._markup = Markup()
@@ -40,11 +43,12 @@ class Segmenter:
 
     def feed(self, text: str) -> list[TextSegment]:
         """The segments that `text` completes."""
-        return self._split(self._blocks.feed(text))
+        return self._split(self._blocks.feed(self._embedded.feed(self._visible.feed(text))))
 
     def finish(self) -> list[TextSegment]:
         """The remaining segments. Text that is fed afterwards starts a new paragraph."""
-        return [*self._split(self._blocks.finish()), *self._packer.finish()]
+        rest = self._embedded.feed(self._visible.finish()) + self._embedded.finish()
+        return [*self._split(self._blocks.feed(rest) + self._blocks.finish()), *self._packer.finish()]
 
     def _split(self, paragraphs: str) -> list[TextSegment]:
         segments: list[TextSegment] = []
@@ -61,11 +65,14 @@ class WholeText:
 
     is_live = False
 
-    def __init__(self, text: str) -> None:
-        self.style, segmenter = leading_style(text) or "", Segmenter()
-        self.all = segmenter.feed(without_style(text)) + segmenter.finish()
-        self.is_wordless = not self.all
+    def __init__(self, text: str, inline_style: bool = True) -> None:
+        self.style, segmenter = (inline_style and leading_style(text)) or "", Segmenter()
+        self.all = segmenter.feed(text[len(self.style) :]) + segmenter.finish()
         self.skipped_lines = segmenter.skipped_lines
+
+    @property
+    def is_wordless(self) -> bool:
+        return not self.all
 
     @property
     def spoken(self) -> str:

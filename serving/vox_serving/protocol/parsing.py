@@ -42,6 +42,8 @@ def parse_options(
     vllm_omni = settings.compat == "vllm-omni"
     format = FORMATS[body.response_format or ("wav" if vllm_omni else "mp3")]
     values = {field.name: getattr(body, field.name) for field in fields(SpeechOptions)}
+    if body.inline_style is None:
+        values["inline_style"] = settings.inline_style
     if body.sample_rate is not None:
         format.check_rate(body.sample_rate)
     elif format.name == "pcm" and not vllm_omni:

@@ -138,6 +138,12 @@ class OptionsBody(WireModel):
     normalize: Annotated[bool, about("Spell out numbers and dates, in Chinese and English.", False)] = False
     word_timestamps: Annotated[bool, about("Not supported; true gets a warning.", False)] = False
     verify: Annotated[bool, about("Have Whisper check each segment before it is sent.", False)] = False
+    inline_style: Annotated[
+        bool | None, about("False speaks a leading `(description)`. True unless `--no-inline-style`.", True)
+    ] = None
+    pronunciations: Annotated[
+        dict[str, str] | None, about("Whole words or phrases, and what to say for each.", {"SQL": "sequel"})
+    ] = None
 
     @classmethod
     def _tidy(cls, body: dict[str, Any]) -> dict[str, Any]:

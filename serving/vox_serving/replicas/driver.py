@@ -72,7 +72,7 @@ def _serve(settings: Settings) -> None:
 
 def _with_absolute_paths(settings: Settings) -> Settings:
     """A cluster's processes have other working directories, and perhaps other homes."""
-    named = {name: getattr(settings, name) for name in ("model", "lora", "asr_model")}
+    named = {name: getattr(settings, name) for name in ("model", "lora", "asr_model", "pronunciations")}
     paths = {name: str(Path(path).absolute()) for name, path in named.items() if _is_path(path)}
     return settings.model_copy(update=paths | {"voices_dir": str(VoiceStore(settings.voices_dir).folder)})
 

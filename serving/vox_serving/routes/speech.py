@@ -43,7 +43,7 @@ async def create_speech(http: Request, service: CurrentService, record: CurrentR
     body = await service.bodies.read(http, SpeechBody)
     record.characters = len(body.input)
     can_abort = http.scope["http_version"] != "1.0"
-    is_brief = not body.ref_audio and len(body.input) <= BRIEF_BODY_BYTES
+    is_brief = not (body.ref_audio or body.pronunciations) and len(body.input) <= BRIEF_BODY_BYTES
     settings, engine = service.settings, service.engine.info
     request, delivery = await offload(parse_request, body, settings, engine, can_abort, unless=is_brief)
     record.delivery = delivery.mode

@@ -16,6 +16,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from vox_serving.commands.say.journal import Journal
 from vox_serving.commands.say.remote import RemoteEngine
+from vox_serving.pronunciations import read_pronunciations
 from vox_serving.settings import Settings
 from vox_tts import InvalidRequestError, SpeechRequest, Synthesizer, VoiceStore
 from vox_tts.asr.recogniser import Recogniser
@@ -40,8 +41,10 @@ def say(settings: Settings, options: Namespace) -> None:
     if output.is_dir() or not output.parent.is_dir():
         raise InvalidRequestError(f"--output must name a file in a folder that exists: {output}")
     given = {field.name: getattr(options, field.name) for field in fields(SpeechOptions) if field.name in options}
+    given["inline_style"] = settings.inline_style
+    given["pronunciations"] = read_pronunciations(settings.pronunciations) if settings.pronunciations else None
     request = SpeechRequest(_read_text(options), **given)
-    if not (segments := len(WholeText(request.input).all)):
+    if not (segments := len(WholeText(request.input, request.inline_style).all)):
         raise InvalidRequestError(f"{NO_WORDS}.")
     if request.sample_rate:
         format.check_rate(request.sample_rate)
@@ -89,7 +92,9 @@ def _connect(settings: Settings, url: str | None, request: SpeechRequest) -> tup
     if url is None:
         return load_engine(settings.engine_config), request, ""
     remote: dict[str, object] = {name: getattr(request, name) for name in ("normalize", "verify", "language")}
-    local = replace(request, normalize=False, verify=False, language=None)
+    local = replace(request, normalize=False, verify=False, language=None, pronunciations=None)
+    if request.pronunciations:  # so that they win over the server's own, and its `verify` knows them
+        remote["pronunciations"] = request.pronunciations
     if request.ref_audio is None:
         remote |= {"voice": request.voice, "clone_mode": request.clone_mode}
         local = replace(local, voice="default", clone_mode=None)

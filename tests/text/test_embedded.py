@@ -1,0 +1,85 @@
+"""Reasoning, front matter and formulas, whole and a character at a time."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vox_tts.text.latex import as_symbols
+from vox_tts.text.segmenting import Segmenter
+
+OPEN_WEBUI = '<details type="reasoning" done="true">\n<summary>Thought</summary>\n> Plan.\n\n> More.\n</details>\n'
+
+
+def spoken(pieces):
+    segmenter = Segmenter()
+    segments = [part for piece in pieces for part in segmenter.feed(piece)] + segmenter.finish()
+    return " ".join(part.text for part in segments)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("<think>Plan it.</think>Hello.", "Hello."),
+        ("<thinking>\nOne.\n\n```sh\nTwo <b>\n</thinking>\n\n# Title\nHello.", "Title. Hello."),
+        (f"{OPEN_WEBUI}Hello.", "Hello."),
+        ("One <think>a</think>two.<think></think>Three.", "One two. Three."),
+        ("<details><summary>More</summary>Hello.</details>", "More. Hello."),
+        ("Models write `<think>` and then `</think>`.", "Models write <think> and then </think>."),
+        ("<think>It never closes.\n\nSo $x^2$ is said.", "It never closes. So x² is said."),
+        ('<details type="reasoning">Cut off', "Cut off"),
+        ("It never opened.</think>Hello.", "It never opened. Hello."),
+        ("One <thin", "One <thin"),
+        ("---\ntitle: Notes\n---\nHello.", "Hello."),
+        ("\ufeff---\r\ntitle: A\r\ntags:\r\n  - b\r\n- c\r\n\r\n# note\r\n...\r\n\r\nHello.", "Hello."),
+        ('+++\ntitle = "A"\n[extra]\n+++\nHello.', "Hello."),
+        ("---\nHello there.\n---\nBye.", "Hello there. Bye."),
+        ("---\nNote: one\n\nThis is prose.\n\n---\nBye.", "Note: one. This is prose. Bye."),
+        ("---\ntitle: Never closed", "title: Never closed"),
+        ("Hi.\n\n---\nSize: 3\n---\nBye.", "Hi. Size: 3. Bye."),
+        (r"The area is $\pi r^2$.", "The area is π r²."),
+        (r"So $x$, $2x + 1$ and $n!$ cost $5", "So x, 2x + 1 and n! cost $5"),
+        (r"面积是$\pi r^2$，其中\(r_1 \le 3.5\)。", "面积是π r²，其中r 1 ≤ 3.5。"),
+        ("So\n$$\na\n- b * |c|\n$$\nholds.", "So a \u2212 b × ∣c∣ holds."),
+        ("So\n\\[\nE = mc^2\n\\]\nholds \\[sic\\].", "So E = mc² holds [sic]."),
+        ("\\begin{align*}\na &= 1 \\\\\nb &= 2\n\\end{align*}", "a = 1 ; b = 2"),
+        ("Run `$a$` or\n```sh\necho $$\n```\nand\n```sh\necho $$\n```", "Run $a$ or. and"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_what_is_spoken(text, expected):
+    assert spoken([text]) == spoken(text) == expected
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        (r"\frac{a+b}{2}", "(a+b)/2"),
+        (r"\frac12", "1/2"),
+        (r"\frac{1}{\frac{a}{b}}", "1/(a/b)"),
+        (r"\frac{-b \pm \sqrt{b^2 - 4ac}}{2a}", "(\u2212b ± √(b² \u2212 4ac))/(2a)"),
+        (r"e^{i\pi} x^{10} 90^\circ \sqrt[3]{8}", "e^(iπ) x^10 90° 8^(1/3)"),
+        (r"\sin\left(\Delta \lambda\right) \text{ in } \mathbb{R}\,50\%", "sin (Δ λ) in R 50%"),
+    ],
+)
+def test_formulas(formula, expected):
+    assert as_symbols(formula) == expected
+
+
+@given(st.lists(st.sampled_from([*"{}^_$\\ a2[]", r"\frac", r"\sqrt", r"\begin{a}", r"\left"])).map("".join))
+def test_no_latex_is_left_of_any_formula(formula):
+    assert not set(as_symbols(formula)) & set("\\${}_")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "It costs $5. T",
+        "It costs $5, or $6.50. T",
+        "是$5。好",
+        "Set $HOME first. T",
+        "---\nHello there. T",
+        "Wait.<think>",
+    ],
+)
+def test_a_sentence_is_not_kept_waiting(text):
+    assert len(Segmenter(by_sentence=True).feed(text)) == 1

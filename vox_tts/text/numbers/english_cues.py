@@ -1,0 +1,70 @@
+"""What the words around a number say about it, in English."""
+
+from vox_tts.text.numbers.english_words import MONTHS
+from vox_tts.text.numbers.grammar import NUMBER, beside, follows, precedes
+
+MONTH = "|".join([*MONTHS, *(rf"{month[:3]}\.?" for month in MONTHS if month != "May"), r"Sept\.?"])
+DAY = "0?[1-9]|[12][0-9]|3[01]"
+
+# These are never what a number counts.
+_FUNCTION_WORD = (
+    r"(?:an?|the|this|that|these|those|his|her|its|our|your|their|my|I|we|you|s?he|it|they|there|is|was|are|were|has|"
+    r"had|have|does|did|will|would|can|could|and|or|but|as|if|so|when|while|because|unless|in|on|at|to|by|for|from|"
+    r"with|into|until|through|towards|onwards|across|after|before|per|each|plus|versus|perhaps|always|thus)\b"
+)
+_PLURAL = rf"(?!{_FUNCTION_WORD})(?:[a-z]{{2,30}}(?<![siu])s|people|men|women|children|feet|percent|yen|yuan)\b"
+_ROUGHLY = "about|around|only|just|over|under|than|nearly|almost|roughly|approximately|exactly"
+_OPENER = rf"{_FUNCTION_WORD}|{_ROUGHLY}|some|all|another|add|take|use|buy|get|give|pay|send|page|chapter"
+_DETERMINER = r"\b(?i:an?|the|this|that|his|her|its|our|your|their|my) "
+_OR_SO = rf"(?: (?:to|and|or) {NUMBER})?"
+_IS = "(?: is| was|:)? "
+
+# What is counted or measured.
+counting = precedes(rf"{_OR_SO} (?:of\b|(?:(?!{_FUNCTION_WORD})[a-z]{{2,30}} )?{_PLURAL})")
+before_plural = precedes(rf"{_OR_SO} {_PLURAL}")
+before_noun = precedes(rf" (?!{_FUNCTION_WORD}|(?:of|more|less)\b)\p{{L}}")
+before_whole = precedes(r" (?:of|an?|cups?|teaspoons?|tablespoons?|inch(?:es)?|miles?|pounds?|hours?|full|empty)\b")
+before_currency = precedes(r" (?:[A-Z]{3}\b|(?i:dollar|buck|euro|pound|rupee|peso|U\.?S\b|Canadian|Australian))")
+# The model knows 100 m or 5 dB better than it would "one hundred m".
+before_symbol = precedes(
+    r" (?:(?![aAI]\b)\p{L}\b|in\.|[b-df-hj-np-tv-xz]{2,4}\b|\p{Ll}{1,3}\p{Lu}|[KMGT]B\b|[%°\p{Sc}])"
+)
+before_own_stop = precedes(r"\. [\p{Ll}\d]")  # 5 ft. 3 in.
+after_a = follows(r"\b(?i:an?) ")
+after_determiner = follows(rf"{_DETERMINER}|(?<!\b(?i:it|that|there|here|s?he|what))['’]s ")
+after_roughly = follows(rf"\b(?i:{_ROUGHLY}) ")
+after_range_word = follows(r"\b(?i:pages|ages?|aged|chapters|lines|steps|grades|verses|about|around) ")
+
+# Names and codes.
+before_name = precedes(rf" (?!{_FUNCTION_WORD})\p{{Lu}}")
+after_name = follows(rf"\b(?!(?i:{_OPENER}) )\p{{Lu}}[\w+#]{{0,30}} ")
+after_number_sign = follows(r"\b[Nn]os?\. ")
+after_label = follows(
+    r"\b(?i:room|flight|route|highway|bus|gate|suite|unit|model|version|section|error|status|code|port|form|"
+    rf"number|id|order|ticket|account|ending in|ends in){_IS}"
+)
+after_code = follows(
+    r"\b(?:(?i:call|dial|extension|ext\.)(?: (?:us|me) (?:at|on))? |(?i:phone|tel\.?): "
+    rf"|(?:(?i:(?:pass|post)?code|zip|phone number)|PIN|OTP){_IS})"
+)
+
+# Dates and times.
+after_on = follows(r"\b(?i:on|since|until|due) |day,? ")
+after_month = follows(rf"\b(?:{MONTH}) ")
+after_on_month = follows(rf"(?:\b(?i:on)|day,?) (?:{MONTH}) ")
+in_date = beside(rf"\b(?:{MONTH}) (?:(?:{DAY})(?: to| and| or| through|,) )?", rf"{_OR_SO} (?:{MONTH})(?!\w)")
+after_year_word = follows(
+    r"\b(?:(?i:in|since|year|circa|during|(?:spring|summer|autumn|fall|winter|class) of)"
+    rf"|(?:{MONTH})(?: (?:{DAY})(?:st|nd|rd|th)?)?,?) "
+)
+near_year = beside(
+    rf"\b(?i:by|from|to|until|till|between|and|or|before|after|around|early|late|of) |{_DETERMINER}|\((?=\d{{4}}\))",
+    r" (?:was|is|will|has|saw)\b",
+)
+after_period_word = follows(r"\b(?i:the|early|late|mid|his|her|my|your|their|our) ")
+after_time_word = follows(
+    r"\b(?i:at|by|from|to|until|till|between|and|or|before|after|around|about|it['’]s|(?:it|time) (?:is|was))"
+    r"(?: now)? |day,? "
+)
+after_ratio = follows(r"(?i:ratio|scale|dilut|odds|score)[^.]{0,30}")
+at_hour = beside(r"\b(?i:at|until) (?=\d\d?\.[0-5]\d\b)", r" (?:[aApP]\.?[mM]\b|o['’]clock)")
