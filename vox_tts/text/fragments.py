@@ -19,9 +19,11 @@ _GAP = regex.compile(r"[^\p{L}\p{M}\p{N}]++|(?<=\p{Han})(?=\p{Han})")
 _STOP = regex.compile(rf"[{STOPS};\u037e]|(?<=[{THAI_OR_LAO}])\s")
 # Chinese is wrapped anywhere, even before the quote that closes a sentence.
 _LAST_SPACE = regex.compile(rf"(?r)\n(?:(?![ -~])[{STOPS}{CLAUSE_MARKS}{CLOSERS}])+|\s")
-# With no space after it, an ASCII stop is likely part of a number or a URL.
-_UNSPACED_STOP = regex.compile(rf"(?:(?![.!?])[{STOPS}]|(?<=[{UNSPACED}])[.!?])[{STOPS}{CLOSERS}*_~]*+")
+# With no space after it, an ASCII stop is likely part of a number or a URL. A quote that opens is kept too: in
+# 。」「と the と starts a sentence, and in 。」と it does not.
+_UNSPACED_STOP = regex.compile(rf"(?:(?![.!?])[{STOPS}]|(?<=[{UNSPACED}])[.!?])[{STOPS}{CLOSERS}*_~]*+[「『]?")
 _CLAUSE_END = regex.compile(rf"[{CLAUSE_MARKS}][{CLOSERS}*_~]*+\s|(?![ -~])[{CLAUSE_MARKS}][{CLOSERS}*_~]*+")
+_BETWEEN_WORDS = regex.compile(r",?\s++")  # no markup needs what is on both sides of this
 _IN_NUMBER = regex.compile(r"(?<=\d).\d")  # 3：30
 
 
@@ -32,6 +34,7 @@ class Fragment(NamedTuple):
 
 class Fragments:
     def __init__(self, by_clause: bool = False) -> None:
+        self.wants_word = False  # set between two fragments, to have the second end after one word
         self._by_clause = by_clause
         self._examined: list[str] = []  # the start of the next fragment
         self._length = 0  # of that start
@@ -54,7 +57,10 @@ class Fragments:
         for gap in _GAP.finditer(text):
             if gap.end() == len(text):
                 last_letter = gap.start() - 1
-            elif (cut := _cut_in(gap, self._length + gap.start() - start > _LONG, self._by_clause)) is not None:
+                break
+            is_long = self._length + gap.start() - start > _LONG
+            is_due = is_long or (self.wants_word and bool(_BETWEEN_WORDS.fullmatch(gap[0])))
+            if (cut := _cut_in(gap, is_due, self._by_clause)) is not None:
                 yield self._take(text[start:cut], ahead=text[gap.end()])
                 start = cut
         self._examined.append(text[start:last_letter])
@@ -67,12 +73,12 @@ class Fragments:
         return Fragment(text, ahead)
 
 
-def _cut_in(gap: regex.Match[str], is_long: bool, by_clause: bool) -> int | None:
+def _cut_in(gap: regex.Match[str], is_due: bool, by_clause: bool) -> int | None:
     text, (start, end) = gap.string, gap.span()
     if start == end:
-        return end if is_long else None
+        return end if is_due else None
     clause_end = _CLAUSE_END.search(text, start, end) if by_clause and not _IN_NUMBER.match(text, start) else None
-    if not (is_long or clause_end or _STOP.search(text, start, end)):
+    if not (is_due or clause_end or _STOP.search(text, start, end)):
         return None
     place = _LAST_SPACE.search(text, start, end) or _UNSPACED_STOP.search(text, start, end) or clause_end
     return place.end() if place else None
