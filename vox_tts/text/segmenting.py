@@ -57,6 +57,7 @@ class Segmenter:
             ahead = "" if self._markup.is_holding else self._spacing.glimpse(next_letter)
             for sentence in self._sentences.feed(clean, ahead):
                 segments += self._packer.feed(sentence)
+            self._fragments.wants_word = self._sentences.is_in_doubt
         return segments
 
 
