@@ -58,6 +58,7 @@ CASES = {
         'He said, "Stop! |Come back. |I can explain." |Nobody turned.',
         'She shouted "Run! |They are coming!" |We ran.',
         '"Who is it? |Speak up!" |Silence.',
+        "Read 'Who's There? A Play' tonight. |It's short.",
         "He paid twice (why? Ask him) and left. |Odd.",
         'It says "the plan [...] Europe needs" here.',
     ],
@@ -78,7 +79,10 @@ CASES = {
         "Er kam am 3. 5. 2031 auf ärztl. Rat. |Gut.",
         "Der Film „Lauf! Junge“ lief z. B. Freitag. |Frag Franz. |Er weiß es.",
     ],
-    "Greek": ["Ο κ. Νίκος και ο καθ. Γ. Παπάς μένουν στην οδ. Ερμού. |Πού είσαι; |Εδώ."],
+    "Greek": [
+        "Ο κ. Νίκος και ο καθ. Γ. Παπάς μένουν στην οδ. Ερμού. |Πού είσαι; |Εδώ.",
+        "Μίλησε ο Γεωρ. Παπάς. |Ναι. |Καλά.",
+    ],
     "Hebrew": ["הספר של א. ב. יהושע מצוין. |קראתי אותו."],
     "Hindi": [
         "डॉ. ए. पी. शर्मा आए।",
@@ -113,9 +117,9 @@ CASES = {
     ],
     "Spanish": ["La Dra. Ruiz vive en EE. UU. desde 2020. |¿Y tú? |No. |Vivo en la Avda. Colón."],
     "Swahili": ["Bw. Juma na Dkt. Asha wamefika. |Karibu."],
-    "Swedish": ["Vi såg t.ex. Malmö och S:t Eriks torg. |Det är en ö. |Hon satte sig. |Klart."],
+    "Swedish": ["Vi såg t.ex. Malmö och S:t Eriks torg. |Det är en ö. |Hon tog det till sig. |Klart."],
     "Tagalog": ["Dumating sina G. Cruz at Gng. Reyes. |Salamat po."],
-    "Thai": ["ผมพบ ดร. สมชาย ที่กทม. เมื่อวาน", "เกิดปี พ.ศ. 2540 ครับ |ขอบคุณ"],
+    "Thai": ["ผมพบ ดร. สมชาย ที่กทม. เมื่อวาน", "เกิดปี พ.ศ. 2540 ครับ |ขอบคุณ", "ถูกต้อง. |ไปกันเลย"],
     "Turkish": ["Doç. Dr. Ayşe 2. Dünya Savaşı uzmanı. |Bu bir ev. |Güzel.", "II. Mehmet geldi. |Saat 5. |Gidelim."],
     "Vietnamese": ["GS. Nam sống ở TP. Hồ Chí Minh. |Vâng ạ. |Tôi thích dân ca. |Hay lắm."],
 }

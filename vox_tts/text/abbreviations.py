@@ -35,10 +35,12 @@ _OPENERS = _words(
     Here His How However I If In Is It Its Just Let Many Maybe Meanwhile Most My Next No Not Now On Once Our Please She
     Should Since So Some Still Thank Thanks That The Their Then There These They This Those To Today Was We Were What
     When Where Which While Who Why With Would Yes Yet You Your
+    Although Another Any Anyway Every Everyone Everything Instead Later Nobody Nothing Otherwise Someone Sorry Therefore
     Aber Als Am Auch Bitte Danach Dann Das Dem Den Der Deshalb Die Dies Diese Dieser Doch Dort Ein Eine Er Es Heute Hier
     Ich Ihr Im Jetzt Mit Nach Sie Und Wann Warum Wenn Wer Wie Wir Wo
     Daarna Dat Deze Dit Een Het Hij Hoe Ik Maar Wat Wij Ze Zij
-    Det Dette Detta Han Hon Hun Hur Hva Hvad Hvor Hvordan Jag Jeg Men Och Og Vad Vi Hän Me Minä Mitä Mutta Se Sitten Tämä
+    Det Dette Detta Han Hon Hun Hur Hva Hvad Hvor Hvordan Jag Jeg Men Och Og Vad Vi
+    Hän Me Minä Mitä Mutta Se Sitten Tämä
     Alors Après Ce Cela Cette Elle Elles Ensuite Et Il Ils Je Les Mais Nous Puis Un Une Vous
     Cómo Después Ella Eso Esta Este Esto Los Luego Pero Por Qué Una Y Yo Él
     Depois Ela Ele Eles Eu Isso Mas Não O Os Um Uma Gli Io Lui Noi Non Poi Questa Questo È
@@ -61,34 +63,36 @@ IN_DOUBT = Verdict(ends=False, unless=_OPENERS)  # a missed end costs less than 
 # These stand before what they belong to: titles, parts of addresses, and words such as "versus".
 _LEADING_WORDS = """
     mr mrs Ms Mx dr prof MR MRS DR PROF Mt Ft Gen Col Maj Capt Cpl Lt Sgt Adm Rev Hon Gov Sen Rep Pres Supt Messrs Atty
-    vs cf viz approx incl excl e.g i.e
-    Hr Fr Frl Dipl Dr.med Dr.phil Dr.jur bzw bzgl bspw vgl ggf evtl inkl exkl zzgl sog z.B d.h
+    Asst Insp Amb Brig Pvt vs cf viz approx incl excl e.g i.e
+    Hr Fr Fa Frl Dipl Dr.med Dr.phil Dr.jur bzw bzgl bspw vgl ggf evtl inkl exkl zzgl sog z.B d.h
     dhr mevr mw drs ing bijv o.a Skt hhv iflg jf jfr pga f.eks t.ex bl.a esim ks
-    Mme Mlle MM Mgr Ste p.ex sra sres srta Dra Dña Lic Arq Avda Av p.ej Profa Exmo Exma Sto Sta
-    Sig sigg dott avv Geom Egr Spett
+    Mme Mlle MM Mgr Ste p.ex sra sres srta Dra Dña Lic Arq Avda Av p.ej Excmo Excma Ilmo Ilma Profa Exmo Exma Sto Sta
+    Sig sigg dott avv Rag Geom Egr Spett
     np tzw tzn tj ul mgr inż płk św m.in Doç Yrd Uzm Öğr Sn örn bkz
-    Bpk Sdr Hj Ir Jl Jln Kec Kab Yth Tn Pn En Bw Bi Dkt Gng Bb Engr Tp PGS ThS
-    ул проф акад доц тов св пер просп пос пгт оз напр т.е
+    Bpk Sdr Moh Muh Hj Ir Jl Jln Kec Kab Yth Tn Pn En Bw Bi Dkt Gng Bb Engr Tp PGS ThS
+    ул проф акад доц зам зав тов св пер просп пос пгт оз напр т.е
     δρ καθ αγ οδ λεωφ π.χ
     डॉ डा प्रो श्री कु मो स्व ດຣ
 """
 # These may end a sentence, but as often a name or a German noun follows them.
 _DOUBTFUL_WORDS = """
-    Inc Corp Co Bros Ave Dept Univ Assoc Gral Cía Dir EE.UU EE PT GS TP TS Cad Sok Mah hr sr st tbsp tsp
-    Mio Mill Min Sek Abb Abt allg dt ehem evang frz geb kath
-    гг вв им обл
+    Inc Corp Co Bros Ave Dept Univ Assoc Gral Cía Dir Eng Ud Uds EE.UU EE PT GS TP TS Cad Sok Mah hr sr st bd
+    tbsp tsp gen lt Mio Mill Min Sek Abb Abt allg dt ehem evang frz geb kath
+    гг вв ген им обл
     रु ईसा किमी
 """
-# These end a sentence when a capital follows.
+_LATIN_LETTERS_IN_HINDI = "बी सी डी एफ एफ़ जी एच आई जे के एल एम एन पी क्यू आर एस टी यू वी डब्ल्यू एक्स वाई जेड ज़ेड"
+# These end a sentence unless a small letter or a digit follows. The measures count only after a number.
 _TRAILING_WORDS = "etc co inc al usw enz osv ecc itd itp vb dll тыс руб коп долл κλπ"
-_MEASURES = "in|ft|yd|mi|oz|lbs?|gal|hr|min|sec|mo|yr|م|هـ"  # so do these, after a number
+_MEASURES = "in|ft|yd|mi|oz|lbs?|gal|hr|min|sec|mo|yr|م|هـ"
 # These take no full stop of their own.
 _METRIC_SYMBOLS = "[kcmµ]?[gml]|m?s|h|[kM]?Wh?|[kMG]?Hz|[kMGT]b|km/h|mph|rpm|pm|кг|км|[см]?м|мл"
+# These end a sentence unless a digit follows.
 _BEFORE_NUMBERS = """
     no NO nos n° nº núm num fig FIG figs vol ch chap sec sect eq art ext tel est ref apt ste op ver max min
     jan feb mar apr jun jul aug sep sept oct nov dec okt dez ene abr dic janv févr avr juil déc fev Ago Set Out
     Mon Tue Tues Wed Thu Thur Thurs Fri Sat Sun Lun
-    ca godz Abs Kap Anm Tab pág págs pag Cap rys poz ust hal hlm bil
+    para ca godz klo Zi Abs Kap Anm Tab pág págs pag Cap rys poz ust hal hlm bil
     стр рис табл тел ок янв фев апр авг сент окт нояб дек σελ αρ τηλ
 """
 
@@ -104,15 +108,16 @@ def _at_end(pattern: str) -> regex.Pattern[str]:
 
 
 _LEADING = _at_end(
-    rf"""(?: {_WORD_START} | [Ll]['’] ) (?: {_any_of(_LEADING_WORDS)} | ad\ es | \w*l\ sig )
-    | [ก-ฮ]{{2}}  # Thai has full stops only in abbreviations, and no space before them
+    rf"""(?: {_WORD_START} | [Ll]['’] ) (?: {_any_of(_LEADING_WORDS)} | ad\ es | (?i:il|al|d[ae]l)\ sig )
+    | (?<![เ-ไ]) [[ก-ฮ]--[อว]] [ก-ฮ]  # Thai consonants with no vowel, which need no space before them
     """
 )
+# What looks like an initial or an abbreviation, and is neither.
 _WHOLE_WORD = _at_end(
     rf"""{_AFTER_NUMBER} (?:{_METRIC_SYMBOLS})
     | (?<!\p{{L}}) \p{{Ll}}+ ,?\ I                              # the pronoun
     | {_WORD_START} (?: [[\p{{Latin}}&&\p{{Ll}}]--[a-z]] | [яЯ] )  # è, ạ
-    | {_WORD_START} (?i: [hmхм]+ | sh+ | ps+t | pf+t? | [bg]rr+ | tsk | zz+ | тсс+ ) (?<=\w\w)
+    | {_WORD_START} (?i: [hmхм]+ | sh+ | ps+t | pf+t? | [bg]rr+ | tsk | zz+ | тсс+ ) (?<=\w\w)  # Hmm, Shh
     """
 )
 _MEASURE = _at_end(rf"{_AFTER_NUMBER} (?:{_MEASURES})")
@@ -122,8 +127,9 @@ _DOUBTFUL = _at_end(
         | [{_LETTER}--[\p{{Hangul}}\p{{M}}]] [\u0300-\u036f\u0640\u0902]*  # an initial, in any alphabet
         | (?=\p{{Lu}}) (?i:{_CONSONANT}) {_CONSONANT}{{1,4}}               # Blvd, Chr, Дж
         | \p{{L}}{{2,20}} [bdfgknstz]l                                     # ärztl, tägl
+        | [Α-Ω] [α-ω]{{0,5}} [β-δζθκ-ξπρστφ-ψ]                             # Γεωρ: a whole Greek name has an accent
         | \p{{Devanagari}} \u094d \p{{Devanagari}}                        # प्र
-        | [बसडजपटव]ी | [जक]े | ए[फचलमनस] | एफ़ | आ[ईर] | (?:क्|डब्ल्)?यू | एक्स | वाई | ज़?ेड  # Hindi's names for Latin letters
+        | {_any_of(_LATIN_LETTERS_IN_HINDI)}
     )
     | (?<!{_LETTER}|\.) (?:
         (?:{_LETTER}{{1,3}} \.){{1,5}} \p{{L}} \p{{M}}?                    # U.S, Ph.D, พ.ศ
@@ -145,11 +151,13 @@ _ORDINAL = _at_end(
     r"""(?<!\w) (?i:
         (?<!\bI\ )am | im | vom | zum | zur | beim | ins | ans | das | die | de[mnrs] | (?:[mds]?ein|ihr|unser)e[mnrs]?
         | [ms]ein | ihr | unser | (?:jed|dies)e[mnrs]? | \d{1,3}\.\ (?:und|oder|bis)
-    ) \ \d{1,3} (?:\.\ ?[\-–/]\ ?\d{1,3})?
+    ) \ \d{1,3}
+    | \d \.\ ? [\-–/] \ ? \d{1,3}  # 3.-5. Mai
     | (?: [ğış] .* | \b(?:[Bb]u|ve) ) \ (?: \d{1,3} | [IVX]{2,5} )
     | \d{4} \.\ \d\d? \.\ \d\d?  # a Korean date
     """
 )
+# A number that ends its sentence, unless a month follows.
 _DAY = _at_end(r"(?: [,:]\ | \( | \b(?i:ab|bis|seit|von|stand|\w+tag|mittwoch)\ ) [0-3]?\d")
 _DAY_OR_YEAR = _at_end(r"(?<![\d.,]) (?: [0-3]?\d | \d{4} )")
 

@@ -42,9 +42,9 @@ _SPEECH_VERBS = (
 )
 _QUOTATION_MARKS = r"\p{Pi}\p{Pf}\p{Ps}\p{Pe}\""
 _IN_NAME = regex.compile(
-    rf"""(?rx) (?: [\p{{L}}\p{{M}}\p{{N}}] (?<!{_SPEECH_VERBS}) (?: \ [“„‘«»"(] | \ «\ | \ ?[「『（] )
+    rf"""(?rx) (?: [\p{{L}}\p{{M}}\p{{N}}] (?<!{_SPEECH_VERBS}) (?: \ [“„‘«»"'(] | \ «\ | \ ?[「『（] )
     | [{UNSPACED}] (?<=\p{{L}}) (?<!{_SPEECH_VERBS}) “ | 『 )
-    [\p{{L}}\p{{N}}¡¿] (?: [^{_QUOTATION_MARKS}.。] | ’(?=\p{{L}}) ){{0,{_LONGEST_TITLE}}}"""
+    [\p{{L}}\p{{N}}¡¿] (?: [^{_QUOTATION_MARKS}'.。] | ['’](?=\p{{L}}) ){{0,{_LONGEST_TITLE}}}"""
 )
 # What ties a quotation to the rest of its sentence: 「はい。」と言った
 _JAPANESE_PARTICLES = "とっをがのにへはも"
