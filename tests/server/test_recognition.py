@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from operator import length_hint
 from pathlib import Path
 
 import httpx
@@ -148,6 +149,14 @@ def test_verify_aborts_a_stream_at_a_later_segment_that_never_passes(piper):
         received.extend(reply.iter_bytes())
     heard = transcribe(piper, audio_file(*decode(b"".join(received), "pcm"))).json()["text"]
     assert ("lunch" in heard, "museum" in heard) == (True, False)
+
+
+def test_verify_accepts_a_word_as_it_is_written_or_as_it_is_replaced(piper):
+    piper.engine.stumbles = iter([True, True])  # so that Whisper writes what the input has
+    entries = {"museum": "gallery of art", "closes early": "shuts before long", "Friday": "the fifth day"}
+    for stumbles in (1, 0, 0):
+        assert post(piper, input=WRONG, pronunciations=entries, **VERIFIED).status_code == 200
+        assert length_hint(piper.engine.stumbles) == stumbles
 
 
 def test_verify_refuses_an_unknown_language_before_speaking(piper):

@@ -81,6 +81,7 @@ def test_a_sentence_comes_as_soon_as_the_next_begins():
         ("Let me check.", " It is sunny.", [("Let me check.", 2), ("It is sunny.", 4)]),
         ("我查一下。", "今天是晴天。", [("我查一下。", 2), ("今天是晴天。", 4)]),
         ("他说：“好。", "”然后走了。", [("他说：“好。", 2), ("然后走了。", 4)]),
+        ("It sold 3 Mio.", " Das ist gut.", [("It sold 3 Mio.", 2), ("Das ist gut.", 4)]),
         ("Ask Dr.", " Lee.", [("Ask Dr. Lee.", 4)]),
         ("It costs 3.", "50 now.", [("It costs 3.50 now.", 4)]),
         ("Go to www.", "example.com. No.", [("Go to example.com.", 3), ("No.", 4)]),

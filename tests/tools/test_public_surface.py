@@ -43,6 +43,8 @@ CLASSES = {
         "language": None,
         "normalize": None,
         "verify": None,
+        "inline_style": None,
+        "pronunciations": None,
     },
     "SpeechStream": {
         "close": "()",
@@ -93,16 +95,15 @@ FLAGS = {
     "vox-tts": "--version",
     "vox-tts serve": (
         "--api-key --asr-model --compat --compile --cors-origin --demo --device --drain-timeout --dtype "
-        "--enforce-eager --host --idle-timeout --kernels --log-format --log-level --lora --max-input-chars "
-        "--max-queue --max-streams "
-        "--model --no-compile --no-demo --no-enforce-eager --port --ray-address --replicas --stall-timeout "
-        "--timesteps --voices-dir"
+        "--enforce-eager --host --idle-timeout --inline-style --kernels --log-format --log-level --lora "
+        "--max-input-chars --max-queue --max-streams --model --no-compile --no-demo --no-enforce-eager "
+        "--no-inline-style --port --pronunciations --ray-address --replicas --stall-timeout --timesteps --voices-dir"
     ),
     "vox-tts say": (
         "--api-key --asr-model --cfg-value --clone-mode --device --dtype --encoding --enforce-eager --file "
-        "--instructions --kernels --language --lora --max-streams --model --no-enforce-eager --normalize --output "
-        "--ref-audio --ref-text --sample-rate --seed --speed --timesteps --url --verify --voice --voices-dir -f -o "
-        "text"
+        "--inline-style --instructions --kernels --language --lora --max-streams --model --no-enforce-eager "
+        "--no-inline-style --normalize --output --pronunciations --ref-audio --ref-text --sample-rate --seed --speed "
+        "--timesteps --url --verify --voice --voices-dir -f -o text"
     ),
     "vox-tts roundtrip": (
         "--api-key --asr-model --baseline --cases --device --language --limit --max-error-rate --model --only "
@@ -131,6 +132,7 @@ DEFAULTS = {
     "max_queue": 64,
     "replicas": 1,
     "max_input_chars": 20000,
+    "inline_style": True,
     "stall_timeout": 300,
     "idle_timeout": 300,
     "log_level": "info",
@@ -139,13 +141,13 @@ DEFAULTS = {
 }
 ROUTES = {
     "POST /v1/audio/speech": (
-        "cfg_value clone_mode extra_params inference_timesteps input instructions language max_new_tokens"
-        " model normalize ref_audio ref_text references response_format sample_rate seed speed stream "
+        "cfg_value clone_mode extra_params inference_timesteps inline_style input instructions language max_new_tokens"
+        " model normalize pronunciations ref_audio ref_text references response_format sample_rate seed speed stream "
         "stream_format verify voice word_timestamps"
     ),
     "POST /v1/audio/speech/batch": (
-        "cfg_value clone_mode extra_params inference_timesteps instructions items language max_new_tokens"
-        " model normalize ref_audio ref_text references response_format sample_rate seed speed stream "
+        "cfg_value clone_mode extra_params inference_timesteps inline_style instructions items language max_new_tokens"
+        " model normalize pronunciations ref_audio ref_text references response_format sample_rate seed speed stream "
         "stream_format verify voice word_timestamps"
     ),
     "GET /v1/audio/voices": "",
@@ -202,7 +204,7 @@ def test_the_public_constructors():
     assert signature(vox_tts.SpeechRequest) == (
         "(input, *, voice='default', instructions=None, ref_audio=None, ref_text=None, clone_mode=None, "
         "seed=None, cfg_value=None, max_new_tokens=None, sample_rate=None, speed=1, language=None, "
-        "normalize=False, verify=False)"
+        "normalize=False, verify=False, inline_style=True, pronunciations=None)"
     )
     assert signature(vox_tts.VoiceStore).startswith("(folder=None")
 

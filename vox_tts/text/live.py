@@ -110,7 +110,7 @@ class LiveText:
 
     def _guess(self) -> list[TextSegment]:
         """What a new sentence would complete. A copy is asked, so that the real text reads as if it never paused."""
-        if not (completed := copy.deepcopy(self._segmenter).feed(" A")):
+        if not (completed := copy.deepcopy(self._segmenter).feed(" The A")):
             return []
         guessed = self._unsaid(completed)
         self._said_early = deque(_letters(segment.text) for segment in completed)
