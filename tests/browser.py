@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +14,10 @@ from playwright.sync_api import expect, sync_playwright
 from support import VOX_TTS, decode
 from wire import http
 
-expect.set_options(timeout=90_000)  # it only turns a hang into a failure
+PATIENCE_MS = 60_000  # it only turns a hang into a failure
+expect.set_options(timeout=PATIENCE_MS)
+
+HOSTILE = '<img src=x onerror="window.hacked=1">'
 
 TAP = """
 const RECORDER = `registerProcessor("tap", class extends AudioWorkletProcessor {
@@ -50,6 +54,29 @@ TAKE_TAPPED = """async () => {
   return reader.result.split(",")[1];
 }"""
 
+COUNT_EVENTS = """
+window.unanswered = 0;
+const { fetch: send } = window;
+window.fetch = async (url, ...rest) => {
+  if (!/gradio_api\\/run/.test(url)) return send(url, ...rest);
+  unanswered++;
+  try {
+    const reply = await send(url, ...rest);
+    await reply.clone().text();
+    return reply;
+  } finally {
+    unanswered--;
+  }
+};
+"""
+SETTLE = """async () => {
+  for (let calm = 0; calm < 10; calm = unanswered ? 0 : calm + 1) await new Promise(requestAnimationFrame);
+}"""
+IS_ON_TOP = """element => {
+  const { x, y, width, height } = element.getBoundingClientRect();
+  return document.elementFromPoint(x + width / 2, y + height / 2) === element;
+}"""
+
 
 @contextmanager
 def chromium(microphone):
@@ -64,10 +91,12 @@ def chromium(microphone):
 
 
 @contextmanager
-def separate_demo(server):
-    with subprocess.Popen([VOX_TTS, "demo", "--url", server.url, "--port", "0"], stdout=subprocess.PIPE) as process:
+def separate_demo(server, port=0):
+    command = [VOX_TTS, "demo", "--url", server.url, "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         try:
-            yield re.search(r"is at (\S+)", process.stdout.readline().decode())[1]
+            url = re.search(r"is at (\S+)", process.stdout.readline().decode())[1]
+            yield SimpleNamespace(url=url, process=process)
         finally:
             process.terminate()
 
@@ -75,11 +104,14 @@ def separate_demo(server):
 class Visitor:
     def __init__(self, browser, url, **options):
         self.page = page = browser.new_page(**options)
+        page.set_default_timeout(PATIENCE_MS)
         self.outside = []  # what the page tried to fetch from anywhere else; none of it is let out
         page.route(re.compile(r"^(?!http://127\.0\.0\.1:|blob:|data:)"), self._refuse)
         self.refused = []  # what the demo's gate kept from its own page
         page.on("response", lambda reply: reply.status in (403, 404) and self.refused.append(reply.url))
-        page.add_init_script(TAP)
+        self.loads = 0
+        page.on("load", self._count_load)
+        page.add_init_script(TAP + COUNT_EVENTS)
         page.goto(url)
         expect(self.button("Speak")).to_be_enabled()
         page.locator("h1").click()  # the gesture that lets audio start
@@ -88,6 +120,9 @@ class Visitor:
     def _refuse(self, route):
         self.outside.append(route.request.url)
         route.abort()
+
+    def _count_load(self, _):
+        self.loads += 1
 
     def button(self, name):
         return self.page.get_by_role("button", name=name, exact=True)
@@ -123,5 +158,42 @@ class Visitor:
     def figure(self, name):
         return self.page.locator(f"#result dt:text-is('{name}') + dd").inner_text()
 
+    def pick(self, data, name="clip.wav", type="audio/wav"):
+        self.page.locator("#clip input[type=file]").set_input_files({"name": name, "mimeType": type, "buffer": data})
+
+    def upload(self, *file):
+        """In place of any clip that is there."""
+        if (clear := self.page.locator("#clip").get_by_label("Clear")).count():
+            clear.click()
+        self.pick(*file)
+        expect(self.page.locator("#clip a[download]")).to_be_visible()
+
+    def choose(self, label, option):
+        self.field(label).click()
+        self.page.get_by_role("option", name=option, exact=True).click()
+
+    def answer(self, button, *, yes):
+        """Presses a button that asks first, and returns its question."""
+        questions = []
+        self.page.once(
+            "dialog", lambda asked: (questions.append(asked.message), asked.accept() if yes else asked.dismiss())
+        )
+        with self.page.expect_event("dialog"):
+            (self.button(button) if isinstance(button, str) else button).click()
+        self.settle()
+        return questions[0]
+
+    def settle(self):
+        """Waits until the page has had, and shown, the reply to every event that it has sent."""
+        self.page.evaluate(SETTLE)
+
+    def expect(self, selector):
+        return expect(self.page.locator(selector))
+
     def expect_message(self, text):
-        expect(self.page.locator(".toast-body", has_text=text).first).to_be_visible()
+        self.expect_in_reach(self.page.locator("#message").get_by_text(text))
+
+    def expect_in_reach(self, locator):
+        """On the screen, with nothing over it."""
+        expect(locator).to_be_visible()
+        self.page.wait_for_function(IS_ON_TOP, arg=locator.element_handle())

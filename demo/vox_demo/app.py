@@ -1,8 +1,7 @@
-"""The page at `/demo`, and the two routes from which its player takes audio."""
+"""The page at `/demo`, and the routes from which its player takes audio."""
 
 import asyncio
 import os
-from pathlib import Path
 from typing import cast
 from weakref import WeakValueDictionary
 
@@ -13,6 +12,7 @@ from gradio.routes import App
 from starlette.routing import Mount
 from starlette.types import Receive, Scope, Send
 
+from vox_demo import assets
 from vox_demo.actions import Actions
 from vox_demo.gate import Gate
 from vox_demo.page import build_page
@@ -38,7 +38,7 @@ class _Relay(StreamingResponse):
 
 
 def create_app(url: str) -> FastAPI:
-    """The demo of the server at `url`. It must be served with its lifespan, which runs Gradio's queue."""
+    """The demo of the server at `url`. It must be served with its lifespan, which clears out old files."""
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # some of Gradio's reports heed nothing else
     app = FastAPI(openapi_url=None)
     app.add_middleware(Gate)
@@ -55,19 +55,26 @@ def create_app(url: str) -> FastAPI:
         utterance.started = True
         return _Relay(utterance.pcm(), media_type="audio/pcm", headers={"x-accel-buffering": "no"})
 
+    @app.post(PATH + "/speech/{token}/end")
+    async def end(token: str) -> bool:
+        """Whether it is complete. The player says that it has stopped, since a hang-up may be noticed late."""
+        if utterance := utterances.get(token):
+            utterance.started = utterance.ended = True
+        return bool(utterance and utterance.complete)
+
     @app.get(PATH + "/speech/{token}/speech.{extension}")
     async def download(token: str, extension: str) -> Response:
-        if not ((utterance := utterances.get(token)) and utterance.complete and (format := FORMATS.get(extension))):
+        if not ((utterance := utterances.get(token)) and utterance.is_kept and (format := FORMATS.get(extension))):
             raise HTTPException(404)
         return FileResponse(await asyncio.to_thread(utterance.file, format), media_type=format.media_type)
 
-    theme = gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"])
     gr.mount_gradio_app(
         app,
         build_page(Actions(url, utterances)),
         PATH,
-        theme=theme.set(body_text_color_subdued="*neutral_500"),  # the default is too faint to read
-        css=Path(__file__).with_name("style.css").read_text(encoding="utf-8"),
+        theme=assets.theme(),
+        css=assets.read("style.css"),
+        head=assets.head(),
         max_file_size=MAX_BYTES,
         footer_links=[],
         run_history=False,  # it would keep each call's inputs, the key among them

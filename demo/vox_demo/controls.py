@@ -1,13 +1,13 @@
 """The page's controls, and how they are laid out."""
 
 from collections import defaultdict
-from pathlib import Path
 from typing import Any
 
 import gradio as gr
 from gradio.blocks import Block
+from gradio.components import Component
 
-from vox_demo import markup
+from vox_demo import assets, markup
 from vox_demo.utterance import RATE
 from vox_tts.audio.encoding import FORMATS
 from vox_tts.request import DEFAULT_CFG, DEFAULT_VOICE, MAX_SPEED, MIN_SPEED
@@ -28,7 +28,10 @@ EXAMPLES = [
 ]
 
 _SAMPLE = "Hello, it is good to meet you. Tell me what you would like to hear, and I will read it aloud."
+_CLIP_ADVICE = "5 to 30 s of clean speech, by someone who has agreed to be cloned."
+_DESIGN_ADVICE = "Each try gives another speaker. Save keeps the last that you heard for this description and text."
 _MODES = [("Both: the closest likeness", "both"), ("Reference", "reference"), ("Continuation", "continuation")]
+_REVEAL = "watch('value', () => props.value && element.scrollIntoView({ block: 'nearest' }))"
 _PLAYER = """
 <div class="bar"><span role="status">Nothing has been spoken yet.</span><button disabled>Stop</button></div>
 <progress value="0" aria-label="Played"></progress>
@@ -45,45 +48,56 @@ class Controls:
             with gr.Column(scale=3, min_width=300):
                 with gr.Tab("Speak") as self.speak_tab:
                     self._speak_tab()
-                with gr.Tab("Clone"):
+                with gr.Tab("Clone") as self.clone_tab:
                     self._clone_tab()
-                with gr.Tab("Design"):
+                with gr.Tab("Design") as self.design_tab:
                     self._design_tab()
                 with gr.Tab("Voices") as self.voices_tab:
                     self._voices_tab()
+                self.message = _remarks("message", _REVEAL)
                 self.streamed = gr.Checkbox(True, label="Stream: play the speech while it is being made")
                 with gr.Accordion("Advanced", open=False):
                     self._advanced()
-            with gr.Column(scale=2, min_width=300):
+            with gr.Column(scale=2, min_width=300, elem_id="output"):
                 self._output()
 
+    @property
+    def draft(self) -> list[Any]:
+        """What comes back after a reload."""
+        speak = [self.text, self.voice, self.style]
+        clone = [self.clip, self.transcript, self.transcript_origin, self.mode, self.clone_text, self.clone_name]
+        design = [self.description, self.design_text, self.design_name]
+        return [*speak, *clone, *design, self.streamed, self.seed, self.format, self.cfg_value, self.speed]
+
     def changes_for(self, health: dict[str, Any]) -> dict[Block, dict[str, Any]]:
-        """The properties that disable what this server can't do, and say why."""
+        """The properties that disable what this server can't do, and say why. They undo those for any other server."""
         changes: dict[Block, dict[str, Any]] = defaultdict(dict)
 
         def change(*controls: Block, **properties: object) -> None:
             for control in controls:
                 changes[control] |= properties
 
+        def offer(possible: bool, *controls: Component, otherwise: str) -> None:
+            for control in controls:
+                change(control, interactive=possible, info=(control.info or "") if possible else otherwise)
+
+        clones, hears = bool(health["clip_sample_rate"]), health["can_transcribe"]
         change(self.speak, interactive=True)
         change(self.key, visible=health["needs_key"])
         for button, (_, languages, *_) in zip(self.examples, EXAMPLES, strict=True):
             change(button, visible=health["language"] is None or languages == {health["language"]})
-        if not health["clip_sample_rate"]:
-            reason = f"{health['model']} can't clone or design a voice. That needs VoxCPM2: --model openbmb/VoxCPM2."
-            change(self.clone_note, self.design_note, value=markup.note(reason), visible=True)
-            change(self.clip, self.transcript, self.mode, self.clone_text, self.description, interactive=False)
-            change(self.transcribe, self.clone, self.clone_name, self.save_clone, interactive=False)
-            change(self.design_text, self.design, self.design_name, self.save_design, interactive=False)
-            change(self.voice, interactive=False, info="This model has one voice.")
-        if not health["follows_style"]:
-            change(self.style, interactive=False, info="This model has no styles.")
-        if not health["follows_seed"]:
-            change(self.seed, self.cfg_value, interactive=False, info="This model has none.")
-        if not health["can_transcribe"]:
-            change(self.transcript, info="Type what the clip says: the server lacks the asr extra.")
-            change(self.transcribe, interactive=False)
-            change(self.check, value="Check needs the server's asr extra")
+        reason = f"{health['model']} can't clone or design a voice. That needs VoxCPM2: --model openbmb/VoxCPM2."
+        change(self.clone_note, value=markup.note(_CLIP_ADVICE if clones else reason))
+        change(self.design_note, value=markup.note(_DESIGN_ADVICE if clones else reason))
+        change(self.clip, self.transcript, self.mode, self.clone_text, self.description, interactive=clones)
+        change(self.clone, self.clone_name, self.save_clone, interactive=clones)
+        change(self.design_text, self.design, self.design_name, self.save_design, interactive=clones)
+        offer(clones, self.voice, otherwise="This model has one voice.")
+        offer(health["follows_style"], self.style, otherwise="This model has no styles.")
+        offer(health["follows_seed"], self.seed, self.cfg_value, otherwise="This model has none.")
+        change(self.transcript, info=self.transcript.info if hears else "Type it: the server lacks the asr extra.")
+        change(self.transcribe, interactive=clones and hears)
+        change(self.check, value=self.check.value if hears else "Check needs the server's asr extra")
         return changes
 
     def _speak_tab(self) -> None:
@@ -99,7 +113,7 @@ class Controls:
         self.speak = gr.Button("Speak", variant="primary", interactive=False)
 
     def _clone_tab(self) -> None:
-        self.clone_note = gr.HTML(markup.note("5 to 30 s of clean speech, by someone who has agreed to be cloned."))
+        self.clone_note = gr.HTML(markup.note(_CLIP_ADVICE))
         self.clip = gr.Audio(
             label="Clip",
             buttons=["download"],  # not the one that shares it with Hugging Face
@@ -107,17 +121,20 @@ class Controls:
             type="filepath",  # as it came: any other type would need ffmpeg on the PATH
             elem_id="clip",
         )
+        self.clip_note = _remarks("clip-note")
         self.transcript = gr.Textbox(
-            "", label="Transcript", lines=2, info="Whisper fills this in. Correct what it misheard."
+            "", label="Transcript", lines=2, info="If it is empty, Whisper fills it in. Correct what it misheard."
         )
-        self.transcribe = gr.Button("Transcribe again", size="sm")
+        self.transcript_origin = gr.JSON({}, visible=False)  # see transcript.js
+        self.transcript_note = _remarks("transcript-note")
+        self.transcribe = gr.Button("Use Whisper's transcript", size="sm")
         self.mode = gr.Radio(_MODES, value="both", label="Mode", info="Reference needs no transcript.")
         self.clone_text = gr.Textbox(_SAMPLE, label="Text for the clone", lines=2)
         self.clone = gr.Button("Listen to the clone", variant="primary")
         self.clone_name, self.save_clone = _saving("clone")
 
     def _design_tab(self) -> None:
-        self.design_note = gr.HTML(visible=False)
+        self.design_note = gr.HTML(markup.note(_DESIGN_ADVICE))
         self.description = gr.Textbox(
             "", label="Description", placeholder="An old man with a deep, calm voice", lines=2
         )
@@ -130,7 +147,7 @@ class Controls:
         self.chosen = gr.Dropdown([], label="Stored or built-in voice", allow_custom_value=True)
         with gr.Row():
             self.preview = gr.Button("Preview", variant="primary", min_width=100)
-            self.delete = gr.Button("Delete", variant="stop", min_width=100)
+            self.delete = gr.Button("Delete", min_width=100)
 
     def _advanced(self) -> None:
         with gr.Row():
@@ -142,14 +159,19 @@ class Controls:
 
     def _output(self) -> None:
         # Our own, so that chunks are joined to the sample. Gradio's player re-encodes each one, with ffmpeg.
-        script = Path(__file__).with_name("player.js").read_text(encoding="utf-8")
+        script = assets.read("player.js")
         self.player = gr.HTML(html_template=_PLAYER, js_on_load=script, elem_id="player", rate=RATE)
-        self.result = gr.HTML(elem_id="result")
+        self.result = _remarks("result")
         self.check = gr.Button("Check with Whisper", interactive=False)
-        self.verdict = gr.HTML(elem_id="verdict")
+        self.verdict = _remarks("verdict")
+
+
+def _remarks(name: str, script: str | None = None) -> gr.HTML:
+    """It takes no room while it is empty."""
+    return gr.HTML(elem_id=name, elem_classes="remarks", js_on_load=script)
 
 
 def _saving(what: str) -> tuple[gr.Textbox, gr.Button]:
     with gr.Row(elem_classes="saving"):
-        name = gr.Textbox("", label=f"Name of the {what}", info="The same name replaces.", scale=2)
+        name = gr.Textbox("", label=f"Name of the {what}", scale=2)
         return name, gr.Button(f"Save the {what}")

@@ -8,11 +8,12 @@ import json
 import re
 
 from fastapi import Request, Response
+from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _OWN_PATHS = re.compile(
     r"/|/demo/?|/demo/(config|theme\.css|(assets|static|svelte|speech)/.+)"
-    r"|/demo/gradio_api/(info|app_id|queue/(join|data)|heartbeat/[^/]+|upload|upload_progress|file=(?!(?i:https?:)).+)"
+    r"|/demo/gradio_api/(info|run/predict|heartbeat/[^/]+|upload|upload_progress|file=(?!(?i:https?:)).+)"
 )
 _MAX_EVENT_BYTES = 2**20
 
@@ -29,9 +30,9 @@ class Gate:
                 app = Response(status_code=404)
             elif _is_from_another_site(request):
                 app = Response("Another site may not use this page.", 403)
-            elif scope["path"].endswith("/queue/join"):
+            elif scope["path"].endswith("/run/predict"):
                 if (event := await _read_event(request)) is None:
-                    app = Response("That is not one of this page's events.", 400)
+                    app = JSONResponse({"error": "That is too long, or is not one of this page's events."}, 400)
                 else:
                     receive = _replay(event, receive)
         await app(scope, receive, send)

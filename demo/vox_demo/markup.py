@@ -1,11 +1,15 @@
 """The page's own HTML. Whatever a user, a model or the server wrote is escaped here."""
 
+from collections.abc import Iterable
 from html import escape
 from typing import Any
 
 from vox_demo.utterance import Utterance
+from vox_demo.wording import reword
 from vox_tts.asr.verdict import Verdict
 from vox_tts.text.segmenting import join
+
+_QUOTED_CHARACTERS = 200  # more than fit on the line
 
 
 def status(health: dict[str, Any]) -> str:
@@ -22,7 +26,15 @@ def status(health: dict[str, Any]) -> str:
 
 
 def note(text: str) -> str:
-    return f'<p class="note">{escape(text)}</p>' if text else ""
+    return f'<p class="note" dir="auto">{escape(text)}</p>' if text else ""
+
+
+def problem(text: str) -> str:
+    return f'<p class="problem" role="alert">{escape(text)}</p>'
+
+
+def success(text: str, advice: Iterable[str] = ()) -> str:
+    return f'<p class="success" role="status">{escape(text)}</p>{"".join(map(note, advice))}'
 
 
 def result(utterance: Utterance, format: str) -> str:
@@ -34,13 +46,16 @@ def result(utterance: Utterance, format: str) -> str:
         "Seed": headers.get("x-seed", "none"),
         "Model": headers.get("x-model", "unknown"),
     }
-    notes = headers.get("x-warning", "").split("; ")
+    notes = [reword(warning, utterance.labels) for warning in headers.get("x-warning", "").split("; ") if warning]
     if utterance.streamed and rtf > 1:
         notes.append("This server is slower than real time, so a stream has pauses. Turn off Stream to avoid them.")
     file = f"speech/{utterance.token}/speech"
+    offer = "Download" if utterance.complete else "Keep this part as"
     return (
+        f'<p class="note spoken" dir="auto">{escape(str(utterance.body["input"])[:_QUOTED_CHARACTERS])}</p>'
         f'<audio controls preload="metadata" src="{file}.wav" aria-label="Play again"></audio>'
-        f'<a class="download" href="{file}.{escape(format)}" download>Download {escape(format)}</a>'
+        f'<a class="download" href="{file}.{escape(format)}" download>{offer} {escape(format)}</a>'
+        f"{note('' if utterance.complete else 'This is only the start of the speech: the rest was not made.')}"
         f"<dl>{''.join(f'<div><dt>{name}</dt><dd>{escape(value)}</dd></div>' for name, value in figures.items())}</dl>"
         f"{''.join(map(note, notes))}"
     )
@@ -64,8 +79,8 @@ def verdict(heard: str, verdict: Verdict) -> str:
 def voices(stored: list[dict[str, Any]]) -> str:
     def item(voice: dict[str, Any]) -> str:
         kind = "designed" if voice.get("type") == "prompt" else "recorded"
-        details = f" · {kind} · {voice['seconds']:.1f} s" if "seconds" in voice else ""  # the key unlocks these
+        details = f"{kind} · {voice['seconds']:.1f} s" if "seconds" in voice else ""  # the key unlocks these
         about = voice.get("speaker_description") or voice.get("ref_text") or ""
-        return f"<li><b>{escape(voice['name'])}</b>{details}{note(about)}</li>"
+        return f"<li><div><b><bdi>{escape(voice['name'])}</bdi></b> <span>{details}</span></div>{note(about)}</li>"
 
     return f"<ul>{''.join(map(item, stored))}</ul>" if stored else note("No voices are stored yet.")

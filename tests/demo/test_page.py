@@ -6,46 +6,15 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from browser import Visitor, chromium, separate_demo
-from scripted import ScriptedEngine, serving
+from browser import HOSTILE
 from support import SENTENCE, compressed, decode, wait_until
 from vox_serving.child_server import live_server
-from vox_tts import Synthesizer, VoiceStore
+from vox_tts import VoiceStore
 from wire import http, load
 
 pytestmark = pytest.mark.slow
 
 KEY = "sk-right"
-HOSTILE = '<img src=x onerror="window.hacked=1">'
-
-
-@pytest.fixture(scope="module")
-def speech_file(tmp_path_factory):
-    with Synthesizer.load("piper") as piper:
-        piper.speak(SENTENCE).save(path := tmp_path_factory.mktemp("clips") / "speech.wav")
-    return path
-
-
-@pytest.fixture(scope="module")
-def browser(speech_file):
-    with chromium(microphone=speech_file) as running:
-        yield running
-
-
-@pytest.fixture
-def visit(browser):
-    visitors = []
-    yield lambda url, **options: visitors.append(Visitor(browser, url, **options)) or visitors[-1]
-    for visitor in visitors:
-        assert (visitor.outside, visitor.refused, visitor.page.evaluate("window.hacked")) == ([], [], None)
-        visitor.page.close()
-
-
-@pytest.fixture(scope="module")
-def tones():
-    """`vox-tts demo`, in front of a server that plays as many seconds of tone as its text says."""
-    with serving(ScriptedEngine()) as server, separate_demo(server) as server.demo:
-        yield server
 
 
 @pytest.fixture(scope="module")
@@ -88,8 +57,8 @@ def test_piper_speaks_whisper_checks_and_the_rest_is_disabled(visit):
         assert (server.process.wait(), "Traceback" in server.log.read_text()) == (0, False)
 
 
-def test_every_run_is_heard_once_without_gaps(visit, tones):
-    visitor = visit(tones.demo)
+def test_every_run_is_heard_once_without_gaps(visit, studio):
+    visitor = visit(studio.demo)
     for text in ("paced 2", "paced 2", "0.1"):  # twice in a row, then a stream of one chunk
         audio = visitor.speak(text)
         assert len(audio) == float(text.split()[-1]) * 48_000
@@ -99,26 +68,29 @@ def test_every_run_is_heard_once_without_gaps(visit, tones):
 
 
 @pytest.mark.parametrize("way", ["Stop", "Stop before any audio", "speak again", "leave"])
-def test_speech_starts_with_the_first_chunk_and_stopping_frees_the_slot(visit, tones, way):
-    visitor = visit(tones.demo)
+def test_speech_starts_with_the_first_chunk_and_stopping_frees_the_slot(visit, studio, way):
+    visitor = visit(studio.demo)
     visitor.field("Stream").set_checked(way != "Stop before any audio")
     visitor.field("Text").fill("hang")  # a second of tone, and then nothing ever again
     visitor.press()
-    wait_until(lambda: load(tones) == (1, 0))
+    wait_until(lambda: load(studio) == (1, 0))
     if way != "Stop before any audio":
         expect(visitor.page.locator("#player")).to_contain_text("Waiting for more")
         assert np.count_nonzero(visitor.heard()) == pytest.approx(48_000, rel=0.01)
     if way == "leave":
+        asked = []
+        visitor.page.once("dialog", lambda dialog: (asked.append(dialog.type), dialog.accept()))
         visitor.page.goto("about:blank")
+        assert asked == ["beforeunload"]
     elif way == "speak again":
         assert_heard_once(visitor, visitor.speak("0.15"))
     else:
         visitor.button("Stop").click()
-    wait_until(lambda: load(tones) == (0, 0))
+    wait_until(lambda: load(studio) == (0, 0))
 
 
-def test_stop_silences_what_has_arrived(visit, tones):
-    visitor = visit(tones.demo)
+def test_stop_silences_what_has_arrived(visit, studio):
+    visitor = visit(studio.demo)
     visitor.field("Text").fill("200")
     visitor.press()
     visitor.page.wait_for_function("tapped.some(block => block.some(Boolean))")
@@ -126,8 +98,8 @@ def test_stop_silences_what_has_arrived(visit, tones):
     assert (len(visitor.heard()) > 0, len(visitor.heard())) == (True, 0)
 
 
-def test_two_browsers_at_once_get_their_own_audio(visit, tones):
-    visitors = {"2": visit(tones.demo), "1.2": visit(tones.demo)}
+def test_two_browsers_at_once_get_their_own_audio(visit, studio):
+    visitors = {"2": visit(studio.demo), "1.2": visit(studio.demo)}
     for seconds, visitor in visitors.items():
         visitor.field("Text").fill(f"paced {seconds}")
     for visitor in visitors.values():
@@ -138,20 +110,10 @@ def test_two_browsers_at_once_get_their_own_audio(visit, tones):
         assert_heard_once(visitor, audio)
 
 
-@pytest.mark.parametrize(("text", "words"), [("---", "input has no words to speak"), ("cut off", "The test's fault.")])
-def test_an_error_is_in_the_servers_words_and_keeps_the_text(visit, tones, text, words):
-    visitor = visit(tones.demo)
-    visitor.field("Text").fill(text)
-    visitor.press()
-    visitor.expect_message(words)
-    expect(visitor.field("Text")).to_have_value(text)
-    expect(visitor.page.get_by_text("Download")).to_be_hidden()
-
-
 def test_the_page_never_acts_with_the_servers_own_key(visit, cloner):
     visitor = visit(cloner[0])
     visitor.press()
-    visitor.expect_message("The API key is missing or wrong")
+    visitor.expect_message("The API key is missing or wrong. Enter this server's key at the top of the page.")
     assert KEY not in http.get(f"{cloner[0]}/demo/config").text
     visitor.field("API key").fill(KEY)
     visitor.button("你好").click()
@@ -163,18 +125,22 @@ def test_the_page_never_acts_with_the_servers_own_key(visit, cloner):
     assert KEY not in visitor.page.evaluate("JSON.stringify([localStorage, sessionStorage])")
 
 
-def test_only_what_the_page_itself_asks_for_is_answered(tones):
-    api, url = tones.demo + "gradio_api", f"{tones.url}/health"
-    event = {"data": [""], "fn_index": 0, "session_hash": "a"}
+def test_only_what_the_page_itself_asks_for_is_answered(studio):
+    api, url = studio.demo + "gradio_api", f"{studio.url}/health"
+    listeners = http.get(f"{studio.demo}config").json()["dependencies"]
+    index = next(one["id"] for one in listeners if one["backend_fn"] and one["targets"][0][1] == "load")
+    event = {"data": [""], "fn_index": index, "session_hash": "a"}
     file = {"path": url, "meta": {"_type": "gradio.FileData"}}
     replies = [
+        http.post(f"{api}/run/predict", json=event),
+        http.post(f"{api}/run/predict", json=event, headers={"origin": "http://other.example", "host": "box:8000"}),
+        http.post(f"{api}/run/predict", json=event, headers={"origin": "null"}),
         http.post(f"{api}/queue/join", json=event),
-        http.post(f"{api}/queue/join", json=event, headers={"origin": "http://other.example", "host": "box:8000"}),
-        http.post(f"{api}/queue/join", json=event | {"data": [file]}),
+        http.post(f"{api}/run/predict", json=event | {"data": [file]}),
         http.get(f"{api}/file={url}"),
         http.get(f"{api}/deep_link?session_hash=a"),
     ]
-    assert [reply.status_code for reply in replies] == [200, 403, 400, 404, 404]
+    assert [reply.status_code for reply in replies] == [200, 403, 403, 404, 400, 404, 404]
 
 
 def test_clone_from_a_file_then_save_reuse_preview_and_delete(visit, cloner, speech_file):
@@ -194,19 +160,15 @@ def test_clone_from_a_file_then_save_reuse_preview_and_delete(visit, cloner, spe
     visitor.expect_message(f"Saved {HOSTILE}")
     assert [(voice.name, voice.ref_text) for voice in cloner[1].list()] == [(HOSTILE, HOSTILE)]
 
-    page.locator("#clip").get_by_label("Clear").click()
-    expect(visitor.field("Transcript")).to_have_value("")  # or the next clip could be saved with it
-
     visitor.tab("Speak")
     assert np.array_equal(visitor.speak("Hello."), cloned)
     assert visitor.figure("Seed") == "7"
 
     visitor.tab("Voices")
-    expect(page.locator("#stored")).to_contain_text(f"{HOSTILE} · recorded")
+    expect(page.locator("#stored")).to_contain_text(f"{HOSTILE} recorded")
     visitor.press("Preview")
     assert len(visitor.finish())
-    page.once("dialog", lambda dialog: dialog.accept())
-    visitor.button("Delete").click()
+    visitor.answer("Delete", yes=True)
     expect(page.locator("#stored")).to_contain_text("No voices")
     assert cloner[1].list() == []
 
@@ -220,13 +182,13 @@ def test_clone_from_a_microphone_or_a_phones_file(visit, cloner, source):
         page.get_by_label("Record audio").click()
         page.locator("#clip .record-button").click()
         expect(page.locator("#clip .stop-button")).to_be_visible()
-        page.wait_for_timeout(6_000)  # the length of the recording
+        page.evaluate("dispatchEvent(new Event('focus'))")  # as after the browser has asked for the microphone
+        assert visitor.answer(page.get_by_label("Upload file"), yes=False) == "Discard this clip?"
+        visitor.expect("#clip .duration").to_have_text(re.compile(r"0:(0[6-9]|[1-5]\d)"))
         page.locator("#clip .stop-button").click()
         expect(visitor.field("Transcript")).to_have_value(re.compile("morning|beautiful|learn"))
     else:
-        file = {"name": "memo.m4a", "mimeType": "audio/mp4", "buffer": compressed("ipod", "aac")}
-        with page.expect_request(re.compile("queue/join")):
-            page.locator("#clip input[type=file]").set_input_files(file)
+        visitor.upload(compressed("ipod", "aac"), "memo.m4a", "audio/mp4")
         page.get_by_label("Reference", exact=True).check()
     visitor.press("Listen to the clone")
     assert len(visitor.finish())
@@ -239,7 +201,7 @@ def test_the_design_that_was_heard_is_the_one_that_is_saved(visit, cloner):
     visitor.field("Description").fill("A calm old man")
     visitor.field("Name of the design").fill("Old man")
     visitor.button("Save the design").click()
-    visitor.expect_message("Listen to this description first")
+    visitor.expect_message("Listen to this description and text first")
     visitor.press("Listen to the design")
     heard = visitor.finish()
     visitor.button("Save the design").click()

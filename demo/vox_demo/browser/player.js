@@ -1,5 +1,8 @@
 // Plays one utterance after another, each as its 16-bit pcm arrives. Gradio runs this once, and provides
 // `element`, `props` (whose `value` is the utterance's token), `watch` and `trigger`.
+//
+// It triggers `play` at the first audio, `submit` when no more will come, and `focus` when what the page shows may
+// have gone out of date.
 
 const LEAD_SECONDS = 0.12; // held in hand at the start, and again after running dry
 
@@ -23,29 +26,34 @@ class Playback {
   #sources = new Set();
   #received = 0; // samples
   #end = 0; // the sample of the context's clock at which what has been scheduled ends
-  #arriving = true;
+  #ending = null; // what to say once all has been played; null while more may come
   #ticker = setInterval(() => this.#report(), 100);
 
   async play(token) {
     this.#report();
     try {
-      const reply = await fetch(`speech/${token}`, { method: "POST", signal: this.#abort.signal });
-      if (!reply.ok) throw new Error(reply.statusText);
-      const reader = reply.body.getReader();
-      let odd = []; // the network may part the two bytes of a sample
-      for (let chunk; !(chunk = await reader.read()).done; ) {
-        const bytes = new Uint8Array(odd.length + chunk.value.length);
-        bytes.set(odd);
-        bytes.set(chunk.value, odd.length);
-        odd = bytes.slice(bytes.length & ~1);
-        this.#schedule(new Int16Array(bytes.buffer, 0, bytes.length >> 1));
-      }
+      await this.#receive(token);
     } catch {
-      if (!this.#abort.signal.aborted) this.stop("The connection was lost.");
-      return;
+      this.#ending = this.#received ? "Cut off: the connection was lost." : "The connection was lost.";
     }
-    this.#arriving = false;
+    const reply = await network.fetchWhenReachable(`speech/${token}/end`, { method: "POST" });
+    const isComplete = await reply.json().catch(() => false);
+    this.#ending ??= !this.#received ? "Nothing was spoken." : isComplete ? "Finished." : "Cut off.";
     trigger("submit");
+  }
+
+  async #receive(token) {
+    const reply = await fetch(`speech/${token}`, { method: "POST", signal: this.#abort.signal });
+    if (!reply.ok) throw new Error(reply.statusText);
+    const reader = reply.body.getReader();
+    let odd = []; // the network may part the two bytes of a sample
+    for (let chunk; !(chunk = await reader.read()).done; ) {
+      const bytes = new Uint8Array(odd.length + chunk.value.length);
+      bytes.set(odd);
+      bytes.set(chunk.value, odd.length);
+      odd = bytes.slice(bytes.length & ~1);
+      this.#schedule(new Int16Array(bytes.buffer, 0, bytes.length >> 1));
+    }
   }
 
   stop(message) {
@@ -58,6 +66,7 @@ class Playback {
 
   #schedule(samples) {
     if (!samples.length || this.#abort.signal.aborted) return;
+    if (!this.#received) trigger("play");
     const buffer = context.createBuffer(1, samples.length, props.rate);
     const floats = buffer.getChannelData(0);
     for (let i = 0; i < samples.length; i++) floats[i] = samples[i] / 32768;
@@ -74,7 +83,7 @@ class Playback {
   }
 
   #report() {
-    if (!this.#arriving && !this.#sources.size) return this.stop(this.#received ? "Finished." : "Nothing was spoken.");
+    if (this.#ending && !this.#sources.size) return this.stop(this.#ending);
     const left = Math.min(this.#received, Math.max(0, this.#end - context.currentTime * props.rate));
     const waiting = this.#received ? "Waiting for more…" : "Waiting for the first audio…";
     show(this.#sources.size ? "Playing…" : waiting, 1 - left / this.#received || 0, true);
@@ -84,6 +93,8 @@ class Playback {
 document.addEventListener("click", wake, true);
 document.addEventListener("play", () => current?.stop("Stopped."), true); // the result's own player takes over
 element.addEventListener("click", (event) => event.target.closest("button") && current?.stop("Stopped."));
+window.addEventListener("beforeunload", (event) => current && event.preventDefault()); // the browser then asks
+for (const kind of ["focus", "online"]) window.addEventListener(kind, () => navigator.onLine && trigger("focus"));
 
 let played = null;
 watch("value", () => {
@@ -92,5 +103,4 @@ watch("value", () => {
   wake();
   current?.stop("Stopped.");
   (current = new Playback()).play(played);
-  element.scrollIntoView({ block: "nearest", behavior: "smooth" }); // on a phone, it is below the form
 });

@@ -1,0 +1,19 @@
+// What Gradio's Audio would lose or refuse. These listeners capture, so they run before its own.
+
+function listen(kind, selector, listener) {
+  document.addEventListener(kind, (event) => event.target.closest?.(selector) && listener(event), true);
+}
+
+// It goes by a file's name, and takes a .webm for video. The server goes by what is inside, so let it judge.
+function passAsAudio(files) {
+  for (const file of files ?? []) Object.defineProperty(file, "type", { value: "audio/*" });
+}
+listen("click", "#clip input[type=file]", (event) => event.target.removeAttribute("accept"));
+listen("change", "#clip", (event) => passAsAudio(event.target.files));
+listen("drop", "#clip", (event) => passAsAudio(event.dataTransfer.files));
+
+// Its microphone and upload buttons also clear the clip, or the recording that is being made.
+listen("click", "#clip .source-selection button", (event) => {
+  const signs = document.querySelectorAll("#clip :is(a[download], .stop-button, .stop-button-paused)");
+  if ([...signs].some((sign) => sign.offsetParent) && !confirm("Discard this clip?")) event.stopPropagation();
+});

@@ -1,0 +1,1 @@
+"""Which control does what: a module for each part of the page."""

@@ -1,0 +1,92 @@
+"""A browser, and a demo whose engine and Whisper do what a test tells them."""
+
+import asyncio
+import threading
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+
+from browser import Visitor, chromium, separate_demo
+from scripted import ScriptedEngine, serving
+from support import SENTENCE
+from vox_tts import Synthesizer
+
+
+class CloningEngine(ScriptedEngine):
+    """It takes any voice, and plays a short tone for a text that is no script."""
+
+    info = replace(ScriptedEngine.info, clip_sample_rate=16_000)
+
+    async def start(self, segment, *, admitted=False):
+        self.last = segment
+        is_script = segment.text[0].islower() or segment.text[0].isdigit()
+        return await super().start(segment if is_script else replace(segment, text="0.2"))
+
+
+class Whisper:
+    """It hears how many seconds there are."""
+
+    def __init__(self):
+        self.calls, self._free = 0, threading.Event()
+        self._free.set()
+
+    async def atranscribe(self, recordings, *_, **__):
+        self.calls += 1
+        await asyncio.to_thread(self._free.wait)
+        return [f"Heard {recording.seconds:.0f} seconds." for recording in recordings]
+
+    @contextmanager
+    def held(self):
+        self._free.clear()
+        try:
+            yield
+        finally:
+            self._free.set()
+
+
+@pytest.fixture(scope="session")
+def speech_file(tmp_path_factory):
+    with Synthesizer.load("piper") as piper:
+        piper.speak(SENTENCE).save(path := tmp_path_factory.mktemp("clips") / "speech.wav")
+    return path
+
+
+@pytest.fixture(scope="module")
+def browser(speech_file):
+    """Not for longer: Playwright keeps an event loop running in this thread."""
+    with chromium(microphone=speech_file) as running:
+        yield running
+
+
+@pytest.fixture
+def visit(browser):
+    visitors = []
+    yield lambda url, **options: visitors.append(Visitor(browser, url, **options)) or visitors[-1]
+    for visitor in visitors:
+        assert (visitor.outside, visitor.refused, visitor.page.evaluate("window.hacked")) == ([], [], None)
+        visitor.page.close()
+
+
+@pytest.fixture(scope="session")
+def running_studio(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("voices")
+    with serving(CloningEngine(), voices_dir=str(folder)) as server, separate_demo(server) as demo:
+        server.demo = demo.url
+        yield server
+
+
+@pytest.fixture
+def studio(running_studio, monkeypatch):
+    """`vox-tts demo`, in front of a server with no voices that plays as many seconds of tone as its text says."""
+    server = running_studio
+    server.voices, server.whisper = server.service.voices, Whisper()
+    monkeypatch.setattr(server.service.recogniser, "atranscribe", server.whisper.atranscribe)
+    for voice in server.voices.list():
+        server.voices.remove(voice.name)
+    return server
+
+
+@pytest.fixture
+def visitor(visit, studio):
+    return visit(studio.demo)

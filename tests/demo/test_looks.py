@@ -1,0 +1,112 @@
+"""The page can be read and worked, on a desk and on a phone, light and dark."""
+
+import pytest
+from playwright.sync_api import expect
+
+from support import recording
+from vox_tts.audio.decoding import MAX_BYTES
+
+pytestmark = pytest.mark.slow
+
+SCREENS = {"desk": {"width": 1280, "height": 720}, "phone": {"width": 375, "height": 667}}
+
+# WCAG's ratio for each text and placeholder that can be seen. It exempts disabled controls.
+CONTRASTS = """() => {
+  const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+  const luminance = (layers) => {
+    for (const [color, alpha = 1] of [["white"], ...layers]) {
+      Object.assign(canvas, { fillStyle: color, globalAlpha: alpha }).fillRect(0, 0, 1, 1);
+    }
+    const [r, g, b] = [...canvas.getImageData(0, 0, 1, 1).data].map((byte) => byte / 255)
+      .map((level) => (level <= 0.04045 ? level / 12.92 : ((level + 0.055) / 1.055) ** 2.4));
+    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+  };
+  const found = [];
+  for (const element of document.body.querySelectorAll("*")) {
+    const own = [...element.childNodes].filter((node) => node.nodeType === Node.TEXT_NODE).map((node) => node.data);
+    const isBox = element.matches("textarea, input:not([type=radio], [type=checkbox], [type=range])");
+    const text = (isBox ? element.value || element.placeholder : own.join("")).trim();
+    const isSeen = element.checkVisibility({ opacityProperty: true, visibilityProperty: true });
+    if (!text || !isSeen || element.closest(":disabled, [aria-hidden=true], .sr-only")) continue;
+    const styles = [];
+    for (let node = element; node; node = node.parentElement) styles.unshift(getComputedStyle(node));
+    const back = styles.map((style) => [style.backgroundColor]);
+    const { color } = getComputedStyle(element, isBox && !element.value ? "::placeholder" : null);
+    const pair = [luminance(back), luminance([...back, [color, styles.reduce((all, s) => all * s.opacity, 1)]])];
+    found.push([Math.max(...pair) / Math.min(...pair), text.slice(0, 40)]);
+  }
+  return found;
+}"""
+
+
+def tour(visitor, studio):
+    """Yields at each state of the page that is worth a look."""
+    studio.voices.add("Gran", recording(), ref_text="Come in, and shut the door behind you.")
+    studio.voices.add("W" * 100, recording(96_000), ref_text="It was a dark and stormy night. " * 5)
+    visitor.speak("Good morning.")
+    visitor.button("Check with Whisper").click()
+    visitor.expect("#verdict").to_contain_text("Whisper heard")
+    visitor.page.get_by_text("Advanced").click()
+    yield "speak"
+    visitor.tab("Clone")
+    yield "empty clone"
+    visitor.field("Transcript").fill("My own words.")
+    visitor.upload(recording(96_000))
+    visitor.expect("#transcript-note").to_contain_text("Whisper heard")
+    visitor.upload(recording(32_000))
+    visitor.expect("#transcript-note").to_contain_text("Heard 2 seconds")
+    visitor.field("Name of the clone").fill("Mine")
+    visitor.answer("Save the clone", yes=True)
+    visitor.expect_message("Saved Mine")
+    yield "clone"
+    visitor.page.locator("#clip").get_by_label("Clear").click()
+    visitor.page.get_by_label("Record audio").click()
+    yield "microphone"
+    visitor.tab("Design")
+    visitor.button("Listen to the design").click()
+    visitor.expect_message("Describe the voice first.")
+    yield "design"
+    visitor.tab("Voices")
+    visitor.expect("#stored li").to_have_count(3)
+    yield "voices"
+    visitor.page.context.set_offline(True)
+    visitor.button("Preview").click()
+    visitor.expect_message("could not be reached")
+    yield "offline"
+
+
+@pytest.mark.parametrize(("screen", "scheme"), [("desk", "light"), ("phone", "dark")])
+def test_every_text_can_be_read_and_nothing_overflows(visit, studio, screen, scheme):
+    visitor = visit(studio.demo, viewport=SCREENS[screen], color_scheme=scheme, reduced_motion="reduce")
+    for state in tour(visitor, studio):
+        visitor.settle()
+        visitor.page.wait_for_function("!document.getAnimations().some(one => one.playState === 'running')")
+        contrasts = sorted(visitor.page.evaluate(CONTRASTS))
+        assert len(contrasts) > 15
+        assert [found for found in contrasts if found[0] < 4.5] == [], state
+        assert visitor.page.evaluate("document.querySelector('.gradio-container').scrollWidth <= innerWidth"), state
+
+
+def test_each_stored_voice_has_a_row_with_its_name_apart_from_its_details(visitor, studio):
+    for name in ("Ann", "Bob"):
+        studio.voices.add(name, recording(), ref_text="Hello.")
+    visitor.tab("Voices")
+    visitor.expect("#stored li").to_have_count(2)
+    boxes = (visitor.page.locator(f"#stored {part}").first.bounding_box() for part in ("b", "span", "p", "li + li b"))
+    name, details, words, following = boxes
+    assert details["x"] - (name["x"] + name["width"]) >= 12
+    assert name["y"] + name["height"] <= words["y"] <= following["y"] - words["height"] - 12
+
+
+@pytest.mark.parametrize("screen", SCREENS)
+def test_stop_stays_in_reach(visit, studio, screen):
+    visitor = visit(studio.demo, viewport=SCREENS[screen])
+    visitor.field("Text").fill("hang")
+    visitor.press()
+    expect(visitor.button("Stop")).to_be_enabled()
+    visitor.tab("Clone")
+    visitor.pick(bytes(MAX_BYTES + 1))  # which Gradio refuses, with a message of its own
+    visitor.expect(".toast-body").to_be_visible()
+    for end in ("0", "document.body.scrollHeight"):
+        visitor.page.evaluate(f"scrollTo(0, {end})")
+        visitor.expect_in_reach(visitor.button("Stop"))
