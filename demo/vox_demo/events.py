@@ -87,5 +87,6 @@ class Events:
 
 def _listen(triggers: Sequence[Any], *arguments: Any, **options: Any) -> Dependency:
     """Not through Gradio's queue, whose stream reloads the page when it breaks. The server does the queueing."""
-    listen = triggers[0] if len(triggers) == 1 else partial(gr.on, triggers)  # `gr.on` can't follow another event
+    # `gr.on` can't follow another event.
+    listen: Callable[..., Dependency] = triggers[0] if len(triggers) == 1 else partial(gr.on, triggers)
     return listen(*arguments, queue=False, show_progress_on=[], api_visibility="private", **options)

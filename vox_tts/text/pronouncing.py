@@ -73,7 +73,8 @@ class Pronouncer:
         return parts[:-1] + [replace(last, ending=segment.ending) for last in parts[-1:]]
 
     def apply(self, text: str) -> str:
-        parts, position = [], 0
+        parts: list[str] = []
+        position = 0
         for start, end, replacement in self._matches(text):
             # A key may begin or end with a mark, as .NET does, and its replacement with a letter.
             before, after = text[start - 1 : start] + replacement[:1], replacement[-1:] + text[end : end + 1]

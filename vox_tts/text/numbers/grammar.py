@@ -56,7 +56,8 @@ class Grammar:
                     break
 
     def spell(self, text: str) -> str:
-        parts, position = [], 0
+        parts: list[str] = []
+        position = 0
         for start, end, words in self.spellings(text):
             parts += text[position:start], words
             position = end
