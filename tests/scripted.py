@@ -82,7 +82,7 @@ def serving(engine, **settings):
     service = Service(Settings(**settings))
     service.attach(engine)
     config = uvicorn.Config(create_app(service), log_config=None, timeout_graceful_shutdown=1)
-    server = DrainingServer(config, None, service.settings.stall_timeout)
+    server = DrainingServer(config, None, service.settings.stall_timeout, service.draining)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

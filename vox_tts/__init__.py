@@ -26,10 +26,11 @@ from vox_tts.request import SpeechRequest
 if TYPE_CHECKING:
     from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream
     from vox_tts.synthesizer import Synthesizer
+    from vox_tts.text.words import Word
     from vox_tts.voices.store import VoiceStore
     from vox_tts.voices.voice import Voice
 else:
-    _HOMES = {"Synthesizer": "synthesizer", "Voice": "voices.voice", "VoiceStore": "voices.store"}
+    _HOMES = {"Synthesizer": "synthesizer", "Voice": "voices.voice", "VoiceStore": "voices.store", "Word": "text.words"}
 
     def __getattr__(name: str) -> object:
         # These bring in the audio libraries, which `vox_tts.voxcpm` must be able to run without.
@@ -56,4 +57,5 @@ __all__ = [
     "VoiceStore",
     "VoiceStoreError",
     "VoxError",
+    "Word",
 ]

@@ -5,16 +5,19 @@ import hashlib
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import closing
-from dataclasses import replace
 
-from vox_tts.asr.extra import check_installed
+from vox_tts.asr.extra import check_installed, is_installed
 from vox_tts.asr.recogniser import Recogniser
+from vox_tts.asr.windows import Span
+from vox_tts.audio.decoding import Recording
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Engine, Segment
+from vox_tts.errors import missing_extra
 from vox_tts.narration.client import Client
 from vox_tts.narration.narrator import Narrator
 from vox_tts.narration.pauses import Silence
 from vox_tts.narration.speaker import Speaker
+from vox_tts.narration.timing import Align, Timing, aligner
 from vox_tts.narration.turns import Turns
 from vox_tts.narration.verifying import verifier
 from vox_tts.request import DEFAULT_CFG, CloneMode, SpeechOptions, SpeechRequest, style_of, transcript_of
@@ -56,8 +59,13 @@ class Pipeline:
     async def speak(self, request: SpeechRequest) -> Speech:
         return await read_all(await self.stream(request, Client(joins_chunks=False), realtime=False))
 
-    async def stream(self, request: SpeechRequest, client: Client, *, realtime: bool = True) -> SpeechStream:
-        """The whole of the request's input. It is checked first, since finding the speaker can be slow."""
+    async def stream(
+        self, request: SpeechRequest, client: Client, *, realtime: bool = True, align: Align | None = None
+    ) -> SpeechStream:
+        """The whole of the request's input. It is checked first, since finding the speaker can be slow.
+
+        `align` times the words instead of the recogniser.
+        """
         pronouncer = await self._pronouncer(request)
         is_brief = len(request.input) <= BRIEF_CHARACTERS and not (request.normalize or request.verify or pronouncer)
         text = await offload(self._checked_text, request, pronouncer, unless=is_brief)
@@ -65,7 +73,8 @@ class Pipeline:
         # Front ends send a sentence a call, a lone emoji too, and give up on the whole reply at an error.
         narrator = await self._narrate(text, request, pronouncer, speaker, client, realtime)
         audio = narrator or Silence(self.engine.info.sample_rate)
-        return self._shaped(audio, shaper, request, speaker, self._warnings(text, request, speaker))
+        warnings = self._warnings(text, request, speaker, can_align=bool(align))
+        return self._shaped(audio, shaper, request, speaker, warnings, self._timing(narrator, request, align))
 
     async def sentences(
         self, text: LiveText, options: SpeechOptions, client: Client, *, realtime: bool
@@ -77,7 +86,22 @@ class Pipeline:
         if narrator := await self._narrate(text, options, await self._pronouncer(options), speaker, client, realtime):
             with closing(narrator):
                 async for sentence, audio in narrator.segments():
-                    yield sentence, self._shaped(audio, await self._shaper(options), options, speaker, ())
+                    shaper, timing = await self._shaper(options), self._timing(narrator, options)
+                    yield sentence, self._shaped(audio, shaper, options, speaker, (), timing)
+
+    async def align(self, text: str, options: SpeechOptions, recording: Recording) -> list[Span]:
+        """For speech that exists: when each word of a clean text is said, if it was spoken with these options."""
+        pronouncer = await self._pronouncer(options)
+
+        def as_spoken() -> TextSegment:
+            _check_extras(options)
+            segment = TextSegment(text, "paragraph").edited(pronouncer.edits(text))
+            return normalizing.Normalizer(options.language)(segment) if options.normalize else segment
+
+        return await self.aligner(options)(await asyncio.to_thread(as_spoken), recording)
+
+    def aligner(self, options: SpeechOptions) -> Align:
+        return aligner(self.recogniser, self.engine.info.language or options.language)
 
     async def warnings(self, text: LiveText, options: SpeechOptions, client: Client) -> tuple[str, ...]:
         """For `sentences`, once they have ended."""
@@ -132,7 +156,7 @@ class Pipeline:
         template = Segment("", style, seed=speaker.seed, cfg=cfg, max_patches=options.max_new_tokens)
         check = None
         if options.verify:
-            check = await verifier(self.recogniser, options.language, language, pronouncer, text.is_live)
+            check = await verifier(self.recogniser, options, language, pronouncer, text.is_live)
         if not (first := await anext(segments := self._as_spoken(text, options, pronouncer), None)):
             return None
         narrator = Narrator(self.engine, self._turns, client, speaker, template, check, realtime, float(options.speed))
@@ -150,22 +174,38 @@ class Pipeline:
                 [written] if is_checked else await offload(self._checked, written, pronouncer, unless=not pronouncer)
             )
             for part in parts:
-                yield replace(part, text=await asyncio.to_thread(normalize, part.text)) if options.normalize else part
+                yield await asyncio.to_thread(normalize, part) if options.normalize else part
 
     async def _shaper(self, options: SpeechOptions) -> Shaper:
         rates = self.engine.info.sample_rate, self._sample_rate(options)
         return await offload(Shaper, *rates, float(options.speed), unless=options.speed == 1, to=FIRST_AUDIO)
 
+    def _timing(self, narrator: Narrator | None, options: SpeechOptions, align: Align | None = None) -> Timing | None:
+        if not (options.word_timestamps and (align or is_installed())):
+            return None
+        timing = Timing(align or self.aligner(options), float(options.speed))
+        if narrator:
+            narrator.time_words(timing)
+        return timing
+
     def _shaped(
-        self, audio: AudioStream, shaper: Shaper, options: SpeechOptions, speaker: Speaker, warnings: tuple[str, ...]
+        self,
+        audio: AudioStream,
+        shaper: Shaper,
+        options: SpeechOptions,
+        speaker: Speaker,
+        warnings: tuple[str, ...],
+        timing: Timing | None,
     ) -> SpeechStream:
         seed = speaker.seed if self.engine.info.follows_seed else None
-        return SpeechStream(audio, shaper, self._sample_rate(options), seed, warnings)
+        return SpeechStream(audio, shaper, self._sample_rate(options), seed, warnings, timing)
 
     def _sample_rate(self, options: SpeechOptions) -> int:
         return int(options.sample_rate or self.engine.info.sample_rate)
 
-    def _warnings(self, text: Text, options: SpeechOptions, speaker: Speaker) -> tuple[str, ...]:
+    def _warnings(
+        self, text: Text, options: SpeechOptions, speaker: Speaker, can_align: bool = False
+    ) -> tuple[str, ...]:
         info, reference = self.engine.info, speaker.given
         unseeded = not info.follows_seed
         checks = {
@@ -180,8 +220,12 @@ class Pipeline:
             "ref_text is ignored: clone_mode reference uses the audio alone": (
                 reference and reference.mode == "reference" and transcript_of(options)
             ),
-            "language is ignored: only normalize and verify need the hint": (
-                options.language and not (options.normalize or options.verify or is_auto(options.ref_text))
+            "language is ignored: only normalize, verify and word_timestamps need the hint": (
+                options.language
+                and not (options.normalize or options.verify or options.word_timestamps or is_auto(options.ref_text))
+            ),
+            missing_extra("word_timestamps is ignored: it", "asr"): (
+                options.word_timestamps and not (can_align or is_installed())
             ),
             "normalize is ignored: it knows only Chinese and English": (
                 options.normalize and options.language and not normalizing.covers(options.language)

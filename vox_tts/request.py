@@ -45,6 +45,7 @@ class SpeechOptions:
     verify: bool = False
     inline_style: bool = True
     pronunciations: Mapping[str, str] | None = field(default=None, repr=False, hash=False)
+    word_timestamps: bool = False
 
     def __post_init__(self) -> None:
         for name in ("voice", "instructions", "ref_text", "language"):
@@ -104,6 +105,7 @@ class SpeechRequest(SpeechOptions, _Input):
         verify: Have Whisper check each segment first, and make a bad one again. It needs the `asr` extra.
         inline_style: False speaks a leading `(description)`, instead of taking it for a style.
         pronunciations: Whole words or phrases, each with the text or phonemes to say in its place.
+        word_timestamps: Have Whisper find when each word is said. It needs the `asr` extra.
 
     Raises:
         InvalidRequestError: A field is out of range, or contradicts another.

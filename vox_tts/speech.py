@@ -15,6 +15,8 @@ import numpy as np
 from vox_tts.audio.encoding import encode, format_of
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Samples
+from vox_tts.narration.timing import Timing
+from vox_tts.text.words import Word
 from vox_tts.utils.offloading import FIRST_AUDIO, LATER_AUDIO, offload
 
 Result = TypeVar("Result")
@@ -31,15 +33,17 @@ class Speech:
         sample_rate: In Hz.
         seed: Repeats this speech when sent with the same request. None where the engine has no seed.
         warnings: The parts of the request that could not be honoured.
+        words: With `word_timestamps`, each word of the input and when it is said.
     """
 
     samples: Samples
     sample_rate: int
     seed: int | None
     warnings: tuple[str, ...]
+    words: tuple[Word, ...] = ()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file in the format that its name ends with: mp3, opus, aac, flac, wav or pcm."""
+        """Write a file in the format that its name ends with: mp3, opus, aac, flac, wav, pcm, mulaw or alaw."""
         format = format_of(Path(path))
         rate = format.rate_for(self.sample_rate)
         samples = Shaper(self.sample_rate, rate, speed=1).push(self.samples, last=True)
@@ -50,7 +54,7 @@ class SpeechStream:
     """Speech as it is made: an async iterator of mono float32 chunks, with the other attributes of `Speech`.
 
     It ends only when the speech is whole, and raises a `VoxError` otherwise. Use it in an `async with`
-    block, or call `close`, to cancel whatever is left.
+    block, or call `close`, to cancel whatever is left. `words` grows as segments are timed, and is whole at the end.
     """
 
     def __init__(
@@ -60,18 +64,29 @@ class SpeechStream:
         sample_rate: int,
         seed: int | None,
         warnings: tuple[str, ...],
+        timing: Timing | None = None,
     ) -> None:
         self.sample_rate = sample_rate
         self.seed = seed
-        self.warnings = warnings
+        self.timing = timing
+        self._warnings = warnings
         self._audio = audio
         self._shaper = shaper
         self._threads = FIRST_AUDIO
         self._ended = False
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self._warnings + (self.timing.warnings if self.timing else ())
+
+    @property
+    def words(self) -> tuple[Word, ...]:
+        return tuple(self.timing.words) if self.timing else ()
+
     def close(self) -> None:
-        self._ended = True
-        self._audio.close()
+        self._end()
+        if self.timing:
+            self.timing.cancel()
 
     def __del__(self) -> None:
         self.close()  # else the work would wait for its reader for ever
@@ -80,11 +95,19 @@ class SpeechStream:
         return self
 
     async def __anext__(self) -> Samples:
+        if (chunk := await self.read()) is not None:
+            return chunk
+        if self.timing:
+            await self.timing.finish()
+        raise StopAsyncIteration
+
+    async def read(self) -> Samples | None:
+        """The next chunk, or None at the end of the audio, without waiting for the last words' times."""
         while not self._ended:
             await asyncio.sleep(0)  # a backlog must not hold the loop; first, so that a cancelled read loses nothing
             chunk = await anext(self._audio, None)
             if chunk is None:
-                self.close()
+                self._end()
                 chunk = await offload(self._shaper.flush, unless=self._shaper.is_brief(0), to=self._threads)
             else:
                 chunk = await offload(
@@ -93,13 +116,19 @@ class SpeechStream:
             if len(chunk):
                 self._threads = LATER_AUDIO
                 return chunk
-        raise StopAsyncIteration
+        if self.timing:
+            self.timing.end()
+        return None
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self.close()
+
+    def _end(self) -> None:
+        self._ended = True
+        self._audio.close()
 
 
 class BlockingSpeechStream:
@@ -108,8 +137,15 @@ class BlockingSpeechStream:
     def __init__(self, stream: SpeechStream) -> None:
         self.sample_rate = stream.sample_rate
         self.seed = stream.seed
-        self.warnings = stream.warnings
         self._stream = stream
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self._stream.warnings
+
+    @property
+    def words(self) -> tuple[Word, ...]:
+        return self._stream.words
 
     def close(self) -> None:
         self._stream.close()
@@ -132,7 +168,8 @@ class BlockingSpeechStream:
 async def read_all(stream: SpeechStream) -> Speech:
     async with stream:
         chunks = [chunk async for chunk in stream]
-    return Speech(await asyncio.to_thread(np.concatenate, chunks), stream.sample_rate, stream.seed, stream.warnings)
+    samples = await asyncio.to_thread(np.concatenate, chunks)
+    return Speech(samples, stream.sample_rate, stream.seed, stream.warnings, stream.words)
 
 
 def run_blocking(work: Coroutine[Any, Any, Result]) -> Result:

@@ -15,7 +15,18 @@ from vox_serving.middleware.origins import RefuseOtherSites
 from vox_serving.middleware.stalls import DropStalled
 from vox_serving.protocol.errors import ErrorBody
 from vox_serving.protocol.schema import BatchBody, SpeechBody
-from vox_serving.routes import batch, consents, health, live_speech, models, realtime, speech, transcriptions, voices
+from vox_serving.routes import (
+    alignments,
+    batch,
+    consents,
+    health,
+    live_speech,
+    models,
+    realtime,
+    speech,
+    transcriptions,
+    voices,
+)
 from vox_serving.service import Service
 
 _EXPOSED_HEADERS = (
@@ -27,6 +38,8 @@ _EXPOSED_HEADERS = (
     "x-seed",
     "x-should-retry",
     "x-warning",
+    "x-word-timestamps",
+    "x-word-timestamps-omitted",
 )
 
 
@@ -34,12 +47,9 @@ class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
         """Adds the bodies that routes read for themselves, which FastAPI knows nothing of."""
         document = super().openapi()
+        read = SpeechBody, BatchBody, voices.VoiceBody, transcriptions.TranscriptionBody, alignments.AlignmentBody
         bodies = models_json_schema(
-            [
-                (body, "validation")
-                for body in (SpeechBody, BatchBody, voices.VoiceBody, transcriptions.TranscriptionBody)
-            ],
-            ref_template="#/components/schemas/{model}",
+            [(body, "validation") for body in read], ref_template="#/components/schemas/{model}"
         )
         document["components"]["schemas"].update(bodies[1]["$defs"])
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
@@ -57,7 +67,7 @@ def create_app(service: Service) -> FastAPI:
         exception_handlers={HTTPException: _leave_to_middleware},
     )
     app.state.service = service
-    for router in (speech.router, batch.router, voices.router, transcriptions.router, models.router):
+    for router in (speech.router, batch.router, voices.router, transcriptions.router, alignments.router, models.router):
         app.include_router(router, responses={"default": {"model": ErrorBody, "description": "An error."}})
     for router in (consents.router, live_speech.router, realtime.router, health.router):
         app.include_router(router)

@@ -66,7 +66,10 @@ def _add_say(commands: Commands) -> None:
     source.add_argument("text", nargs="?", help="the text; without it or --file, standard input is read")
     source.add_argument("-f", "--file", type=Path, help="a file of plain text or Markdown")
     say.add_argument("--encoding", help="the text's encoding, if it is not UTF-8 or UTF-16: gb18030, cp1252, ...")
-    say.add_argument("-o", "--output", type=Path, required=True, help="ends in .mp3, .opus, .aac, .flac, .wav or .pcm")
+    say.add_argument(
+        "-o", "--output", type=Path, required=True, help="its ending is its format: .mp3, .wav, .flac, ..."
+    )
+    say.add_argument("--subtitles", type=Path, metavar="FILE", help="also write cues, to a .srt or .vtt file")
     say.add_argument("--url", help="have this vox-tts server speak, instead of loading a model")
     say.add_argument("--voice", default="default", help="a stored or built-in voice")
     say.add_argument("--instructions", help="a description of the voice or its manner")
@@ -79,7 +82,7 @@ def _add_say(commands: Commands) -> None:
     say.add_argument("--sample-rate", type=int, help="in Hz (default: the model's)")
     say.add_argument("--normalize", action="store_true", help="spell out numbers and dates in Chinese and English")
     say.add_argument("--verify", action="store_true", help="have Whisper check each segment, and redo a bad one")
-    say.add_argument("--language", help="a hint for --normalize and --verify, such as zh or en")
+    say.add_argument("--language", help="a hint for Whisper and --normalize, such as zh or en")
 
 
 def _add_voices(parser: argparse.ArgumentParser) -> None:

@@ -1,5 +1,6 @@
 """The client of the HTTP API that `say --url`, the round trip and the demo share. It imports none of the server."""
 
+import base64
 import json
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -82,6 +83,10 @@ class ApiClient:
     async def transcribe(self, audio: bytes, language: str | None = None) -> str:
         reply = await self._call("POST", "audio/transcriptions", data={"language": language}, files={"file": audio})
         return str(reply["text"])
+
+    async def align(self, audio: bytes, text: str, fields: Mapping[str, object]) -> list[dict[str, Any]]:
+        body = {"audio": base64.b64encode(audio).decode(), "text": text, **fields}
+        return list((await self._call("POST", "audio/alignments", json=body))["words"])
 
     @asynccontextmanager
     async def speech(self, body: Mapping[str, object]) -> AsyncIterator[httpx.Response]:

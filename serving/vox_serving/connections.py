@@ -10,6 +10,7 @@ from typing import Any
 
 import h11
 from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.protocols.websockets.auto import AutoWebSocketsProtocol
 
 from vox_serving.middleware import stalls
 
@@ -45,6 +46,11 @@ class Connection(H11Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._waiting.discard(self)
         super().connection_lost(exc)
+
+
+class WebSocketConnection(AutoWebSocketsProtocol):  # type: ignore[misc, valid-type]
+    def shutdown(self) -> None:
+        """uvicorn's own would close at once, in mid-sentence. The route closes it, when it has finished."""
 
 
 class Waiting:

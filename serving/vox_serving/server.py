@@ -9,7 +9,7 @@ from typing import Any, cast
 import uvicorn
 from fastapi import FastAPI
 
-from vox_serving.connections import Connection, ListeningSocket, Waiting
+from vox_serving.connections import Connection, ListeningSocket, Waiting, WebSocketConnection
 from vox_serving.middleware.origins import is_loopback
 from vox_serving.settings import Settings
 from vox_tts import LoadError
@@ -18,14 +18,17 @@ logger = logging.getLogger(__name__)
 
 
 class DrainingServer(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, page: FastAPI | None, stall_timeout: float) -> None:
+    def __init__(
+        self, config: uvicorn.Config, page: FastAPI | None, stall_timeout: float, draining: asyncio.Event | None = None
+    ) -> None:
         self._waiting = Waiting(stall_timeout)
         # Not whatever is installed: the ray extra brings httptools, which puts no limit on headers, and uvloop.
         config.http, config.loop = cast(Any, partial(Connection, waiting=self._waiting)), "asyncio"
+        config.ws = WebSocketConnection
         config.ws_per_message_deflate = False  # it gains little on audio, and would run on the event loop
         config.ws_ping_timeout = None  # a ping can wait behind minutes of audio that is read as it is played
         super().__init__(config)
-        self._page = page
+        self._page, self._draining = page, draining
         logging.getLogger("asyncio").addFilter(_is_news)
         logging.getLogger("uvicorn.error").addFilter(_is_news)
 
@@ -34,6 +37,8 @@ class DrainingServer(uvicorn.Server):
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        if self._draining:
+            self._draining.set()
         if self._page:
             self._page.state.dismiss_browsers()
             await asyncio.sleep(0.1)  # so that they aren't counted below

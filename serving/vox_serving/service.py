@@ -2,6 +2,8 @@
 
 import asyncio
 import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated
 
 from fastapi import Depends
@@ -11,8 +13,10 @@ from vox_serving.middleware.metrics import Metrics
 from vox_serving.pronunciations import read_pronunciations
 from vox_serving.protocol.body import BodyReader
 from vox_serving.settings import Settings
-from vox_tts import UnavailableError, VoiceStore
+from vox_tts import BusyError, UnavailableError, VoiceStore
 from vox_tts.asr.recogniser import Recogniser
+from vox_tts.asr.windows import RATE
+from vox_tts.audio.decoding import BadAudioError, Recording, decode, read_source
 from vox_tts.engine import Engine, EngineStatus
 from vox_tts.pipeline import Pipeline
 from vox_tts.request import CloneMode
@@ -32,6 +36,7 @@ class Service:
         self.upload_turn = asyncio.Lock()  # so that decoding uploads never takes all the threads that streams need
         self.transcription_places = asyncio.Semaphore(MAX_TRANSCRIPTIONS)
         self.socket_places = asyncio.Semaphore(MAX_SOCKETS)
+        self.draining = asyncio.Event()  # set once the server is to stop
         self.started_at = int(time.time())
         self.metrics = Metrics(lambda: self.engine.status() if self.ready else EngineStatus(0, 0))
         self._pronunciations = read_pronunciations(settings.pronunciations) if settings.pronunciations else None
@@ -58,6 +63,19 @@ class Service:
     @property
     def recogniser(self) -> Recogniser:
         return self.pipeline.recogniser  # not sooner: other work on the GPU would spoil the capture of the graphs
+
+    @asynccontextmanager
+    async def upload_for_whisper(self, file: bytes, param: str, max_seconds: float) -> AsyncIterator[Recording]:
+        """At Whisper's rate, so that half an hour is 115 MB of samples, whatever the file's own rate."""
+        if self.transcription_places.locked():
+            raise BusyError
+        async with self.transcription_places:
+            try:
+                async with self.upload_turn:
+                    recording = await asyncio.to_thread(decode, read_source(file, param), max_seconds, RATE)
+            except BadAudioError as error:
+                raise error.about(param) from error
+            yield recording
 
 
 async def _service(connection: HTTPConnection) -> Service:

@@ -7,13 +7,16 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from importlib.resources import files
-from typing import TYPE_CHECKING, TypeVar
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 from vox_tts.asr.extra import check_installed
-from vox_tts.asr.windows import Transcript, Window, audible_windows
+from vox_tts.asr.windows import Span, Transcript, Window, audible_windows
 from vox_tts.audio.decoding import Recording, decode
 from vox_tts.errors import InvalidRequestError, RecogniserError, VoxError
 from vox_tts.text.languages import hinted_language, is_traditional
+from vox_tts.text.words import Word
 from vox_tts.text.writing import join
 
 if TYPE_CHECKING:
@@ -27,8 +30,14 @@ _KNOWN_GOOD = files("vox_tts.asr") / "known_good.opus"
 Result = TypeVar("Result")
 
 
+class TimedTranscript(NamedTuple):
+    text: str
+    language: str | None  # its name, in lower case; None if nothing was heard
+    words: list[Word]
+
+
 class _Call:
-    def __init__(self, recordings: Sequence[Recording], language: str | None, traditional: bool) -> None:
+    def __init__(self, recordings: Sequence[Recording], language: str | None, traditional: bool = False) -> None:
         self.language = language
         self.traditional = traditional or is_traditional(language)
         self.clips = [(recording, Transcript()) for recording in recordings]
@@ -52,13 +61,13 @@ class _Call:
             transcript.language = code
             yield from audible_windows(recording, transcript)
 
-    def text_of(self, transcript: Transcript) -> str:
+    def in_script(self, text: str, language: str | None) -> str:
         """Whisper writes Mandarin in either script, as chance has it."""
-        if transcript.language != "zh":
-            return join(transcript.parts)
+        if language != "zh":
+            return text
         from vox_tts.asr.normalizing import chinese_converter  # needs the extra
 
-        return chinese_converter("s2t" if self.traditional else "t2s")(join(transcript.parts))
+        return chinese_converter("s2t" if self.traditional else "t2s")(text)
 
     def finish(self, outcome: list[str] | VoxError) -> None:
         with suppress(InvalidStateError):  # it was cancelled, or has failed already
@@ -82,6 +91,7 @@ class Recogniser:
         # Python waits for an executor's task at exit, and a task is one batch. A daemon inside torch would abort.
         self._thread = ThreadPoolExecutor(1, "recogniser")
         self._closed = threading.Event()
+        self._heard: WeakKeyDictionary[Recording, Transcript] = WeakKeyDictionary()
 
     @property
     def name(self) -> str:
@@ -99,17 +109,52 @@ class Recogniser:
             InvalidRequestError: the checkpoint lacks the language, or the extra is not installed.
             RecogniserError
         """
-        outcome = self._submit(recordings, language, traditional=False)
+        outcome = self._submit(_Call(recordings, language))
         try:
             return outcome.result()
         finally:
             outcome.cancel()  # after Ctrl-C
 
     async def atranscribe(
-        self, recordings: Sequence[Recording], language: str | None = None, *, traditional: bool = False
+        self,
+        recordings: Sequence[Recording],
+        language: str | None = None,
+        *,
+        traditional: bool = False,
+        will_align: bool = False,
     ) -> list[str]:
-        """As `transcribe`. Cancelling it drops the windows that are left."""
-        return await asyncio.wrap_future(self._submit(recordings, language, traditional))
+        """As `transcribe`. Cancelling it drops the windows that are left.
+
+        With `will_align`, the encoder's work is kept for `aalign`, for as long as each recording is.
+        """
+        call = _Call(recordings, language, traditional)
+        for recording, transcript in call.clips if will_align else ():
+            transcript.keeps_encoding = True
+            self._heard[recording] = transcript
+        return await asyncio.wrap_future(self._submit(call))
+
+    async def atranscribe_timed(self, recording: Recording, language: str | None = None) -> TimedTranscript:
+        call = _Call([recording], language)
+        ((_, transcript),) = call.clips
+        transcript.words = {}
+        (text,) = await asyncio.wrap_future(self._submit(call))
+        words = [word for window in transcript.words.values() for word in window]
+        characters = iter("".join(text.split()))  # in the script that was asked for
+        words = [word._replace(word="".join(islice(characters, len(word.word)))) for word in words]
+        from vox_tts.asr.transcriber import language_name  # needs the extra
+
+        return TimedTranscript(text, language_name(transcript.language or "en") if text else None, words)
+
+    async def aalign(self, recording: Recording, words: Sequence[str], language: str | None = None) -> list[Span]:
+        """When each of the `words` is said, which joined are all of the speech. An unknown language is detected."""
+
+        def align() -> list[Span]:
+            transcriber, hint = self._load(), hinted_language(language)
+            heard = self._heard.pop(recording, None) or Transcript(hint and transcriber.code_of(hint))
+            with _blaming(f"The recogniser {self.name!r} does not work"):
+                return transcriber.align(recording, words, heard)
+
+        return await asyncio.wrap_future(self._schedule(align))
 
     def knows(self, language: str) -> bool:
         """Whether `transcribe` accepts it. This loads the model."""
@@ -123,8 +168,7 @@ class Recogniser:
         self._thread.shutdown()
         self._transcriber = None
 
-    def _submit(self, recordings: Sequence[Recording], language: str | None, traditional: bool) -> Future[list[str]]:
-        call = _Call(recordings, language, traditional)
+    def _submit(self, call: _Call) -> Future[list[str]]:
         self._calls.append(call)
         self._ask_for_turn()
         return call.outcome
@@ -205,7 +249,7 @@ class Recogniser:
             known_good = list(audible_windows(decode(_KNOWN_GOOD.read_bytes()), Transcript()))
             if not any(transcriber.hear(known_good)):
                 raise ValueError("it hears no words in a clip of clear speech")
-        call.finish([call.text_of(transcript) for _, transcript in call.clips])
+        call.finish([call.in_script(join(transcript.parts), transcript.language) for _, transcript in call.clips])
 
     @contextmanager
     def _failing(self, calls: Sequence[_Call]) -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""From a batch of windows to their words, by greedy decoding."""
+"""From a batch of windows to their words, by greedy decoding; and from known words to their times."""
 
 import math
 from collections.abc import Sequence
@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 from transformers import WhisperFeatureExtractor
-from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
+from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGUAGE_CODE
 
+from vox_tts.asr.aligner import align
 from vox_tts.asr.extra import RESERVE_BYTES
 from vox_tts.asr.whisper_models import WhisperModel, open_whisper
-from vox_tts.asr.windows import RATE, Window, audible_windows
+from vox_tts.asr.windows import RATE, WINDOW, Span, Transcript, Window, audible_windows, for_whisper
 from vox_tts.audio.decoding import Recording
+from vox_tts.audio.shaping import Shaper
+from vox_tts.engine import Samples
+from vox_tts.text.words import Word, as_written, spoken_forms
 from vox_tts.text.writing import join
 from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory
 
@@ -31,6 +35,10 @@ _CPU_BATCH = 4  # a larger one is little faster there, and keeps others waiting
 _LARGEST_BATCH = 16
 
 
+def language_name(code: str) -> str:
+    return str(LANGUAGES[code])
+
+
 def gpu_batch_size(whisper: WhisperModel, free: int) -> int:
     """Windows that fit beside the weights in what the engine has left for Whisper, or in a card's plenty.
 
@@ -46,6 +54,7 @@ class _Row:
     no_speech: bool
     tokens: list[int] = field(default_factory=list)
     log_probability: float = 0
+    audio: Tensor = field(default_factory=Tensor)  # its encoding, [1, frames, width]
 
     @property
     def is_invented(self) -> bool:
@@ -101,19 +110,52 @@ class Transcriber:
         self.batch_size = half = len(windows) // 2  # the engine has the rest of the device, for good
         return self.hear(windows[:half]) + self.hear(windows[half:])
 
+    @torch.inference_mode()
+    def align(self, recording: Recording, words: Sequence[str], heard: Transcript) -> list[Span]:
+        """`words` is all that is said, cut into pieces. Speech that is longer than a window is sped up to fit one."""
+        samples = for_whisper(recording)
+        speed = max(1, len(samples) / WINDOW)
+        samples = Shaper(RATE, RATE, speed).push(samples, last=True)
+        audio = self._encode([samples]) if heard.encoding is None or speed > 1 else heard.encoding.to(self._device)
+        spans = self._align(audio, samples, words, heard.language)
+        return [Span(start * speed, end * speed) for start, end in spans]
+
+    @torch.inference_mode()
+    def _align(self, audio: Tensor, samples: Samples, words: Sequence[str], language: str | None) -> list[Span]:
+        if self._languages and not language:
+            with self._whisper.listen(audio) as (step, _):
+                language = self._likeliest_language(step(torch.tensor([[self._start]], device=self._device))[0].cpu())
+        prompt = [self._start, *([self._languages[language]] if language in self._languages else []), *self._task]
+        return align(self._whisper, audio, samples, prompt, words)
+
     def _words_of(self, row: _Row) -> str:
+        samples, transcript, start = row.window
         if row.is_invented:
             return ""
         if len(row.tokens) == self._room and not row.is_runaway:  # more was said than the decoder can hold
-            samples, transcript = row.window
-            parts = audible_windows(Recording(samples, RATE), transcript, len(samples) * 2 // 3)
-            return join(words for part in parts for words in self.hear([part]))
-        return self._whisper.text(row.tokens).replace("\ufffd", "").strip()  # a character that was cut short
+            parts = audible_windows(Recording(samples, RATE), transcript, len(samples) * 2 // 3, start)
+            text, transcript.encoding = join(words for part in parts for words in self.hear([part])), None
+            return text
+        text = self._whisper.text(row.tokens).replace("\ufffd", "").strip()  # a character that was cut short
+        if transcript.keeps_encoding:
+            transcript.encoding = row.audio.to("cpu", copy=True)
+        if transcript.words is not None:
+            words = as_written(text)
+            spans = self._align(row.audio, samples, spoken_forms(words, text), transcript.language)
+            transcript.words[start] = [
+                Word(word, *(int(1000 * (start / RATE + time)) for time in span))
+                for (word, _), span in zip(words, spans, strict=True)
+            ]
+        return text
+
+    def _encode(self, windows: list[Samples]) -> Tensor:
+        mels = self._mels(windows, sampling_rate=RATE, return_tensors="pt").input_features
+        return self._whisper.encode(mels.to(self._device, self._dtype))
 
     @torch.inference_mode()
     def _decode(self, windows: Sequence[Window]) -> list[_Row]:
-        mels = self._mels([window.samples for window in windows], sampling_rate=RATE, return_tensors="pt")
-        with self._whisper.listen(mels.input_features.to(self._device, self._dtype)) as (step, keep):
+        audio = self._encode([window.samples for window in windows])
+        with self._whisper.listen(audio) as (step, keep):
 
             def predict(tokens: list[list[int]]) -> Tensor:
                 return step(torch.tensor(tokens, device=self._device)).float()
@@ -122,7 +164,9 @@ class Transcriber:
             if opening.isnan().any():
                 raise ValueError("its output is NaN")
             no_speech = (opening[:, self._no_speech].sum(dim=-1) > _NO_SPEECH).tolist()
-            rows = running = list(map(_Row, windows, no_speech))
+            rows = running = [
+                _Row(window, no_speech[row], audio=audio[row, None]) for row, window in enumerate(windows)
+            ]
             inputs = list(map(self._prompt, rows, opening))
             while running:
                 logits = predict(inputs)[:, : self._end + 1].index_fill(1, self._unspoken, -math.inf)
@@ -140,12 +184,13 @@ class Transcriber:
         if not self._languages:
             return self._task
         transcript = row.window.transcript
-        language = transcript.language or max(
-            self._languages, key=lambda code: probabilities[self._languages[code]].item()
-        )
+        language = transcript.language or self._likeliest_language(probabilities)
         if not row.no_speech:
             transcript.language = language
         return [self._languages[language], *self._task]
+
+    def _likeliest_language(self, scores: Tensor) -> str:
+        return max(self._languages, key=lambda code: scores[self._languages[code]].item())
 
     def _extend(self, row: _Row, token: int, log_probability: float) -> bool:
         """Whether the row goes on."""

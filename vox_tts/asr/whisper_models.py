@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import Module
 
 # From the next tokens of each row, [rows, tokens], to the logits after them, [rows, vocabulary].
 Step = Callable[[Tensor], Tensor]
@@ -22,6 +23,8 @@ class WhisperModel(ABC):
     mel_bins: int
     width: int
     decoder_layers: int
+    heads: int  # in each of those
+    alignment_heads: list[tuple[int, int]]  # (layer, head) of those that are known to follow the speech; or none
     weight_bytes: int
     context: int  # tokens, with the prompt
     controls: dict[str, int]  # "<|endoftext|>" and its like
@@ -37,11 +40,40 @@ class WhisperModel(ABC):
         return self.width * (caches + 12 * _ENCODER_FRAMES)
 
     @abstractmethod
-    def listen(self, mels: Tensor) -> AbstractContextManager[tuple[Step, Keep]]:
-        """Encodes [rows, mel bins, frames], and holds the decoder's cache."""
+    def encode(self, mels: Tensor) -> Tensor:
+        """From [rows, mel bins, frames] to [rows, frames, width]."""
+
+    @abstractmethod
+    def listen(self, audio: Tensor) -> AbstractContextManager[tuple[Step, Keep]]:
+        """Holds the decoder's cache for what `encode` gave."""
 
     @abstractmethod
     def text(self, tokens: list[int]) -> str: ...
+
+    @abstractmethod
+    def tokens(self, text: str) -> list[int]: ...
+
+    def cross_attention(
+        self, tokens: list[int], audio: Tensor, heads: list[tuple[int, int]], frames: int
+    ) -> Iterator[Tensor]:
+        """Each head's weights over the first frames, [tokens, frames]. The fused attention never makes them."""
+        outputs: dict[Module, Tensor] = {}
+        layers = self._queries_and_keys()
+        with ExitStack() as hooks:
+            for projection in {projection for layer, _ in heads for projection in layers[layer]}:
+                hooks.enter_context(projection.register_forward_hook(lambda own, _, out: outputs.update({own: out})))
+            self._read(torch.tensor([tokens], device=audio.device), audio)
+        for layer, head in heads:
+            query, key = (outputs[each][0].unflatten(1, (self.heads, -1))[:, head].float() for each in layers[layer])
+            yield (query @ key[:frames].T * query.shape[1] ** -0.5).softmax(dim=1)
+
+    @abstractmethod
+    def _queries_and_keys(self) -> list[tuple[Module, Module]]:
+        """The projections of each layer's cross-attention."""
+
+    @abstractmethod
+    def _read(self, tokens: Tensor, audio: Tensor) -> None:
+        """One pass of the decoder, over all of the tokens."""
 
 
 def open_whisper(model: str, device: torch.device, dtype: torch.dtype) -> WhisperModel:
@@ -81,12 +113,20 @@ class _Transformers(WhisperModel):
         vocabulary = self._tokenizer.get_vocab().items()
         self.controls = {name: id for name, id in vocabulary if name.startswith("<|") and id < model.config.vocab_size}
         self.unspoken = model.generation_config.suppress_tokens or []
+        self.heads = model.config.decoder_attention_heads
+        named = getattr(model.generation_config, "alignment_heads", None) or []
+        # A distilled model may keep its teacher's list.
+        are_real = all(layer < self.decoder_layers and head < self.heads for layer, head in named)
+        self.alignment_heads = [(layer, head) for layer, head in named if are_real]
+
+    def encode(self, mels: Tensor) -> Tensor:
+        audio: Tensor = self._model.model.encoder(mels).last_hidden_state
+        return audio
 
     @contextmanager
-    def listen(self, mels: Tensor) -> Iterator[tuple[Step, Keep]]:
+    def listen(self, audio: Tensor) -> Iterator[tuple[Step, Keep]]:
         from transformers import DynamicCache, EncoderDecoderCache
 
-        audio = self._model.model.encoder(mels).last_hidden_state
         cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
 
         def step(tokens: Tensor) -> Tensor:
@@ -104,6 +144,15 @@ class _Transformers(WhisperModel):
 
     def text(self, tokens: list[int]) -> str:
         return str(self._tokenizer.decode(tokens, clean_up_tokenization_spaces=False))
+
+    def tokens(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False))
+
+    def _queries_and_keys(self) -> list[tuple[Module, Module]]:
+        return [(layer.encoder_attn.q_proj, layer.encoder_attn.k_proj) for layer in self._model.model.decoder.layers]
+
+    def _read(self, tokens: Tensor, audio: Tensor) -> None:
+        self._model.model.decoder(tokens, None, audio, use_cache=False)
 
 
 class _OpenAi(WhisperModel):
@@ -124,10 +173,16 @@ class _OpenAi(WhisperModel):
         self.weight_bytes = sum(weight.nbytes for weight in model.parameters())
         self.controls = self._tokenizer.special_tokens
         self.unspoken = list(self._tokenizer.non_speech_tokens)
+        self.heads = model.dims.n_text_head
+        is_named = source in whisper.available_models()  # a file's list is only a guess
+        self.alignment_heads = [(layer, head) for layer, head in model.alignment_heads.indices().T.tolist() if is_named]
+
+    def encode(self, mels: Tensor) -> Tensor:
+        audio: Tensor = self._model.encoder(mels)
+        return audio
 
     @contextmanager
-    def listen(self, mels: Tensor) -> Iterator[tuple[Step, Keep]]:
-        audio = self._model.encoder(mels)
+    def listen(self, audio: Tensor) -> Iterator[tuple[Step, Keep]]:
         cache, hooks = self._model.install_kv_cache_hooks()
 
         def step(tokens: Tensor) -> Tensor:
@@ -146,3 +201,12 @@ class _OpenAi(WhisperModel):
 
     def text(self, tokens: list[int]) -> str:
         return str(self._tokenizer.decode(tokens))
+
+    def tokens(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text))
+
+    def _queries_and_keys(self) -> list[tuple[Module, Module]]:
+        return [(block.cross_attn.query, block.cross_attn.key) for block in self._model.decoder.blocks]
+
+    def _read(self, tokens: Tensor, audio: Tensor) -> None:
+        self._model.decoder(tokens, audio)

@@ -14,7 +14,7 @@ import numpy as np
 from vox_tts.engine import Samples
 from vox_tts.errors import InvalidRequestError
 
-FormatName = Literal["mp3", "opus", "aac", "flac", "wav", "pcm"]
+FormatName = Literal["mp3", "opus", "aac", "flac", "wav", "pcm", "mulaw", "alaw"]
 
 _UNKNOWN_SIZE = 0xFFFFFFFF  # tells a wav reader to go on until the data ends
 _MPEG_RATES = (8_000, 11_025, 12_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
@@ -27,6 +27,8 @@ class Format:
     container: str = ""  # FFmpeg's name; empty where the codec's packets, end to end, are the file
     codec: str = ""  # likewise; empty for the two formats that need none
     rates: tuple[int, ...] = ()  # Hz; empty where any will do
+    usual_rate: int | None = None  # Hz; where readers assume one, whatever the source's
+    sample_format: str = "s16p"  # that a codec without a container takes
     bit_rate: int = 0  # from 32 kHz up; half of it from 16 kHz, and a quarter below
     container_options: Mapping[str, str] = field(default_factory=dict)
     codec_options: Mapping[str, str] = field(default_factory=dict)
@@ -38,8 +40,9 @@ class Format:
         return rate
 
     def rate_for(self, source_rate: int) -> int:
-        """The lowest rate that the codec takes and that loses nothing of the source."""
-        return next((rate for rate in self.rates if rate >= source_rate), max(self.rates, default=source_rate))
+        """The usual rate, or else the lowest that the codec takes and that loses nothing of the source."""
+        lossless = (rate for rate in self.rates if rate >= source_rate)
+        return self.usual_rate or next(lossless, max(self.rates, default=source_rate))
 
 
 FORMATS: dict[str, Format] = {
@@ -81,6 +84,8 @@ FORMATS: dict[str, Format] = {
         Format("flac", "audio/flac", "flac", "flac", container_options={"metadata_header_padding": "0"}),
         Format("wav", "audio/wav"),
         Format("pcm", "audio/pcm"),
+        Format("mulaw", "audio/pcmu", codec="pcm_mulaw", usual_rate=8_000, sample_format="s16"),
+        Format("alaw", "audio/pcma", codec="pcm_alaw", usual_rate=8_000, sample_format="s16"),
     )
 }
 
@@ -185,7 +190,7 @@ class _CodecEncoder:
             codec = self._source.codec_context
         else:  # a muxer would only copy them, and take the GIL three times for each
             self._source = codec = cast(av.AudioCodecContext, av.CodecContext.create(format.codec, "w"))
-            codec.sample_rate, codec.format = rate, av.AudioFormat("s16p")
+            codec.sample_rate, codec.format = rate, av.AudioFormat(format.sample_format)
         codec.layout, codec.options = av.AudioLayout("mono"), dict(format.codec_options)
         codec.bit_rate = format.bit_rate // (1 if rate >= 32_000 else 2 if rate >= 16_000 else 4)
         codec.thread_count = 1  # or each reply starts a thread for each core, only to cut its samples into frames

@@ -14,7 +14,7 @@ from vox_tts.engine import PATCH_SECONDS, AudioStream, Engine, Samples, Segment
 from vox_tts.errors import RunawayError, SynthesisError, VerificationError
 from vox_tts.narration.turns import Turn
 from vox_tts.narration.watch import Watch
-from vox_tts.text.segmenting import Ending
+from vox_tts.text.segmenting import TextSegment
 
 logger = logging.getLogger(__name__)
 
@@ -34,13 +34,14 @@ class Generation:
         engine: Engine,
         turn: Turn,
         segment: Segment,
-        ending: Ending,
+        source: TextSegment,
         index: int,
         check: Check | None,
         watch: Watch,
     ) -> None:
         self.text = segment.text
-        self.ending = ending
+        self.source, self.ending = source, source.ending
+        self.checked: Recording | None = None
         self.chunks: list[Samples] = []
         self.longest_chunk = 1  # samples
         self.admitted = index > 0
@@ -83,7 +84,8 @@ class Generation:
                 seed = derive_seed(segment.seed, index, attempt)
                 await self._gather(replace(segment, seed=seed, is_extra=self._turn.is_extra))
                 if self._check:
-                    await self._check(self.text, Recording(self.samples(), self._engine.info.sample_rate))
+                    self.checked = Recording(self.samples(), self._engine.info.sample_rate)
+                    await self._check(self.text, self.checked)
                 return
             except (RunawayError, VerificationError) as error:
                 if self.heard or attempt == TRIES - 1:

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from vox_tts.audio.decoding import Recording
 from vox_tts.engine import AudioStream, Engine, Samples, Segment
 from vox_tts.errors import SynthesisError
 from vox_tts.narration.budget import Budget
@@ -16,6 +17,7 @@ from vox_tts.narration.client import Client
 from vox_tts.narration.generation import Check, Generation, acknowledge
 from vox_tts.narration.pauses import pause
 from vox_tts.narration.speaker import Speaker
+from vox_tts.narration.timing import Timing
 from vox_tts.narration.turns import Turns
 from vox_tts.narration.watch import Watch
 from vox_tts.text.segmenting import TextSegment
@@ -58,12 +60,18 @@ class Narrator(AudioStream):
         self._speaker = speaker
         self._starter: asyncio.Task[None] | None = None
 
-        self._is_listening = is_listening and not check
+        self._is_awaited, self._is_listening = is_listening, is_listening and not check
         self._played_rate = self._rate * speed  # samples a second
         self._most_joined = 0.0  # samples; the first chunk leaves alone
         self._dry_at = -math.inf  # when the listener will have played all that was read, on the loop's clock
         self._previous: Generation | None = None
         self._position = 0  # chunks read of the current generation
+        self._timing: Timing | None = None
+        self._samples_read = 0  # since `time_words`
+
+    def time_words(self, timing: Timing) -> None:
+        """Of the segments that are read from now on, and counting from now."""
+        self._timing, self._samples_read = timing, 0
 
     async def begin(self, text: TextSegment, rest: AsyncIterator[TextSegment]) -> None:
         """Returns once the first segment is admitted, or raises why it was not."""
@@ -108,6 +116,7 @@ class Narrator(AudioStream):
             self._failed = not isinstance(error, StopAsyncIteration)
             self.close()
             raise
+        self._samples_read += len(chunk)
         if self._is_listening and chunk.size:
             self._dry_at = max(self._dry_at, self._loop.time()) + len(chunk) / self._played_rate
         if self._client.joins_chunks:
@@ -121,6 +130,8 @@ class Narrator(AudioStream):
         return self._generations[0] if self._generations else starter.result()
 
     async def _read(self) -> Samples:
+        if self._timing and not self._is_awaited:
+            await self._timing.keep_up()
         if not (generation := await self._next_generation()):
             raise StopAsyncIteration
         if not generation.heard:
@@ -132,6 +143,9 @@ class Narrator(AudioStream):
             generation.task.result()
             self._previous, self._position = self._generations.popleft(), 0
             self._watch.notify()
+            if self._timing:
+                recording = generation.checked or Recording(generation.samples(), self._rate)
+                self._timing.add(generation.source, recording, self._samples_read / self._rate - recording.seconds)
             return np.empty(0, np.float32)
         generation.heard = True
         if previous := self._previous:
@@ -178,7 +192,7 @@ class Narrator(AudioStream):
         patches = self._budget.left() if self._budget else None
         segment = replace(self._template, text=text.text, reference=reference, max_patches=patches)
         turn = self._turns.ask(self._client.id)
-        generation = Generation(self._engine, turn, segment, text.ending, index, self._check, self._watch)
+        generation = Generation(self._engine, turn, segment, text, index, self._check, self._watch)
         self._generations.append(generation)
         self._speaker.began(generation)
         if self._budget:

@@ -8,6 +8,7 @@ from vox_tts.asr.verdict import judge, language_for
 from vox_tts.audio.decoding import Recording
 from vox_tts.errors import VerificationError
 from vox_tts.narration.generation import Check
+from vox_tts.request import SpeechOptions
 from vox_tts.text.languages import hinted_language
 from vox_tts.text.pronouncing import Pronouncer
 from vox_tts.text.writing import milliseconds
@@ -16,10 +17,10 @@ _INTERJECTION_MILLISECONDS = 700  # Whisper has no one spelling for "Hmm." or "M
 
 
 async def verifier(
-    recogniser: Recogniser, hint: str | None, engine_language: str | None, pronouncer: Pronouncer, is_live: bool
+    recogniser: Recogniser, options: SpeechOptions, engine_language: str | None, pronouncer: Pronouncer, is_live: bool
 ) -> Check:
     """Live text has a segment for each sentence, however short; elsewhere those are packed with their neighbours."""
-    known = hinted_language(hint) or engine_language
+    known = hinted_language(options.language) or engine_language
     await recogniser.atranscribe([], known)  # so that a wrong model or language fails before any speech is made
 
     def problems_in(text: str, heard: str, recording: Recording, language: str | None) -> tuple[str, ...]:
@@ -32,7 +33,7 @@ async def verifier(
             problems = tuple(await asyncio.to_thread(flaws, text, recording, 1))
         else:
             language = known or language_for(text)
-            (heard,) = await recogniser.atranscribe([recording], language)
+            (heard,) = await recogniser.atranscribe([recording], language, will_align=options.word_timestamps)
             problems = await asyncio.to_thread(problems_in, text, heard, recording, language)
         if problems:
             raise VerificationError(f"The speech does not say its text: {'; '.join(problems)}.")

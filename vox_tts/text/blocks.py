@@ -56,6 +56,10 @@ class Blocks:
     def finish(self) -> str:
         return self._end_line() + self._give_up_fence() + self._end_paragraph()
 
+    def flush(self) -> str:
+        """Ends the paragraph. Open code stays hidden."""
+        return "" if self._fence or self._kind == "fence" else self.finish()
+
     def _extend_line(self, text: str) -> str:
         self._line.append(text)
         if self._kind == "prose":

@@ -66,6 +66,10 @@ class Embedded:
         self._is_at_start = False
         return text.removesuffix("\n")
 
+    def flush(self) -> str:
+        """What is held in doubt. Open reasoning stays hidden."""
+        return "" if self._closing_tag else self.finish()
+
     def _read(self, more: str, is_last: bool, hides: bool = True) -> str:
         text, parts, position = self._before + more, [], len(self._before)
         while position < len(text):

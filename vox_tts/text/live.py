@@ -18,6 +18,8 @@ from vox_tts.utils.offloading import offload
 # like an end, as a chat model does to call a tool, is not waited for.
 PATIENCE_SECONDS = 0.4
 
+_FLUSH = ""  # among the texts that are unread
+
 _MAY_GO_ON = regex.compile(r"(?ri)\d[.,:．，：]|www\.|https?:")  # at the text's end: "3." may become "3.50"
 _END_OF_SAID = regex.compile(rf"^[\p{{M}}{STOPS}{CLAUSE_MARKS}{CLOSERS}]*+ ?\(?")  # a bracket would open a style
 
@@ -28,7 +30,7 @@ class LiveText:
     is_live = True
 
     def __init__(self, *, by_clause: bool = False) -> None:
-        self.length = 0  # characters written so far
+        self.length = self._flushed = 0  # characters written so far, and by the last flush
         self._is_blank, self._has_words = True, False
         self.style = ""
         self._unread: deque[str] = deque()
@@ -53,21 +55,34 @@ class LiveText:
             self._unread.append(text)
             self._changed.set()
 
+    def flush(self) -> None:
+        """Have what has been written spoken, without waiting for the end of its sentence."""
+        if self.length > self._flushed:
+            self._flushed = self.length
+            self._unread.append(_FLUSH)
+            self._changed.set()
+
     def end(self) -> None:
         self._ended = True
         self._changed.set()
 
-    async def whole(self) -> str:
-        """All that is unread, once it has ended."""
-        parts = []
-        while text := await self._read():
-            parts.append(text)
-        return "".join(parts)
+    async def parts(self) -> AsyncIterator[str]:
+        """Instead of segments: all that is unread, as far as each flush and the end."""
+        texts: list[str] = []
+        while (text := await self._read()) is not None:
+            texts.append(text)
+            if text == _FLUSH:
+                yield "".join(texts)
+                texts.clear()
+        yield "".join(texts)
 
     async def read_style(self) -> None:
         """Moves the leading `(description)`, if there is one, from the text to `style`."""
         text = ""
-        while (style := leading_style(text)) is None and (more := await self._read()):
+        while (style := leading_style(text)) is None and (more := await self._read()) is not None:
+            if more == _FLUSH and leading_style(text + "A") is None:  # an open bracket is waited for no longer
+                self._unread.appendleft(_FLUSH)
+                break
             text += more
         self.style = style or ""
         if rest := text[len(self.style) :]:
@@ -79,20 +94,23 @@ class LiveText:
             if tail and await self._has_paused() and not _MAY_GO_ON.match(tail):
                 for segment in await asyncio.to_thread(self._guess):
                     yield segment
-            if not (text := await self._read()):
+            if (text := await self._read()) is None:
                 break
-            tail = (tail + text)[-len("https:") :]
+            tail = text and (tail + text)[-len("https:") :]
             for segment in await offload(self._feed, text, unless=len(text) <= BRIEF_CHARACTERS):
                 yield segment
         for segment in await asyncio.to_thread(lambda: self._unsaid(self._segmenter.finish())):
             yield segment
 
-    async def _read(self) -> str:
-        """All that has come since the last call; empty only at the end."""
+    async def _read(self) -> str | None:
+        """All that has come since the last call, up to a flush; or that flush; or None at the end."""
         await self._arrival()
-        text = "".join(self._unread)
-        self._unread.clear()
-        return text
+        if not self._unread:
+            return None
+        texts = [self._unread.popleft()]
+        while self._unread and _FLUSH not in (texts[0], self._unread[0]):
+            texts.append(self._unread.popleft())
+        return "".join(texts)
 
     async def _arrival(self) -> None:
         while not (self._unread or self._ended):
@@ -106,7 +124,7 @@ class LiveText:
         return not (self._unread or self._ended)
 
     def _feed(self, text: str) -> list[TextSegment]:
-        return self._unsaid(self._segmenter.feed(text))
+        return self._unsaid(self._segmenter.flush() if text == _FLUSH else self._segmenter.feed(text))
 
     def _guess(self) -> list[TextSegment]:
         """What a new sentence would complete. A copy is asked, so that the real text reads as if it never paused."""

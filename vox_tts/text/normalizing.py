@@ -7,6 +7,8 @@ import regex
 
 from vox_tts.errors import InvalidRequestError, missing_extra
 from vox_tts.text.languages import hinted_language, language_of
+from vox_tts.text.packing import TextSegment
+from vox_tts.text.words import Edit, with_edits
 from vox_tts.text.writing import DIRECTIVE
 
 _LANGUAGES = ("zh", "en")
@@ -24,13 +26,14 @@ class Normalizer:
         self._hint = hinted_language(hint)
         self._wordy = ""  # the latest segment with words enough to tell its language
 
-    def __call__(self, text: str) -> str:
-        if len(_WORD.findall(text)) > 1:
-            self._wordy = text
-            return normalize(text, self._hint)
-        with _LOCK:
-            language = self._hint or language_of(self._wordy, None)
-        return normalize(text, language)
+    def __call__(self, segment: TextSegment) -> TextSegment:
+        language = self._hint
+        if len(_WORD.findall(segment.text)) > 1:
+            self._wordy = segment.text
+        elif not language:
+            with _LOCK:
+                language = language_of(self._wordy, None)
+        return segment.edited(_spellings(segment.text, language))
 
 
 def check_available() -> None:
@@ -46,13 +49,17 @@ def covers(language: str) -> bool:
 
 def normalize(text: str, language: str | None) -> str:
     """One segment with its numbers as words, if it is in Chinese or English. `language` is a hint, or None."""
+    return with_edits(text, _spellings(text, language))
+
+
+def _spellings(text: str, language: str | None) -> list[Edit]:
     if not (_DIGIT.search(text) and covers(language or "")):
-        return text
+        return []
     with _LOCK:
         spoken_in = language_of(DIRECTIVE.sub(" ", text), hinted_language(language))
     if spoken_in is None:
-        return text
+        return []
     from vox_tts.text.numbers.chinese import CHINESE  # these need the extra
     from vox_tts.text.numbers.english import ENGLISH
 
-    return (ENGLISH if spoken_in == "en" else CHINESE).spell(text)
+    return list((ENGLISH if spoken_in == "en" else CHINESE).spellings(text))

@@ -1,13 +1,15 @@
 """Gathers sentences into segments."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from typing import Self
 
 import regex
 
 from vox_tts.text.cutting import MAX_MILLISECONDS, TARGET_MILLISECONDS, TINY_MILLISECONDS, Ending
 from vox_tts.text.sentences import Sentence
+from vox_tts.text.words import Edit, Written, after_edits, as_written, with_edits
 from vox_tts.text.writing import SPEAKABLE, milliseconds, missing_full_stop, space_between
 
 # How far from the target length it is worth going, to end a segment on each kind of boundary.
@@ -25,10 +27,21 @@ class TextSegment:
     Attributes:
         text: Clean, stripped and single-spaced, with at least one letter or digit.
         ending: The kind of boundary that follows it.
+        written: The words that `text` is said for, if it has been edited.
     """
 
     text: str
     ending: Ending
+    written: tuple[Written, ...] | None = field(default=None, compare=False)
+
+    @property
+    def words(self) -> tuple[Written, ...]:
+        return as_written(self.text) if self.written is None else self.written
+
+    def edited(self, edits: Sequence[Edit]) -> Self:
+        if not edits:
+            return self
+        return replace(self, text=with_edits(self.text, edits), written=after_edits(self.words, self.text, edits))
 
 
 @dataclass

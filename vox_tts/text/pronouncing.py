@@ -10,6 +10,7 @@ import regex
 from vox_tts.errors import InvalidRequestError
 from vox_tts.text.markup import escape
 from vox_tts.text.segmenting import Segmenter, TextSegment
+from vox_tts.text.words import Edit, Written, count_letters, take_words, with_edits
 from vox_tts.text.writing import LONGEST_DIRECTIVE, THAI_OR_LAO, UNSPACED
 
 ALLOWED_GROWTH = 2_000  # characters that replacements may add to a text, beyond doubling it
@@ -54,36 +55,44 @@ class Pronouncer:
     def __init__(self, *lexicons: Lexicon | None) -> None:
         self._lexicons = [lexicon for lexicon in lexicons if lexicon]
         self._room = ALLOWED_GROWTH
+        self._unplaced: tuple[Written, ...] = ()  # for which nothing is said, so that the next segment has them
 
     def __bool__(self) -> bool:
         return bool(self._lexicons)
 
     def segments(self, segment: TextSegment) -> list[TextSegment]:
-        """It may have grown too long to be one, or have no words left."""
-        spoken = self.apply(segment.text)
-        self._room += 2 * len(segment.text) - len(spoken)
+        """It may have grown too long to be one, or have nothing left to say."""
+        spoken = segment.edited(self.edits(segment.text))
+        self._room += 2 * len(segment.text) - len(spoken.text)
         if self._room < 0:
             raise InvalidRequestError(
                 f"pronunciations may at most double the text, and add {ALLOWED_GROWTH:,} characters.", "pronunciations"
             )
-        if spoken == segment.text:
+        if spoken is segment and not self._unplaced:
             return [segment]
+        self._unplaced += spoken.words
         segmenter = Segmenter()
-        parts = segmenter.feed(escape(spoken.strip())) + segmenter.finish()
-        return parts[:-1] + [replace(last, ending=segment.ending) for last in parts[-1:]]
+        parts = segmenter.feed(escape(" ".join(spoken.text.split()))) + segmenter.finish()
+        for index, part in enumerate(parts[:-1]):
+            written, self._unplaced = take_words(self._unplaced, count_letters(part.text))
+            parts[index] = replace(part, written=written)
+        if parts:
+            parts[-1], self._unplaced = replace(parts[-1], ending=segment.ending, written=self._unplaced), ()
+        return parts
 
     def apply(self, text: str) -> str:
-        parts: list[str] = []
-        position = 0
-        for start, end, replacement in self._matches(text):
-            # A key may begin or end with a mark, as .NET does, and its replacement with a letter.
-            before, after = text[start - 1 : start] + replacement[:1], replacement[-1:] + text[end : end + 1]
-            parts += text[position:start], " " * bool(_JOINED.match(before)), replacement
-            parts += " " * bool(_JOINED.match(after))
-            position = end
-        return " ".join(("".join(parts) + text[position:]).split())
+        return " ".join(with_edits(text, self.edits(text)).split())
 
-    def _matches(self, text: str) -> Iterator[tuple[int, int, str]]:
+    def edits(self, text: str) -> list[Edit]:
+        """A key may begin or end with a mark, as .NET does, and its replacement with a letter, which needs a space."""
+        edits = []
+        for start, end, replacement in self._matches(text):
+            joints = text[start - 1 : start] + replacement[:1], replacement[-1:] + text[end : end + 1]
+            before, after = (" " * bool(_JOINED.match(joint)) for joint in joints)
+            edits.append((start, end, before + replacement + after))
+        return edits
+
+    def _matches(self, text: str) -> Iterator[Edit]:
         text, position = text.replace("’", "'"), 0
         folded = _fold(text)
         while word := _WORD_START.search(text, position):

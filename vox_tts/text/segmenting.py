@@ -1,6 +1,9 @@
 """From raw text, whole or as it is being written, to segments."""
 
 from collections.abc import AsyncIterator
+from dataclasses import replace
+
+import regex
 
 from vox_tts.request import leading_style
 from vox_tts.text.blocks import Blocks
@@ -11,11 +14,13 @@ from vox_tts.text.fragments import Fragments
 from vox_tts.text.markup import Markup
 from vox_tts.text.packing import SentencePacker, TextSegment
 from vox_tts.text.sentences import Sentences
-from vox_tts.text.writing import join
+from vox_tts.text.writing import CLOSERS, STOPS, join
 
 __all__ = ["BRIEF_CHARACTERS", "Ending", "Segmenter", "TextSegment", "WholeText", "join"]
 
 BRIEF_CHARACTERS = 200  # prose of this length is cleaned and split in under a millisecond
+
+_ENDS_SENTENCE = regex.compile(rf"(?r)[{STOPS}][{CLOSERS}]*")
 
 
 class Segmenter:
@@ -50,6 +55,15 @@ class Segmenter:
         rest = self._embedded.feed(self._visible.finish()) + self._embedded.finish()
         return [*self._split(self._blocks.feed(rest) + self._blocks.finish()), *self._packer.finish()]
 
+    def flush(self) -> list[TextSegment]:
+        """As `finish`, in the middle of a text: reasoning and code stay open, and a sentence may go on."""
+        segments = [
+            *self._split(self._blocks.feed(self._embedded.flush()) + self._blocks.flush()),
+            *self._packer.finish(),
+        ]
+        ending: Ending = "sentence" if segments and _ENDS_SENTENCE.match(segments[-1].text) else "clause"
+        return segments[:-1] + [replace(last, ending=ending) for last in segments[-1:]]
+
     def _split(self, paragraphs: str) -> list[TextSegment]:
         segments: list[TextSegment] = []
         for fragment, next_letter in self._fragments.feed(paragraphs):
@@ -79,6 +93,11 @@ class WholeText:
     def spoken(self) -> str:
         """Without its leading style and its markup."""
         return join(segment.text for segment in self.all)
+
+    @property
+    def paragraphs(self) -> str:
+        """`spoken`, with a line end wherever a segment ends a paragraph."""
+        return join(segment.text + "\n" * (segment.ending == "paragraph") for segment in self.all)
 
     async def segments(self) -> AsyncIterator[TextSegment]:
         for segment in self.all:

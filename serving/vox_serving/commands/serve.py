@@ -44,6 +44,7 @@ def serve(settings: Settings, _: Namespace) -> int:
         ),
         page,
         settings.stall_timeout,
+        service.draining,
     )
 
     def load() -> None:

@@ -101,7 +101,9 @@ async def _parse_form(parser: MultiPartParser) -> dict[str, object]:
         fields = {name: value if isinstance(value, str) else await value.read() for name, value in form.items()}
     finally:
         await form.close()
-    return {name: value for name, value in fields.items() if value != ""}  # a form's way of sending nothing
+    lists = {name: form.getlist(name) for name in form if name.endswith("[]")}
+    # Empty is a form's way of sending nothing.
+    return {name: lists.get(name, value) for name, value in fields.items() if value != ""}
 
 
 def validate(document: dict[str, object], model: type[Body]) -> Body:

@@ -1,12 +1,12 @@
 """From a stream of samples to the bytes that a request asked for, over HTTP or a WebSocket."""
 
 import io
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from vox_serving.protocol.record import Record
-from vox_tts import SpeechStream
+from vox_tts import SpeechStream, Word
 from vox_tts.audio.encoding import Format, StreamEncoder, file_encoder
 from vox_tts.audio.shaping import BRIEF_SAMPLES
 from vox_tts.utils.offloading import FIRST_AUDIO, LATER_AUDIO, offload
@@ -25,7 +25,7 @@ async def encode_stream(stream: SpeechStream, format: Format, record: Record) ->
     """Never empty bytes. Each call of a codec runs in a thread, one after another."""
     is_pcm, threads = not format.codec, FIRST_AUDIO
     encoder = await offload(StreamEncoder, format, stream.sample_rate, unless=is_pcm, to=threads)
-    async for chunk in stream:
+    while (chunk := await stream.read()) is not None:
         data = await offload(encoder.push, chunk, unless=is_pcm and len(chunk) <= BRIEF_SAMPLES, to=threads)
         record.add_audio(len(chunk) / stream.sample_rate)
         if data:
@@ -39,9 +39,21 @@ async def encode_file(stream: SpeechStream, format: Format, record: Record) -> t
     """The file and its seconds. Only the file is held: an hour of samples is 700 MB."""
     file, samples, is_pcm = io.BytesIO(), 0, not format.codec
     encoder = await offload(file_encoder, format, stream.sample_rate, file, unless=is_pcm, to=LATER_AUDIO)
-    async for chunk in stream:
+    while (chunk := await stream.read()) is not None:
         await offload(encoder.write, chunk, unless=is_pcm and len(chunk) <= BRIEF_SAMPLES, to=LATER_AUDIO)
         samples += len(chunk)
     await offload(encoder.finish, unless=is_pcm, to=LATER_AUDIO)
     record.add_audio(seconds := samples / stream.sample_rate)
     return file.getvalue(), seconds
+
+
+async def all_words(stream: SpeechStream) -> list[dict[str, object]] | None:
+    """Of a stream that has been read out, once they are timed. None if they were not asked for."""
+    if not stream.timing:
+        return None
+    await stream.timing.finish()
+    return as_json(stream.words)
+
+
+def as_json(words: Iterable[Word]) -> list[dict[str, object]]:
+    return [word._asdict() for word in words]

@@ -25,10 +25,16 @@ def parse_request(
     """`can_abort` is false over HTTP/1.0, where a stream that is cut off ends exactly like a finished one."""
     check_length("input", len(body.input), settings)
     options, delivery = parse_options(body, settings, engine, clips)
-    request = SpeechRequest(body.input, **vars(options))
     if delivery.mode == "audio" and not can_abort:
         warning = "the reply is whole: streaming needs HTTP/1.1"
         delivery = replace(delivery, mode="whole", warnings=(*delivery.warnings, warning))
+    if delivery.mode == "audio" and options.word_timestamps:
+        warning = (
+            "word_timestamps is ignored: streamed bytes have no place for it. Send stream_format sse, or stream false"
+        )
+        options = replace(options, word_timestamps=False)
+        delivery = replace(delivery, warnings=(*delivery.warnings, warning))
+    request = SpeechRequest(body.input, **vars(options))
     if delivery.mode == "whole":
         check_whole_length("input", [(body.input, body.speed)], settings)
     return request, delivery
@@ -58,7 +64,7 @@ def parse_options(
 
 def decode_clips(bodies: Iterable[OptionsBody]) -> Clips:
     """Each once, however many of the bodies have it."""
-    return {text: _decode_audio(text) for text in {body.ref_audio for body in bodies} if text is not None}
+    return {text: decode_base64(text) for text in {body.ref_audio for body in bodies} if text is not None}
 
 
 def check_length(param: str, characters: int, settings: Settings) -> None:
@@ -100,13 +106,12 @@ def _mode(body: OptionsBody, whole_by_default: bool) -> Mode:
 
 def _warnings(body: OptionsBody) -> tuple[str, ...]:
     checks = {
-        "word_timestamps is ignored: it is not supported": body.word_timestamps,
         "stream is ignored: stream_format wins": body.stream_format and body.stream is False,
     }
     return (*(warning for warning, applies in checks.items() if applies), *body.unknown_warnings())
 
 
-def _decode_audio(text: str) -> HashedFile | None:
+def decode_base64(text: str) -> HashedFile | None:
     """A `data:` URL or bare base64. Nothing that a client sends is ever opened as a URL or a path."""
     encoded = "".join(re.sub(r"^\s*data:.{0,200}?base64,", "", text).split())  # `base64` wraps its lines
     try:

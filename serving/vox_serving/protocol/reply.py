@@ -3,7 +3,7 @@
 import asyncio
 import json
 import string
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from urllib.parse import quote
@@ -58,6 +58,23 @@ class Reply(Response):
                     body = part[start : start + _WRITE_BYTES]
                     await send({"type": "http.response.body", "body": body, "more_body": True})
         await send({"type": "http.response.body"})
+
+
+async def interleaved(*sources: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
+    """Each one's parts as they come. Of those that are ready together, the earlier source's go first."""
+    reads = {source: asyncio.ensure_future(anext(source, None)) for source in sources}
+    try:
+        while reads:
+            await asyncio.wait(reads.values(), return_when=asyncio.FIRST_COMPLETED)
+            source = next(source for source, read in reads.items() if read.done())
+            if (part := reads[source].result()) is None:
+                del reads[source]
+            else:
+                yield part
+                reads[source] = asyncio.ensure_future(anext(source, None))
+    finally:
+        for read in reads.values():
+            read.cancel()
 
 
 def event(kind: str, **fields: object) -> bytes:

@@ -89,12 +89,13 @@ class OptionsBody(WireModel):
     ] = "default"
     instructions: Annotated[str | None, about("A description of the voice or its manner.", "A calm old man")] = None
     response_format: Annotated[
-        FormatName | None, about("mp3 by default. opus is Ogg, aac ADTS, and pcm 16-bit little-endian mono.", "wav")
+        FormatName | None,
+        about("mp3 by default. opus is Ogg, aac ADTS, pcm 16-bit little-endian, and mulaw and alaw G.711.", "wav"),
     ] = None
     sample_rate: Annotated[
         int | None,
         about(
-            "In Hz, as the codec allows. By default 24,000 for pcm, else the model's.",
+            "In Hz, as the codec allows. By default 24,000 for pcm, 8,000 for G.711, else the model's.",
             24_000,
             minimum=8_000,
             maximum=48_000,
@@ -134,9 +135,9 @@ class OptionsBody(WireModel):
     clone_mode: Annotated[
         CloneMode | None, about("By default `both` with a transcript and no style, else `reference`.", "reference")
     ] = None
-    language: Annotated[str | None, about("A hint for `normalize` and `verify`; the model needs none.", "zh")] = None
+    language: Annotated[str | None, about("A hint for Whisper and `normalize`; the model needs none.", "zh")] = None
     normalize: Annotated[bool, about("Spell out numbers and dates, in Chinese and English.", False)] = False
-    word_timestamps: Annotated[bool, about("Not supported; true gets a warning.", False)] = False
+    word_timestamps: Annotated[bool, about("When each word is said. Not with streamed bytes.", False)] = False
     verify: Annotated[bool, about("Have Whisper check each segment before it is sent.", False)] = False
     inline_style: Annotated[
         bool | None, about("False speaks a leading `(description)`. True unless `--no-inline-style`.", True)
@@ -239,6 +240,12 @@ class Usage(BaseModel):
         return cls(input_tokens=characters, output_tokens=patches, total_tokens=characters + patches)
 
 
+class TimedWord(BaseModel):
+    word: str
+    start_ms: int
+    end_ms: int
+
+
 class BatchResult(BaseModel):
     index: int
     status: Literal["success", "error"]
@@ -247,6 +254,7 @@ class BatchResult(BaseModel):
     sample_rate: int | None = None
     seed: int | None = None
     warnings: list[str] | None = None
+    words: list[TimedWord] | None = None
     usage: Usage | None = None
     error: str | None = None
 

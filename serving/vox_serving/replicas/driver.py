@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 _API, _DEMO = "vox-tts", "vox-tts-demo"
 _POLL_SECONDS = 0.25
+_ANSWER_SECONDS = 5
 
 
 def run(settings: Settings) -> None:
@@ -63,6 +64,7 @@ def _serve(settings: Settings) -> None:
         _report_changes()
     except KeyboardInterrupt:
         logger.info("Finishing open requests, for up to %d s. Press Ctrl-C to stop now.", settings.drain_timeout)
+        _close_sockets()
     finally:
         deadline = time.monotonic() + settings.drain_timeout
         _withdraw(names)
@@ -138,6 +140,12 @@ def _report_changes() -> NoReturn:
             logger.warning("Ray says of the replicas: %s", f"{reported.value.lower()}. {_last_error(details)}".strip())
         time.sleep(1)
     raise LoadError(f"The application {_API} was removed from the cluster.")
+
+
+def _close_sockets() -> None:
+    if (app := serve.status().applications.get(_API)) and app.status == ApplicationStatus.RUNNING:
+        with suppress(TimeoutError):
+            serve.get_app_handle(_API).broadcast("drain").results(timeout_s=_ANSWER_SECONDS, return_exceptions=True)
 
 
 def _withdraw(names: Collection[str]) -> None:

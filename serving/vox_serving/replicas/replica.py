@@ -43,6 +43,10 @@ class Replica:
     async def model_name(self) -> str:
         return self._service.engine.info.model
 
+    async def drain(self) -> None:
+        """Ray waits for open requests, but tells them nothing, and a WebSocket would stay to the end."""
+        self._service.draining.set()
+
     async def own_metrics(self) -> list[Metric]:
         """Labelled, not summed: a sum would fall whenever a replica was replaced."""
         families = list(self._service.metrics.registry.collect())

@@ -3,13 +3,13 @@
 import asyncio
 import math
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Request, Response
 from pybase64 import b64encode
 
 from vox_serving.protocol.body import documented_as
-from vox_serving.protocol.delivery import Delivery, encode_file
+from vox_serving.protocol.delivery import Delivery, all_words, encode_file
 from vox_serving.protocol.errors import classify
 from vox_serving.protocol.parsing import Clips, check_length, check_whole_length, decode_clips, parse_request
 from vox_serving.protocol.record import CurrentRecord, Record
@@ -52,7 +52,8 @@ async def _batch(items: list[SpeechBody], clips: Clips, service: Service, record
         async with await service.pipeline.stream(request, client, realtime=False) as speech:
             unrefused.add(index)
             file, seconds = await encode_file(speech, delivery.format, record)
-        return Answer(_success(index, item, speech, delivery, Usage.of(request, seconds)), file)
+            words = await all_words(speech)
+        return Answer(_success(index, item, speech, delivery, Usage.of(request, seconds), words), file)
 
     async def answer(index: int, item: SpeechBody) -> Answer:
         async with places:
@@ -103,7 +104,9 @@ async def _with_audio(reply: BatchReply, files: list[bytes], model: str) -> Part
             await asyncio.sleep(0)  # sending never waits for a client that keeps up, and other streams need turns
 
 
-def _success(index: int, item: SpeechBody, speech: SpeechStream, delivery: Delivery, usage: Usage) -> BatchResult:
+def _success(
+    index: int, item: SpeechBody, speech: SpeechStream, delivery: Delivery, usage: Usage, words: Any
+) -> BatchResult:
     warnings = [*speech.warnings, *delivery.warnings]
     if item.stream or item.stream_format:
         warnings.append("stream and stream_format are ignored: a batch comes whole")
@@ -115,5 +118,6 @@ def _success(index: int, item: SpeechBody, speech: SpeechStream, delivery: Deliv
         sample_rate=speech.sample_rate,
         seed=speech.seed,
         warnings=warnings or None,
+        words=words,
         usage=usage,
     )

@@ -1,64 +1,35 @@
 """`WebSocket /v1/audio/speech/stream`: text as it is written, in vLLM-Omni's messages."""
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from dataclasses import dataclass, replace
+from contextlib import aclosing, suppress
+from dataclasses import replace
 from typing import Literal
 
 from fastapi import APIRouter, WebSocket
 
 from vox_serving.protocol.body import validate
-from vox_serving.protocol.delivery import Delivery, encode_file, encode_stream
 from vox_serving.protocol.errors import Failure
 from vox_serving.protocol.parsing import check_length, check_whole_length, parse_options
-from vox_serving.protocol.record import Record
 from vox_serving.protocol.schema import OptionsBody
+from vox_serving.routes.live_utterance import Config, Granularity, Utterance
 from vox_serving.routes.sockets import MAX_UTTERANCES, Json, Session, unknown_type
 from vox_serving.service import CurrentService, Service
 from vox_tts import InvalidRequestError, SpeechRequest, SpeechStream
-from vox_tts.request import SpeechOptions, check_text
+from vox_tts.request import check_text
 from vox_tts.text.live import LiveText
 
 router = APIRouter()
 
-Granularity = Literal["none", "sentence", "clause"]
+_LONGEST_CONTEXT_ID = 512  # characters
+_WRITER_SECONDS = 2  # while the server stops, an open utterance ends once no text has come for this long
 
 
 class SessionConfig(OptionsBody):
     type: Literal["session.config"]
     stream_audio: bool = False
     split_granularity: Granularity | None = None
-
-
-@dataclass(eq=False)
-class Utterance:
-    """The text up to an `input.done`."""
-
-    index: int
-    options: SpeechOptions
-    delivery: Delivery
-    granularity: Granularity
-    text: LiveText
-    sentences: int = 0  # begun
-    unfinished_bytes: int | None = None  # sent of a sentence that has had no `audio.done`
-    seed: int | None = None
-    warnings: tuple[str, ...] = ()
-    speaking: asyncio.Task[None] | None = None
-    is_wanted: bool = True
-    status: Literal["completed", "cancelled", "failed"] = "completed"  # if nothing else happens to it
-
-    def summary(self) -> Json:
-        return {
-            "type": "session.done",
-            "utterance_index": self.index,
-            "total_sentences": self.sentences,
-            "status": self.status,
-            "seed": self.seed,
-            "warnings": self.warnings + self.delivery.warnings,
-        }
 
 
 @router.websocket("/v1/audio/speech/stream")
@@ -71,7 +42,7 @@ class LiveSession(Session):
 
     def __init__(self, socket: WebSocket, service: Service) -> None:
         super().__init__(socket, service)
-        self._config: tuple[SpeechOptions, Delivery, Granularity] | None = None
+        self._config: Config | None = None
         self._unfinished: deque[Utterance] = deque()
         self._open: Utterance | None = None  # until its `input.done`
         self._count = 0
@@ -82,25 +53,45 @@ class LiveSession(Session):
     async def handle(self, message: Json) -> None:
         match message.get("type"):
             case "input.cancel":
-                self._cancel()
+                self._cancel(_context_of(message))
             case _ if self._is_closing:
                 raise InvalidRequestError("Only input.cancel may follow session.close.", "type")
             case "session.config":
                 await self._configure(message)
             case "input.text":
-                await self._write(self._whole_characters(message.get("text")))
+                self._check_context(message)
+                if text := self._whole_characters(message.get("text")):
+                    await self._write(await self._utterance_for(message), text)
+            case "input.flush":
+                self._check_context(message)
+                if self._open:
+                    self._open.text.flush()
             case "input.done":
-                self._open = self._open or await self._begin()
+                self._check_context(message)
+                await self._utterance_for(message)
                 self._end()
             case "session.close":
                 self._end()
                 self._is_closing = True
                 self.tasks.create_task(self._close_after(self._latest_turn))
             case _:
-                raise unknown_type(message, "session.config, input.text, input.done, input.cancel and session.close")
+                raise unknown_type(
+                    message, "session.config, input.text, input.flush, input.done, input.cancel and session.close"
+                )
 
     async def report(self, failure: Failure, message: Json) -> None:
         await self.send(_error(failure))
+
+    async def finish(self) -> None:
+        """A chat model may be in the middle of its reply. It gets half of the time, and the speech the rest."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self.service.settings.drain_timeout / 2):
+                written = -1
+                while self._open and written < (written := self._open.text.length):
+                    await asyncio.wait(filter(None, [self._latest_turn]), timeout=_WRITER_SECONDS)
+        self._end()
+        if self._latest_turn:
+            await asyncio.wait([self._latest_turn])
 
     async def _configure(self, message: Json) -> None:
         if self._open:
@@ -117,8 +108,24 @@ class LiveSession(Session):
             warning = "stream and stream_format are ignored: use stream_audio"
             delivery = replace(delivery, warnings=(*delivery.warnings, warning))
         await self.pipeline.check(options, self.client)
-        granularity = config.split_granularity or ("none" if settings.compat == "vllm-omni" else "sentence")
-        self._config = options, delivery, granularity
+        vllm_omni = settings.compat == "vllm-omni"
+        granularity = config.split_granularity or ("none" if vllm_omni else "sentence")
+        self._config = Config(options, delivery, granularity, in_chunks=vllm_omni and options.word_timestamps)
+
+    def _check_context(self, message: Json) -> None:
+        context_id = _context_of(message)
+        if self._open and not self._open.is_in(context_id):
+            raise InvalidRequestError(
+                "context_id differs from that of the open utterance, and the two would be merged. "
+                "Send input.done first, or use a connection for each.",
+                "context_id",
+            )
+
+    async def _utterance_for(self, message: Json) -> Utterance:
+        utterance = self._open = self._open or await self._begin()
+        if utterance.context_id is None:
+            utterance.context_id = _context_of(message)
+        return utterance
 
     def _whole_characters(self, given: object) -> str:
         if not isinstance(given, str):
@@ -131,10 +138,7 @@ class LiveSession(Session):
         check_text("text", text)
         return text
 
-    async def _write(self, text: str) -> None:
-        if not text:
-            return
-        utterance = self._open = self._open or await self._begin()
+    async def _write(self, utterance: Utterance, text: str) -> None:
         if utterance.status == "failed":  # what follows a gap might mean its opposite
             return
         try:
@@ -146,8 +150,9 @@ class LiveSession(Session):
     async def _begin(self) -> Utterance:
         if not self._config:
             raise InvalidRequestError("Send session.config first.", "type")
-        *_, granularity = self._config
-        utterance = Utterance(self._count, *self._config, LiveText(by_clause=granularity == "clause"))
+        self.check_not_draining()
+        text = LiveText(by_clause=self._config.granularity == "clause")
+        utterance = Utterance(self._count, self._config, text, self.send)
         self._count += 1
         if len(self._unfinished) < MAX_UTTERANCES:
             self._unfinished.append(utterance)
@@ -161,7 +166,7 @@ class LiveSession(Session):
     async def _fail(self, utterance: Utterance, failure: Failure) -> None:
         utterance.status = "failed"
         utterance.text.end()
-        await self.send(_error(failure) | {"utterance_index": utterance.index})
+        await self.send(_error(failure) | utterance.place)
 
     def _end(self) -> None:
         self._half_pair = ""
@@ -171,13 +176,13 @@ class LiveSession(Session):
                 self.tasks.create_task(self._work_until(self._latest_turn))
             self._open = None
 
-    def _cancel(self) -> None:
-        self._end()
+    def _cancel(self, context_id: str | None) -> None:
+        """With a `context_id`, other contexts' utterances go on."""
+        if self._open and self._open.is_in(context_id):
+            self._end()
         for utterance in self._unfinished:
-            utterance.status = "failed" if utterance.status == "failed" else "cancelled"
-            utterance.is_wanted = False
-            if utterance.speaking:
-                utterance.speaking.cancel()
+            if utterance.is_in(context_id):
+                utterance.cancel()
 
     async def _work_until(self, turn: asyncio.Task[None] | None) -> None:
         """Once the client has said all, the wait is the server's, and no idleness."""
@@ -195,8 +200,10 @@ class LiveSession(Session):
         if utterance.is_wanted:
             utterance.speaking = self.tasks.create_task(self._speak(utterance))
             await asyncio.wait([utterance.speaking])
-        await self._finish_sentence(utterance, error=True)  # if one was cut off
-        await utterance.text.whole()  # what max_new_tokens has left, up to input.done
+        await utterance.finish_sentence(error=True)  # if one was cut off
+        async for _ in utterance.text.parts():  # what max_new_tokens has left, up to input.done
+            pass
+        await utterance.finish_words()
         self._unfinished.popleft()
         await self.send(utterance.summary())
 
@@ -206,50 +213,40 @@ class LiveSession(Session):
                 async with aclosing(self._sentences(utterance)) as sentences:
                     async for text, speech in sentences:
                         with self.working():
-                            await self._send_sentence(utterance, text, speech, record)
+                            await utterance.send_sentence(text, speech, record, self.tasks)
             except Exception as error:
                 await self._fail(utterance, record.fail(error))
             finally:
                 record.characters = utterance.text.length
 
     async def _sentences(self, utterance: Utterance) -> AsyncGenerator[tuple[str, SpeechStream]]:
-        text, options, realtime = utterance.text, utterance.options, utterance.delivery.mode != "whole"
-        if utterance.granularity != "none":
+        text, config = utterance.text, utterance.config
+        options, realtime = config.options, config.delivery.mode != "whole"
+        if config.granularity != "none":
             async with aclosing(self.pipeline.sentences(text, options, self.client, realtime=realtime)) as sentences:
                 async for sentence in sentences:
                     yield sentence
-            utterance.warnings = await self.pipeline.warnings(text, options, self.client)
-        elif whole := (await text.whole()).strip():
-            if not realtime:
-                check_whole_length("text", [(whole, options.speed)], self.service.settings)
-            request = SpeechRequest(whole, **vars(options))
-            async with await self.pipeline.stream(request, self.client, realtime=realtime) as speech:
-                yield whole, speech
+            utterance.warn(await self.pipeline.warnings(text, options, self.client))
+            return
+        async for part in text.parts():
+            if whole := part.strip():
+                if not realtime:
+                    check_whole_length("text", [(whole, options.speed)], self.service.settings)
+                speech = await self.pipeline.stream(
+                    SpeechRequest(whole, **vars(options)), self.client, realtime=realtime
+                )
+                try:
+                    yield whole, speech
+                except BaseException:  # else it has been read out, and its words may be yet to come
+                    speech.close()
+                    raise
 
-    async def _send_sentence(self, utterance: Utterance, text: str, speech: SpeechStream, record: Record) -> None:
-        format = utterance.delivery.format
-        if not utterance.sentences:
-            record.arrival = time.perf_counter()  # the wait for the text is not the server's
-        place = {"utterance_index": utterance.index, "sentence_index": utterance.sentences}
-        audio = {"sentence_text": text, "format": format.name, "sample_rate": speech.sample_rate}
-        await self.send({"type": "audio.start", **place, **audio})
-        utterance.sentences += 1
-        utterance.unfinished_bytes, utterance.seed, utterance.warnings = 0, speech.seed, speech.warnings
-        if utterance.delivery.mode == "whole":
-            file, _ = await encode_file(speech, format, record)
-            await self.send(file)
-            utterance.unfinished_bytes = len(file)
-        else:
-            async for data in encode_stream(speech, format, record):
-                await self.send(data)
-                utterance.unfinished_bytes += len(data)
-        await self._finish_sentence(utterance, error=False)
 
-    async def _finish_sentence(self, utterance: Utterance, error: bool) -> None:
-        if utterance.unfinished_bytes is not None:
-            place = {"utterance_index": utterance.index, "sentence_index": utterance.sentences - 1}
-            await self.send({"type": "audio.done", **place, "total_bytes": utterance.unfinished_bytes, "error": error})
-            utterance.unfinished_bytes = None
+def _context_of(message: Json) -> str | None:
+    given = message.get("context_id")
+    if given is not None and len(str(given)) > _LONGEST_CONTEXT_ID:
+        raise InvalidRequestError(f"context_id must have at most {_LONGEST_CONTEXT_ID} characters.", "context_id")
+    return None if given is None else str(given)
 
 
 def _error(failure: Failure) -> Json:

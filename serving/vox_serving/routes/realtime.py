@@ -3,10 +3,10 @@
 import asyncio
 import uuid
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from fastapi import APIRouter, WebSocket
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from vox_serving.protocol.body import validate
 from vox_serving.protocol.delivery import encode_stream
@@ -17,18 +17,30 @@ from vox_serving.protocol.schema import OptionsBody, SpeechBody, Usage, WireMode
 from vox_serving.routes.sockets import MAX_UTTERANCES, Json, Session, unknown_type
 from vox_serving.service import CurrentService, Service
 from vox_tts import InvalidRequestError, SpeechRequest
-from vox_tts.audio.encoding import FORMATS
+from vox_tts.audio.encoding import FORMATS, Format
 from vox_tts.request import DEFAULT_VOICE
 
 router = APIRouter()
 
 ShortText = Annotated[str, Field(max_length=512)]
 _MAX_PARTS = 64
+_OLDER_NAMES = {"pcm16": "audio/pcm", "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}
 
 
 class AudioFormat(WireModel):
-    type: Literal["audio/pcm"] = "audio/pcm"
-    rate: Literal[24_000] = 24_000
+    type: Literal["audio/pcm", "audio/pcmu", "audio/pcma"] = "audio/pcm"
+    rate: int = 0  # Hz; each type has only one
+
+    @model_validator(mode="after")
+    def _check_rate(self) -> Self:
+        if self.rate not in (0, rate := self.encoding.usual_rate or OPENAI_PCM_RATE):
+            raise ValueError(f"the rate of {self.type} must be {rate}")
+        self.rate = rate
+        return self
+
+    @property
+    def encoding(self) -> Format:
+        return next(format for format in FORMATS.values() if format.media_type == self.type)
 
 
 class VoiceId(WireModel):
@@ -40,11 +52,17 @@ class AudioOutput(WireModel):
     voice: str | VoiceId = DEFAULT_VOICE
     speed: float = 1
 
-    def updated(self, change: "AudioOutput") -> "AudioOutput":
-        return self.model_copy(update={name: getattr(change, name) for name in change.model_fields_set})
+    def updated(self, options: "Options") -> "AudioOutput":
+        change, older = options.audio.output, options.output_audio_format
+        formats = {"format": AudioFormat.model_validate({"type": _OLDER_NAMES[older]})} if older else {}
+        return self.model_copy(update=formats | {name: getattr(change, name) for name in change.model_fields_set})
 
     def as_body(self) -> Json:
-        audio = {"response_format": "pcm", "sample_rate": OPENAI_PCM_RATE, "stream_format": "audio"}
+        audio = {
+            "response_format": self.format.encoding.name,
+            "sample_rate": self.format.rate,
+            "stream_format": "audio",
+        }
         return self.model_dump(include={"voice", "speed"}) | audio
 
 
@@ -59,6 +77,7 @@ class Options(WireModel):
     model: object = None  # any will do
     conversation: object = None  # none is kept
     audio: Audio = Audio()
+    output_audio_format: Literal["pcm16", "g711_ulaw", "g711_alaw"] | None = None
     output_modalities: list[Literal["audio"]] = Field(default=["audio"], max_length=1)
 
 
@@ -134,7 +153,7 @@ class RealtimeSession(Session):
         match message.get("type"):
             case "session.update":
                 session = validate(message, SessionUpdate).session
-                output = self._output.updated(session.audio.output)
+                output = self._output.updated(session)
                 body = validate(output.as_body(), OptionsBody)
                 options, _ = parse_options(body, self.service.settings, self.service.engine.info)
                 await self.pipeline.check(options, self.client)
@@ -153,7 +172,12 @@ class RealtimeSession(Session):
             "error", error=failure.detail.model_dump() | {"event_id": cause if isinstance(cause, str) else None}
         )
 
+    async def finish(self) -> None:
+        if tasks := [task for _, task in self._active.values()]:
+            await asyncio.wait(tasks)
+
     async def _create(self, message: ResponseCreate) -> None:
+        self.check_not_draining()
         options = message.response
         items = [item for item in options.input if item.role not in ("system", "developer")]
         texts = [part.text for item in items for part in item.content if part.text]
@@ -161,7 +185,7 @@ class RealtimeSession(Session):
             raise InvalidRequestError("Put the text to speak in response.input[0].content[0].text.", "response.input")
         if len(self._active) >= MAX_UTTERANCES:
             raise InvalidRequestError(f"{MAX_UTTERANCES} responses are unfinished. Wait for a response.done.")
-        output = self._output.updated(options.audio.output)
+        output = self._output.updated(options)
         body = validate({"input": "\n\n".join(texts), **output.as_body()}, SpeechBody)
         request, _ = parse_request(body, self.service.settings, self.service.engine.info)
         response = Response(request, output, options.metadata, message.event_id, options.unknown_warnings())
@@ -195,7 +219,7 @@ class RealtimeSession(Session):
         request = response.request
         record.characters = len(request.input)
         async with await self.pipeline.stream(request, self.client) as speech:
-            async for data in encode_stream(speech, FORMATS["pcm"], record):
+            async for data in encode_stream(speech, response.output.format.encoding, record):
                 await self._emit("response.output_audio.delta", **response.place, delta=data)
         await self._emit("response.output_audio.done", **response.place)
         item = {"id": response.item_id, "type": "message", "role": "assistant", "status": "completed"}

@@ -15,11 +15,12 @@ from vox_serving.protocol.errors import Failure, StalledError
 from vox_serving.protocol.record import Record
 from vox_serving.protocol.reply import to_json
 from vox_serving.service import MAX_SOCKETS, Service
-from vox_tts import InvalidRequestError
+from vox_tts import InvalidRequestError, UnavailableError
 from vox_tts.narration.client import Client
 from vox_tts.utils.offloading import offload
 
 MAX_UTTERANCES = 16  # unfinished, on one connection
+_SERVICE_RESTART = 1012
 _LOGGED_REFUSALS = 10  # a client that streams its microphone would fill the log
 
 Json = dict[str, Any]
@@ -53,6 +54,14 @@ class Session(ABC):
     async def report(self, failure: Failure, message: Json) -> None:
         """Send an error event. `message` is the one that caused it, as far as it could be read."""
 
+    @abstractmethod
+    async def finish(self) -> None:
+        """The server is stopping. Returns once all that was accepted has been spoken."""
+
+    def check_not_draining(self) -> None:
+        if self.service.draining.is_set():
+            raise UnavailableError("The server is stopping, and takes nothing new. Connect again.")
+
     async def run(self) -> None:
         places = self.service.socket_places
         if places.locked():
@@ -69,8 +78,8 @@ class Session(ABC):
             self._socket.send_bytes(event) if isinstance(event, bytes) else self._socket.send_text(to_json(event))
         )
 
-    async def close(self, reason: str = "") -> None:
-        await self._or_hang_up(self._socket.close(reason=reason))
+    async def close(self, reason: str = "", code: int = 1000) -> None:
+        await self._or_hang_up(self._socket.close(code, reason))
         raise HangUp
 
     @contextmanager
@@ -109,6 +118,7 @@ class Session(ABC):
             async with self._idle, self.tasks:
                 with self.working():
                     await self.greet()
+                self.tasks.create_task(self._drain())
                 while True:
                     await self._take(await self._socket.receive())
                     await asyncio.sleep(0)  # or a backlog of messages would hold the loop
@@ -116,6 +126,13 @@ class Session(ABC):
             text = f"Nothing happened for {self.service.settings.idle_timeout:g} s (--idle-timeout)."
             await self.report(Failure(408, "idle_timeout", text), {})
             await self.close("idle_timeout")
+
+    async def _drain(self) -> None:
+        await self.service.draining.wait()
+        with self.working(), suppress(TimeoutError):
+            async with asyncio.timeout(self.service.settings.drain_timeout):
+                await self.finish()
+        await self.close("The server is stopping.", _SERVICE_RESTART)
 
     async def _take(self, frame: Any) -> None:
         if frame["type"] == "websocket.disconnect":

@@ -1,12 +1,15 @@
 """`POST /v1/audio/speech`."""
 
+import json
+from contextlib import aclosing
+
 from fastapi import APIRouter, Request, Response
 
 from vox_serving.protocol.body import BRIEF_BODY_BYTES, documented_as
-from vox_serving.protocol.delivery import Delivery, encode_file, encode_stream
+from vox_serving.protocol.delivery import Delivery, all_words, as_json, encode_file, encode_stream
 from vox_serving.protocol.parsing import parse_request
 from vox_serving.protocol.record import CurrentRecord, Record
-from vox_serving.protocol.reply import EVENT_STREAM, Head, Parts, Reply, event
+from vox_serving.protocol.reply import EVENT_STREAM, Head, Parts, Reply, event, interleaved
 from vox_serving.protocol.schema import SpeechBody, Usage
 from vox_serving.service import CurrentService, Service
 from vox_tts import SpeechRequest, SpeechStream
@@ -18,9 +21,10 @@ router = APIRouter()
 
 _UNBUFFERED = {"x-accel-buffering": "no", "cache-control": "no-cache"}  # or nginx holds the audio back
 _DELTA_BYTES = 45_000  # keeps a line under 64 KiB, the most that Go's scanner and asyncio's reader take
+_WORDS_HEADER_BYTES = 4096  # proxies answer 502 to more
 _REPLY = {
-    "description": "The audio; or, with `sse`, `speech.audio.delta` events and then `speech.audio.done`. "
-    "A failure after this status aborts the connection.",
+    "description": "The audio; or, with `sse`, `speech.audio.delta` and `speech.audio.words` events and then "
+    "`speech.audio.done`. A failure after this status aborts the connection.",
     "content": {media_type: {} for media_type in (*(format.media_type for format in FORMATS.values()), EVENT_STREAM)},
     "headers": {
         name: {"description": description, "schema": {"type": "string"}}
@@ -30,6 +34,8 @@ _REPLY = {
             "x-audio-sample-rate": "In Hz.",
             "x-seed": "Repeats this speech. Absent where the model has no seed.",
             "x-warning": "The fields that were not honoured, if any.",
+            "x-word-timestamps": "The words of a whole reply, as JSON.",
+            "x-word-timestamps-omitted": "Instead, if they would take more than 4 KB.",
         }.items()
     },
 }
@@ -53,7 +59,8 @@ async def create_speech(http: Request, service: CurrentService, record: CurrentR
 async def _whole(request: SpeechRequest, delivery: Delivery, service: Service, record: Record) -> Parts:
     async with await service.pipeline.stream(request, Client(), realtime=False) as stream:
         file, _ = await encode_file(stream, delivery.format, record)
-    yield Head(_headers(delivery, service, stream) | {"content-length": len(file)})
+        words = await all_words(stream)
+    yield Head(_headers(delivery, service, stream) | _words_header(words) | {"content-length": len(file)})
     yield file
 
 
@@ -66,10 +73,17 @@ async def _streamed(request: SpeechRequest, delivery: Delivery, service: Service
         wrap = _deltas if events else bytes
         yield Head(headers | {"content-type": EVENT_STREAM} if events else headers)
         yield wrap(first)
-        async for data in encoded:
-            yield wrap(data)
+        if timing := stream.timing:
+            words = (event("speech.audio.words", words=as_json(batch)) async for batch in timing.batches())
+            async with aclosing(interleaved((wrap(data) async for data in encoded), words)) as parts:
+                async for part in parts:
+                    yield part
+        else:
+            async for data in encoded:
+                yield wrap(data)
         if events:
-            yield event("speech.audio.done", usage=Usage.of(request, record.audio_seconds).model_dump())
+            late = {"warnings": timing.warnings} if timing and timing.warnings else {}  # the headers have gone
+            yield event("speech.audio.done", usage=Usage.of(request, record.audio_seconds).model_dump(), **late)
 
 
 def _headers(delivery: Delivery, service: Service, speech: SpeechStream) -> dict[str, object]:
@@ -80,6 +94,14 @@ def _headers(delivery: Delivery, service: Service, speech: SpeechStream) -> dict
         "x-seed": speech.seed,
         "x-warning": "; ".join(speech.warnings + delivery.warnings),
     }
+
+
+def _words_header(words: object) -> dict[str, object]:
+    if words is None:
+        return {}
+    if len(text := json.dumps(words, separators=(",", ":"))) <= _WORDS_HEADER_BYTES:
+        return {"x-word-timestamps": text}
+    return {"x-word-timestamps-omitted": f"oversize; bytes={len(text)}; limit={_WORDS_HEADER_BYTES}"}
 
 
 def _deltas(data: bytes) -> bytes:

@@ -1,10 +1,10 @@
 """Finding the numbers in a text, and asking a language's rules how each is read."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import regex
 
+from vox_tts.text.words import Edit
 from vox_tts.text.writing import DIRECTIVE
 
 Span = regex.Match[str]
@@ -15,12 +15,6 @@ INTEGER = r"(?:[1-9][0-9]{0,2}(?:,[0-9]{3}){1,4}|[1-9][0-9]{0,14}|0)"
 NUMBER = rf"{INTEGER}(?:\.[0-9]{{1,12}})?"
 MINUS = r"[-\u2212]"
 TO = "[-–~～]"
-
-
-class Spelling(NamedTuple):
-    start: int
-    end: int
-    words: str
 
 
 class Grammar:
@@ -45,23 +39,15 @@ class Grammar:
 
         return add
 
-    def spellings(self, text: str) -> Iterator[Spelling]:
+    def spellings(self, text: str) -> Iterator[Edit]:
         position = 0
         while token := self._tokens.search(text, position):
             position = token.end()
             for form, rule in self._rules:
                 if (span := form.match(text, token.start())) and (words := rule(span)):
-                    yield Spelling(*span.span(), words)
+                    yield *span.span(), words
                     position = span.end()
                     break
-
-    def spell(self, text: str) -> str:
-        parts: list[str] = []
-        position = 0
-        for start, end, words in self.spellings(text):
-            parts += text[position:start], words
-            position = end
-        return "".join(parts) + text[position:]
 
 
 def follows(text: str) -> Cue:

@@ -9,8 +9,11 @@ import sys
 from argparse import Namespace
 from contextlib import closing
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
+from typing import cast, get_args
 
+import numpy as np
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
@@ -18,16 +21,21 @@ from vox_serving.commands.say.journal import Journal
 from vox_serving.commands.say.remote import RemoteEngine
 from vox_serving.pronunciations import read_pronunciations
 from vox_serving.settings import Settings
-from vox_tts import InvalidRequestError, SpeechRequest, Synthesizer, VoiceStore
+from vox_tts import BlockingSpeechStream, InvalidRequestError, SpeechRequest, SynthesisError, VoiceStore, subtitles
 from vox_tts.asr.recogniser import Recogniser
+from vox_tts.asr.windows import RATE
 from vox_tts.audio.clips import accept
-from vox_tts.audio.decoding import read_source
+from vox_tts.audio.decoding import Recording, read_source
 from vox_tts.audio.encoding import file_encoder, format_of
 from vox_tts.engine import Engine
 from vox_tts.loading import load_engine
-from vox_tts.pipeline import NO_WORDS
+from vox_tts.narration.client import Client
+from vox_tts.narration.timing import Align
+from vox_tts.pipeline import NO_WORDS, Pipeline
 from vox_tts.request import SpeechOptions
-from vox_tts.text.segmenting import WholeText
+from vox_tts.speech import run_blocking
+from vox_tts.subtitles import SubtitleFormat
+from vox_tts.text.segmenting import TextSegment, WholeText
 from vox_tts.utils import files
 from vox_tts.utils.textfile import decode_text
 from vox_tts.voices.transcripts import is_auto, require_speech
@@ -38,13 +46,14 @@ logger = logging.getLogger(__name__)
 def say(settings: Settings, options: Namespace) -> None:
     output: Path = options.output
     format = format_of(output)
-    if output.is_dir() or not output.parent.is_dir():
-        raise InvalidRequestError(f"--output must name a file in a folder that exists: {output}")
+    _check_place("--output", output)
+    subtitle_format = options.subtitles and _subtitle_format(options.subtitles)
     given = {field.name: getattr(options, field.name) for field in fields(SpeechOptions) if field.name in options}
     given["inline_style"] = settings.inline_style
     given["pronunciations"] = read_pronunciations(settings.pronunciations) if settings.pronunciations else None
-    request = SpeechRequest(_read_text(options), **given)
-    if not (segments := len(WholeText(request.input, request.inline_style).all)):
+    request = SpeechRequest(_read_text(options), word_timestamps=bool(subtitle_format), **given)
+    text = WholeText(request.input, request.inline_style)
+    if not (segments := len(text.all)):
         raise InvalidRequestError(f"{NO_WORDS}.")
     if request.sample_rate:
         format.check_rate(request.sample_rate)
@@ -61,8 +70,11 @@ def say(settings: Settings, options: Namespace) -> None:
             seeded=request.seed is not None,
             on_segment=lambda: bar.update(bar.n < segments),  # making a built-in voice is one more
         )
-        with journal, Synthesizer(journal, store, recogniser).stream(request, realtime=False) as stream:
-            for warning in stream.warnings:
+        pipeline = Pipeline(journal, store, recogniser)
+        align = _working_aligner(engine, pipeline, request) if subtitle_format else None
+        speaking = partial(pipeline.stream, request, Client(joins_chunks=False), realtime=False, align=align)
+        with journal, BlockingSpeechStream(run_blocking(speaking())) as stream:
+            for warning in (warnings := stream.warnings):
                 logger.warning("%s", warning)
             samples = 0
             with files.writing(output, scratch=journal.folder) as file:
@@ -71,8 +83,32 @@ def say(settings: Settings, options: Namespace) -> None:
                     encoder.write(chunk)
                     samples += len(chunk)
                 encoder.finish()
+            if subtitle_format:
+                if stream.warnings != warnings:
+                    raise SynthesisError(f"{output} is written, but not its subtitles: {stream.warnings[-1]}")
+                with files.writing(options.subtitles) as file:
+                    file.write(subtitles.compose(stream.words, text.paragraphs, subtitle_format).encode())
     seed = "" if stream.seed is None or journal.resumed else f", with seed {stream.seed}"
     print(f"Wrote {samples / rate:,.1f} s of speech from {engine.info.model} to {output}{seed}.", file=sys.stderr)
+
+
+def _check_place(flag: str, path: Path) -> None:
+    if path.is_dir() or not path.parent.is_dir():
+        raise InvalidRequestError(f"{flag} must name a file in a folder that exists: {path}")
+
+
+def _subtitle_format(path: Path) -> SubtitleFormat:
+    _check_place("--subtitles", path)
+    if (format := path.suffix.lower().removeprefix(".")) not in get_args(SubtitleFormat):
+        raise InvalidRequestError(f"--subtitles must end in .srt or .vtt: {path}")
+    return cast(SubtitleFormat, format)
+
+
+def _working_aligner(engine: Engine, pipeline: Pipeline, request: SpeechRequest) -> Align:
+    """It is tried at once, so that a missing Whisper is not found out after hours of speech."""
+    align = engine.align if isinstance(engine, RemoteEngine) else pipeline.aligner(request)
+    run_blocking(align(TextSegment("A", "word"), Recording(np.zeros(RATE, np.float32), RATE)))
+    return align
 
 
 def _read_text(options: Namespace) -> str:

@@ -11,14 +11,16 @@ import httpx
 import numpy as np
 
 from vox_serving.client import ApiClient, NoAnswerError, StatusError, base_url
+from vox_tts.asr.windows import Span
 from vox_tts.audio.clips import MIN_SECONDS
-from vox_tts.audio.decoding import decode
+from vox_tts.audio.decoding import Recording, decode
 from vox_tts.audio.encoding import FORMATS, encode
 from vox_tts.engine import AudioStream, Engine, EngineInfo, EngineStatus, Reference, Samples, Segment
 from vox_tts.errors import SynthesisError, UnavailableError
 from vox_tts.request import DEFAULT_CFG, DEFAULT_VOICE
 from vox_tts.speech import run_blocking
 from vox_tts.text.markup import escape
+from vox_tts.text.packing import TextSegment
 from vox_tts.voices.voice import key_of
 
 logger = logging.getLogger(__name__)
@@ -68,6 +70,13 @@ class RemoteEngine(Engine):
 
     def transcribe(self, audio: bytes) -> str:
         return run_blocking(self._call(lambda: self._client.transcribe(audio)))
+
+    async def align(self, segment: TextSegment, recording: Recording) -> list[Span]:
+        """The server rewrites the text as it did to speak it."""
+        audio = await asyncio.to_thread(encode, recording.samples, FORMATS["flac"], recording.rate)
+        fields = {name: self._fields.get(name) for name in ("language", "normalize", "pronunciations")}
+        words = await self._call(lambda: self._client.align(audio, segment.text, fields))
+        return [Span(word["start_ms"] / 1000, word["end_ms"] / 1000) for word in words]
 
     def voice_details(self, name: str) -> list[object]:
         """Of the server's stored voice, if it has one of that name. They change when it is replaced."""

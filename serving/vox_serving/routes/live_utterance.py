@@ -1,0 +1,122 @@
+"""One utterance on the live socket, and the messages in which its sentences are sent."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from vox_serving.protocol.delivery import Delivery, all_words, encode_file, encode_stream
+from vox_serving.protocol.record import Record
+from vox_serving.routes.sockets import Json
+from vox_tts import SpeechStream
+from vox_tts.request import SpeechOptions
+from vox_tts.text.live import LiveText
+
+Granularity = Literal["none", "sentence", "clause"]
+
+
+@dataclass(frozen=True)
+class Config:
+    options: SpeechOptions
+    delivery: Delivery
+    granularity: Granularity
+    in_chunks: bool  # audio and words go in vLLM-Omni's `audio.chunk`
+
+
+@dataclass(eq=False)
+class Utterance:
+    """The text up to an `input.done`."""
+
+    index: int
+    config: Config
+    text: LiveText
+    send: Callable[[Json | bytes], Awaitable[None]]
+    context_id: str | None = None
+    sentences: int = 0  # begun
+    seed: int | None = None
+    warnings: dict[str, None] = field(default_factory=dict)  # in order, each once
+    speaking: asyncio.Task[None] | None = None
+    is_wanted: bool = True
+    status: Literal["completed", "cancelled", "failed"] = "completed"  # if nothing else happens to it
+    _unfinished_bytes: int | None = None  # sent of a sentence that has had no `audio.done`
+    _words: list[asyncio.Task[None]] = field(default_factory=list)  # each sends a sentence's
+
+    @property
+    def place(self) -> Json:
+        return {"utterance_index": self.index} | ({} if self.context_id is None else {"context_id": self.context_id})
+
+    def is_in(self, context_id: str | None) -> bool:
+        return context_id is None or self.context_id in (None, context_id)
+
+    def summary(self) -> Json:
+        return {
+            "type": "session.done",
+            **self.place,
+            "total_sentences": self.sentences,
+            "status": self.status,
+            "seed": self.seed,
+            "warnings": (*self.warnings, *self.config.delivery.warnings),
+        }
+
+    def warn(self, warnings: tuple[str, ...]) -> None:
+        self.warnings |= dict.fromkeys(warnings)
+
+    async def send_sentence(self, text: str, speech: SpeechStream, record: Record, tasks: asyncio.TaskGroup) -> None:
+        """Its words follow from among `tasks`, so that the next sentence need not wait for them."""
+        if not self.sentences:
+            record.arrival = time.perf_counter()  # the wait for the text is not the server's
+        place = self.place | {"sentence_index": self.sentences}
+        audio = {"sentence_text": text, "format": self.config.delivery.format.name, "sample_rate": speech.sample_rate}
+        await self.send({"type": "audio.start", **place, **audio})
+        self.sentences += 1
+        self.seed = speech.seed
+        self.warn(speech.warnings)
+        await self._send_audio(speech, record, place)
+        await self.finish_sentence(error=False)
+        if speech.timing and not self.config.in_chunks:
+            self._words.append(tasks.create_task(self._send_words(speech, place)))
+
+    async def finish_sentence(self, error: bool) -> None:
+        if (size := self._unfinished_bytes) is not None:
+            place = self.place | {"sentence_index": self.sentences - 1}
+            await self.send({"type": "audio.done", **place, "total_bytes": size, "error": error})
+            self._unfinished_bytes = None
+
+    async def finish_words(self) -> None:
+        if self._words:
+            await asyncio.wait(self._words)
+
+    def cancel(self) -> None:
+        self.status = "failed" if self.status == "failed" else "cancelled"
+        self.is_wanted = False
+        for task in filter(None, [self.speaking, *self._words]):
+            task.cancel()
+
+    async def _send_audio(self, speech: SpeechStream, record: Record, place: Json) -> None:
+        delivery, began = self.config.delivery, record.audio_seconds
+        self._unfinished_bytes = chunks = sent_ms = 0
+
+        async def send(data: bytes, start_ms: int, words: object = None) -> None:
+            nonlocal chunks, sent_ms
+            sent_ms = round(1000 * (record.audio_seconds - began))
+            times = {"chunk_id": chunks, "chunk_start_ms": start_ms, "chunk_end_ms": sent_ms}
+            content = {"sample_rate": speech.sample_rate, "audio_b64": data, "timestamps": words}
+            await self.send({"type": "audio.chunk", **place, **times, **content} if self.config.in_chunks else data)
+            self._unfinished_bytes, chunks = (self._unfinished_bytes or 0) + len(data), chunks + 1
+
+        if delivery.mode == "whole":
+            await send((await encode_file(speech, delivery.format, record))[0], 0)
+        else:
+            async for data in encode_stream(speech, delivery.format, record):
+                await send(data, sent_ms)
+        if self.config.in_chunks:
+            words = await all_words(speech)
+            self.warn(speech.warnings)
+            await send(b"", 0, None if speech.timing and speech.timing.warnings else words)
+
+    async def _send_words(self, speech: SpeechStream, place: Json) -> None:
+        async with speech:
+            words = await all_words(speech)
+        self.warn(speech.warnings)
+        await self.send({"type": "audio.words", **place, "words": words})
