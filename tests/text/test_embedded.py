@@ -59,6 +59,10 @@ def test_what_is_spoken(text, expected):
         (r"\frac{-b \pm \sqrt{b^2 - 4ac}}{2a}", "(\u2212b ± √(b² \u2212 4ac))/(2a)"),
         (r"e^{i\pi} x^{10} 90^\circ \sqrt[3]{8}", "e^(iπ) x^10 90° 8^(1/3)"),
         (r"\sin\left(\Delta \lambda\right) \text{ in } \mathbb{R}\,50\%", "sin (Δ λ) in R 50%"),
+        (r"5 \times \$12 \lt 10\,000", "5 × $12 < 10000"),
+        (r"\binom{5}{2} \log_2 8 + x_{n+1} + 2^10", "binom 5 2 log 2 8 + x (n+1) + 2^10"),
+        (r"6 \div \frac{1}{2} + \frac{a}{b}^2", "6 ÷ (1/2) + (a/b)²"),
+        (r"f \circ g \\[2pt] \textcolor{red}{5}", "f ∘ g ; 5"),
     ],
 )
 def test_formulas(formula, expected):
@@ -67,7 +71,7 @@ def test_formulas(formula, expected):
 
 @given(st.lists(st.sampled_from([*"{}^_$\\ a2[]", r"\frac", r"\sqrt", r"\begin{a}", r"\left"])).map("".join))
 def test_no_latex_is_left_of_any_formula(formula):
-    assert not set(as_symbols(formula)) & set("\\${}_")
+    assert not set(as_symbols(formula.replace("\\$", ""))) & set("\\${}_")  # an escaped dollar is a price's
 
 
 @pytest.mark.parametrize(
