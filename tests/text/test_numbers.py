@@ -25,7 +25,11 @@ IN_ENGLISH = {
     "That's $5-$10 more": "That's five to ten dollars more",
     "$1.5 billion or $10k": "one point five billion dollars or ten thousand dollars",
     "~5 minutes, 10~15, 1.5B, 50/50": "about five minutes, ten to fifteen, one point five billion, fifty fifty",
-    "10K users": "ten thousand users",
+    "10M users": "ten million users",
+    "We counted 347.": "We counted three hundred forty seven.",
+    "Dial 999 or 112": "Dial nine nine nine or one one two",
+    "$5 to $10 million": "$5 to ten million dollars",
+    "Plan A 5 kg": "Plan A five kilograms",
     "10-15% or 3%-5%": "ten to fifteen percent or three to five percent",
     "3-5 days, 1500-2000 words": "three to five days, one thousand five hundred to two thousand words",
     "-5°C, 1 kg, a 6 ft pole": "minus five degrees Celsius, one kilogram, a six foot pole",
@@ -47,6 +51,11 @@ LEFT_IN_ENGLISH = """
     100 m | the 30s timeout | 5G | 5g | 3M | 4K monitors | Python 3.11 | at 3.30 | v1.2 | 17.0.1 | on 3/4 a storm
     24/7 | 3/4/2020 | 10 000 | 5 - 3 | COVID-19 | No. 5 | 1,5 | $5 USD | $5.50-10 | the $5 left | ¥500
     The call was 250 dB | {ni3} [1] | ٣
+    A $1.5 billion-dollar deal | ₹5 lakh | $10 grand | sells $20 bills | a new $40 million stadium | 401k plans
+    1.5M saline | a 2-3 defeat leaves | trailing 0–1 | Step 1 - 200 g | on June 3 - 20 people | In March 2 of them left
+    It returns 404 errors | chmod 755 | be there at 530 | A 3080 runs games | my phone is 2125551200 | upgrade to 3.10
+    Python 3.10+ | head -80123 | in 1024 byte blocks | a width of 1920 | up to 1850 a month | in 1200 adult patients
+    mix at 1:10 | 1 ½ cups | a 27" screen, a 5' pole | 5! is | rgb(255,255,255) | I give it 4/5 a day later
 """
 IN_CHINESE = {
     "5月2日，第2名，2楼，2年级": "五月二日，第二名，二楼，二年级",
@@ -63,11 +72,16 @@ IN_CHINESE = {
     "大约1/3的人": "大约三分之一的人",
     "验证码是482913，起码300": "验证码是四八二九一三，起码三百",
     "拨打120或13812345678": "拨打幺二零或幺三八幺二三四五六七八",
+    "增长3到5%，售价1999元，5.5级": "增长百分之三到五，售价一千九百九十九元，五点五级",
+    "在10年内，发表2篇，2000年的古树": "在十年内，发表两篇，两千年的古树",
+    "成立10年了，10到15年": "成立十年了，十到十五年",
     "¥3万，$5，2.5万": "三万元，五美元，二点五万",
 }
 LEFT_IN_CHINESE = """
     歼-20 | 130/85mmHg | 2层 | 2000年前 | 2023年历史新高 | 98年出生 | 公元618年 | 21:19 | 打110报警 | 985高校 | 302室
     3.15晚会 | 5G网络 | ¥500日元 | 1，000人 | 2024台北 | G1234次 | 1461次列车 | 5/1放假 | 1+1=2 | 1.2.3 | 2-1 | {zhong4}
+    图2分析了 | 如图1-2所示 | iPad 2只卖 | 404页面 | 863项目 | 90后 | 85折 | 9·11事件 | QQ号是123400 | 2024元旦
+    15年毕业 | 到了23年 | 到2100年 | 历经1350年风雨 | 时间是2024.5 | 成绩是2:05 | 到了5/20 | 128g内存 | 港币$50
 """
 GRAMMARS = {"en": ENGLISH, "zh": CHINESE}
 

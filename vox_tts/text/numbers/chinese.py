@@ -67,7 +67,7 @@ def _padded(span: Span) -> str:
 def _time(span: Span) -> str | None:
     hours, minutes = span.captures("hour"), span.captures("minute")
     is_time = len(hours) > 1 or cues.after_time_of_day(span) or "0" in (hours[0][0], minutes[0][0])
-    if not (is_time or (minutes == ["30"] and int(hours[0]) > 1)) or cues.ratio(span):
+    if not (is_time or (minutes == ["30"] and int(hours[0]) > 1)) or cues.ratio(span) or cues.after_timing(span):
         return None
     return "到".join(map(_clock, hours, minutes))
 
@@ -96,6 +96,8 @@ def _years(span: Span) -> str | None:
     is_long = cues.before_duration(span) or cues.after_duration(span)
     if not regex.fullmatch(_YEAR, years[0]):
         is_plain = first <= 12 or first >= 3000 or (first < 60 and first % 5 == 0) or is_round  # not 98年, 618年
+        if first >= 10 and not cues.before_ago(span):  # nor 15年毕业, 到2100年
+            is_plain = is_plain and not (cues.after_when(span) or (first < 100 and cues.before_event(span)))
         is_duration = not cues.before_month(span) and (is_long or is_plain) and not cues.after_era(span)
         return _amount(span, counts=not cues.after_ordinal(span)) if is_duration else None
     if cues.before_duration(span) and (is_round or first < 1900):
@@ -111,6 +113,7 @@ _RANGE = rf"(?:(?P<low>{NUMBER})(?P<same>[%％℃]|°C?)?(?:{TO}| {TO} |—{{1,2
 
 
 @CHINESE.rule(rf"{_SIGN}{_RANGE} ?(?P<unit>[%％‰])")
+@CHINESE.rule(rf"{_SIGN}(?P<low>{NUMBER})(?P<same>) ?[到至] ?(?P<number>{NUMBER}) ?(?P<unit>[%％‰])")
 def _percentage(span: Span) -> str | None:
     if not (amount := _amount(span, counts=False)) or (span["minus"] and span["low"]):
         return None
@@ -121,14 +124,15 @@ def _percentage(span: Span) -> str | None:
 @CHINESE.rule(rf"{_SIGN}{_RANGE} ?(?P<unit>{_UNIT})")
 def _measure(span: Span) -> str | None:
     unit = _UNITS[span["unit"]]
-    if not (amount := _amount(span, counts="度" not in unit)) or span[0] in ("2g", "3g", "4g", "5g"):  # networks
+    is_giga = regex.fullmatch("(?:[2-5]|64|128|256|512)g", span[0]) or cues.before_data(span)  # networks, memory
+    if is_giga or not (amount := _amount(span, counts="度" not in unit)):
         return None
     return ("" if not span["minus"] else "零下" if "氏" in unit else "负") + amount + unit
 
 
 @CHINESE.rule(rf"(?P<currency>[¥￥$€£]){_RANGE}(?P<scale>[百千]?[万萬亿億]{{0,2}}+)(?![百千万萬亿億])")
 def _money(span: Span) -> str | None:
-    amount = None if cues.before_currency(span) else _amount(span, counts=True)
+    amount = None if cues.before_currency(span) or cues.after_currency(span) else _amount(span, counts=True)
     return amount and amount + span["scale"] + _CURRENCIES[span["currency"]]
 
 
@@ -151,10 +155,13 @@ def _end_of_range(span: Span) -> str | None:
 def _number(span: Span) -> str | None:
     low, number, is_ordinal = span["low"], span["number"], cues.after_ordinal(span)
     has_measure = is_ordinal or cues.measuring(span) or (cues.ranking(span) and len(number) <= 2)
-    if span["same"] or cues.before_year(span) or cues.before_latin(span) or cues.after_meters(span):
+    if span["same"] or cues.before_year(span) or cues.before_latin(span) or (cues.in_digits(span) and not is_ordinal):
         return None
-    if regex.fullmatch("19[1-9][0-9]|20(?!00)[0-9]{2}", number) and not (is_ordinal or cues.after_total(span)):
+    may_be_year = regex.fullmatch(rf"(?:19[1-9][0-9]|20(?!00)[0-9]{{2}})(?:\.(?:{_MONTH}))?", number)
+    if may_be_year and not (is_ordinal or cues.after_total(span) or cues.before_yuan(span)):
         return None  # a year may come before any word: 2024台北
+    if (low or number == "2") and cues.after_label(span):
+        return None
     if has_measure:
         is_certain = is_ordinal or "2" not in (low, number) or cues.counting(span) or cues.ranking(span)  # not 2层
     elif "." in number:

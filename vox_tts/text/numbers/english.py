@@ -54,9 +54,10 @@ def _day_and_month(span: Span) -> str | None:
     return f"{'' if cues.after_determiner(span) else 'the '}{words.ordinal(span['day'])} of {span['month']}"
 
 
-@ENGLISH.rule(rf"(?P<day>{DAY})(?:(?: ?[-–] ?| to )(?P<day>{DAY}))?")
+@ENGLISH.rule(rf"(?P<day>{DAY})(?:(?:[-–]| to )(?P<day>{DAY}))?")
 def _days_of_month(span: Span) -> str | None:
-    is_day = cues.after_month(span) and (cues.after_on_month(span) or not cues.before_noun(span))  # in May 5 died
+    may_count = cues.after_in_month(span) or (cues.before_noun(span) and not cues.after_on_month(span))  # by May 5 died
+    is_day = cues.after_month(span) and not may_count
     return " to ".join(map(words.ordinal, span.captures("day"))) if is_day else None
 
 
@@ -85,7 +86,10 @@ def _years(span: Span) -> str | None:
     years = span.captures("year")
     if years != sorted(set(years)) or cues.before_plural(span) or cues.before_symbol(span):
         return None
-    is_likely = int(years[0]) >= 1800 and (len(years) > 1 or cues.near_year(span)) and not cues.counting(span)
+    first, counts = int(years[0]), cues.counting(span)
+    if first in (1024, 2048) or cues.as_quantity(span) or (counts and first < 1800):
+        return None
+    is_likely = first >= 1800 and (len(years) > 1 or cues.near_year(span)) and not counts
     return " to ".join(map(words.year, years)) if is_likely or cues.after_year_word(span) else None
 
 
@@ -94,9 +98,9 @@ def _ordinal(span: Span) -> str:
     return words.ordinal(span["number"]) + span["compound"].replace("-", " ")
 
 
-@ENGLISH.rule(rf"{_SIGN}(?P<currency>[$€£])(?P<number>{INTEGER})\.(?P<cents>[0-9]{{2}}){_PER}(?! \w+illion)")
+@ENGLISH.rule(rf"{_SIGN}(?P<currency>[$€£])(?P<number>{INTEGER})\.(?P<cents>[0-9]{{2}}){_PER}")
 def _price(span: Span) -> str | None:
-    if cues.before_currency(span) or (cues.after_determiner(span) and cues.before_noun(span)):
+    if cues.before_more_money(span) or _may_describe(span):
         return None
     whole, cents, currency = span["number"], str(int(span["cents"])), span["currency"]
     large = f"{cardinal(whole)} {CURRENCIES[currency][whole != '1']}"
@@ -109,14 +113,17 @@ def _price(span: Span) -> str | None:
 def _money(span: Span) -> str | None:
     scale = span["scale"]
     has_cents = not scale and regex.search(r"\.[0-9]{2}", span[0])
-    if has_cents or cues.before_currency(span) or cues.before_symbol(span) or not (amount := _amount(span)):
+    if has_cents or cues.before_more_money(span) or cues.before_symbol(span) or not (amount := _amount(span)):
         return None
     if scale:
         amount += f" {SCALES.get(scale.lower(), scale.strip())}"
     return _with_unit(span, amount, *CURRENCIES[span["currency"]])
 
 
-@ENGLISH.rule(rf"(?![2-5]g){_SIGN}(?:(?P<low>{NUMBER})(?P<same>%|°[CF]?)? ?{TO} ?)?(?P<number>{NUMBER}){_UNIT}{_PER}")
+# A dash between spaces may follow a label instead: Step 1 - 200 g.
+@ENGLISH.rule(
+    rf"(?![2-5]g){_SIGN}(?:(?P<low>{NUMBER})(?:(?P<same>%|°[CF]?) ?{TO} ?|{TO}))?(?P<number>{NUMBER}){_UNIT}{_PER}"
+)
 def _measure(span: Span) -> str | None:
     if span["same"] not in (None, span["unit"]) or cues.before_own_stop(span) or not (amount := _amount(span)):
         return None
@@ -126,7 +133,8 @@ def _measure(span: Span) -> str | None:
 @ENGLISH.rule(rf"{_SIGN}(?P<low>{NUMBER})(?P<mark>{TO})(?P<number>{NUMBER})")
 def _range(span: Span) -> str | None:
     """Else it may be a date, a score or a name: 12-25, 2-3, 7-11."""
-    is_range = span["mark"] != "-" or cues.counting(span) or cues.after_range_word(span)
+    counts = cues.counting(span) and not cues.after_determiner(span)  # a 2-3 defeat leaves
+    is_range = span["mark"] in "~～" or counts or cues.after_range_word(span)
     is_doubtful = cues.before_symbol(span) or cues.after_month(span) or regex.fullmatch(_RECENT, span["low"])
     return _amount(span) if is_range and not is_doubtful else None
 
@@ -147,12 +155,13 @@ def _even_split(_: Span) -> str:
     return "fifty fifty"
 
 
-@ENGLISH.rule(rf"{_SIGN}(?P<number>{NUMBER})(?P<scale>[kKMB]|bn)")
+@ENGLISH.rule(rf"{_SIGN}(?P<number>{NUMBER})(?P<scale>[MB]|bn)")
 def _scaled(span: Span) -> str | None:
-    """Else it may be a name: 3M, 4K monitors, seat 12B."""
+    """Else it may be a name or a unit: 3M, seat 12B, 1.5M saline. K is too often one: 401k plans, 14K rings."""
     number = span["number"]
-    is_amount = value_of(number) > 1 and ("." in number or (len(number) > 1 and cues.counting(span)))
-    return f"{_SIGNS[span['sign']]}{cardinal(number)} {SCALES[span['scale'].lower()]}" if is_amount else None
+    is_amount = len(number) > 1 and (cues.counting(span) or ("." in number and not cues.before_noun(span)))
+    amount = f"{_SIGNS[span['sign']]}{cardinal(number)} {SCALES[span['scale'].lower()]}"
+    return amount if is_amount and value_of(number) > 1 else None
 
 
 @ENGLISH.rule(rf"(?P<number>{NUMBER})(?P<compound>(?:-(?=[a-z]*[aeiouy])[a-z]{{3,20}}){{1,4}})")
@@ -163,9 +172,9 @@ def _compound(span: Span) -> str | None:
 
 @ENGLISH.rule(rf"{_SIGN}(?P<number>{NUMBER})(?P<more>\+)?")
 def _cardinal(span: Span) -> str | None:
-    if cues.before_symbol(span) or cues.in_date(span) or cues.after_number_sign(span):
+    if cues.before_symbol(span) or cues.in_date(span) or cues.in_notation(span):
         return None
-    if span["sign"] in (None, "+") and not (span["more"] or _is_amount(span, span["number"])):
+    if not (span["sign"] == "~" or (span["more"] and "." not in span[0]) or _is_amount(span, span["number"])):
         return None
     return _SIGNS[span["sign"]] + cardinal(span["number"]) + (" plus" if span["more"] else "")
 
@@ -174,15 +183,17 @@ def _is_amount(span: Span, number: str) -> bool:
     """Whether a bare number is read as one, and not as a name, a code, a version, a time or a year."""
     is_named = cues.after_name(span) or cues.after_label(span)
     if decimals := number.partition(".")[2]:
-        return len(decimals) == 1 or not (is_named or cues.at_hour(span))  # Python 3.11, at 3.30
+        is_padded = decimals.endswith("0") and not cues.counting(span)  # upgrade to 3.10
+        return len(decimals) == 1 or not (is_named or is_padded or cues.at_hour(span))  # Python 3.11, at 3.45
     if len(number) <= 2 or "," in number or regex.fullmatch("[1-9]00|[0-9]+000", number):
         return not (cues.after_label(span) and len(number) > 4)
-    if is_named or number == "911" or cues.before_name(span):
+    if is_named or number in ("404", "911") or cues.before_name(span) or cues.after_a(span):
         return False
     if regex.fullmatch(_YEAR, number):
         may_be_year = int(number) >= 1900 or cues.after_year_word(span) or cues.after_determiner(span)
         return number.startswith("200") or (cues.counting(span) and not may_be_year)
-    return is_plainly_an_amount(number) or cues.counting(span) or (len(number) == 3 and not cues.after_determiner(span))
+    stands_alone = cues.after_opener(span) and not (cues.after_determiner(span) or cues.at_hour(span))  # not chmod 755
+    return cues.counting(span) or (stands_alone if len(number) == 3 else len(number) < 6 and number.endswith("00"))
 
 
 def _amount(span: Span) -> str | None:
@@ -197,7 +208,13 @@ def _with_unit(span: Span, amount: str, singular: str, plural: str) -> str | Non
     """It is singular in "a $5 bill", but could be either in "the $5 left"."""
     if singular == plural or amount == _SIGNS[span["sign"]] + "one" or cues.after_a(span):
         return f"{amount} {singular}{_per(span)}"
-    return None if cues.after_determiner(span) and cues.before_noun(span) else f"{amount} {plural}{_per(span)}"
+    return None if _may_describe(span) else f"{amount} {plural}{_per(span)}"
+
+
+def _may_describe(span: Span) -> bool:
+    """Whether it may stand before a noun as an adjective does: the $5 bill, a new 5 km road, two $5 bills."""
+    is_introduced = cues.after_determiner(span) or cues.after_adjective(span)
+    return (is_introduced and cues.before_noun(span)) or ("currency" in span.re.groupindex and cues.before_plural(span))
 
 
 def _per(span: Span) -> str:

@@ -17,20 +17,27 @@ _ROUGHLY = "about|around|only|just|over|under|than|nearly|almost|roughly|approxi
 _OPENER = rf"{_FUNCTION_WORD}|{_ROUGHLY}|some|all|another|add|take|use|buy|get|give|pay|send|page|chapter"
 _DETERMINER = r"\b(?i:an?|the|this|that|his|her|its|our|your|their|my) "
 _OR_SO = rf"(?: (?:to|and|or) {NUMBER})?"
+_SCALE = r"(?i:hundred|thousand|[a-z]{1,5}illion|lakh|crore|grand|mil|mio)s?\b"
 _IS = "(?: is| was|:)? "
 
 # What is counted or measured.
 counting = precedes(rf"{_OR_SO} (?:of\b|(?:(?!{_FUNCTION_WORD})[a-z]{{2,30}} )?{_PLURAL})")
 before_plural = precedes(rf"{_OR_SO} {_PLURAL}")
 before_noun = precedes(rf" (?!{_FUNCTION_WORD}|(?:of|more|less)\b)\p{{L}}")
-before_whole = precedes(r" (?:of|an?|cups?|teaspoons?|tablespoons?|inch(?:es)?|miles?|pounds?|hours?|full|empty)\b")
-before_currency = precedes(r" (?:[A-Z]{3}\b|(?i:dollar|buck|euro|pound|rupee|peso|U\.?S\b|Canadian|Australian))")
+before_whole = precedes(r" (?:of|cups?|teaspoons?|tablespoons?|inch(?:es)?|miles?|pounds?|hours?|full|empty)\b")
+# More of the amount, which can't be said after "dollars": $5 USD, $5 grand, $5 to $10 million.
+before_more_money = precedes(
+    r" (?:[A-Z]{3}\b|(?i:dollar|buck|euro|pound|rupee|peso|U\.?S\b|Canadian|Australian))"
+    rf"| {_SCALE}|(?<=\d) (?:to|and|or) \p{{Sc}}?{NUMBER}(?: {_SCALE}|[kKmMbB])"
+)
 # The model knows 100 m or 5 dB better than it would "one hundred m".
 before_symbol = precedes(
-    r" (?:(?![aAI]\b)\p{L}\b|in\.|[b-df-hj-np-tv-xz]{2,4}\b|\p{Ll}{1,3}\p{Lu}|[KMGT]B\b|[%°\p{Sc}])"
+    r" (?:(?![aAI]\b)\p{L}\b|in\.|[b-df-hj-np-tv-xz]{2,4}\b|\p{Ll}{1,3}\p{Lu}|[KMGT]B\b|[%°\p{Sc}\p{No}])"
 )
 before_own_stop = precedes(r"\. [\p{Ll}\d]")  # 5 ft. 3 in.
-after_a = follows(r"\b(?i:an?) ")
+after_a = follows(r"\b(?:an?|(?<!\w )An?) ")  # not Vitamin A
+after_adjective = follows(rf"\b[aA]n? (?!{_FUNCTION_WORD})[a-z]{{2,30}} ")
+after_opener = follows(rf"(?:^|\W |[(\"“]|\b(?i:{_OPENER}|of|got|sold|costs?|[a-z]{{2,20}}ed) )")
 after_determiner = follows(rf"{_DETERMINER}|(?<!\b(?i:it|that|there|here|s?he|what))['’]s ")
 after_roughly = follows(rf"\b(?i:{_ROUGHLY}) ")
 after_range_word = follows(r"\b(?i:pages|ages?|aged|chapters|lines|steps|grades|verses|about|around) ")
@@ -38,19 +45,21 @@ after_range_word = follows(r"\b(?i:pages|ages?|aged|chapters|lines|steps|grades|
 # Names and codes.
 before_name = precedes(rf" (?!{_FUNCTION_WORD})\p{{Lu}}")
 after_name = follows(rf"\b(?!(?i:{_OPENER}) )\p{{Lu}}[\w+#]{{0,30}} ")
-after_number_sign = follows(r"\b[Nn]os?\. ")
+# No. 5, rgb(255,255,255), 27" and 5! is
+in_notation = beside(r"\b[Nn]os?\. |[\w)]\(", r"""(?<!\B["“'‘][^"“”]{0,100})["”'’]|! \p{Ll}""")
 after_label = follows(
     r"\b(?i:room|flight|route|highway|bus|gate|suite|unit|model|version|section|error|status|code|port|form|"
     rf"number|id|order|ticket|account|ending in|ends in){_IS}"
 )
 after_code = follows(
     r"\b(?:(?i:call|dial|extension|ext\.)(?: (?:us|me) (?:at|on))? |(?i:phone|tel\.?): "
-    rf"|(?:(?i:(?:pass|post)?code|zip|phone number)|PIN|OTP){_IS})"
+    rf"|(?:(?i:(?:pass|post)?code|zip|phone number|password)|PIN|OTP|CVV){_IS})(?:[0-9]{{3,6}} or )?"
 )
 
 # Dates and times.
 after_on = follows(r"\b(?i:on|since|until|due) |day,? ")
 after_month = follows(rf"\b(?:{MONTH}) ")
+after_in_month = follows(rf"\b[Ii]n (?:{MONTH}) ")
 after_on_month = follows(rf"(?:\b(?i:on)|day,?) (?:{MONTH}) ")
 in_date = beside(rf"\b(?:{MONTH}) (?:(?:{DAY})(?: to| and| or| through|,) )?", rf"{_OR_SO} (?:{MONTH})(?!\w)")
 after_year_word = follows(
@@ -61,10 +70,14 @@ near_year = beside(
     rf"\b(?i:by|from|to|until|till|between|and|or|before|after|around|early|late|of) |{_DETERMINER}|\((?=\d{{4}}\))",
     r" (?:was|is|will|has|saw)\b",
 )
+as_quantity = beside(
+    r"\b(?i:(?:an? [a-z]{2,20}|value|default|size|total|limit|maximum|minimum) of|(?:up|down) to) ",
+    r" (?:an?|per) (?:hour|day|night|week|month|year)\b",
+)
 after_period_word = follows(r"\b(?i:the|early|late|mid|his|her|my|your|their|our) ")
 after_time_word = follows(
     r"\b(?i:at|by|from|to|until|till|between|and|or|before|after|around|about|it['’]s|(?:it|time) (?:is|was))"
     r"(?: now)? |day,? "
 )
-after_ratio = follows(r"(?i:ratio|scale|dilut|odds|score)[^.]{0,30}")
-at_hour = beside(r"\b(?i:at|until) (?=\d\d?\.[0-5]\d\b)", r" (?:[aApP]\.?[mM]\b|o['’]clock)")
+after_ratio = follows(r"(?i:ratio|scale|dilut|odds|score|\bmix|video|clip)[^.]{0,30}")
+at_hour = beside(r"\b(?i:at|until) (?=\d\d?\.?[0-5]\d\b)", r" (?:[aApP]\.?[mM]\b|o['’]clock)")
