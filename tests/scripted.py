@@ -4,6 +4,7 @@ import asyncio
 import socket
 import threading
 from contextlib import contextmanager
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -89,7 +90,9 @@ def serving(engine, **settings):
         thread.start()
         wait_until(lambda: server.started)
         try:
-            yield SimpleNamespace(url=url, engine=engine, service=service)
+            yield SimpleNamespace(
+                url=url, engine=engine, service=service, stop=partial(setattr, server, "should_exit", True)
+            )
         finally:
             server.should_exit = True
             thread.join()

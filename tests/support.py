@@ -87,7 +87,8 @@ def decode(data, format, pcm_rate=24_000):
     """Samples and their rate, from any of the formats that the server sends."""
     if format == "pcm":
         return np.frombuffer(data, "<i2").astype(np.float32) / 32768, pcm_rate
-    with av.open(io.BytesIO(data)) as container:
+    g711 = {"format": format, "options": {"sample_rate": str(pcm_rate)}} if format.endswith("law") else {}
+    with av.open(io.BytesIO(data), **g711) as container:
         assert container.format.name == {"opus": "ogg"}.get(format, format)
         to_float = av.AudioResampler("flt")
         frames = [piece for frame in container.decode(audio=0) for piece in to_float.resample(frame)]

@@ -68,7 +68,7 @@ class SpeechStream:
     ) -> None:
         self.sample_rate = sample_rate
         self.seed = seed
-        self.timing = timing
+        self._timing = timing
         self._warnings = warnings
         self._audio = audio
         self._shaper = shaper
@@ -77,16 +77,16 @@ class SpeechStream:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return self._warnings + (self.timing.warnings if self.timing else ())
+        return self._warnings + (self._timing.warnings if self._timing else ())
 
     @property
     def words(self) -> tuple[Word, ...]:
-        return tuple(self.timing.words) if self.timing else ()
+        return tuple(self._timing.words) if self._timing else ()
 
     def close(self) -> None:
         self._end()
-        if self.timing:
-            self.timing.cancel()
+        if self._timing:
+            self._timing.cancel()
 
     def __del__(self) -> None:
         self.close()  # else the work would wait for its reader for ever
@@ -95,14 +95,13 @@ class SpeechStream:
         return self
 
     async def __anext__(self) -> Samples:
-        if (chunk := await self.read()) is not None:
+        if (chunk := await self._read()) is not None:
             return chunk
-        if self.timing:
-            await self.timing.finish()
+        if self._timing:
+            await self._timing.finish()
         raise StopAsyncIteration
 
-    async def read(self) -> Samples | None:
-        """The next chunk, or None at the end of the audio, without waiting for the last words' times."""
+    async def _read(self) -> Samples | None:
         while not self._ended:
             await asyncio.sleep(0)  # a backlog must not hold the loop; first, so that a cancelled read loses nothing
             chunk = await anext(self._audio, None)
@@ -116,8 +115,8 @@ class SpeechStream:
             if len(chunk):
                 self._threads = LATER_AUDIO
                 return chunk
-        if self.timing:
-            self.timing.end()
+        if self._timing:
+            self._timing.end()
         return None
 
     async def __aenter__(self) -> Self:
@@ -163,6 +162,15 @@ class BlockingSpeechStream:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+async def next_chunk(stream: SpeechStream) -> Samples | None:
+    """For a server, which sends audio and words apart: None comes at the audio's end, before the last words do."""
+    return await stream._read()
+
+
+def timing_of(stream: SpeechStream) -> Timing | None:
+    return stream._timing
 
 
 async def read_all(stream: SpeechStream) -> Speech:

@@ -36,7 +36,10 @@ def checkpoint():
 
 @torch.no_grad()
 def test_the_bound_on_a_window_holds_and_is_close(checkpoint):
-    with PeakValues() as seen, checkpoint.listen(torch.zeros(2, checkpoint.mel_bins, 3000)) as (step, keep):
+    with (
+        PeakValues() as seen,
+        checkpoint.listen(checkpoint.encode(torch.zeros(2, checkpoint.mel_bins, 3000))) as (step, keep),
+    ):
         step(torch.zeros(2, checkpoint.context, dtype=torch.long))
         keep([1])
     assert 0.4 < seen.peak / 2 / checkpoint.window_values <= 1

@@ -96,7 +96,7 @@ def test_a_short_text_is_the_servers_reply_by_either_way(local, small_server):
 @pytest.mark.parametrize("format", FORMATS)
 def test_each_format_has_its_length(small_server, format):
     data = say("Hello.", "--url", small_server.url, "--speed", "0.5", output=f"out.{format}")
-    samples, rate = decode(data, format, pcm_rate=48_000)
+    samples, rate = decode(data, format, pcm_rate=8_000 if format.endswith("law") else 48_000)
     assert len(samples) / rate == pytest.approx(1.28, abs=0.06)
     if format in ("wav", "flac"):
         assert soundfile.info(f"out.{format}").duration == 1.28

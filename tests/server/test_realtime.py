@@ -106,7 +106,7 @@ def test_a_bad_message_gets_an_error_and_the_connection_lives_on(connection):
         return {"type": "session.update", "session": {"type": "realtime", "audio": {"output": output}}}
 
     for bad, param in [
-        (update(format={"type": "audio/pcmu"}), "session.audio.output.format.type"),
+        (update(format={"type": "audio/opus"}), "session.audio.output.format.type"),
         (update(speed=9), "speed"),
         (update(voice="nobody"), "voice"),
         ({"type": "response.create"}, "response.input"),

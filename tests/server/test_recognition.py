@@ -1,10 +1,13 @@
 """Transcriptions, `ref_text: "auto"` and `verify`, with real Whisper and Piper's speech."""
 
+import asyncio
+import re
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from operator import length_hint
 from pathlib import Path
 
@@ -76,7 +79,42 @@ def test_the_sdk_gets_json_and_text(piper, speech):
     assert word_errors(heard) < ONE_WORD
     assert create(model="whisper-1", file=("a.mp3", speech), language="en", response_format="text").strip() == heard
     with pytest.raises(openai.BadRequestError, match="response_format"):
-        create(model="whisper-1", file=("a.mp3", speech), response_format="srt")
+        create(model="whisper-1", file=("a.mp3", speech), response_format="diarized_json")
+
+
+def test_words_and_segments_keep_their_places_past_thirty_seconds(piper, speech):
+    samples, rate = decode(speech, "mp3")
+    file = "a.wav", audio_file(np.concatenate([samples, np.zeros(62 * rate - len(samples)), samples]), rate)
+    create = partial(sdk(piper).audio.transcriptions.create, model="whisper-1", file=file)
+    heard = create(response_format="verbose_json", timestamp_granularities=["word", "segment"])
+    assert (heard.language, heard.duration) == ("english", pytest.approx(62 + len(samples) / rate))
+    assert " ".join(word.word for word in heard.words) == " ".join(each.text for each in heard.segments) == heard.text
+    late = [word for word in heard.words if word.start > 31]
+    assert word_errors(" ".join(word.word for word in late)) < ONE_WORD
+    assert [late[0].start, heard.segments[-1].end] == pytest.approx([62, heard.duration], abs=0.5)
+    assert re.search(r"\n00:01:02,\d+ --> .*\nGood morning", create(response_format="srt"))
+
+
+def test_the_clients_that_ask_for_verbose_json(piper, speech, monkeypatch):
+    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    from litellm import transcription
+    from livekit import rtc
+    from livekit.plugins.openai import STT
+
+    async def livekit():
+        samples, rate = decode(speech, "mp3")
+        frame = rtc.AudioFrame((samples * 32767).astype("<i2").tobytes(), rate, 1, len(samples))
+        stt = STT(model="whisper-1", base_url=f"{piper.url}/v1", api_key="unused", use_realtime=False)
+        return (await stt.recognize(frame)).alternatives[0].text
+
+    by_litellm = transcription("openai/whisper-1", ("a.mp3", speech), api_base=f"{piper.url}/v1", api_key="unused")
+    assert word_errors(by_litellm.text) < ONE_WORD
+    assert word_errors(asyncio.run(livekit())) < ONE_WORD
+
+
+def test_silence_has_no_cues(piper):
+    assert transcribe(piper, SILENCE, response_format="vtt").text == "WEBVTT\n"
+    assert transcribe(piper, SILENCE, response_format="verbose_json").json()["segments"] == []
 
 
 def test_silence_has_no_words_and_ignored_fields_are_named(piper):

@@ -87,3 +87,23 @@ def test_no_latex_is_left_of_any_formula(formula):
 )
 def test_a_sentence_is_not_kept_waiting(text):
     assert len(Segmenter(by_sentence=True).feed(text)) == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "spoken"),
+    [
+        ("Models use the <think> tag. They end with it, as </think> shows.", "They end with it"),
+        ("Pay $.50 or ($.75).", "Pay $.50 or ($.75)."),
+        ("Rated $$ or $$$ there.", "Rated $$ or $$$ there."),
+        ("$$\\frac{a+b}{2}$$ is the mean.", "[a+b]/2 is"),
+    ],
+)
+def test_what_only_looks_embedded_keeps_its_sense(text, spoken):
+    assert spoken in " ".join(segment.text for segment in split(text))
+
+
+@pytest.mark.parametrize(
+    "hidden", ["---\n# Notes\ndate created: today\n---\n", "<Think >Hm.</Think>", "<seed:think>Hm.</seed:think>"]
+)
+def test_other_spellings_are_hidden_too(hidden):
+    assert [segment.text for segment in split(f"{hidden}Hello.")] == ["Hello."]

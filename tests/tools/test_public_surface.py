@@ -26,6 +26,7 @@ CLASSES = {
         "sample_rate": None,
         "seed": None,
         "warnings": None,
+        "words": None,
         "save": "(path)",
     },
     "SpeechRequest": {
@@ -45,6 +46,7 @@ CLASSES = {
         "verify": None,
         "inline_style": None,
         "pronunciations": None,
+        "word_timestamps": None,
     },
     "SpeechStream": {
         "close": "()",
@@ -78,6 +80,7 @@ CLASSES = {
         "list": "()",
         "remove": "(name)",
     },
+    "Word": {"word": None, "start_ms": None, "end_ms": None},
 }
 ERRORS = {
     "BusyError": "VoxError",
@@ -103,7 +106,7 @@ FLAGS = {
         "--api-key --asr-model --cfg-value --clone-mode --device --dtype --encoding --enforce-eager --file "
         "--inline-style --instructions --kernels --language --lora --max-streams --model --no-enforce-eager "
         "--no-inline-style --normalize --output --pronunciations --ref-audio --ref-text --sample-rate --seed --speed "
-        "--timesteps --url --verify --voice --voices-dir -f -o text"
+        "--subtitles --timesteps --url --verify --voice --voices-dir -f -o text"
     ),
     "vox-tts roundtrip": (
         "--api-key --asr-model --baseline --cases --device --language --limit --max-error-rate --model --only "
@@ -153,7 +156,8 @@ ROUTES = {
     "GET /v1/audio/voices": "",
     "POST /v1/audio/voices": "audio_sample consent name prompt ref_text script_hint seed speaker_description type",
     "DELETE /v1/audio/voices/{name}": "",
-    "POST /v1/audio/transcriptions": "file language model prompt response_format stream temperature",
+    "POST /v1/audio/transcriptions": "file language model prompt response_format stream temperature timestamp_granularities",
+    "POST /v1/audio/alignments": "audio language normalize pronunciations text",
     "GET /v1/models": "",
     "GET /v1/models/{id}": "",
     "GET /v1/audio/models": "",
@@ -170,6 +174,8 @@ def signature(function):
 
 def members(kind):
     """Each public method's signature, and each field with None."""
+    if issubclass(kind, tuple):
+        return dict.fromkeys(kind._fields)
     found = dict.fromkeys(field.name for field in fields(kind)) if is_dataclass(kind) else {}
     found |= {name: signature(method) for name, method in inspect.getmembers(kind, inspect.isroutine) if name[0] != "_"}
     return found
@@ -204,7 +210,7 @@ def test_the_public_constructors():
     assert signature(vox_tts.SpeechRequest) == (
         "(input, *, voice='default', instructions=None, ref_audio=None, ref_text=None, clone_mode=None, "
         "seed=None, cfg_value=None, max_new_tokens=None, sample_rate=None, speed=1, language=None, "
-        "normalize=False, verify=False, inline_style=True, pronunciations=None)"
+        "normalize=False, verify=False, inline_style=True, pronunciations=None, word_timestamps=False)"
     )
     assert signature(vox_tts.VoiceStore).startswith("(folder=None")
 
@@ -212,7 +218,13 @@ def test_the_public_constructors():
 def test_the_attributes_that_are_set_on_instances(tts):
     with tts.stream("Hello.") as blocking:
         for stream in (blocking, blocking._stream):
-            assert {name for name in vars(stream) if name[0] != "_"} == {"sample_rate", "seed", "warnings"}
+            assert {name for name in dir(stream) if name[0] != "_"} == {
+                "sample_rate",
+                "seed",
+                "warnings",
+                "words",
+                "close",
+            }
     assert isinstance(tts.voices.folder, Path)
     assert vox_tts.InvalidRequestError("No.", "input").param == "input"
 

@@ -8,11 +8,11 @@ import regex
 from vox_tts.text.latex import as_symbols
 from vox_tts.text.writing import CLOSERS, STOPS
 
-REASONING_TAGS = "think|thinking|thought|reasoning"
+REASONING_TAGS = "(?i:(?:seed:)?think|thinking|thought|reasoning)"
 
-_FIELD = r"[\w.\"\-]{1,40}+\ ?[:=](?:\ [^\n]*+)?\n"
+_FIELD = r"[\w.\"\-]{1,40}+(?:\ [a-z_]{1,20}+){0,2}\ ?[:=](?:\ [^\n]*+)?\n"
 _MORE_FIELDS = rf"(?:{_FIELD}|[\ #\[\]][^\n]*+\n|-\ [^\n]*+\n|\n)*+"
-_FRONT_MATTER = regex.compile(rf"\s*+(---|\+\+\+)\ *+\n{_FIELD}{_MORE_FIELDS}(?:\1|\.\.\.)\ *+\n")
+_FRONT_MATTER = regex.compile(rf"\s*+(---|\+\+\+)\ *+\n(?:\#[^\n]*+\n)*+{_FIELD}{_MORE_FIELDS}(?:\1|\.\.\.)\ *+\n")
 _LONGEST_FRONT_MATTER = 8_000  # characters
 
 _DISPLAYED = r"(?:[^$`\n\\]|\n(?!\n)|\\[^\[\]()\n]){1,2000}+"
@@ -20,15 +20,15 @@ _ENVIRONMENT = r"\{(?:equation|align|gather|multline)\*?\}"
 # As in Pandoc, a formula touches its dollars. An amount is no formula once a word follows it, and the end of a
 # sentence ends the doubt, so that no price keeps a listener waiting.
 _SYMBOL = rf"(?:[^$`\n\\{STOPS}]|[.!](?=\S)|\\[^\n])"
-_AMOUNT = rf"\d(?:(?![\\^_]){_SYMBOL}(?<![,;:]\ |\ \p{{L}}\p{{L}}|\P{{ASCII}})){{0,40}}+(?=[$\\^_])"
-_INLINE = rf"(?:{_AMOUNT}|(?![\s\d$])){_SYMBOL}{{0,200}}+(?<=\S)"
+_AMOUNT = rf"\.?\d(?:(?![\\^_]){_SYMBOL}(?<![,;:]\ |\ \p{{L}}\p{{L}}|\P{{ASCII}})){{0,40}}+(?=[$\\^_])"
+_INLINE = rf"(?:{_AMOUNT}|(?![\s\d$.])){_SYMBOL}{{0,200}}+(?<=\S)"
 # Each consumes all that it needs to see.
 _OPENINGS = [
-    rf"<(?P<tag>{REASONING_TAGS})>",
+    rf"(?<![\p{{L}},]\ )<(?P<tag>{REASONING_TAGS})\ ?>",  # not one that is mentioned in a sentence
     r'<(?P<tag>details)\ [^<>\n]{0,300}?type="(?:reasoning|tool_calls)"',  # Open WebUI's
-    rf"\$\$(?P<body>{_DISPLAYED})\$\$|\\\((?P<body>{_DISPLAYED})\\\)|\\\[(?P<body>{_DISPLAYED})\\\]",
+    rf"\$\$(?!\ \p{{Ll}}{{2,}}[\ ,.]|[,.)])(?P<body>{_DISPLAYED})\$\$|\\\((?P<body>{_DISPLAYED})\\\)|\\\[(?P<body>{_DISPLAYED})\\\]",
     rf"\\begin{_ENVIRONMENT}(?P<body>(?:(?!\\(?:begin|end){_ENVIRONMENT})[^`]){{1,2000}}+)\\end{_ENVIRONMENT}",
-    rf"(?<![a-zA-Z0-9$])\$(?P<body>{_INLINE})\$(?P<next>[^a-zA-Z0-9$])",
+    rf"(?<![a-zA-Z0-9$])\$(?P<body>{_INLINE})\$(?!\.\d)(?P<next>[^a-zA-Z0-9$])",
 ]
 _OPENING = regex.compile("|".join(_OPENINGS))
 _POSSIBLE_OPENING = regex.compile(r"(?<![\\`])[<$\\]")  # one that is escaped, or shown as code, opens nothing

@@ -17,6 +17,7 @@ _WORTH_MILLISECONDS: dict[Ending, int] = {"paragraph": 7_000, "sentence": 0, "cl
 _TINY_PENALTY_MILLISECONDS = 10_000
 
 _PARENTHESIS = regex.compile(r"[(（)）]")
+_LEADING_GROUP = regex.compile(r"^\(([^()]{0,80}?[-+−×/][^()]{0,80}+)\)(?= ?[/^²³×·])")  # in a formula
 _LEADER = regex.compile(r"([\p{P}\p{S}])\1{6,}+")  # a row of dots or dashes, on which the model would ramble
 
 
@@ -112,6 +113,7 @@ class SentencePacker:
 
     def _without_opening_parenthesis(self, text: str) -> str:
         """The model would take it for a style. Its partner goes too, in this segment or a later one."""
+        text = _LEADING_GROUP.sub(r"[\1]", text)
         first_word = len(text) - len(text.lstrip("(（)） "))
 
         def keep_or_drop(found: regex.Match[str]) -> str:

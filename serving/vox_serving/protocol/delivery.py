@@ -9,6 +9,7 @@ from vox_serving.protocol.record import Record
 from vox_tts import SpeechStream, Word
 from vox_tts.audio.encoding import Format, StreamEncoder, file_encoder
 from vox_tts.audio.shaping import BRIEF_SAMPLES
+from vox_tts.speech import next_chunk, timing_of
 from vox_tts.utils.offloading import FIRST_AUDIO, LATER_AUDIO, offload
 
 Mode = Literal["whole", "audio", "sse"]
@@ -25,7 +26,7 @@ async def encode_stream(stream: SpeechStream, format: Format, record: Record) ->
     """Never empty bytes. Each call of a codec runs in a thread, one after another."""
     is_pcm, threads = not format.codec, FIRST_AUDIO
     encoder = await offload(StreamEncoder, format, stream.sample_rate, unless=is_pcm, to=threads)
-    while (chunk := await stream.read()) is not None:
+    while (chunk := await next_chunk(stream)) is not None:
         data = await offload(encoder.push, chunk, unless=is_pcm and len(chunk) <= BRIEF_SAMPLES, to=threads)
         record.add_audio(len(chunk) / stream.sample_rate)
         if data:
@@ -39,7 +40,7 @@ async def encode_file(stream: SpeechStream, format: Format, record: Record) -> t
     """The file and its seconds. Only the file is held: an hour of samples is 700 MB."""
     file, samples, is_pcm = io.BytesIO(), 0, not format.codec
     encoder = await offload(file_encoder, format, stream.sample_rate, file, unless=is_pcm, to=LATER_AUDIO)
-    while (chunk := await stream.read()) is not None:
+    while (chunk := await next_chunk(stream)) is not None:
         await offload(encoder.write, chunk, unless=is_pcm and len(chunk) <= BRIEF_SAMPLES, to=LATER_AUDIO)
         samples += len(chunk)
     await offload(encoder.finish, unless=is_pcm, to=LATER_AUDIO)
@@ -49,9 +50,9 @@ async def encode_file(stream: SpeechStream, format: Format, record: Record) -> t
 
 async def all_words(stream: SpeechStream) -> list[dict[str, object]] | None:
     """Of a stream that has been read out, once they are timed. None if they were not asked for."""
-    if not stream.timing:
+    if not (timing := timing_of(stream)):
         return None
-    await stream.timing.finish()
+    await timing.finish()
     return as_json(stream.words)
 
 

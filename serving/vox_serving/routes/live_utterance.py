@@ -11,6 +11,7 @@ from vox_serving.protocol.record import Record
 from vox_serving.routes.sockets import Json
 from vox_tts import SpeechStream
 from vox_tts.request import SpeechOptions
+from vox_tts.speech import timing_of
 from vox_tts.text.live import LiveText
 
 Granularity = Literal["none", "sentence", "clause"]
@@ -74,7 +75,7 @@ class Utterance:
         self.warn(speech.warnings)
         await self._send_audio(speech, record, place)
         await self.finish_sentence(error=False)
-        if speech.timing and not self.config.in_chunks:
+        if timing_of(speech) and not self.config.in_chunks:
             self._words.append(tasks.create_task(self._send_words(speech, place)))
 
     async def finish_sentence(self, error: bool) -> None:
@@ -111,9 +112,9 @@ class Utterance:
             async for data in encode_stream(speech, delivery.format, record):
                 await send(data, sent_ms)
         if self.config.in_chunks:
-            words = await all_words(speech)
+            words, timing = await all_words(speech), timing_of(speech)
             self.warn(speech.warnings)
-            await send(b"", 0, None if speech.timing and speech.timing.warnings else words)
+            await send(b"", 0, None if timing and timing.warnings else words)
 
     async def _send_words(self, speech: SpeechStream, place: Json) -> None:
         async with speech:

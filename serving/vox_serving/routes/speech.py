@@ -15,6 +15,7 @@ from vox_serving.service import CurrentService, Service
 from vox_tts import SpeechRequest, SpeechStream
 from vox_tts.audio.encoding import FORMATS
 from vox_tts.narration.client import Client
+from vox_tts.speech import timing_of
 from vox_tts.utils.offloading import offload
 
 router = APIRouter()
@@ -73,7 +74,7 @@ async def _streamed(request: SpeechRequest, delivery: Delivery, service: Service
         wrap = _deltas if events else bytes
         yield Head(headers | {"content-type": EVENT_STREAM} if events else headers)
         yield wrap(first)
-        if timing := stream.timing:
+        if timing := timing_of(stream):
             words = (event("speech.audio.words", words=as_json(batch)) async for batch in timing.batches())
             async with aclosing(interleaved((wrap(data) async for data in encoded), words)) as parts:
                 async for part in parts:
