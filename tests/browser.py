@@ -77,6 +77,34 @@ IS_ON_TOP = """element => {
   return document.elementFromPoint(x + width / 2, y + height / 2) === element;
 }"""
 
+# WCAG's ratio for each text and placeholder that can be seen. It exempts disabled controls.
+CONTRASTS = """() => {
+  const canvas = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
+  const luminance = (layers) => {
+    for (const [color, alpha = 1] of [["white"], ...layers]) {
+      Object.assign(canvas, { fillStyle: color, globalAlpha: alpha }).fillRect(0, 0, 1, 1);
+    }
+    const [r, g, b] = [...canvas.getImageData(0, 0, 1, 1).data].map((byte) => byte / 255)
+      .map((level) => (level <= 0.04045 ? level / 12.92 : ((level + 0.055) / 1.055) ** 2.4));
+    return 0.2126 * r + 0.7152 * g + 0.0722 * b + 0.05;
+  };
+  const found = [];
+  for (const element of document.body.querySelectorAll("*")) {
+    const own = [...element.childNodes].filter((node) => node.nodeType === Node.TEXT_NODE).map((node) => node.data);
+    const isBox = element.matches("textarea, input:not([type=radio], [type=checkbox], [type=range])");
+    const text = (isBox ? element.value || element.placeholder : own.join("")).trim();
+    const isSeen = element.checkVisibility({ opacityProperty: true, visibilityProperty: true });
+    if (!text || !isSeen || element.closest(":disabled, [aria-hidden=true], .sr-only")) continue;
+    const styles = [];
+    for (let node = element; node; node = node.parentElement) styles.unshift(getComputedStyle(node));
+    const back = styles.map((style) => [style.backgroundColor]);
+    const { color } = getComputedStyle(element, isBox && !element.value ? "::placeholder" : null);
+    const pair = [luminance(back), luminance([...back, [color, styles.reduce((all, s) => all * s.opacity, 1)]])];
+    found.push([Math.max(...pair) / Math.min(...pair), text.slice(0, 40)]);
+  }
+  return found;
+}"""
+
 
 @contextmanager
 def chromium(microphone):

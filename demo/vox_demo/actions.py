@@ -103,6 +103,7 @@ class Actions:
             "seed": _seed(options.seed),
             "cfg_value": None if options.cfg_value == DEFAULT_CFG else options.cfg_value,
             "speed": options.speed,
+            "inline_style": True,  # as the page reads the text, whatever the server's default
         }
         client = ApiClient(self._url, options.key)
         utterance = Utterance(client, fields, streamed=options.streamed, is_design=is_design)

@@ -1,4 +1,4 @@
-"""The page at `/demo`, and the routes from which its player takes audio."""
+"""The page at `/demo`, and the routes from which its player takes audio and words."""
 
 import asyncio
 import os
@@ -16,11 +16,13 @@ from vox_demo import assets
 from vox_demo.actions import Actions
 from vox_demo.gate import Gate
 from vox_demo.page import build_page
-from vox_demo.utterance import Utterance
+from vox_demo.utterance import DOWNLOADS, Utterance
+from vox_demo.words import SUBTITLE_TYPES
 from vox_tts.audio.decoding import MAX_BYTES
-from vox_tts.audio.encoding import FORMATS
 
 PATH = "/demo"
+
+_UNBUFFERED = {"x-accel-buffering": "no"}
 
 
 class _Relay(StreamingResponse):
@@ -53,7 +55,13 @@ def create_app(url: str) -> FastAPI:
         if not (utterance := utterances.get(token)) or utterance.started:  # once, so nothing is ever heard twice
             raise HTTPException(404)
         utterance.started = True
-        return _Relay(utterance.pcm(), media_type="audio/pcm", headers={"x-accel-buffering": "no"})
+        return _Relay(utterance.pcm(), media_type="audio/pcm", headers=_UNBUFFERED)
+
+    @app.post(PATH + "/speech/{token}/words")
+    async def words(token: str) -> Response:
+        if not (utterance := utterances.get(token)):
+            raise HTTPException(404)
+        return _Relay(utterance.word_lines(), media_type="application/x-ndjson", headers=_UNBUFFERED)
 
     @app.post(PATH + "/speech/{token}/end")
     async def end(token: str) -> bool:
@@ -64,9 +72,13 @@ def create_app(url: str) -> FastAPI:
 
     @app.get(PATH + "/speech/{token}/speech.{extension}")
     async def download(token: str, extension: str) -> Response:
-        if not ((utterance := utterances.get(token)) and utterance.is_kept and (format := FORMATS.get(extension))):
-            raise HTTPException(404)
-        return FileResponse(await asyncio.to_thread(utterance.file, format), media_type=format.media_type)
+        if (utterance := utterances.get(token)) and utterance.is_kept:
+            if format := DOWNLOADS.get(extension):
+                return FileResponse(await asyncio.to_thread(utterance.file, format), media_type=format.media_type)
+            if extension in SUBTITLE_TYPES and utterance.words and utterance.words.are_timed:
+                text = await asyncio.to_thread(utterance.words.subtitles, extension)
+                return Response(text, media_type=SUBTITLE_TYPES[extension])
+        raise HTTPException(404)
 
     gr.mount_gradio_app(
         app,

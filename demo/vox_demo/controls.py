@@ -8,8 +8,7 @@ from gradio.blocks import Block
 from gradio.components import Component
 
 from vox_demo import assets, markup
-from vox_demo.utterance import RATE
-from vox_tts.audio.encoding import FORMATS
+from vox_demo.utterance import DOWNLOADS, RATE
 from vox_tts.request import DEFAULT_CFG, DEFAULT_VOICE, MAX_SPEED, MIN_SPEED
 
 # A label, the languages that it needs, a text and a style.
@@ -152,7 +151,7 @@ class Controls:
     def _advanced(self) -> None:
         with gr.Row():
             self.seed = gr.Textbox("", label="Seed", placeholder="random", info="Repeats a result.")
-            self.format = gr.Dropdown(list(FORMATS), label="Format", info="Of the download.")
+            self.format = gr.Dropdown(list(DOWNLOADS), label="Format", info="Of the download.")
         with gr.Row():
             self.cfg_value = gr.Slider(0, 10, DEFAULT_CFG, step=0.1, label="cfg", info="Guidance; 1 to 3 is best.")
             self.speed = gr.Slider(MIN_SPEED, MAX_SPEED, 1, step=0.05, label="Speed", info="The pitch is kept.")
@@ -162,6 +161,7 @@ class Controls:
         script = assets.read("player.js")
         self.player = gr.HTML(html_template=_PLAYER, js_on_load=script, elem_id="player", rate=RATE)
         self.result = _remarks("result")
+        self.subtitles = _remarks("subtitles")
         self.check = gr.Button("Check with Whisper", interactive=False)
         self.verdict = _remarks("verdict")
 

@@ -10,6 +10,7 @@ from vox_tts.asr.verdict import Verdict
 from vox_tts.text.segmenting import join
 
 _QUOTED_CHARACTERS = 200  # more than fit on the line
+_TIMING_LABELS = {"word_timestamps": "the words' times"}
 
 
 def status(health: dict[str, Any]) -> str:
@@ -59,6 +60,17 @@ def result(utterance: Utterance, format: str) -> str:
         f"<dl>{''.join(f'<div><dt>{name}</dt><dd>{escape(value)}</dd></div>' for name, value in figures.items())}</dl>"
         f"{''.join(map(note, notes))}"
     )
+
+
+def subtitles(utterance: Utterance) -> str:
+    if not (utterance.complete and (words := utterance.words)):
+        return ""
+    if words.are_timed:
+        link = '<a class="download" href="speech/{}/speech.{}" download>{}</a>'.format
+        return f"<p>Subtitles {link(utterance.token, 'srt', 'SRT')} {link(utterance.token, 'vtt', 'WebVTT')}</p>"
+    if not words.ended:
+        return note("Whisper is timing the words, for the subtitles…")
+    return note(words.problem and f"There are no subtitles. {reword(words.problem, _TIMING_LABELS)}")
 
 
 def verdict(heard: str, verdict: Verdict) -> str:

@@ -4,7 +4,9 @@ import asyncio
 import threading
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import pairwise
 
+import numpy as np
 import pytest
 
 from browser import Visitor, chromium, separate_demo
@@ -25,16 +27,25 @@ class CloningEngine(ScriptedEngine):
 
 
 class Whisper:
-    """It hears how many seconds there are."""
+    """It hears how many seconds there are, and gives each word an equal share of them."""
 
     def __init__(self):
         self.calls, self._free = 0, threading.Event()
         self._free.set()
+        self.may_align, self.fault = threading.Event(), None
+        self.may_align.set()
 
     async def atranscribe(self, recordings, *_, **__):
         self.calls += 1
         await asyncio.to_thread(self._free.wait)
         return [f"Heard {recording.seconds:.0f} seconds." for recording in recordings]
+
+    async def aalign(self, recording, words, _language):
+        while not self.may_align.is_set():  # not in a thread, which a hang-up would leave waiting
+            await asyncio.sleep(0.01)
+        if self.fault:
+            raise self.fault
+        return list(pairwise(np.linspace(0, recording.seconds, len(words) + 1)))
 
     @contextmanager
     def held(self):
@@ -70,9 +81,11 @@ def visit(browser):
 
 @pytest.fixture(scope="session")
 def running_studio(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("voices")
-    with serving(CloningEngine(), voices_dir=str(folder)) as server, separate_demo(server) as demo:
+    settings = {"voices_dir": str(tmp_path_factory.mktemp("voices")), "inline_style": False}  # the page overrides it
+    with serving(CloningEngine(), **settings) as server, separate_demo(server) as demo:
         server.demo = demo.url
+        # For good, since a speech that outlasts its test would load the real Whisper.
+        server.service.recogniser.aalign = lambda *arguments: server.whisper.aalign(*arguments)
         yield server
 
 

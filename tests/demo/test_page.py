@@ -46,6 +46,7 @@ def test_piper_speaks_whisper_checks_and_the_rest_is_disabled(visit):
         with page.expect_download() as download:
             page.get_by_text("Download mp3").click()
         assert len(decode(download.value.path().read_bytes(), "mp3")[0]) == pytest.approx(len(audio), abs=3000)
+        assert "something new." in http.get(page.get_by_text("WebVTT").evaluate("link => link.href")).text
         visitor.button("Check with Whisper").click()
         expect(page.locator("#verdict")).to_contain_text(re.compile("Passed.*beautiful day"))
 

@@ -1,8 +1,8 @@
 // Plays one utterance after another, each as its 16-bit pcm arrives. Gradio runs this once, and provides
 // `element`, `props` (whose `value` is the utterance's token), `watch` and `trigger`.
 //
-// It triggers `play` at the first audio, `submit` when no more will come, and `focus` when what the page shows may
-// have gone out of date.
+// It triggers `play` at the first audio, `submit` when no more will come, `apply` when no more words will be timed,
+// and `focus` when what the page shows may have gone out of date.
 
 const LEAD_SECONDS = 0.12; // held in hand at the start, and again after running dry
 
@@ -22,6 +22,7 @@ function show(message, played = 0, canStop = false) {
 }
 
 class Playback {
+  #token;
   #abort = new AbortController();
   #sources = new Set();
   #received = 0; // samples
@@ -30,6 +31,7 @@ class Playback {
   #ticker = setInterval(() => this.#report(), 100);
 
   async play(token) {
+    this.#token = token;
     this.#report();
     try {
       await this.#receive(token);
@@ -64,9 +66,19 @@ class Playback {
     current = null;
   }
 
+  #begin() {
+    trigger("play");
+    words.load(this.#token).then(() => trigger("apply"));
+    words.follow(() => (current === this ? this.#played / props.rate - (context.outputLatency || 0) : null));
+  }
+
+  get #played() {
+    return this.#received - Math.min(this.#received, Math.max(0, this.#end - context.currentTime * props.rate));
+  }
+
   #schedule(samples) {
     if (!samples.length || this.#abort.signal.aborted) return;
-    if (!this.#received) trigger("play");
+    if (!this.#received) this.#begin();
     const buffer = context.createBuffer(1, samples.length, props.rate);
     const floats = buffer.getChannelData(0);
     for (let i = 0; i < samples.length; i++) floats[i] = samples[i] / 32768;
@@ -84,12 +96,12 @@ class Playback {
 
   #report() {
     if (this.#ending && !this.#sources.size) return this.stop(this.#ending);
-    const left = Math.min(this.#received, Math.max(0, this.#end - context.currentTime * props.rate));
     const waiting = this.#received ? "Waiting for more…" : "Waiting for the first audio…";
-    show(this.#sources.size ? "Playing…" : waiting, 1 - left / this.#received || 0, true);
+    show(this.#sources.size ? "Playing…" : waiting, this.#played / this.#received || 0, true);
   }
 }
 
+element.after(words.pane); // not inside, which Gradio redraws with each token
 document.addEventListener("click", wake, true);
 document.addEventListener("play", () => current?.stop("Stopped."), true); // the result's own player takes over
 element.addEventListener("click", (event) => event.target.closest("button") && current?.stop("Stopped."));

@@ -15,7 +15,7 @@ from vox_demo.visit import Visit
 from vox_demo.wording import UserError
 
 _EXPIRED = "The last speech is no longer kept. Speak it again."
-_CLEAR = "() => ['', '', { __type__: 'update', interactive: false }]"
+_CLEAR = "() => ['', '', '', { __type__: 'update', interactive: false }]"
 
 
 class Speaking:
@@ -29,9 +29,11 @@ class Speaking:
         self._speaks(ui.preview, actions.preview, ui.chosen)
 
         shown, outcome = [visit, ui.player, ui.format], [ui.result, ui.check]
-        in_browser([ui.player.play], _CLEAR, [], [ui.result, ui.verdict, ui.check])
+        in_browser([ui.player.play], _CLEAR, [], [ui.result, ui.subtitles, ui.verdict, ui.check])
         events.on([ui.player.submit], self._conclude, shown, outcome)
         events.on([ui.player.focus, ui.format.change], self._show, shown, outcome)
+        # Apart from the result, which may be playing again by the time the last word is timed.
+        events.on([ui.player.submit, ui.player.apply, ui.player.focus], self._offer_subtitles, [visit], [ui.subtitles])
         Events(ui.verdict).press(ui.check.click, self._check, [ui.key, visit], [], "Whisper is listening…", "multiple")
 
     def _speaks(self, button: gr.Button, prepare: Callable[..., Utterance], *fields: Block) -> None:
@@ -60,6 +62,9 @@ class Speaking:
             result = markup.note(_EXPIRED if token and not visit.latest else "")
         checkable = bool(speech and speech.complete and hears)
         return {self._ui.result: result, self._ui.check: gr.update(interactive=checkable)}
+
+    async def _offer_subtitles(self, visit: Visit) -> Values:
+        return {self._ui.subtitles: markup.subtitles(visit.speech) if visit.speech else ""}
 
     async def _check(self, key: str, visit: Visit) -> Values:
         if not ((speech := visit.speech) and speech.complete):
