@@ -4,6 +4,8 @@ import json
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+import pytest
+from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 LIVE, REALTIME = "/v1/audio/speech/stream", "/v1/realtime"
@@ -54,6 +56,12 @@ class Talk:
         assert all(sentence["type"] == "audio.done" for sentence in sentences)
         texts = [sentence["sentence_text"] for sentence in sentences]
         return SimpleNamespace(sentences=sentences, texts=texts, errors=errors, done=done)
+
+
+def close_code(client):
+    with pytest.raises(ConnectionClosed) as closed:
+        client.until("nothing")
+    return closed.value.rcvd.code
 
 
 @contextmanager

@@ -40,7 +40,6 @@ WORKING = {
 }
 WARNED = {
     "language": "English",
-    "word_timestamps": True,
     "task_type": "Base",
     "ref_audio_2": CLIP,
     "ambient_sound": "rain",
@@ -212,6 +211,6 @@ def test_realtime_fields(server):
             assert named(socket.until("session.updated")[-1]["warnings"]) == {name, "audio.input"}
         socket.send("response.create", response=dict.fromkeys(response, "x") | {"input": [message]})
         assert named(socket.until("response.done")[-1]["response"]["warnings"]) == response
-        for name, value in ("output_modalities", ["text"]), ("audio", {"output": {"format": {"type": "audio/pcmu"}}}):
+        for name, value in ("output_modalities", ["text"]), ("audio", {"output": {"format": {"type": "audio/opus"}}}):
             socket.send("session.update", session={name: value})
             assert name in json.dumps(socket.until("error")[-1])

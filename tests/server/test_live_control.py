@@ -3,11 +3,10 @@
 import signal
 
 import pytest
-from websockets.exceptions import ConnectionClosed
 
 from held import HELD_AT, RELEASE, held_server
 from scripted import ScriptedEngine, ScriptedStream, script, serving
-from sockets import REALTIME, talk
+from sockets import REALTIME, close_code, talk
 from support import wait_until
 from wire import load
 
@@ -21,12 +20,6 @@ class Brief(ScriptedEngine):
 def brief():
     with serving(Brief()) as running:
         yield running
-
-
-def close_code(client):
-    with pytest.raises(ConnectionClosed) as closed:
-        client.until("nothing")
-    return closed.value.rcvd.code
 
 
 @pytest.mark.parametrize("granularity", ["sentence", "clause", "none"])

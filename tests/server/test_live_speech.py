@@ -209,7 +209,7 @@ def test_a_bare_amount_is_normalized_in_the_language_before_it(spied):
 
 
 def test_verify_asks_no_words_of_an_interjection(monkeypatch):
-    async def hear_nothing(recordings, language):
+    async def hear_nothing(recordings, language, **_):
         return [""] * len(recordings)
 
     with serving(PiperEngine(EngineConfig("piper", max_streams=1, max_queue=1))) as server, talk(server) as client:

@@ -18,7 +18,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
-from sockets import REALTIME, talk
+from sockets import REALTIME, close_code, talk
 from support import VOX_TTS, data_url, recording, wait_until
 from vox_serving.child_server import live_server
 from vox_serving.commands.replicas import PRIVATE_RAY
@@ -313,8 +313,13 @@ def test_a_replica_whose_engine_has_failed_is_replaced(pair):
 def test_sigterm_drains_and_leaves_no_process(pair):
     """The last to use the pair."""
     family = family_of(pair)
-    with stream(pair, **LONG, max_new_tokens=150) as reply:
+    config = {"stream_audio": True, "max_new_tokens": 150}
+    with stream(pair, **LONG, max_new_tokens=150) as reply, talk(pair, config=config, additional_headers=AUTH) as live:
+        live.say(LONG["input"])
+        live.until("audio.start")
         pair.process.send_signal(signal.SIGTERM)
+        assert live.until("session.done")[-1]["status"] == "completed"
+        assert close_code(live) == 1012
         assert len(reply.read()) == 150 * PATCH_BYTES
     assert pair.process.wait() == 0
     assert [process for process in family if is_alive(process)] == []

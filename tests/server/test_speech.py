@@ -91,7 +91,6 @@ def test_the_returned_seed_repeats_the_speech(server):
         {"normalize": True, "language": "de"},
         {"voice": " Alloy "},
         {"speaker": {"id": "nova"}},
-        {"word_timestamps": True},
     ],
     ids=lambda fields: next(iter(fields)),
 )

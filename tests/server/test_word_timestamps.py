@@ -23,7 +23,7 @@ from vox_tts.piper import PiperEngine
 from whispers import TINY
 from wire import audio_of, events, http, post
 
-TIMED = {"word_timestamps": True, "max_new_tokens": None}
+TIMED = {"word_timestamps": True, "max_new_tokens": None, "seed": None}
 TWO_SEGMENTS = (
     "The ferry left the harbour at dawn, and nobody on board knew that the weather was about to turn against them. "
     "By noon the waves were higher than the deck, and the captain had stopped answering any questions.\n\n"
@@ -60,6 +60,8 @@ def test_events_count_from_the_start_whatever_the_speed_and_rate(piper):
     reply = post(piper, input=TWO_SEGMENTS, stream=True, response_format="pcm", sample_rate=8_000, speed=1.5, **TIMED)
     *rest, done = events(reply.text)
     assert (done["type"], rest[0]["type"]) == ("speech.audio.done", "speech.audio.delta")
+    types = [event["type"] for event in rest]
+    assert set(types[types.index("speech.audio.end") + 1 :]) == {"speech.audio.words"}
     words = [word for event in rest for word in event.get("words", ())]
     assert_fits(words, TWO_SEGMENTS, *decode(audio_of(reply), "pcm", 8_000))
 

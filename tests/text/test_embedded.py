@@ -90,7 +90,7 @@ def test_a_sentence_is_not_kept_waiting(text):
 
 
 @pytest.mark.parametrize(
-    ("text", "spoken"),
+    ("text", "part"),
     [
         ("Models use the <think> tag. They end with it, as </think> shows.", "They end with it"),
         ("Pay $.50 or ($.75).", "Pay $.50 or ($.75)."),
@@ -98,12 +98,12 @@ def test_a_sentence_is_not_kept_waiting(text):
         ("$$\\frac{a+b}{2}$$ is the mean.", "[a+b]/2 is"),
     ],
 )
-def test_what_only_looks_embedded_keeps_its_sense(text, spoken):
-    assert spoken in " ".join(segment.text for segment in split(text))
+def test_what_only_looks_embedded_keeps_its_sense(text, part):
+    assert part in spoken([text])
 
 
 @pytest.mark.parametrize(
     "hidden", ["---\n# Notes\ndate created: today\n---\n", "<Think >Hm.</Think>", "<seed:think>Hm.</seed:think>"]
 )
 def test_other_spellings_are_hidden_too(hidden):
-    assert [segment.text for segment in split(f"{hidden}Hello.")] == ["Hello."]
+    assert spoken([f"{hidden}Hello."]) == "Hello."

@@ -40,12 +40,13 @@ def test_the_words_are_all_of_the_text(text):
 
 
 def test_each_word_has_all_that_is_said_for_it():
-    assert said("SQL DB's um fee: $3.50 25% R & D, 125 km in New York.") == [
+    assert said("SQL DB's um fee: $3.50 or 25% R & D, 125 km in New York.") == [
         ("SQL", "sequel"),
         ("DB's", "data base's"),
         ("um", ""),
         ("fee:", "fee:"),
         ("$3.50", "three dollars and fifty cents"),
+        ("or", "or"),
         ("25%", "twenty-five percent"),
         ("R", "R"),
         ("&", "and"),

@@ -156,7 +156,9 @@ ROUTES = {
     "GET /v1/audio/voices": "",
     "POST /v1/audio/voices": "audio_sample consent name prompt ref_text script_hint seed speaker_description type",
     "DELETE /v1/audio/voices/{name}": "",
-    "POST /v1/audio/transcriptions": "file language model prompt response_format stream temperature timestamp_granularities",
+    "POST /v1/audio/transcriptions": (
+        "file language model prompt response_format stream temperature timestamp_granularities"
+    ),
     "POST /v1/audio/alignments": "audio language normalize pronunciations text",
     "GET /v1/models": "",
     "GET /v1/models/{id}": "",

@@ -24,9 +24,11 @@ _AMOUNT = rf"\.?\d(?:(?![\\^_]){_SYMBOL}(?<![,;:]\ |\ \p{{L}}\p{{L}}|\P{{ASCII}}
 _INLINE = rf"(?:{_AMOUNT}|(?![\s\d$.])){_SYMBOL}{{0,200}}+(?<=\S)"
 # Each consumes all that it needs to see.
 _OPENINGS = [
-    rf"(?<![\p{{L}},]\ )<(?P<tag>{REASONING_TAGS})\ ?>",  # not one that is mentioned in a sentence
+    # Not a tag that stands in a sentence as a word does, and so is only mentioned.
+    rf"(?<![\p{{L}},]\ )<(?P<tag>{REASONING_TAGS})\ ?>|<(?P<tag>{REASONING_TAGS})\ ?>[^\ \p{{P}}]",
     r'<(?P<tag>details)\ [^<>\n]{0,300}?type="(?:reasoning|tool_calls)"',  # Open WebUI's
-    rf"\$\$(?!\ \p{{Ll}}{{2,}}[\ ,.]|[,.)])(?P<body>{_DISPLAYED})\$\$|\\\((?P<body>{_DISPLAYED})\\\)|\\\[(?P<body>{_DISPLAYED})\\\]",
+    rf"\$\$(?!\ \p{{Ll}}{{2,}}[\ ,.]|[,.)])(?P<body>{_DISPLAYED})\$\$",
+    rf"\\\((?P<body>{_DISPLAYED})\\\)|\\\[(?P<body>{_DISPLAYED})\\\]",
     rf"\\begin{_ENVIRONMENT}(?P<body>(?:(?!\\(?:begin|end){_ENVIRONMENT})[^`]){{1,2000}}+)\\end{_ENVIRONMENT}",
     rf"(?<![a-zA-Z0-9$])\$(?P<body>{_INLINE})\$(?!\.\d)(?P<next>[^a-zA-Z0-9$])",
 ]

@@ -15,7 +15,7 @@ _OPENING = r"[\p{Ps}\p{Pi}\p{Sc}]"
 _MARKS = r"[^\s\p{L}\p{N}]"
 # Punctuation belongs to the word before it, unless it opens something.
 _WORD = regex.compile(
-    rf"{_MARKS}*+{_CHARACTER}\X(?:(?!{_OPENING}){_MARKS})*+"
+    rf"{_MARKS}*+(?={_CHARACTER})\X(?:(?!{_OPENING}){_MARKS})*+"
     rf"|\S(?:(?!{_OPENING}*+{_CHARACTER})(?!(?<=[，。、；：！？])[\p{{L}}\p{{N}}])\S)*+"
 )
 

@@ -1,6 +1,7 @@
 """`POST /v1/audio/speech`."""
 
 import json
+from collections.abc import AsyncIterator
 from contextlib import aclosing
 
 from fastapi import APIRouter, Request, Response
@@ -24,8 +25,9 @@ _UNBUFFERED = {"x-accel-buffering": "no", "cache-control": "no-cache"}  # or ngi
 _DELTA_BYTES = 45_000  # keeps a line under 64 KiB, the most that Go's scanner and asyncio's reader take
 _WORDS_HEADER_BYTES = 4096  # proxies answer 502 to more
 _REPLY = {
-    "description": "The audio; or, with `sse`, `speech.audio.delta` and `speech.audio.words` events and then "
-    "`speech.audio.done`. A failure after this status aborts the connection.",
+    "description": "The audio; or, with `sse`, `speech.audio.delta` events and then `speech.audio.done`. "
+    "`word_timestamps` adds `speech.audio.words` and `speech.audio.end`. "
+    "A failure after this status aborts the connection.",
     "content": {media_type: {} for media_type in (*(format.media_type for format in FORMATS.values()), EVENT_STREAM)},
     "headers": {
         name: {"description": description, "schema": {"type": "string"}}
@@ -76,7 +78,7 @@ async def _streamed(request: SpeechRequest, delivery: Delivery, service: Service
         yield wrap(first)
         if timing := timing_of(stream):
             words = (event("speech.audio.words", words=as_json(batch)) async for batch in timing.batches())
-            async with aclosing(interleaved((wrap(data) async for data in encoded), words)) as parts:
+            async with aclosing(interleaved(_deltas_and_end(encoded), words)) as parts:
                 async for part in parts:
                     yield part
         else:
@@ -103,6 +105,12 @@ def _words_header(words: object) -> dict[str, object]:
     if len(text := json.dumps(words, separators=(",", ":"))) <= _WORDS_HEADER_BYTES:
         return {"x-word-timestamps": text}
     return {"x-word-timestamps-omitted": f"oversize; bytes={len(text)}; limit={_WORDS_HEADER_BYTES}"}
+
+
+async def _deltas_and_end(encoded: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    async for data in encoded:
+        yield _deltas(data)
+    yield event("speech.audio.end")  # a player need not wait for the last words to know that it has all the audio
 
 
 def _deltas(data: bytes) -> bytes:
