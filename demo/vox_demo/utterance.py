@@ -136,9 +136,9 @@ async def _audio_of_events(lines: AsyncIterator[str], words: Words | None) -> As
                 raise ServerError(message)
             case {"type": "speech.audio.end"}:  # only words follow
                 return
-            case {"type": "speech.audio.done"} as done:
+            case {"type": "speech.audio.done", **rest}:
                 if words:
-                    words.end("; ".join(done.get("warnings", ())))
+                    words.end("; ".join(rest.get("warnings", ())))
                 return
     raise ServerError("The server stopped sending it.")
 

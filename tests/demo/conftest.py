@@ -41,7 +41,7 @@ class Whisper:
         return [f"Heard {recording.seconds:.0f} seconds." for recording in recordings]
 
     async def aalign(self, recording, words, _language):
-        while not self.may_align.is_set():  # not in a thread, which a hang-up would leave waiting
+        while not self.may_align.is_set():  # noqa: ASYNC110 (a thread would be left waiting by a hang-up)
             await asyncio.sleep(0.01)
         if self.fault:
             raise self.fault

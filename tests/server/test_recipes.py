@@ -90,4 +90,4 @@ def test_home_assistants_client_speaks_and_listens(bridge):
         chunks = [AudioChunk.from_event(event) for event in events if AudioChunk.is_type(event.type)]
         speech = [AudioStart(chunks[0].rate, chunks[0].width, chunks[0].channels), *chunks, AudioStop()]
         heard = asyncio.run(ask(bridge, [Transcribe(info.asr[0].models[0].name, "en"), *speech], "transcript"))
-        assert score(SENTENCE, Transcript.from_event(heard[-1]).text, "en").rate < ONE_WORD
+        assert score(SENTENCE, Transcript.from_event(heard[-1]).text, "en").error_rate < ONE_WORD

@@ -34,12 +34,12 @@ def align(
     attention = _attention(whisper, audio, prompt + tokens[:-1], len(power))[len(prompt) - 1 :]
     is_loud = power > _QUIET * power.max()
     starts = [*best_path(attention), len(power)]
-    spans = []
-    for word, (first, last) in zip(words, pairwise(accumulate(map(len, spellings), initial=0)), strict=True):
-        # The space before a word covers the passage into it, of which the later half is the word's.
-        start = (starts[first] + starts[min(first + word.startswith(" "), last)]) // 2
-        spans.append(_without_pauses(start, starts[last], is_loud))
-    return spans
+    # The space before a word covers the passage from the last one, and each has half of it.
+    edges = [
+        (starts[first] + starts[min(first + word.startswith(" "), last)]) // 2
+        for word, (first, last) in zip(words, pairwise(accumulate(map(len, spellings), initial=0)), strict=True)
+    ]
+    return [_without_pauses(start, end, is_loud) for start, end in pairwise([*edges, len(power)])]
 
 
 def best_path(scores: NDArray[np.float32]) -> list[int]:
