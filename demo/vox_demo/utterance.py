@@ -127,7 +127,7 @@ class Utterance:
 async def _audio_of_events(lines: AsyncIterator[str], words: Words | None) -> AsyncIterator[bytes]:
     """Until the audio's end. What is said of the words meanwhile goes to `words`."""
     async for line in lines:
-        match json.loads(line.removeprefix("data:")) if line.startswith("data:") else None:
+        match event := json.loads(line.removeprefix("data:") if line.startswith("data:") else "{}"):
             case {"type": "speech.audio.delta", "audio": audio}:
                 yield base64.b64decode(audio)
             case {"type": "speech.audio.words", "words": timed} if words:
@@ -136,9 +136,9 @@ async def _audio_of_events(lines: AsyncIterator[str], words: Words | None) -> As
                 raise ServerError(message)
             case {"type": "speech.audio.end"}:  # only words follow
                 return
-            case {"type": "speech.audio.done", **rest}:
+            case {"type": "speech.audio.done"}:
                 if words:
-                    words.end("; ".join(rest.get("warnings", ())))
+                    words.end("; ".join(event.get("warnings", ())))
                 return
     raise ServerError("The server stopped sending it.")
 
