@@ -122,7 +122,7 @@ class StreamEncoder:
 
 def file_encoder(format: Format, rate: int, file: BinaryIO) -> FileEncoder:
     """Once finished, a seekable file has its true length wherever the format has a place for it."""
-    return (_CodecEncoder if format.codec else _PcmEncoder)(format, rate, file)
+    return (CodecEncoder if format.codec else _PcmEncoder)(format, rate, file)
 
 
 def encode(samples: Samples, format: Format, rate: int) -> bytes:
@@ -176,17 +176,19 @@ def _wav_header(rate: int, size: int) -> bytes:
     )
 
 
-class _CodecEncoder:
+class CodecEncoder:
+    """Its `container`, where the format has one, takes tags and other streams until the first samples are written."""
+
     def __init__(self, format: Format, rate: int, file: BinaryIO) -> None:
         self._rate, self._file = format.check_rate(rate), file
         self._position = 0
-        self._container: av.container.OutputContainer | None = None
+        self.container: av.container.OutputContainer | None = None
         self._source: av.AudioStream | av.AudioCodecContext  # a stream marks the packets as its container's
         if format.container:
             # bitexact leaves out random stream ids and version tags, so that one seed gives one file.
             options = {"fflags": "bitexact", "flush_packets": "1", **format.container_options}
-            self._container = av.open(file, "w", format.container, container_options=options)
-            self._source = cast(av.AudioStream, self._container.add_stream(format.codec, rate=rate))
+            self.container = av.open(file, "w", format.container, container_options=options)
+            self._source = cast(av.AudioStream, self.container.add_stream(format.codec, rate=rate))
             codec = self._source.codec_context
         else:  # a muxer would only copy them, and take the GIL three times for each
             self._source = codec = cast(av.AudioCodecContext, av.CodecContext.create(format.codec, "w"))
@@ -204,12 +206,12 @@ class _CodecEncoder:
 
     def finish(self) -> None:
         self._encode(None)
-        if self._container:
-            self._container.close()
+        if self.container:
+            self.container.close()
 
     def _encode(self, frame: av.AudioFrame | None) -> None:
         packets = self._source.encode(frame)
-        if self._container:
-            self._container.mux(packets)
+        if self.container:
+            self.container.mux(packets)
         else:
             self._file.write(b"".join(map(bytes, packets)))
