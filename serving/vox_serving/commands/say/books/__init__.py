@@ -12,7 +12,7 @@ from vox_tts.utils.textfile import decode_text
 
 __all__ = ["Book", "Chapter", "open_book"]
 
-_FRONT_MATTER = regex.compile(r"(?s)\s*+---\s*?(\n.{0,8000}?\n)(?:---|\.\.\.)")
+_FRONT_MATTER = regex.compile(r"(?s)\s*+---[ \r]*+(\n.{0,8000}?\n)(?:---|\.\.\.)")
 # Only a value on its key's line: no list, block or map.
 _FIELD = regex.compile(r"""(?m)^(title|author): ++(?:"([^"\\\n]++)"|'([^'\n]++)'|([^\s"'\[{|>#].*?))(?: #.*)?\s*?$""")
 

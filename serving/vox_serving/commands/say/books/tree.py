@@ -36,7 +36,7 @@ def parse(data: bytes, name: str, encoding: str | None) -> Element:
     """Tags are in lower case, and without a namespace's prefix."""
     text = _XML_ONLY.sub(lambda found: html.escape(found[1] or ""), _decode(data, name, encoding))
     builder = _Builder(name)
-    parser = etree.HTMLParser(target=builder, encoding="utf-8", huge_tree=True)  # type: ignore[call-arg,arg-type]
+    parser = etree.HTMLParser(target=builder, encoding="utf-8", huge_tree=True)  # type: ignore[arg-type]
     etree.fromstring(text.encode(errors="replace") or b" ", parser)
     return builder.root
 

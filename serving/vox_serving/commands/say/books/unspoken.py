@@ -11,12 +11,13 @@ _TAGS |= {"rt", "rp", "rtc", "desc", "annotation", "annotation-xml"}  # of ruby,
 _ROLES = {"toc", "landmarks", "page-list", "pagelist", "loi", "lot", "index", "navigation", "noteref", "backlink"}
 _ROLES |= {note + plural for note in ("footnote", "endnote", "rearnote") for plural in ("", "s")}
 # What Project Gutenberg, DocBook, Pandoc and Sphinx write in place of a role.
-_CLASSES = {"footnote", "footnotes", "fnanchor", "footnote-ref", "footnote-reference", "noteref", "headerlink"}
-_NUMBERING = {"pagebreak", "pagenum", "pageno", "page-number", "linenum", "linenos"}
+_CLASSES = {"toc", "footnote", "footnotes", "fnanchor", "footnote-ref", "footnote-reference", "noteref", "headerlink"}
+_NUMBERING = {"pagebreak", "pagenum", "pageno", "page-number", "linenum"}
 _LISTS = {"ul", "ol", "dl", "table", "div", "p", "section", "body"}
 
 _HIDING_STYLE = regex.compile(r"(?i)display\s*:\s*none|visibility\s*:\s*hidden")
 _EXTERNAL = regex.compile(r"[a-zA-Z][\w+.\-]*:|//")
+_PAGE_NUMBER = regex.compile(r"(?i)\W*(?:(?:page|pg|p)\W*)?(?:\d+|[ivxlcdm]*)\W*")
 _LABEL = r"(?:\d{1,4}|[a-z]|[ivx]{1,5}|[注註]\d{0,4})"
 _NOTE_MARK = regex.compile(rf"[\[(（〔【]{_LABEL}[\])）〕】]|[*†‡]+|[⁰¹²³⁴-⁹①-⑳]+")
 _RAISED_NOTE_MARK = regex.compile(rf"{_NOTE_MARK.pattern}|{_LABEL}(?:[,–\s]+{_LABEL})*")
@@ -68,13 +69,10 @@ def _is_marked(element: Element, content: _Content) -> bool:
         or _HIDING_STYLE.search(element.get("style", ""))
         or roles & _ROLES
         or classes & _CLASSES
-        or ((roles | classes) & _NUMBERING and _is_number(element, content))
+        # A paragraph that opens a page may be marked as a page break too.
+        or ("pagebreak" in roles and len(content.start) <= _SHORT)
+        or (classes & _NUMBERING and element.tag in ("span", "a", "div", "p") and _PAGE_NUMBER.fullmatch(content.start))
     )
-
-
-def _is_number(element: Element, content: _Content) -> bool:
-    """A heading or a paragraph that opens a page may be marked as a page break too."""
-    return len(content.start) <= _SHORT and not element.tag.startswith("h")
 
 
 def _is_note_mark(element: Element, content: _Content) -> bool:

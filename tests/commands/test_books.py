@@ -1,0 +1,290 @@
+"""What `say --file` reads in a file, and which files it refuses."""
+
+import gzip
+import html
+import struct
+import tracemalloc
+import zipfile
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from epubs import make_epub, make_zip, unzip, xhtml
+from vox_serving.commands.say.books import Book, Chapter, archive, open_book, tree
+from vox_tts import InvalidRequestError
+from vox_tts.text.segmenting import WholeText
+
+TWO = [("One", "<p>First.</p>"), ("Two", "<p>Second.</p>")]
+OPF, PAGE = "OPS/book.opf", "OPS/text/0.xhtml"
+
+
+def chapters(data):
+    return [(chapter.title, chapter.text) for chapter in open_book(data, "a.epub").chapters]
+
+
+def markdown(body):
+    return open_book(xhtml(body).encode(), "a.html").chapters[0].text
+
+
+def spoken(body):
+    return WholeText(markdown(body), inline_style=False).spoken
+
+
+def edited(path, old, new):
+    files = unzip(make_epub(TWO))
+    assert old.encode() in files[path]
+    return files | {path: files[path].replace(old.encode(), new.encode())}
+
+
+def refusal(data, name="a.epub"):
+    with pytest.raises(InvalidRequestError) as error:
+        open_book(data, name)
+    assert name in str(error.value)
+    return str(error.value)
+
+
+def with_encrypted(path):
+    listed = f'<encryption><enc:EncryptedData><enc:CipherReference URI="{path}"/></enc:EncryptedData></encryption>'
+    return make_zip(unzip(make_epub(TWO, cover=b"picture")) | {"META-INF/encryption.xml": listed})
+
+
+@pytest.mark.parametrize("text", ["# One\r\n\r\n*Hi* <b>you</b>\n", "", "1\n2\n", "<p>Hi</p>", "PK is a name."])
+def test_text_is_unchanged(text):
+    assert open_book(text.encode(), "a.md") == Book([Chapter(None, text)])
+
+
+@pytest.mark.parametrize(
+    ("fields", "title", "author"),
+    [
+        ('title: "It: a tale"\nauthor: Ann O\'Hara # me', "It: a tale", "Ann O'Hara"),
+        ("title: 'C#'\r\nauthor: Ann\r", "C#", "Ann"),
+        ("title: >\n  Long\nauthor: [A, B]", None, None),
+    ],
+)
+def test_front_matter_names_the_book(fields, title, author):
+    text = f"---\n{fields}\n---\ntitle: No\n"
+    assert open_book(text.encode(), "a.md") == Book([Chapter(None, text)], title, author)
+
+
+@pytest.mark.parametrize(("start", "name"), [("", "A.HTM"), ("<!-- saved -->\n<!DOCTYPE html>", "Standard input")])
+def test_html_is_known_by_its_name_or_its_start(start, name):
+    page = f'{start}<title>A &amp; B</title><meta name=Author content="Ann"><h1>One</h1><p>Hi<p>you</html>too'
+    assert open_book(page.encode(), name) == Book([Chapter(None, "# One\n\nHi\n\nyou\n\ntoo")], "A & B", "Ann")
+
+
+@pytest.mark.parametrize(
+    ("declared", "actual", "text"),
+    [
+        ("ISO-8859-1", "cp1252", "“café”"),
+        ("gb2312", "gbk", "朱镕基"),
+        ("iso-2022-jp", "iso-2022-jp", "日本"),
+        ("windows-1252", "utf-8", "café"),
+        ("utf-8", "utf-16", "café"),
+    ],
+)
+def test_html_encodings(declared, actual, text):
+    page = f'<html><meta http-equiv="Content-Type" content="text/html; charset={declared}"><p>{text}'
+    assert open_book(page.encode(actual), "a").chapters[0].text == text
+
+
+def test_an_encoding_is_not_guessed():
+    page = "<p>Привет".encode("cp1251")
+    assert "--encoding" in refusal(page, "a.html")
+    assert open_book(page, "a.html", "cp1251").chapters[0].text == "Привет"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("<h2>Chapter 1<br/>The <i>End</i></h2>Go\n on", "## Chapter 1 The End\n\nGo on"),
+        ('<h1><img alt="One"/></h1><h1><img alt="leaf"/>Two</h1><img alt="fig.png"/>', "# One\n\n# Two"),
+        ('<p><span class="drop">T</span>he</p><p><img alt="O"/>nce</p>', "The\n\nOnce"),
+        ("a<hr/>b<p>* * *</p>c<p>⁂</p>d<p>…</p>", "a\n\n* * *\n\nb\n\n* * *\n\nc\n\n* * *\n\nd\n\n…"),
+        ("<p>A rose<br/>\n is red<br/> <br/>Next</p>", "A rose\nis red\n\nNext"),
+        ("<p>你\n好。<br/>\u3000\u3000再见。</p>", "你好。\n\n再见。"),
+        ("<pre># one\n  two\n\nthree</pre>", "\\# one\ntwo\n\nthree"),
+        ('<ol start="3"><li><p>a</p><ul><li>b</li></ul></li><li>c</li></ol>', "3. a\n\nb\n\n4. c"),
+        ("<table><tr><th>a|b</th><td/><td>c</td></tr><tr><td>d</td></tr></table>", "| a\\|b | c |\n\nd"),
+        ("<p><ruby>漢<rp>(</rp><rt>kan</rt><rp>)</rp></ruby>字</p>", "漢字"),
+        ("<p>10<sup>6</sup> on the 1<sup>st</sup>.<sup>2</sup></p>", "10⁶ on the 1st."),
+        ("<p>hy&shy;phen&nbsp;<![CDATA[a > b]]></p>", "hyphen a > b"),
+        ("<p>[voice:old_man]Hi [pause:2s] [x]</p>", "[voice:old_man]Hi [pause:2s] \\[x]"),
+        ('<p class="pagebreak">Yes.</p><h1 class="pagebreak">II</h1>', "Yes.\n\n# II"),
+        ('<p>See <a href="b.xhtml#c">2</a>, <a href="#d">this</a></p>', "See 2, this"),
+    ],
+)
+def test_html_becomes_markdown(body, expected):
+    assert markdown(body) == expected
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        '<span epub:type="pagebreak" title="7"/>',
+        '<span role="doc-pagebreak">7</span>',
+        '<span class="pagenum"><a id="p7"/>[Pg 7]</span>',
+        '<a epub:type="noteref" href="#n">note</a>',
+        '<sup><a href="notes.xhtml#n">12</a></sup>',
+        '<a href="#n"><sup>a</sup></a>',
+        '<a href="#n">[3]</a>',
+        '<a href="#n">*</a>',
+        '<aside epub:type="footnote"><p>A note.</p></aside>',
+        '<script src="a.js"/><style>p {}</style><!-- note -->',
+        '<b hidden="">x</b><b style="display: none">x</b>',
+        "<nav>Home</nav>",
+        "<ul>" + '<li>1. <a href="#a">Part</a></li>' * 3 + "</ul>",
+    ],
+)
+def test_what_a_narrator_leaves_out(part):
+    assert markdown(f"<div>Before{part} after.</div>") == "Before after."
+
+
+@settings(max_examples=100)
+@given(st.lists(st.sampled_from([*"*_`#>|[]()<&$\\~- ", "<b>", "&amp;", "<think>", "```", "word"]), max_size=12))
+def test_text_stays_text(pieces):
+    text = " ".join(f"Go {''.join(pieces)} on.".split())
+    assert spoken(f"<p>{html.escape(text)}</p>") == text
+
+
+@pytest.mark.parametrize("line", ["# one", "- one", "> one", "```one", "| one", "[one]: ./a"])
+def test_a_line_starts_no_markup(line):
+    assert spoken(f"<p>Go<br/>{html.escape(line)}</p>") == f"Go {line}"
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_an_epub(version):
+    data = make_epub(TWO, title="Tom & Jerry", cover=b"picture", version=version)
+    expected = Book([Chapter("One", "First."), Chapter("Two", "Second.")], "Tom & Jerry", "Ann Author", b"picture")
+    assert open_book(data, "Standard input") == expected
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_the_contents_cut_the_spine_into_chapters(version):
+    pages = [
+        'Motto<h1>A<a id="é"/></h1>a<hr/><hr/><span epub:type="pagebreak" id="b"/>b',
+        "more",
+        '<img src="c.png"/>',
+        "<hr/>c<hr/>",
+        '<img src="map.png"/>',
+        "d",
+    ]
+    links = {"D": "5.xhtml#lost", "A": "0.xhtml#%C3%A9", "B": "0.xhtml#b", "C": "../text/2.xhtml", "Map": "4.xhtml"}
+    contents = [(title, f"text/{link}") for title, link in links.items()]
+    data = make_epub([(None, page) for page in pages], contents=contents, version=version)
+    assert chapters(data) == [(None, "Motto"), ("A", "# A\n\na"), ("B", "b\n\nmore"), ("C", "c"), ("D", "d")]
+
+
+def test_a_book_without_contents_has_no_titles():
+    assert chapters(make_epub(TWO, contents=[])) == [(None, "First.\n\nSecond.")]
+
+
+def test_pages_outside_the_reading_order_are_skipped():
+    assert chapters(make_zip(edited(OPF, 'idref="p0"', 'idref="p0" linear="no"'))) == [("Two", "Second.")]
+
+
+def test_a_page_of_contents_is_skipped_unless_it_holds_more():
+    files = edited(OPF, "</spine>", '</spine><guide><reference type="toc" href="text/0.xhtml"/></guide>')
+    assert chapters(make_zip(files)) == [("Two", "Second.")]
+    assert len(chapters(make_zip(files | {PAGE: xhtml("A preface. " * 30)}))) == 2
+
+
+def test_a_page_is_found_however_its_name_is_spelled():
+    files = edited(OPF, "text/0.xhtml", "caf%C3%A9%20a.xhtml")
+    files["OPS/cafe\u0301 a.xhtml"] = files.pop(PAGE)
+    assert chapters(make_zip(files))[0] == (None, "First.")
+
+
+@pytest.mark.parametrize(
+    ("data", "kind"),
+    [
+        (b"%PDF-1.7\n", "a PDF"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", "a Word file (.doc)"),
+        (make_zip({"[Content_Types].xml": "", "word/document.xml": ""}), "a Word file (.docx)"),
+        (make_zip({"META-INF/manifest.xml": ""}), "an OpenDocument file"),
+        (rb"{\rtf1\ansi Hi}", "an RTF document"),
+        (bytes(60) + b"BOOKMOBI", "a Kindle book"),
+        ("1\r\n00:00:01,000 --> 00:00:02,000\r\nHi".encode("utf-16"), "a subtitle file (SRT)"),
+        ("1\n00:00:01,000 --> 00:00:02,000\nCafé".encode("cp1252"), "a subtitle file (SRT)"),
+        ("WEBVTT\n\n".encode("utf-8-sig"), "a subtitle file (WebVTT)"),
+        (b"[Script Info]\n", "a subtitle file (ASS)"),
+        (b'<?xml version="1.0"?>\n<FictionBook>', "a FictionBook"),
+        (gzip.compress(b"Hi", mtime=0), "a compressed archive"),
+        (make_zip({"a.txt": "Hi"}), "a zip archive, but no EPUB"),
+        (make_epub([("One", '<img src="scan.png"/>')]), "an EPUB without text"),
+        (with_encrypted(PAGE), "locked with DRM"),
+        (make_epub(TWO)[:-100], "damaged"),
+        (make_zip(edited(OPF, "text/0.xhtml", "lost.xhtml")), "'OPS/lost.xhtml' is missing"),
+        (make_zip(edited(OPF, 'idref="p0"', 'idref="lost"')), "damaged"),
+        (make_zip(unzip(make_epub(TWO)), zipfile.ZIP_STORED).replace(b"First", b"Worst"), "can't be unpacked"),
+        (make_zip(unzip(make_epub(TWO)), zipfile.ZIP_BZIP2), "compressed in a way"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_refusal_names_what_the_file_is(data, kind):
+    assert kind in refusal(data, "a.txt")
+
+
+def test_a_failed_download_is_no_book():
+    assert "damaged" in refusal(b"<html>Not found</html>")
+
+
+def test_a_password_is_a_lock():
+    data = bytearray(make_epub(TWO))
+    data[data.rindex(OPF.encode()) - 38] |= 1  # the flags, in the zip's directory
+    assert "password" in refusal(bytes(data))
+
+
+@pytest.mark.parametrize("path", ["OPS/font.otf", "OPS/cover"])
+def test_an_obfuscated_font_or_picture_is_no_lock(path):
+    assert len(chapters(with_encrypted(path))) == 2
+
+
+def test_nothing_outside_the_book_is_read(tmp_path):
+    (secret := tmp_path / "secret.xhtml").write_text("Secret")
+    for link in (secret, f"../../../../..{secret}", secret.as_uri()):
+        assert "is missing" in refusal(make_zip(edited(OPF, "text/0.xhtml", str(link))))
+    page = f'<!DOCTYPE html [<!ENTITY a SYSTEM "{secret.as_uri()}"><!ENTITY b "Grown">]><html><p>&a; &b;</p></html>'
+    assert chapters(make_zip(unzip(make_epub(TWO)) | {PAGE: page}))[0] == ("One", "\\&a; \\&b;")
+
+
+def test_the_unpacked_size_is_bounded_in_sum(monkeypatch):
+    monkeypatch.setattr(archive, "MAX_UNPACKED", 10_000)
+    page = ("One", "word " * 1200)
+    assert chapters(make_epub([page], cover=bytes(20_000)))
+    assert "unpacks to more than" in refusal(make_epub([page, page]))
+
+
+def test_a_size_that_lies_unpacks_no_more():
+    data = bytearray(make_epub([("One", " " * 20_000_000)]))
+    struct.pack_into("<I", data, data.rindex(PAGE.encode()) - 22, 100)  # the size, in the zip's directory
+    tracemalloc.start()
+    try:
+        assert "damaged" in refusal(bytes(data))
+        assert tracemalloc.get_traced_memory()[1] < 5_000_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_elements_are_bounded_in_depth_and_number(monkeypatch):
+    assert markdown("<div>" * 990 + "Deep") == "Deep"
+    assert "deep" in refusal(b"<div>" * 100_000, "a.html")
+    monkeypatch.setattr(tree, "MAX_ELEMENTS", 100)
+    assert "more than 100 elements" in refusal(b"<br>" * 101, "a.html")
+
+
+@settings(max_examples=200)
+@given(st.data())
+def test_damage_ends_in_a_book_or_a_refusal(data):
+    def damage(content):
+        start = data.draw(st.integers(0, len(content)))
+        new = data.draw(st.binary(max_size=4) | st.sampled_from([b"<", b'"', b"</a>", b"\xff\xff\xff\xff"]))
+        return content[:start] + new + content[start + data.draw(st.sampled_from([len(new), 40])) :]
+
+    whole = make_epub(TWO, cover=b"picture", version=data.draw(st.sampled_from([2, 3])))
+    files = unzip(whole)
+    path = data.draw(st.sampled_from(sorted(files)))
+    for book in (damage(whole), make_zip(files | {path: damage(files[path])})):
+        with suppress(InvalidRequestError):
+            assert open_book(book, "a.epub").chapters
