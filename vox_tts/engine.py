@@ -69,6 +69,7 @@ class Reference:
     clip: Clip
     transcript: str = ""
     mode: CloneMode = "reference"
+    is_opening: bool = False  # the first speech of a speaker that was given no voice
 
 
 @dataclass(frozen=True)

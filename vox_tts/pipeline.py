@@ -5,6 +5,8 @@ import hashlib
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import closing
+from copy import copy
+from dataclasses import replace
 
 from vox_tts.asr.extra import check_installed, is_installed
 from vox_tts.asr.recogniser import Recogniser
@@ -12,7 +14,8 @@ from vox_tts.asr.windows import Span
 from vox_tts.audio.decoding import Recording
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Engine, Segment
-from vox_tts.errors import missing_extra
+from vox_tts.errors import BusyError, InvalidRequestError, missing_extra
+from vox_tts.narration.cast import Cast
 from vox_tts.narration.client import Client
 from vox_tts.narration.narrator import Narrator
 from vox_tts.narration.pauses import Silence
@@ -20,10 +23,11 @@ from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.timing import Align, Timing, aligner
 from vox_tts.narration.turns import Turns
 from vox_tts.narration.verifying import verifier
-from vox_tts.request import DEFAULT_CFG, CloneMode, SpeechOptions, SpeechRequest, style_of, transcript_of
+from vox_tts.request import DEFAULT_CFG, DEFAULT_VOICE, CloneMode, SpeechOptions, SpeechRequest, style_of, transcript_of
 from vox_tts.speech import Speech, SpeechStream, read_all
 from vox_tts.text import normalizing
 from vox_tts.text.live import LiveText
+from vox_tts.text.marks import Marks
 from vox_tts.text.pronouncing import Lexicon, Pronouncer
 from vox_tts.text.segmenting import BRIEF_CHARACTERS, TextSegment, WholeText
 from vox_tts.utils.offloading import FIRST_AUDIO, offload
@@ -48,46 +52,74 @@ class Pipeline:
         recogniser: Recogniser,
         transcript_mode: CloneMode = "both",
         pronunciations: Mapping[str, str] | None = None,
+        is_shared: bool = True,
     ) -> None:
-        """`pronunciations` apply to every text, after its own."""
+        """`pronunciations` apply to every text, after its own. Unless it `is_shared`, one text may fill the engine."""
         self._lexicon = Lexicon(pronunciations) if pronunciations else None
         self.engine = engine
         self.voices = VoiceResolver(engine.info, store, recogniser, self.speak, transcript_mode)
-        self._turns = Turns(engine.info.max_streams)
+        self._turns = Turns(engine.info.max_streams, is_shared)
         self.recogniser = recogniser
 
     async def speak(self, request: SpeechRequest) -> Speech:
         return await read_all(await self.stream(request, Client(joins_chunks=False), realtime=False))
 
-    async def stream(
-        self, request: SpeechRequest, client: Client, *, realtime: bool = True, align: Align | None = None
-    ) -> SpeechStream:
-        """The whole of the request's input. It is checked first, since finding the speaker can be slow.
-
-        `align` times the words instead of the recogniser.
-        """
+    async def stream(self, request: SpeechRequest, client: Client, *, realtime: bool = True) -> SpeechStream:
+        """The whole of the request's input. It is checked first, since finding the speaker can be slow."""
         pronouncer = await self._pronouncer(request)
         is_brief = len(request.input) <= BRIEF_CHARACTERS and not (request.normalize or request.verify or pronouncer)
-        text = await offload(self._checked_text, request, pronouncer, unless=is_brief)
-        speaker, shaper = await self._speaker(request, client, text.style), await self._shaper(request)
-        # Front ends send a sentence a call, a lone emoji too, and give up on the whole reply at an error.
-        narrator = await self._narrate(text, request, pronouncer, speaker, client, realtime)
-        audio = narrator or Silence(self.engine.info.sample_rate)
-        warnings = self._warnings(text, request, speaker, can_align=bool(align))
-        return self._shaped(audio, shaper, request, speaker, warnings, self._timing(narrator, request, align))
+        text = await offload(self._checked_input, request, pronouncer, unless=is_brief)
+        silence = sum(segment.pause_before or 0 for segment in text.all)
+        client.allowance.spend(silence=silence)
+        try:
+            cast = self.cast(request, client, await self.speaker(request, client, text.style))
+            return await self._read(text, request, pronouncer, cast, client, realtime)
+        except BusyError:
+            client.allowance.spend(silence=-silence)  # a batch asks again
+            raise
+
+    async def read(
+        self, text: WholeText, options: SpeechOptions, cast: Cast, client: Client, align: Align | None = None
+    ) -> SpeechStream:
+        """For a book, whose reader has split it and found its speakers. `align` stands in for the recogniser."""
+        pronouncer = await self._pronouncer(options)
+        text = await asyncio.to_thread(self._checked_text, text, options, pronouncer)
+        return await self._read(text, options, pronouncer, cast, client, False, align)
 
     async def sentences(
         self, text: LiveText, options: SpeechOptions, client: Client, *, realtime: bool
     ) -> AsyncGenerator[tuple[str, SpeechStream]]:
         """Each sentence of `text` with its speech, which must be read out first. Closing this cancels the work."""
-        speaker = await self._speaker(options, client)
+        cast = self.cast(options, client, await self.speaker(options, client))
         if options.inline_style:
             await text.read_style()
-        if narrator := await self._narrate(text, options, await self._pronouncer(options), speaker, client, realtime):
+        if narrator := await self._narrate(text, options, await self._pronouncer(options), cast, client, realtime):
             with closing(narrator):
                 async for sentence, audio in narrator.segments():
                     shaper, timing = await self._shaper(options), self._timing(narrator, options)
-                    yield sentence, self._shaped(audio, shaper, options, speaker, (), timing)
+                    yield sentence, self._shaped(audio, shaper, options, cast.own, (), timing)
+
+    async def speaker(self, options: SpeechOptions, client: Client, leading_style: str = "") -> Speaker:
+        """In a conversation, the one that earlier requests got, if they asked for the same voice in the same way."""
+        if client.speakers is None:
+            return await self._new_speaker(options, leading_style)
+        key = await offload(_identity, options, unless=options.ref_audio is None)
+        speaker = client.speakers.find(key) or await self._new_speaker(options, leading_style="")
+        return client.speakers.get(key, lambda: speaker)  # another utterance may have been first
+
+    def cast(self, options: SpeechOptions, client: Client, own: Speaker) -> Cast:
+        async def find(name: str) -> Speaker | None:
+            if key_of(name) in (DEFAULT_VOICE, key_of(options.voice)):
+                return None
+            try:
+                return await self.speaker(
+                    replace(options, voice=name, ref_audio=None, ref_text=None, clone_mode=None, pronunciations=None),
+                    client,
+                )
+            except InvalidRequestError as error:
+                raise InvalidRequestError(str(error), "input") from error
+
+        return Cast(own, find)
 
     async def align(self, text: str, options: SpeechOptions, recording: Recording) -> list[Span]:
         """For speech that exists: when each word of a clean text is said, if it was spoken with these options."""
@@ -105,35 +137,53 @@ class Pipeline:
 
     async def warnings(self, text: LiveText, options: SpeechOptions, client: Client) -> tuple[str, ...]:
         """For `sentences`, once they have ended."""
-        return self._warnings(text, options, await self._speaker(options, client))
+        return self._warnings(text, options, await self.speaker(options, client))
 
     async def check(self, options: SpeechOptions, client: Client) -> None:
         """Raise now what speaking any text in this way would."""
         await asyncio.to_thread(_check_extras, options)
-        await self._speaker(options, client)
+        await self.speaker(options, client)
 
     async def _pronouncer(self, options: SpeechOptions) -> Pronouncer:
         own = await asyncio.to_thread(Lexicon, options.pronunciations) if options.pronunciations else None
         return Pronouncer(own, self._lexicon)
 
-    def _checked_text(self, request: SpeechRequest, pronouncer: Pronouncer) -> WholeText:
-        _check_extras(request)
-        text = WholeText(request.input, request.inline_style)
-        text.all = [part for segment in text.all for part in self._checked(segment, pronouncer)]
-        return text
+    def _checked_input(self, request: SpeechRequest, pronouncer: Pronouncer) -> WholeText:
+        text = WholeText(request.input, request.inline_style, Marks(self.voices.knows))
+        return self._checked_text(text, request, pronouncer)
+
+    def _checked_text(self, text: WholeText, options: SpeechOptions, pronouncer: Pronouncer) -> WholeText:
+        _check_extras(options)
+        if text.marks.refusal:
+            raise InvalidRequestError(text.marks.refusal, "input")
+        checked = copy(text)
+        checked.all = [part for segment in text.all for part in self._checked(segment, pronouncer)]
+        return checked
 
     def _checked(self, segment: TextSegment, pronouncer: Pronouncer) -> list[TextSegment]:
         for part in (parts := pronouncer.segments(segment) if pronouncer else [segment]):
-            self.engine.check(part.text)
+            if part.text:
+                self.engine.check(part.text)
         return parts
 
-    async def _speaker(self, options: SpeechOptions, client: Client, leading_style: str = "") -> Speaker:
-        """In a conversation, the one that earlier requests got, if they asked for the same voice in the same way."""
-        if client.speakers is None:
-            return await self._new_speaker(options, leading_style)
-        key = await offload(_identity, options, unless=options.ref_audio is None)
-        speaker = client.speakers.find(key) or await self._new_speaker(options, leading_style="")
-        return client.speakers.get(key, lambda: speaker)  # another utterance may have been first
+    async def _read(
+        self,
+        text: WholeText,
+        options: SpeechOptions,
+        pronouncer: Pronouncer,
+        cast: Cast,
+        client: Client,
+        realtime: bool,
+        align: Align | None = None,
+    ) -> SpeechStream:
+        for voice in text.marks.voices:  # so that a wrong name is refused before any audio
+            await cast.speaker(voice)
+        shaper = await self._shaper(options)
+        # Front ends send a sentence a call, a lone emoji too, and give up on the whole reply at an error.
+        narrator = await self._narrate(text, options, pronouncer, cast, client, realtime)
+        audio = narrator or Silence(self.engine.info.sample_rate)
+        warnings = self._warnings(text, options, cast.own, can_align=bool(align))
+        return self._shaped(audio, shaper, options, cast.own, warnings, self._timing(narrator, options, align))
 
     async def _new_speaker(self, options: SpeechOptions, leading_style: str) -> Speaker:
         # 32 bits, so that a seed survives a trip through JavaScript; torch's generator reads no more.
@@ -146,35 +196,36 @@ class Pipeline:
         text: Text,
         options: SpeechOptions,
         pronouncer: Pronouncer,
-        speaker: Speaker,
+        cast: Cast,
         client: Client,
         realtime: bool,
     ) -> Narrator | None:
         """Returns once the first segment is admitted, or None if there is none."""
         cfg = DEFAULT_CFG if options.cfg_value is None else float(options.cfg_value)
         style, language = style_of(options, text.style), self.engine.info.language
-        template = Segment("", style, seed=speaker.seed, cfg=cfg, max_patches=options.max_new_tokens)
+        template = Segment("", style, seed=cast.own.seed, cfg=cfg, max_patches=options.max_new_tokens)
         check = None
         if options.verify:
             check = await verifier(self.recogniser, options, language, pronouncer, text.is_live)
-        if not (first := await anext(segments := self._as_spoken(text, options, pronouncer), None)):
+        if not (first := await anext(segments := self._as_spoken(text, options, pronouncer, client), None)):
             return None
-        narrator = Narrator(self.engine, self._turns, client, speaker, template, check, realtime, float(options.speed))
+        narrator = Narrator(self.engine, self._turns, client, cast, template, check, realtime, float(options.speed))
         await narrator.begin(first, segments)
         return narrator
 
     async def _as_spoken(
-        self, text: Text, options: SpeechOptions, pronouncer: Pronouncer
+        self, text: Text, options: SpeechOptions, pronouncer: Pronouncer, client: Client
     ) -> AsyncIterator[TextSegment]:
         """Normalized one at a time, so that the first audio doesn't wait for the last sentence."""
         normalize = normalizing.Normalizer(options.language)
         async for written in text.segments():
-            is_checked = not text.is_live
-            parts = (
-                [written] if is_checked else await offload(self._checked, written, pronouncer, unless=not pronouncer)
-            )
+            parts = [written]
+            if text.is_live:
+                client.allowance.spend(silence=written.pause_before or 0)
+                parts = await offload(self._checked, written, pronouncer, unless=not pronouncer)
             for part in parts:
-                yield await asyncio.to_thread(normalize, part) if options.normalize else part
+                part = await asyncio.to_thread(normalize, part) if options.normalize else part
+                yield part.for_speed(float(options.speed))
 
     async def _shaper(self, options: SpeechOptions) -> Shaper:
         rates = self.engine.info.sample_rate, self._sample_rate(options)
@@ -217,6 +268,7 @@ class Pipeline:
                 not info.follows_style and style_of(options, text.style)
             ),
             "voice is ignored: this model has one voice": not reference and key_of(options.voice) in BUILT_IN,
+            "voice marks are ignored: this model has one voice": text.marks.voices and not info.follows_style,
             "ref_text is ignored: clone_mode reference uses the audio alone": (
                 reference and reference.mode == "reference" and transcript_of(options)
             ),
@@ -232,7 +284,7 @@ class Pipeline:
             ),
         }
         advice = reference.clip.advice if reference else ()
-        return (*(warning for warning, applies in checks.items() if applies), *advice)
+        return (*(warning for warning, applies in checks.items() if applies), *text.marks.warnings, *advice)
 
 
 def _check_extras(options: SpeechOptions) -> None:

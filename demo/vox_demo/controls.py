@@ -21,6 +21,13 @@ EXAMPLES = [
         "",
     ),
     ("Story", {"en"}, "The lighthouse keeper lit the lamp, and waited for the ships to come home.", "A calm old man"),
+    ("Pauses", {"en"}, "And the winner is [pause:2s] the lighthouse keeper. [pause:500ms] Well done!", ""),
+    (
+        "Two voices",
+        {"en", "zh"},
+        "[voice:onyx] Who goes there? [voice:nova] Only me. [voice:default] And the door swung open.",
+        "",
+    ),
     ("你好", {"zh"}, "你好，这是一个测试程序。", ""),
     ("故事", {"zh"}, "雨停了，小镇的灯一盏一盏亮了起来。", "温柔的女声，语速稍慢"),
     ("中英混合", {"en", "zh"}, "明天下午的 meeting 改到三点，记得带上你的 laptop。", ""),

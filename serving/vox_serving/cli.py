@@ -64,12 +64,14 @@ def _add_say(commands: Commands) -> None:
     say = _command(commands, "say", "say.say", summary, flags)
     source = say.add_mutually_exclusive_group()
     source.add_argument("text", nargs="?", help="the text; without it or --file, standard input is read")
-    source.add_argument("-f", "--file", type=Path, help="a file of plain text or Markdown")
+    source.add_argument("-f", "--file", type=Path, help="a file of plain text, Markdown or HTML, or an EPUB")
     say.add_argument("--encoding", help="the text's encoding, if it is not UTF-8 or UTF-16: gb18030, cp1252, ...")
-    say.add_argument(
-        "-o", "--output", type=Path, required=True, help="its ending is its format: .mp3, .wav, .flac, ..."
-    )
+    say.add_argument("-o", "--output", type=Path, required=True, help="its ending is its format: .mp3, .m4b, .wav, ...")
     say.add_argument("--subtitles", type=Path, metavar="FILE", help="also write cues, to a .srt or .vtt file")
+    say.add_argument("--loudness", type=float, metavar="LUFS", help="bring every chapter to this level, such as -18")
+    say.add_argument("--keep", action="store_true", help="keep the segments, so that a rerun makes only what changed")
+    summary = "with --keep, make the segment that holds these words again; may be repeated"
+    say.add_argument("--redo", action="append", default=[], metavar="WORDS", help=summary)
     say.add_argument("--url", help="have this vox-tts server speak, instead of loading a model")
     say.add_argument("--voice", default="default", help="a stored or built-in voice")
     say.add_argument("--instructions", help="a description of the voice or its manner")

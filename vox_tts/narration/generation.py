@@ -12,6 +12,7 @@ import numpy as np
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import PATCH_SECONDS, AudioStream, Engine, Samples, Segment
 from vox_tts.errors import RunawayError, SynthesisError, VerificationError
+from vox_tts.narration.pauses import trimmed
 from vox_tts.narration.turns import Turn
 from vox_tts.narration.watch import Watch
 from vox_tts.text.segmenting import TextSegment
@@ -44,7 +45,7 @@ class Generation:
         self.checked: Recording | None = None
         self.chunks: list[Samples] = []
         self.longest_chunk = 1  # samples
-        self.admitted = index > 0
+        self.admitted = index > 0 or not segment.text
         self.heard = False
         self._engine, self._turn = engine, turn
         self._max_patches = segment.max_patches
@@ -78,10 +79,12 @@ class Generation:
             self._audio.close()
 
     async def _make(self, segment: Segment, index: int) -> None:
+        if not self.text:  # only a pause
+            return
         await self._turn.granted.wait()
         for attempt in range(TRIES):
             try:
-                seed = derive_seed(segment.seed, index, attempt)
+                seed = derive_seed(segment.seed, self.source.seed_key or index, attempt)
                 await self._gather(replace(segment, seed=seed, is_extra=self._turn.is_extra))
                 if self._check:
                     self.checked = Recording(self.samples(), self._engine.info.sample_rate)
@@ -98,7 +101,7 @@ class Generation:
         self.admitted = True
         self._watch.notify()
         try:
-            async for chunk in audio:
+            async for chunk in trimmed(audio, self.source, self._engine.info.sample_rate):
                 self.chunks.append(checked(chunk))
                 self.longest_chunk = max(self.longest_chunk, len(chunk))
                 self._watch.notify()
@@ -126,8 +129,8 @@ def checked(chunk: Samples) -> Samples:
     return chunk
 
 
-def derive_seed(seed: int, index: int, attempt: int) -> int:
+def derive_seed(seed: int, place: int | str, attempt: int) -> int:
     """Every seed follows from the request's, which therefore repeats the whole result."""
-    if index == attempt == 0:
+    if place == attempt == 0:
         return seed
-    return int.from_bytes(hashlib.sha256(f"{seed % 2**32}/{index}/{attempt}".encode()).digest()[:4])
+    return int.from_bytes(hashlib.sha256(f"{seed % 2**32}/{place}/{attempt}".encode()).digest()[:4])

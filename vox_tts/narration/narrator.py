@@ -3,9 +3,10 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,16 +14,15 @@ from vox_tts.audio.decoding import Recording
 from vox_tts.engine import AudioStream, Engine, Samples, Segment
 from vox_tts.errors import SynthesisError
 from vox_tts.narration.budget import Budget
+from vox_tts.narration.cast import Cast
 from vox_tts.narration.client import Client
 from vox_tts.narration.generation import Check, Generation, acknowledge
-from vox_tts.narration.pauses import pause
+from vox_tts.narration.pauses import NOTHING, pause, seconds_between
 from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.timing import Timing
 from vox_tts.narration.turns import Turns
 from vox_tts.narration.watch import Watch
 from vox_tts.text.segmenting import TextSegment
-
-MAX_AHEAD = 3  # segments, beyond the one being read
 
 _MARGIN_SECONDS = 0.5  # a held segment is let go this long before the listener would run dry
 _JOINED_SECONDS = 1  # the most that chunks are joined to, and that one is kept waiting for others
@@ -37,7 +37,7 @@ class Narrator(AudioStream):
         engine: Engine,
         turns: Turns,
         client: Client,
-        speaker: Speaker,
+        cast: Cast,
         template: Segment,
         check: Check | None,
         is_listening: bool,
@@ -57,7 +57,7 @@ class Narrator(AudioStream):
         self._template = template
         self._check = check
         self._budget = Budget(template.max_patches) if template.max_patches else None
-        self._speaker = speaker
+        self._cast = cast
         self._starter: asyncio.Task[None] | None = None
 
         self._is_awaited, self._is_listening = is_listening, is_listening and not check
@@ -65,6 +65,7 @@ class Narrator(AudioStream):
         self._most_joined = 0.0  # samples; the first chunk leaves alone
         self._dry_at = -math.inf  # when the listener will have played all that was read, on the loop's clock
         self._previous: Generation | None = None
+        self._pause: Iterator[Samples] | None = None  # what is unread of the one before the current generation
         self._position = 0  # chunks read of the current generation
         self._timing: Timing | None = None
         self._samples_read = 0  # since `time_words`
@@ -76,7 +77,7 @@ class Narrator(AudioStream):
     async def begin(self, text: TextSegment, rest: AsyncIterator[TextSegment]) -> None:
         """Returns once the first segment is admitted, or raises why it was not."""
         try:
-            first = await self._start(text, 0)
+            first = await self._start(text, await self._cast.speaker(text.voice), 0)
             first.heard = self._is_listening
             await self._until(lambda: first.admitted or first.task.done())
             if not first.admitted:
@@ -136,24 +137,38 @@ class Narrator(AudioStream):
             raise StopAsyncIteration
         if not generation.heard:
             await self._hold(generation)
-        elif self._most_joined:
+        elif self._most_joined and self._position:
             await self._let_gather(generation)
         await self._until(lambda: generation.chunks[self._position :] or generation.task.done())
-        if self._position == len(generation.chunks) or (generation.failed and not generation.heard):
+        if generation.failed and not (generation.heard and generation.chunks[self._position :]):
             generation.task.result()
-            self._previous, self._position = self._generations.popleft(), 0
-            self._watch.notify()
-            if self._timing:
-                recording = generation.checked or Recording(generation.samples(), self._rate)
-                self._timing.add(generation.source, recording, self._samples_read / self._rate - recording.seconds)
-            return np.empty(0, np.float32)
         generation.heard = True
-        if previous := self._previous:
-            self._previous = None
-            return pause(previous.samples(), generation.chunks[0], previous.ending, self._rate)
+        self._pause = self._pause or self._pause_before(generation)
+        if (silence := next(self._pause, None)) is not None:
+            return silence
+        if self._position == len(generation.chunks):
+            self._move_on()
+            return NOTHING
         chunks = generation.chunks[self._position : self._position + self._chunks_to_join(generation)]
         self._position += len(chunks)
         return np.concatenate(chunks) if len(chunks) > 1 else chunks[0]
+
+    def _pause_before(self, generation: Generation) -> Iterator[Samples]:
+        previous, self._previous = self._previous, None
+        if (seconds := seconds_between(previous.ending if previous else None, generation.source)) is not None:
+            before, after = previous.samples() if previous else NOTHING, next(iter(generation.chunks), NOTHING)
+            yield from pause(before, after, seconds, self._rate)
+        if self._client.on_segment:
+            self._client.on_segment(generation.source, self._samples_read / self._played_rate)
+
+    def _move_on(self) -> None:
+        generation, self._pause, self._position = self._generations.popleft(), None, 0
+        self._watch.notify()
+        if generation.chunks:
+            self._previous = generation
+            if self._timing:
+                recording = generation.checked or Recording(generation.samples(), self._rate)
+                self._timing.add(generation.source, recording, self._samples_read / self._rate - recording.seconds)
 
     def _chunks_to_join(self, generation: Generation) -> int:
         return max(1, int(self._most_joined // generation.longest_chunk))
@@ -171,30 +186,32 @@ class Narrator(AudioStream):
     async def _start_rest(self, segments: AsyncIterator[TextSegment]) -> None:
         index = 0
         async for segment in segments:
-            await self._until(self._may_start)
+            speaker = await self._cast.speaker(segment.voice)
+            await self._until(partial(self._may_start, segment, speaker))
             is_spent = self._budget and self._budget.left() <= 0
             if is_spent or any(generation.failed for generation in self._generations):
                 return
             index += 1
-            await self._start(segment, index)
+            await self._start(segment, speaker, index)
 
-    def _may_start(self) -> bool:
+    def _may_start(self, text: TextSegment, speaker: Speaker) -> bool:
         """A request always has one segment in line. More take spare slots, unless they depend on the last."""
-        if len(self._generations) > MAX_AHEAD:
+        if len(self._generations) > self._turns.most_ahead:
             return False
-        is_independent = self._speaker.is_settled and (self._budget is None or self._budget.is_ample())
+        is_independent = speaker.is_settled and (self._budget is None or self._budget.is_ample(text))
         return all(generation.task.done() for generation in self._generations) or (
             is_independent and self._turns.allows_look_ahead
         )
 
-    async def _start(self, text: TextSegment, index: int) -> Generation:
-        reference = await self._speaker.next_reference(self._template.style)
+    async def _start(self, text: TextSegment, speaker: Speaker, index: int) -> Generation:
+        reference = await speaker.next_reference(self._template.style)
+        text = self._budget.fit(text) if self._budget else text
         patches = self._budget.left() if self._budget else None
         segment = replace(self._template, text=text.text, reference=reference, max_patches=patches)
         turn = self._turns.ask(self._client.id)
         generation = Generation(self._engine, turn, segment, text, index, self._check, self._watch)
         self._generations.append(generation)
-        self._speaker.began(generation)
+        speaker.began(generation)
         if self._budget:
             self._budget.charge(generation)
         return generation
@@ -213,7 +230,7 @@ class Narrator(AudioStream):
             self._starter.cancel()
         while self._generations:
             self._generations.pop().task.cancel()
-        self._previous = self._budget = None
+        self._previous = self._pause = self._budget = None
         self._watch.notify()
 
 

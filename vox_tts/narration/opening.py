@@ -6,7 +6,7 @@ from vox_tts.audio.clips import MAX_GOOD_SECONDS, MIN_GOOD_SECONDS
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import Clip, Reference, Samples
 from vox_tts.narration.generation import Generation
-from vox_tts.narration.pauses import pause
+from vox_tts.narration.pauses import PAUSE_SECONDS, pause
 from vox_tts.text.segmenting import Ending, join
 
 
@@ -27,7 +27,7 @@ class Opening:
 
     def add(self, generation: Generation) -> None:
         samples = generation.samples()
-        gap = [pause(self._samples, samples, self._ending, self._sample_rate)] if self._ending else []
+        gap = [*pause(self._samples, samples, PAUSE_SECONDS[self._ending], self._sample_rate)] if self._ending else []
         self._samples = np.concatenate([self._samples, *gap, samples])
         self._transcript = join([self._transcript, generation.text]) if self._transcript else generation.text
         self._ending = generation.ending
@@ -37,7 +37,7 @@ class Opening:
         samples = self._samples[: MAX_GOOD_SECONDS * self._sample_rate]
         clip = Clip(Recording(samples, self._sample_rate).resampled(self._clip_sample_rate))
         if self._is_cut or len(samples) < len(self._samples):
-            return Reference(clip)
+            return Reference(clip, is_opening=True)
         # The prompt puts the next text directly after the transcript, which must bring its own space.
         transcript = join([self._transcript] * 2).removesuffix(self._transcript)
-        return Reference(clip, transcript, "both")
+        return Reference(clip, transcript, "both", is_opening=True)

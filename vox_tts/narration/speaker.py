@@ -1,6 +1,7 @@
 """Who is speaking: a seed and a reference, which may outlast a request."""
 
 import asyncio
+from dataclasses import replace
 
 from vox_tts.engine import EngineInfo, Reference
 from vox_tts.narration.generation import Generation
@@ -28,7 +29,7 @@ class Speaker:
             self._adding = self._adding or asyncio.create_task(self._add(self._opening, self._pending))
             await asyncio.shield(self._adding)  # others may be waiting for it too
         if style and self._reference and self._reference.mode != "reference":  # the style would be read aloud
-            return Reference(self._reference.clip)
+            return replace(self._reference, transcript="", mode="reference")
         return self._reference
 
     def began(self, generation: Generation) -> None:

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Hashable
 from contextlib import suppress
 
+MAX_AHEAD = 3  # segments, beyond the one being read
+
 
 class Turn:
     """One segment's right to join the engine's queue."""
@@ -27,9 +29,11 @@ class Turns:
     There is no lock, since a finaliser may end a turn in the middle of any of this. Loops that race overshoot by one.
     """
 
-    def __init__(self, slots: int) -> None:
-        self._for_clients = slots - max(1, slots // 16)
-        self._for_look_ahead = slots - max(1, slots // 4)  # which is only a head start, and so leaves more
+    def __init__(self, slots: int, is_shared: bool = True) -> None:
+        """An engine that is not shared has one client, which may fill it."""
+        self.most_ahead = MAX_AHEAD if is_shared else slots + slots // 2  # so that one long segment idles no slot
+        self._for_clients = slots - is_shared * max(1, slots // 16)
+        self._for_look_ahead = slots - is_shared * max(1, slots // 4)  # which is only a head start, and so leaves more
         self._held: set[Turn] = set()
         self._waiting: dict[Turn, None] = {}  # in order
 

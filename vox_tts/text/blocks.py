@@ -8,9 +8,9 @@ from typing import Literal
 
 import regex
 
-from vox_tts.text.characters import CELL, EMOJI, PARAGRAPH, WRAP
+from vox_tts.text.characters import CELL, EMOJI, HEADING, PARAGRAPH, SCENE, WRAP
 from vox_tts.text.fences import Fence, is_only_a_fence
-from vox_tts.text.writing import STOPS
+from vox_tts.text.writing import STOPS, is_punctuated
 
 BULLETS = "-*+•◦▪‣●"
 
@@ -22,6 +22,9 @@ _MARKERS = regex.compile(rf"(?:\s*+(?:(?P<quote>>)(?![\d=])|(?P<bullet>[{BULLETS
 _NUMBER = regex.compile(r"(\d{1,3})(?:[.)]\s++(?=\S)|[、）\u20e3])")
 _EMOJI = regex.compile(f"(?V1){EMOJI}")
 _RULE = regex.compile(r"[-=*_~#+|:>\s]*+")  # also a blank line, an underline, and the line under a table's head
+_SCENE_BREAK = regex.compile(r"\s*+(?:(?:[-=*_#•·◆◇※]\s*+){3,}+|⁂\s*+)")
+_UNDERLINE = regex.compile(r"(?:={3,}+|-{3,}+)\s*+")
+_LONGEST_UNDERLINED = 80  # characters; a chat model puts a rule straight under a paragraph too
 _HEADING = regex.compile(r"#{1,6}\s++")
 _HEADING_END = regex.compile(r"(?r)\s#++\s*+")
 _LABEL = regex.compile(rf"\*\*[^*{STOPS}]{{1,40}}?(?:[:：]\*\*|\*\* ?[:：])")
@@ -29,12 +32,13 @@ _LABEL = regex.compile(rf"\*\*[^*{STOPS}]{{1,40}}?(?:[:：]\*\*|\*\* ?[:：])")
 _CHAPTER = regex.compile(
     r"第[\d〇零一二两三四五六七八九十百千]{1,8}[章回节節卷部篇話话](?:[\s:：][^。]{1,20})?"
     r"|(?:Chapter|CHAPTER|Part|PART) [\dA-Z][\w\-]{0,15}(?:(?::| [-–—]) .{0,30}\b\p{Lu}\w*+)?"
+    r"|(?:Chapter|CHAPTER) (?:\d{1,3}|[IVXLC]{1,8})\.(?: .{0,50}\b\p{Lu}\w*+\.?)?"
 )
 _CELL_BORDER = regex.compile(r"(?<!\\)\|")
 
 
 class Blocks:
-    """Gives the text without its line markers, with `WRAP` or `PARAGRAPH` where its lines ended."""
+    """Gives the text without line markers, with `WRAP` or `PARAGRAPH` where lines ended, `HEADING` and `SCENE`."""
 
     def __init__(self, *, skips_code: bool = True) -> None:
         self.skipped_lines = 0
@@ -44,7 +48,9 @@ class Blocks:
         self._kind: _Kind | None = None  # unknown until its first letter
         self._opens_in_bold = False
         # What the lines before it left open.
-        self._in_paragraph = self._in_quote = self._in_list = self._in_table = self._after_colon = False
+        self._in_paragraph = self._in_quote = self._in_list = self._in_table = False
+        self._last_line = ""
+        self._is_wrapped = False  # whether the paragraph has more than one line
         self._fence: Fence | None = None
         self._fence_is_quoted = False
         self._fenced: list[str] = []  # what is still unspoken of the fence's own line, and the lines after it
@@ -67,7 +73,7 @@ class Blocks:
         return self._start_line("".join(self._line)) if self._kind is None and _LETTER.search(text) else ""
 
     def _start_line(self, line: str, is_whole: bool = False) -> str:
-        """Looks no further than the first letter or a bold label, since more of the line may or may not have come."""
+        """Mostly looks no further than the first letter, since more of the line may or may not have come."""
         markers, content = _parted(line)
         unfenced = self._give_up_fence() if self._fence_is_quoted and not markers["quote"] else ""
         if self._fence:
@@ -78,6 +84,10 @@ class Blocks:
             self._kind = "heading"
         elif content.startswith("|") or self._in_table:
             self._kind = "row"
+        elif self._may_be_chapter(markers, content, is_whole):
+            if not is_whole:
+                return unfenced
+            self._kind = "heading"
         elif self._in_paragraph and not is_whole and (label := _LABEL.match(content, partial=True)) and label.partial:
             return ""
         else:
@@ -85,16 +95,21 @@ class Blocks:
             return unfenced + self._start_prose(markers, content) + content
         return unfenced + self._end_paragraph()
 
+    def _may_be_chapter(self, markers: regex.Match[str], content: str, is_whole: bool) -> bool:
+        stands_apart = not (markers["bullet"] or (self._in_paragraph and not is_punctuated(self._last_line)))
+        return stands_apart and bool(_CHAPTER.fullmatch(content.rstrip(), partial=not is_whole))
+
     def _start_prose(self, markers: regex.Match[str], content: str) -> str:
         number = _NUMBER.match(content)
         # A number or an emoji may only have been wrapped to the start of a line, so it needs a list to belong to.
-        list_expected = self._in_list or self._after_colon or not self._in_paragraph
+        list_expected = self._in_list or self._last_line.endswith((":", "：")) or not self._in_paragraph
         is_item = bool(
             markers["bullet"] or (number and number[1] == "1") or (list_expected and (number or _EMOJI.match(content)))
         )
         opens_quote = markers["quote"] and not self._in_quote
         stands_apart = is_item or opens_quote or markers[0].startswith("\u3000") or _LABEL.match(content)
-        if self._in_paragraph and not stands_apart:
+        self._is_wrapped = self._in_paragraph and not stands_apart
+        if self._is_wrapped:
             return WRAP
         separator = self._end_paragraph()
         self._in_paragraph, self._in_quote = True, bool(markers["quote"])
@@ -116,15 +131,23 @@ class Blocks:
             text += ("" if self._kind == "fence" else self._rest_of_line(content)) + self._end_paragraph()
         else:
             text += self._rest_of_line(content)
-        self._after_colon = line.rstrip().endswith((":", "："))
+        self._last_line = line.rstrip()
         self._kind, self._opens_in_bold = None, False
         return text
 
     def _read_undecided(self, line: str) -> str:
+        if not self._fence and _SCENE_BREAK.fullmatch(line):
+            self._in_table = False
+            is_underline = _UNDERLINE.fullmatch(line) and self._is_after_title()
+            return HEADING + self._end_paragraph() if is_underline else self._end_paragraph() + SCENE + PARAGRAPH
         if self._fence or not _RULE.fullmatch(line):
             return self._start_line(line, is_whole=True)
         self._in_table = "|" in line and "-" in line and not line.lstrip().startswith("|")
         return self._end_paragraph()
+
+    def _is_after_title(self) -> bool:
+        is_one_line = self._in_paragraph and not (self._is_wrapped or self._in_list)
+        return is_one_line and len(self._last_line) <= _LONGEST_UNDERLINED and not self._last_line.endswith((".", "。"))
 
     def _rest_of_line(self, content: str) -> str:
         match self._kind:
@@ -134,7 +157,8 @@ class Blocks:
                 return self._end_paragraph()
             case "heading":
                 closing = _HEADING_END.match(content)
-                return content[: closing.start() if closing else None].lstrip("#").lstrip() + PARAGRAPH
+                title = content[: closing.start() if closing else None].lstrip("#").lstrip()
+                return SCENE + PARAGRAPH + title + HEADING + PARAGRAPH
             case "row":
                 return _CELL_BORDER.sub(CELL, content) + PARAGRAPH
             case "fence" if not is_only_a_fence(content.rstrip()):

@@ -9,6 +9,9 @@ WRAP = "\n"  # a line end inside a paragraph
 PARAGRAPH = "\u2029"  # the end of a paragraph, a heading, a list item or a table row
 CELL = "\x1f"  # the border between two cells of a table
 OMISSION = "\x00"  # where something that is not read aloud stood
+MARK = "\x01"  # where a pause or a voice was asked for
+HEADING = "\x02"  # before the end of a paragraph that is one
+SCENE = "\x03"  # between two paragraphs, where a new scene or section starts
 
 # Of the pictographs, © stands for a word, and the others here are punctuation. A keycap leaves its digit.
 EMOJI = r"[[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]--[©‼⁉↔〰]]|[#*]?\u20e3"

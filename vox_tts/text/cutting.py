@@ -16,7 +16,7 @@ from vox_tts.text.writing import (
     milliseconds,
 )
 
-Ending = Literal["paragraph", "sentence", "clause", "word"]
+Ending = Literal["heading", "paragraph", "sentence", "clause", "word"]
 
 TARGET_MILLISECONDS = 15_000
 MAX_MILLISECONDS = 20_000  # the model degrades from here on

@@ -3,13 +3,14 @@
 import asyncio
 import copy
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import replace
 
 import regex
 
 from vox_tts.request import is_visible, leading_style
+from vox_tts.text.marks import Marks
 from vox_tts.text.segmenting import BRIEF_CHARACTERS, Segmenter, TextSegment
 from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, SPEAKABLE, STOPS
 from vox_tts.utils.offloading import offload
@@ -29,14 +30,15 @@ class LiveText:
 
     is_live = True
 
-    def __init__(self, *, by_clause: bool = False) -> None:
+    def __init__(self, *, by_clause: bool = False, knows_voice: Callable[[str], bool] = lambda _: False) -> None:
+        self.marks = Marks(knows_voice, is_live=True)
         self.length = self._flushed = 0  # characters written so far, and by the last flush
         self._is_blank, self._has_words = True, False
         self.style = ""
         self._unread: deque[str] = deque()
         self._ended = False
         self._changed = asyncio.Event()
-        self._segmenter = Segmenter(by_sentence=True, by_clause=by_clause)
+        self._segmenter = Segmenter(self.marks, by_sentence=True, by_clause=by_clause)
         self._said_early: deque[str] = deque()  # the letters of segments that the segmenter still holds
 
     @property
@@ -139,11 +141,12 @@ class LiveText:
         kept = []
         for segment in segments:
             letters, said = _letters(segment.text), self._said_early.popleft() if self._said_early else ""
-            if said.startswith(letters):
+            if letters and said.startswith(letters):
                 continue
             if said and letters.startswith(said):  # the sentence went on after all
                 last_said = list(SPEAKABLE.finditer(segment.text))[len(said) - 1]
-                segment = replace(segment, text=_END_OF_SAID.sub("", segment.text[last_said.end() :], count=1))
+                rest = _END_OF_SAID.sub("", segment.text[last_said.end() :], count=1)
+                segment = replace(segment, text=rest, pause_before=None, opens_scene=False)
             kept.append(segment)
         self._has_words |= bool(kept)
         return kept

@@ -9,6 +9,7 @@ import regex
 from vox_tts.text.blocks import BULLETS
 from vox_tts.text.characters import CELL, OMISSION, PARAGRAPH, visible
 from vox_tts.text.embedded import REASONING_TAGS
+from vox_tts.text.marks import SSML_TAGS, Marks
 from vox_tts.text.writing import LONGEST_DIRECTIVE, THAI_OR_LAO, UNSPACED, is_unspaced
 
 _SPAN = "{0,300}+"  # how far to look for the end of a link's label, a code span or a tag
@@ -31,9 +32,9 @@ _LINE_START = rf"(?<=[\n{PARAGRAPH}])"
 
 _BLOCK_TAGS = "blockquote|br|d[dlt]|details|div|h[1-6r]|li|[ou]l|p|pre|summary|table|tbody|thead|tr"
 _INLINE_TAGS = "a|abbr|b|center|cite|code|del|em|font|i|img|ins|kbd|mark|s|small|span|strong|su[bp]|u"
-_SSML_TAGS = r"speak|say-as|prosody|emphasis|phoneme|voice|lang|audio|token|w|(?:amazon|google|mstts):[\w\-]++"
 # An attribute needs its value, or "a<b and c>d" would hold a tag.
 _ATTRIBUTES = r"""(?:\s++[\w:\-]++\ ?=\ ?(?:"[^"<]*+"|'[^'<]*+'|[^\s"'<>]++)|\sopen)*+\s*+/?"""
+_RESPELLING = rf"<(?i:say-as|sub(?=[^<>]{{0,300}}?\salias\ ?=)){_ATTRIBUTES}(?<!/)>"
 # A tag that stands in a sentence as a word does, and is not closed: "the <div> element".
 _MENTION = (
     r"(?:(?<=[\p{L}\p{N},:(]\s?)(?<!\u2029)|(?=<\w++>\ \p{Ll})(?!<(?:speak|think)))"
@@ -49,6 +50,7 @@ _CONSTRUCTS = {
     "escaped": rf"\\[!-/:-@\[-`{{-~【{regex.escape(BULLETS)}]",
     "entity": r"&(?:#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6}|[a-zA-Z][a-zA-Z0-9]{1,31});",
     "code": rf"(?P<ticks>`++)(?P<literal>(?:[^`]|(?!(?P=ticks)(?!`))`++){_SPAN})(?P=ticks)",
+    "mark": rf"\[(?P<kind>(?i:pause|voice))[:：](?P<value>[^\[\]{PARAGRAPH}]{{0,101}}+)\](?!{_IS_ADDRESS}{_TARGET})",
     "definition": (
         rf"{_LINE_START}\[[^\[\]^]{_SPAN}\]:\ *+(?:<?{_URL}>?|(?:\.*+/|mailto:)[!-~]++){_TITLE}\ *+(?=[\n{PARAGRAPH}])"
     ),
@@ -62,9 +64,11 @@ _CONSTRUCTS = {
     "url": rf"<{_URL}>|{_URL}",
     "comment": r"<!--(?:(?!<!--|-->).){0,2000}+-->",
     "mention": _MENTION,
+    "respelling": rf"(?P<opening>{_RESPELLING})(?P<words>[^<\[]{_SPAN})</(?i:say-as|sub)>",
+    "unfinished_respelling": rf"{_RESPELLING}[^<\[]{_SPAN}(?<!{PARAGRAPH})\Z",
     "line_break": rf"\\\n|</s>\s*+<s>|</?(?i:{_BLOCK_TAGS}){_ATTRIBUTES}>",
     "cell": rf"</?(?i:t[dh]){_ATTRIBUTES}>",
-    "tag": rf"</?(?i:{_INLINE_TAGS}|{_SSML_TAGS}){_ATTRIBUTES}>",
+    "tag": rf"</?(?i:{_INLINE_TAGS}|{SSML_TAGS}){_ATTRIBUTES}>",
     "gap": rf"</?(?:break|mark|bookmark|{REASONING_TAGS}){_ATTRIBUTES}>|<\?xml{_ATTRIBUTES}\?>",
     "unfinished": (
         rf"(?:!?\[{_LABEL}(?:\]\([^()]{_SPAN})?|`++[^`]{_SPAN}|\{{[^{{}}]{{0,{LONGEST_DIRECTIVE}}}+"
@@ -91,7 +95,8 @@ def escape(text: str) -> str:
 class Markup:
     """Strips the fragments of a text in turn. One that ends inside a link, a tag or code is finished with the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, marks: Marks) -> None:
+        self._marks = marks
         self._before = PARAGRAPH
         self._held = ""
         self._open_emphasis: set[str] = set()
@@ -112,7 +117,7 @@ class Markup:
         """The plain text from `position` on, and how far it could be read."""
         parts, end = [], len(text)
         for found in _find_markup(text, position):
-            if found.lastgroup == "unfinished":
+            if found.lastgroup in ("unfinished", "unfinished_respelling"):
                 end = found.start()
                 break
             parts += [text[position : found.start()], self._read(found)]
@@ -132,19 +137,29 @@ class Markup:
             case "entity":
                 return _decode(found[0])
             case "link" | "reference":
-                label = found["label"] or found["name"]
-                # As a paragraph of its own, in which nothing waits for more.
-                return Markup().feed(f" {label}{PARAGRAPH}")[1:-1] if label else OMISSION
+                return self._inside(found["label"] or found["name"]) or OMISSION
+            case "mark":
+                return self._marks.bracket(found[0], found["kind"], found["value"])
+            case "respelling":
+                return self._marks.element(found["opening"], self._inside(found["words"]))
             case "emphasis":
                 return "" if self._is_emphasis(found) else found[0]
             case "line_break":
-                return PARAGRAPH
+                return self._marks.tag(found[0], otherwise=PARAGRAPH)
             case "cell":
                 return CELL
-            case "tag" | "stray_ticks":
+            case "tag":
+                return self._marks.tag(found[0], otherwise="")
+            case "gap":
+                return self._marks.tag(found[0], otherwise=OMISSION)
+            case "stray_ticks":
                 return ""
             case _:
                 return OMISSION
+
+    def _inside(self, text: str | None) -> str:
+        """As a paragraph of its own, in which nothing waits for more."""
+        return Markup(self._marks).feed(f" {text}{PARAGRAPH}")[1:-1] if text else ""
 
     def _is_emphasis(self, found: regex.Match[str]) -> bool:
         """Judges a run of marks by its neighbours, as its partner may be sentences away."""

@@ -71,14 +71,16 @@ class Pronouncer:
         if spoken is segment and not self._unplaced:
             return [segment]
         self._unplaced += spoken.words
-        segmenter = Segmenter()
+        segmenter = Segmenter(layout="plain")
         parts = segmenter.feed(escape(" ".join(spoken.text.split()))) + segmenter.finish()
         for index, part in enumerate(parts[:-1]):
             written, self._unplaced = take_words(self._unplaced, count_letters(part.text))
             parts[index] = replace(part, written=written)
         if parts:
-            parts[-1], self._unplaced = replace(parts[-1], ending=segment.ending, written=self._unplaced), ()
-        return parts
+            parts[-1], self._unplaced = replace(parts[-1], written=self._unplaced), ()
+        elif segment.pause_before or segment.chapter:
+            return [replace(segment, text="", written=())]
+        return segment.in_parts(parts)
 
     def apply(self, text: str) -> str:
         return " ".join(with_edits(text, self.edits(text)).split())

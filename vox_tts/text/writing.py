@@ -76,9 +76,13 @@ def join(texts: Iterable[str]) -> str:
     return "".join(parts)
 
 
+def is_punctuated(text: str) -> bool:
+    return bool(_PUNCTUATED.match(text))
+
+
 def missing_full_stop(text: str) -> str:
     """What keeps a heading or a list item from running on into the next text; nothing if it is punctuated."""
-    if _PUNCTUATED.match(text):
+    if is_punctuated(text):
         return ""
     # Both ends are asked, since either may be a foreign name.
     letters = "".join(found[0] for end in (_FIRST_LETTER, _LAST_LETTER) if (found := end.search(text)))

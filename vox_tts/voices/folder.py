@@ -73,6 +73,9 @@ class VoiceFolder:
         self._listed = listed
         return [known.voice for known in sorted(listed.values(), key=attrgetter("key"))]
 
+    def has(self, name: str) -> bool:
+        return os.path.exists(self._path(name))  # noqa: PTH110 (it is False, too, for a folder that can't be read)
+
     def load(self, name: str, sample_rate: int) -> tuple[Voice, Clip] | None:
         self.check_format()
         with suppress(FileNotFoundError), self._open(self._path(name)) as (voice, contents, version):

@@ -82,6 +82,9 @@ class VoiceResolver:
         usual_mode = "reference" if voice.type == "prompt" else transcript_mode
         return _reference(options, clip, voice.ref_text or "", usual_mode)
 
+    def knows(self, name: str) -> bool:
+        return key_of(name) in (DEFAULT_VOICE, *BUILT_IN) or bool(self._clip_rate and self._stored.has(name))
+
     async def design(self, name: str, description: str, script: str | None, seed: int | None) -> Voice:
         check_cloning(self._info, "description")
         voice, recording = await design(self._speak, name, description, script, seed)

@@ -43,7 +43,8 @@ async def create_speech_batch(request: Request, service: CurrentService, record:
 
 async def _batch(items: list[SpeechBody], clips: Clips, service: Service, record: Record) -> Parts:
     places = asyncio.Semaphore(service.engine.info.max_streams)  # so that a batch never fills the queue by itself
-    client, settings, engine = Client(), service.settings, service.engine.info
+    settings, engine = service.settings, service.engine.info
+    client = Client().limited_to(settings.max_input_chars, used=sum(len(item.input) for item in items))
     errors: list[VoxError] = []
     unrefused: set[int] = set()  # items that have started, or are on their first try
 

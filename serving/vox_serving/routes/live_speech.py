@@ -143,6 +143,7 @@ class LiveSession(Session):
             return
         try:
             check_length("text", utterance.text.length + len(text), self.service.settings)
+            utterance.client.allowance.spend(len(text))
             utterance.text.write(text)
         except InvalidRequestError as error:
             await self._fail(utterance, self.refuse(error))
@@ -151,8 +152,9 @@ class LiveSession(Session):
         if not self._config:
             raise InvalidRequestError("Send session.config first.", "type")
         self.check_not_draining()
-        text = LiveText(by_clause=self._config.granularity == "clause")
-        utterance = Utterance(self._count, self._config, text, self.send)
+        text = LiveText(by_clause=self._config.granularity == "clause", knows_voice=self.pipeline.voices.knows)
+        client = self.client.limited_to(self.service.settings.max_input_chars)
+        utterance = Utterance(self._count, self._config, text, client, self.send)
         self._count += 1
         if len(self._unfinished) < MAX_UTTERANCES:
             self._unfinished.append(utterance)
@@ -220,21 +222,19 @@ class LiveSession(Session):
                 record.characters = utterance.text.length
 
     async def _sentences(self, utterance: Utterance) -> AsyncGenerator[tuple[str, SpeechStream]]:
-        text, config = utterance.text, utterance.config
+        text, config, client = utterance.text, utterance.config, utterance.client
         options, realtime = config.options, config.delivery.mode != "whole"
         if config.granularity != "none":
-            async with aclosing(self.pipeline.sentences(text, options, self.client, realtime=realtime)) as sentences:
+            async with aclosing(self.pipeline.sentences(text, options, client, realtime=realtime)) as sentences:
                 async for sentence in sentences:
                     yield sentence
-            utterance.warn(await self.pipeline.warnings(text, options, self.client))
+            utterance.warn(await self.pipeline.warnings(text, options, client))
             return
         async for part in text.parts():
             if whole := part.strip():
                 if not realtime:
                     check_whole_length("text", [(whole, options.speed)], self.service.settings)
-                speech = await self.pipeline.stream(
-                    SpeechRequest(whole, **vars(options)), self.client, realtime=realtime
-                )
+                speech = await self.pipeline.stream(SpeechRequest(whole, **vars(options)), client, realtime=realtime)
                 try:
                     yield whole, speech
                 except BaseException:  # else it has been read out, and its words may be yet to come

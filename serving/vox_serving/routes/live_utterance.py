@@ -10,6 +10,7 @@ from vox_serving.protocol.delivery import Delivery, all_words, encode_file, enco
 from vox_serving.protocol.record import Record
 from vox_serving.routes.sockets import Json
 from vox_tts import SpeechStream
+from vox_tts.narration.client import Client
 from vox_tts.request import SpeechOptions
 from vox_tts.speech import timing_of
 from vox_tts.text.live import LiveText
@@ -32,6 +33,7 @@ class Utterance:
     index: int
     config: Config
     text: LiveText
+    client: Client
     send: Callable[[Json | bytes], Awaitable[None]]
     context_id: str | None = None
     sentences: int = 0  # begun

@@ -218,7 +218,8 @@ class RealtimeSession(Session):
     async def _speak(self, response: Response, record: Record) -> Json:
         request = response.request
         record.characters = len(request.input)
-        async with await self.pipeline.stream(request, self.client) as speech:
+        client = self.client.limited_to(self.service.settings.max_input_chars, used=len(request.input))
+        async with await self.pipeline.stream(request, client) as speech:
             async for data in encode_stream(speech, response.output.format.encoding, record):
                 await self._emit("response.output_audio.delta", **response.place, delta=data)
         await self._emit("response.output_audio.done", **response.place)

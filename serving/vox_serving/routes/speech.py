@@ -60,7 +60,7 @@ async def create_speech(http: Request, service: CurrentService, record: CurrentR
 
 
 async def _whole(request: SpeechRequest, delivery: Delivery, service: Service, record: Record) -> Parts:
-    async with await service.pipeline.stream(request, Client(), realtime=False) as stream:
+    async with await service.pipeline.stream(request, _client(request, service), realtime=False) as stream:
         file, _ = await encode_file(stream, delivery.format, record)
         words = await all_words(stream)
     yield Head(_headers(delivery, service, stream) | _words_header(words) | {"content-length": len(file)})
@@ -68,7 +68,7 @@ async def _whole(request: SpeechRequest, delivery: Delivery, service: Service, r
 
 
 async def _streamed(request: SpeechRequest, delivery: Delivery, service: Service, record: Record) -> Parts:
-    async with await service.pipeline.stream(request, Client()) as stream:
+    async with await service.pipeline.stream(request, _client(request, service)) as stream:
         encoded = encode_stream(stream, delivery.format, record)
         first = await anext(encoded)
         headers = _headers(delivery, service, stream) | _UNBUFFERED
@@ -87,6 +87,10 @@ async def _streamed(request: SpeechRequest, delivery: Delivery, service: Service
         if events:
             late = {"warnings": timing.warnings} if timing and timing.warnings else {}  # the headers have gone
             yield event("speech.audio.done", usage=Usage.of(request, record.audio_seconds).model_dump(), **late)
+
+
+def _client(request: SpeechRequest, service: Service) -> Client:
+    return Client().limited_to(service.settings.max_input_chars, used=len(request.input))
 
 
 def _headers(delivery: Delivery, service: Service, speech: SpeechStream) -> dict[str, object]:

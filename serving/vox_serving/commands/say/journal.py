@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Hashable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Self
@@ -20,8 +20,6 @@ from vox_tts.utils import files
 
 logger = logging.getLogger(__name__)
 
-_SUFFIX = ".segment"  # FLAC, under a name that nobody takes for the result
-
 
 class Journal(Engine):
     """An engine that makes no segment twice. As a context, it clears its folder after a block that ends well.
@@ -30,23 +28,23 @@ class Journal(Engine):
     only where the user chose it: a rerun draws another, and still finds the opening, and with it the speaker.
     """
 
-    def __init__(
-        self, engine: Engine, folder: Path, *, context: str, seeded: bool, on_segment: Callable[[], object]
-    ) -> None:
+    suffix = ".segment"  # FLAC, under a name that nobody takes for the result
+
+    def __init__(self, engine: Engine, folder: Path, *, context: str, seeded: bool) -> None:
         self.info = engine.info
         self.folder = folder
-        self.resumed = False
+        self.made = self.reused = 0
+        self.adopted: dict[Hashable, Path] = {}  # of a run that split the text in another way, by `identify`
         self._earlier: list[Path] = []  # what was there at the start
         self._engine = engine
         self._context = [engine.info.model, engine.info.fingerprint, engine.info.timesteps, context]
         self._seeded = seeded
-        self._on_segment = on_segment
         self._given: set[Path] = set()
 
     def __enter__(self) -> Self:
         self.folder.mkdir(exist_ok=True)
         files.sweep(self.folder, older_than=0)
-        self._earlier = self._kept()
+        self._earlier = self.files()
         if self._earlier:
             logger.info(
                 "%s holds %d segments; those with this text and voice are reused.", self.folder, len(self._earlier)
@@ -55,18 +53,18 @@ class Journal(Engine):
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure is None:
-            others = set() if self.resumed else set(self._earlier) - self._given  # perhaps hours of another text
-            for path in set(self._kept()) - others:
+            others = set() if self.reused else set(self._earlier) - self._given  # perhaps hours of another text
+            for path in self._needless() - others:
                 path.unlink()
             if others:
                 logger.warning("Nothing in %s had this text and voice, so it was left there.", self.folder)
-        elif kept := self._kept():
+        elif kept := self.files():
             logger.info("Stopped, with %d segments kept in %s. Run the same command to resume.", len(kept), self.folder)
         with suppress(OSError):  # it is not empty
             self.folder.rmdir()
 
     async def start(self, segment: Segment, *, admitted: bool = False) -> AudioStream:
-        return WholeSegment(self._find_or_make(segment))
+        return WholeSegment(self.find_or_make(segment))
 
     def check(self, text: str) -> None:
         self._engine.check(text)
@@ -77,18 +75,29 @@ class Journal(Engine):
     def close(self) -> None:
         self._engine.close()
 
-    async def _find_or_make(self, segment: Segment) -> Samples:
-        path = self._path(segment)
+    def files(self) -> list[Path]:
+        return list(self.folder.glob(f"*{self.suffix}"))
+
+    def path(self, segment: Segment) -> Path:
+        voice = segment.reference
+        key = [
+            *(self._context, segment.text, segment.style, segment.cfg, segment.seed if self._seeded else None),
+            voice and [voice.clip.digest.hex(), voice.transcript, voice.mode],
+        ]
+        return self.folder / (digest(key) + self.suffix)
+
+    async def find_or_make(self, segment: Segment) -> Samples:
+        path, adopted = self.path(segment), self.adopted.pop(identify(segment), None)
         is_retry = path in self._given  # it failed verification, or the text repeats itself
         self._given.add(path)
-        if is_retry or (samples := await asyncio.to_thread(_read, path)) is None:
-            with closing(await self._engine.start(segment, admitted=True)) as audio:
-                made = np.concatenate([checked(chunk) async for chunk in audio])
-            samples = await asyncio.to_thread(self._keep, path, made)
-        else:
-            self.resumed = True
-        self._on_segment()
-        return samples
+        for place in () if is_retry else filter(None, [path, adopted]):
+            if (samples := await asyncio.to_thread(read_samples, place)) is not None:
+                self.reused += 1
+                return samples
+        with closing(await self._engine.start(segment, admitted=True)) as audio:
+            made = np.concatenate([checked(chunk) async for chunk in audio])
+        self.made += 1
+        return await asyncio.to_thread(self._keep, path, made)
 
     def _keep(self, path: Path, samples: Samples) -> Samples:
         """Returns them rounded to 16 bits, as a resumed run will find them."""
@@ -96,19 +105,23 @@ class Journal(Engine):
             file.write(data := encode(samples, FORMATS["flac"], self.info.sample_rate))
         return decode(data).samples
 
-    def _path(self, segment: Segment) -> Path:
-        voice = segment.reference
-        key = [
-            *(self._context, segment.text, segment.style, segment.cfg, segment.seed if self._seeded else None),
-            voice and [voice.clip.digest.hex(), voice.transcript, voice.mode],
-        ]
-        return self.folder / (hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32] + _SUFFIX)
-
-    def _kept(self) -> list[Path]:
-        return list(self.folder.glob(f"*{_SUFFIX}"))
+    def _needless(self) -> set[Path]:
+        """Once the output is complete."""
+        return set(self.files())
 
 
-def _read(path: Path) -> Samples | None:
+def identify(segment: Segment) -> Hashable:
+    """What it says, and who says it. An opening is one speaker, however much of it there is so far."""
+    voice = segment.reference
+    who = (voice.clip.digest.hex(), voice.transcript, voice.mode) if voice and not voice.is_opening else None
+    return segment.text, segment.style, segment.cfg, who
+
+
+def digest(key: object) -> str:
+    return hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
+
+
+def read_samples(path: Path) -> Samples | None:
     try:
         return decode(path.read_bytes()).samples
     except (FileNotFoundError, BadAudioError):

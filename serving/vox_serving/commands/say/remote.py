@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import dataclasses
+import json
 import logging
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, TypeVar
@@ -12,15 +13,18 @@ import numpy as np
 
 from vox_serving.client import ApiClient, NoAnswerError, StatusError, base_url
 from vox_tts.asr.windows import Span
-from vox_tts.audio.clips import MIN_SECONDS
-from vox_tts.audio.decoding import Recording, decode
+from vox_tts.audio.clips import MIN_SECONDS, accept
+from vox_tts.audio.decoding import Recording, decode, read_source
 from vox_tts.audio.encoding import FORMATS, encode
-from vox_tts.engine import AudioStream, Engine, EngineInfo, EngineStatus, Reference, Samples, Segment
-from vox_tts.errors import SynthesisError, UnavailableError
-from vox_tts.request import DEFAULT_CFG, DEFAULT_VOICE
+from vox_tts.engine import AudioStream, Clip, Engine, EngineInfo, EngineStatus, Reference, Samples, Segment
+from vox_tts.errors import InvalidRequestError, SynthesisError, UnavailableError
+from vox_tts.narration.speaker import Speaker
+from vox_tts.request import DEFAULT_CFG, DEFAULT_VOICE, SpeechRequest
 from vox_tts.speech import run_blocking
 from vox_tts.text.markup import escape
 from vox_tts.text.packing import TextSegment
+from vox_tts.text.pronouncing import Lexicon, Pronouncer
+from vox_tts.voices.transcripts import is_auto, require_speech
 from vox_tts.voices.voice import key_of
 
 logger = logging.getLogger(__name__)
@@ -46,15 +50,43 @@ class WholeSegment(AudioStream):
             self._work.pop().close()
 
 
+@dataclasses.dataclass(frozen=True)
+class ServerVoice(Reference):
+    """One that a mark names. Its clip stays on the server, so its details stand as its `transcript`."""
+
+    name: str = ""
+
+
+def connect(url: str, api_key: str | None, request: SpeechRequest) -> tuple[Engine, SpeechRequest]:
+    """Also gives the request, less what only the server can honour."""
+    remote: dict[str, object] = {name: getattr(request, name) for name in ("normalize", "verify", "language")}
+    local = dataclasses.replace(request, normalize=False, verify=False, language=None, pronunciations=None)
+    if request.pronunciations:  # so that they win over the server's own, and its `verify` knows them
+        remote["pronunciations"] = request.pronunciations
+    if request.ref_audio is None:
+        remote |= {"voice": request.voice, "clone_mode": request.clone_mode}
+        local = dataclasses.replace(local, voice=DEFAULT_VOICE, clone_mode=None)
+    engine = RemoteEngine(url, api_key, remote, request.voice)
+    if request.ref_audio is not None and is_auto(request.ref_text):
+        clip = read_source(request.ref_audio, "ref_audio")
+        local = dataclasses.replace(local, ref_text=require_speech(accept(clip, "ref_audio"), engine.transcribe(clip)))
+    return engine, local
+
+
 class RemoteEngine(Engine):
-    def __init__(self, url: str, api_key: str | None, fields: Mapping[str, object]) -> None:
+    def __init__(self, url: str, api_key: str | None, fields: Mapping[str, Any], voice: str) -> None:
         """`fields` are sent with every segment: those that only the server can honour, such as its own voices."""
         self._client = ApiClient(base_url(url), api_key or "")
-        self._fields = fields
+        self._fields, self._voice = fields, voice
+        self.respell = Pronouncer(Lexicon(fields.get("pronunciations", {}))).apply
         self._warned: set[str] = set()
         health = self._health()
         has_voice = key_of(str(fields.get("voice", ""))) not in ("", DEFAULT_VOICE)
         self.info = EngineInfo(**{field.name: health.get(field.name) for field in dataclasses.fields(EngineInfo)})
+        self.info = dataclasses.replace(
+            self.info, max_streams=max(1, self.info.max_streams * 3 // 4)
+        )  # others use it too
+        self._voices = run_blocking(self._call(self._client.voices))
         if has_voice:  # so that no opening replaces it
             self.info = dataclasses.replace(self.info, clip_sample_rate=None)
 
@@ -78,10 +110,29 @@ class RemoteEngine(Engine):
         words = await self._call(lambda: self._client.align(audio, segment.text, fields))
         return [Span(word["start_ms"] / 1000, word["end_ms"] / 1000) for word in words]
 
-    def voice_details(self, name: str) -> list[object]:
+    def context(self, without: str = "") -> str:
+        """All that changes the speech, and that no segment shows."""
+        fields = {name: value for name, value in self._fields.items() if name != without}
+        return json.dumps([fields, self._details(self._voice)])
+
+    def knows(self, name: str) -> bool:
+        return key_of(name) in map(key_of, self._names())
+
+    async def speaker(self, name: str) -> Speaker | None:
+        """For a `Cast`."""
+        if key_of(name) in (DEFAULT_VOICE, key_of(self._voice)):
+            return None
+        if not self.knows(name):
+            raise InvalidRequestError(f"There is no voice {name!r}. The voices are {', '.join(self._names()[:50])}.")
+        details = json.dumps([key_of(name), self._details(name)])
+        return Speaker(self.info, 0, ServerVoice(Clip(np.empty(0, np.float32)), details, name=name))
+
+    def _names(self) -> list[str]:
+        return [voice if isinstance(voice, str) else voice["id"] for voice in self._voices["voices"]]
+
+    def _details(self, name: str) -> list[object]:
         """Of the server's stored voice, if it has one of that name. They change when it is replaced."""
-        stored = run_blocking(self._call(self._client.voices))["uploaded_voices"]
-        return [voice for voice in stored if key_of(voice["name"]) == key_of(name)]
+        return [voice for voice in self._voices["uploaded_voices"] if key_of(voice["name"]) == key_of(name)]
 
     def _health(self) -> Any:
         if (health := run_blocking(self._call(self._client.health)))["status"] != "ok":
@@ -91,7 +142,7 @@ class RemoteEngine(Engine):
     async def _speak(self, segment: Segment) -> Samples:
         body = {
             **self._fields,
-            **(self._cloning(segment.reference) if segment.reference else {}),
+            **(self._voice_fields(segment.reference) if segment.reference else {}),
             "input": escape(segment.text),  # it is clean already, and must not be taken for Markdown again
             "instructions": segment.style if self.info.follows_style else None,
             "seed": segment.seed if self.info.follows_seed else None,
@@ -122,7 +173,9 @@ class RemoteEngine(Engine):
                     raise SynthesisError(f"The server answered {error.status}: {error}") from error
             await asyncio.sleep(_BUSY_SECONDS)
 
-    def _cloning(self, reference: Reference) -> dict[str, object]:
+    def _voice_fields(self, reference: Reference) -> dict[str, object]:
+        if isinstance(reference, ServerVoice):
+            return {"voice": reference.name, "clone_mode": None}
         rate = self.info.clip_sample_rate
         assert rate, "only an engine that clones is given a reference"
         samples = reference.clip.samples
