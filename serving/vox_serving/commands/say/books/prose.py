@@ -23,7 +23,7 @@ _SPACES = regex.compile(r"[^\S\u3000]+")
 _WRAP_IN_UNSPACED = regex.compile(rf"(?<=[{UNSPACED}])[ \t]*+\n\s*+(?=[{UNSPACED}])")
 _PARAGRAPH_END = regex.compile(r"\n\s*\n|\n ?(?=\u3000)")
 _ORNAMENTS = regex.compile(r"(?:[*#~=_+•·⁂⁎⁕※§＊・◦∗⋆\p{Pd}\p{So}]\s*+)++")
-_MARK = regex.compile(r"(\[(?:pause|voice):[^\[\]\n]{1,100}\])")
+_MARK = regex.compile(r"(\[(?i:pause|voice):[^\[\]\n]{1,100}\])")
 _SENTENCE_MARK = regex.compile(r"(?r)[.,;:!?。，”’\"]")
 _RAISED = str.maketrans("0123456789-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻")
 
