@@ -217,9 +217,11 @@ def test_the_limiter_ignores_how_its_input_is_cut(pieces):
     assert true_peak(cut) == pytest.approx(-4, abs=0.05)
 
 
-def test_the_limiter_sees_peaks_between_samples():
-    samples = (np.sin(np.pi * (np.arange(RATE) / 2 + 0.25)) * np.hanning(RATE)).astype(np.float32)
-    assert true_peak(np.concatenate(list(limit([samples], RATE, -3)))) < -2.95
+def test_the_limiter_sees_peaks_between_samples_up_to_the_top_of_the_band():
+    spectrum = np.fft.rfft(np.random.default_rng(0).normal(size=RATE) * np.hanning(RATE))
+    hiss = np.fft.irfft(spectrum[: round(0.96 * len(spectrum))], RATE).astype(np.float32)
+    spectrum = np.fft.rfft(np.concatenate(list(limit([hiss], RATE, -4))))
+    assert 20 * np.log10(np.abs(8 * np.fft.irfft(spectrum, 8 * RATE)).max()) < -3.7
 
 
 @pytest.mark.parametrize(("name", "brand", "media_type"), [("a.m4b", "M4B ", "2"), ("a.m4a", "M4A ", None)])

@@ -3,16 +3,17 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 
 from vox_tts.engine import Samples
 
 _STEPS_PER_SECOND = 500
 _HOLD = 4  # steps on each side of a peak. They span a low voice's period, so the gain doesn't follow the waveform
-_CONTEXT = 6 * _HOLD  # steps that can sway a gain: the hold, the fade, and the resampler's ringing
-_OVERSAMPLING = 4
+_CONTEXT = 6 * _HOLD  # steps that can sway a gain: the hold, the fade, and the interpolation
 _FADE = np.hanning(2 * _HOLD + 1) / _HOLD  # sums to 1
+# Filters that give the wave at each sixth of the way between samples. soxr would drop the top of the band, whose
+# hiss adds to the peaks.
+_BETWEEN = (np.sinc(np.arange(-16, 17) + np.arange(-2, 4)[:, None] / 6) * np.kaiser(33, 4)).astype(np.float32)
 
 
 def limit(chunks: Iterable[Samples], rate: int, ceiling: float) -> Iterator[Samples]:
@@ -29,8 +30,8 @@ def limit(chunks: Iterable[Samples], rate: int, ceiling: float) -> Iterator[Samp
 
 
 def _limited(samples: Samples, step: int, ceiling: float) -> Samples:
-    fine = np.abs(soxr.resample(samples, 1, _OVERSAMPLING)).reshape(-1, step * _OVERSAMPLING)
-    peaks = np.maximum(fine.max(axis=1), np.abs(samples).reshape(-1, step).max(axis=1))
+    fine = _BETWEEN @ sliding_window_view(np.pad(samples, _BETWEEN.shape[1] // 2), len(samples)).copy()
+    peaks = np.abs(fine).max(axis=0).reshape(-1, step).max(axis=1)
     excess = np.maximum(peaks / 10 ** (ceiling / 20), 1)
     lowest = 1 / sliding_window_view(np.pad(excess, _HOLD + 1, "edge"), 2 * _HOLD + 1).max(axis=1)
     gains = np.convolve(lowest, _FADE, "same").astype(np.float32)[1:, None]  # at each step's start, and the last's end

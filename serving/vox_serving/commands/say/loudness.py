@@ -24,7 +24,7 @@ _MISSED = 0.7  # LU from the target, which a codec's own error could take past 1
 _MOST_MAKE_UP = 10  # dB. More would only flatten the speech
 _RETRIES = 5
 _GLIDE = 0.01  # seconds from one chapter's gain to the next's
-_BLOCK = 2**17  # samples
+_BLOCK = 2**15  # samples
 
 
 class Leveller:

@@ -16,7 +16,7 @@ from vox_tts.engine import Samples
 
 logger = logging.getLogger(__name__)
 
-# Hz, unless another is asked for. The muxer keeps a record of every packet, which at 48 kHz is over 100 MB in ten hours.
+# Hz, unless another is asked for. The muxer keeps a record of each packet: at 48 kHz, over 100 MB in ten hours.
 HIGHEST_DEFAULT_RATE = 24_000
 
 _M4A, _M4B = (

@@ -20,8 +20,8 @@ _FORMATS = FORMATS | MP4_FORMATS
 _QUIETEST, _LOUDEST = -40, -14  # LUFS
 
 # dBFS. Peaks must end up under -3, and coding raises them.
-_CEILINGS = {"aac": -4.5, "mp3": -4.2, "opus": -4.7, "mulaw": -3.7, "alaw": -3.7}
-_LOSSLESS_CEILING = -3.3
+_CEILINGS = {"aac": -4.5, "mp3": -4.3, "opus": -4.7, "mulaw": -3.8, "alaw": -3.8}
+_LOSSLESS_CEILING = -3.5
 _MP3_LOSS = 0.45  # dB: at a constant bit rate, LAME scales its input by 0.95
 
 
@@ -61,7 +61,7 @@ class Output:
         format = self._format
         if self._is_mp4:
             return Mp4Encoder(format, rate, file, chapters, self._tags, self._cover)
-        if format.name == "opus" and self._loudness is not None:
-            # 96 kbit/s from 16 kHz up. At its usual rate, Opus raises peaks by as much as 4 dB.
-            format = replace(format, bit_rate=96_000 if rate >= 32_000 else 192_000)
+        if self._loudness is not None and format.name in ("aac", "opus"):
+            # At their usual bit rates, AAC raises peaks by 1 dB and Opus by as much as 4.
+            format = replace(format, bit_rate=192_000 if format.name == "opus" and rate < 32_000 else 128_000)
         return file_encoder(format, rate, file)
