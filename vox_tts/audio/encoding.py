@@ -122,7 +122,14 @@ class StreamEncoder:
 
 def file_encoder(format: Format, rate: int, file: BinaryIO) -> FileEncoder:
     """Once finished, a seekable file has its true length wherever the format has a place for it."""
-    return (CodecEncoder if format.codec else _PcmEncoder)(format, rate, file)
+    return (_CodecEncoder if format.codec else _PcmEncoder)(format, rate, file)
+
+
+def container_encoder(format: Format, rate: int, file: BinaryIO) -> tuple[FileEncoder, av.container.OutputContainer]:
+    """For a format with a container, which takes tags and other streams until the first samples are written."""
+    encoder = _CodecEncoder(format, rate, file)
+    assert encoder.container
+    return encoder, encoder.container
 
 
 def encode(samples: Samples, format: Format, rate: int) -> bytes:
@@ -176,9 +183,7 @@ def _wav_header(rate: int, size: int) -> bytes:
     )
 
 
-class CodecEncoder:
-    """Its `container`, where the format has one, takes tags and other streams until the first samples are written."""
-
+class _CodecEncoder:
     def __init__(self, format: Format, rate: int, file: BinaryIO) -> None:
         self._rate, self._file = format.check_rate(rate), file
         self._position = 0

@@ -11,7 +11,7 @@ from av.stream import Disposition
 
 from vox_serving.commands.say.cover import Cover
 from vox_serving.commands.say.tags import ChapterMark, Tags
-from vox_tts.audio.encoding import FORMATS, CodecEncoder, Format
+from vox_tts.audio.encoding import FORMATS, Format, container_encoder
 from vox_tts.engine import Samples
 
 logger = logging.getLogger(__name__)
@@ -40,9 +40,7 @@ class Mp4Encoder:
     ) -> None:
         self._rate, self._marks, self._samples = rate, marks, 0
         self._title, author = _clean(tags.title or ""), _clean(tags.author or "")
-        self._audio = CodecEncoder(format, rate, file)
-        assert self._audio.container
-        self._container = self._audio.container
+        self._audio, self._container = container_encoder(format, rate, file)
         metadata = {"title": self._title, "album": self._title, "artist": author, "album_artist": author}
         metadata["media_type"] = _AUDIOBOOK if format == _M4B else ""
         self._container.metadata.update({key: value for key, value in metadata.items() if value})
