@@ -26,8 +26,8 @@ SENTENCE = "Good morning, everyone. Today is a beautiful day to learn something 
 ONE_WORD = 0.1
 
 
-def split(text):
-    segmenter = Segmenter()
+def split(text, **options):
+    segmenter = Segmenter(**options)
     return segmenter.feed(text) + segmenter.finish()
 
 

@@ -232,14 +232,14 @@ def test_the_default_suits_the_device(monkeypatch):
 def test_it_imports_lazily_is_quiet_and_lets_python_exit_in_the_middle_of_a_long_clip():
     script = f"""
 import sys, time
-from vox_tts.asr.recogniser import _KNOWN_GOOD, Recogniser, decode
+from vox_tts.asr.recogniser import _KNOWN_GOOD, Recogniser, _Call, decode
 
 recogniser, clip = Recogniser({whispers.TINY!r}, "cpu"), decode(_KNOWN_GOOD.read_bytes())
 assert not {{"torch", "transformers", "whisper", "jiwer"}} & set(sys.modules)
 recogniser.knows("en")
 print("loaded", file=sys.stderr)
 print(*recogniser.transcribe([clip]))
-recogniser._submit([clip] * 100_000, None)
+recogniser._submit(_Call([clip] * 100_000, None))
 while recogniser._calls:
     time.sleep(0.001)
 """

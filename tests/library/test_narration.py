@@ -182,7 +182,7 @@ def test_leaving_ends_every_segment_and_task(way):
 @pytest.mark.parametrize("is_read_out", [True, False])
 def test_a_request_that_is_over_is_freed_without_the_cycle_collector(monkeypatch, text, is_read_out):
     def begin(self, *arguments, begin=narrator.Narrator.begin):
-        alive.update([self, self._speaker, self._watch])
+        alive.update([self, self._cast.own, self._watch])
         return begin(self, *arguments)
 
     async def listen(tts):

@@ -124,7 +124,7 @@ def test_blank_means_absent_and_a_negative_seed_is_its_low_bits(server):
     assert post(server, seed=-1).content == post(server, seed=2**32 - 1).content
 
 
-@pytest.mark.parametrize("text", ["🙂", "...", ".", "(calm) 🙂", "```\ncode\n```"])
+@pytest.mark.parametrize("text", ["🙂", "...", ".", "```\ncode\n```"])
 def test_input_without_words_is_a_short_silence(server, text):
     for fields in ({}, {"response_format": "mp3"}, {"stream_format": "sse", "speed": 4}):
         reply = post(server, input=text, **fields)

@@ -57,7 +57,7 @@ PLAIN = [
 
 
 def spoken(text):
-    return " ".join(part.text for part in split(text))
+    return " ".join(part.text for part in split(text, layout="plain"))
 
 
 @pytest.mark.parametrize("text", PLAIN)
@@ -151,12 +151,12 @@ def test_structure(text, expected):
         ("At HTTPS://me:secret@www.Example.org:8080/a?b=c@d, `ftp://a.b/c`.", "At Example.org, a.b."),
         ("[https://a.b/c](https://a.b/c) and http:///x", "a.b and"),
         ("*3 things* and *$5*. *He smiled.", "3 things and $5. He smiled."),
-        ('<speak>Hi <say-as interpret-as="characters">ABC</say-as></speak>', "Hi ABC"),
+        ('<speak>Hi <say-as interpret-as="characters">ABC</say-as></speak>', "Hi A B C"),
         (
             '<?xml version="1.0"?>\n<speak version="1.0"\n xml:lang="en-US"> one<break time="1.5s"/>two. '
             "<prosody rate='slow'><s>Three</s><s>Four</s></prosody> <mark name=\"a\"/>"
             '<mstts:express-as style="sad">five</mstts:express-as></speak>',
-            "one two. Three. Four five",
+            "one two. Three. Four. five",
         ),
     ],
     ids=lambda text: text[:30],
@@ -196,7 +196,7 @@ def test_markup(text, expected):
 )
 @pytest.mark.parametrize("deliver", [list, lambda text: [text]], ids=["by character", "whole"])
 def test_only_code_whose_fence_closes_is_left_out(text, expected, skipped, deliver):
-    segmenter = Segmenter()
+    segmenter = Segmenter(layout="plain")
     segments = [part for part in deliver(text) for part in segmenter.feed(part)] + segmenter.finish()
     assert [part.text for part in segments] == [expected]
     assert segmenter.skipped_lines == skipped

@@ -11,7 +11,7 @@ OPEN_WEBUI = '<details type="reasoning" done="true">\n<summary>Thought</summary>
 
 
 def spoken(pieces):
-    segmenter = Segmenter()
+    segmenter = Segmenter(layout="plain")
     segments = [part for piece in pieces for part in segmenter.feed(piece)] + segmenter.finish()
     return " ".join(part.text for part in segments)
 

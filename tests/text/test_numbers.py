@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from vox_tts.asr.normalizing import units
 from vox_tts.text.numbers.chinese import CHINESE
 from vox_tts.text.numbers.english import ENGLISH
+from vox_tts.text.words import with_edits
 
 IN_ENGLISH = {
     "1035 cans": "one thousand thirty five cans",
@@ -86,11 +87,15 @@ LEFT_IN_CHINESE = """
 GRAMMARS = {"en": ENGLISH, "zh": CHINESE}
 
 
+def spell(grammar, text):
+    return with_edits(text, grammar.spellings(text))
+
+
 @pytest.mark.parametrize(
     ("language", "text"), [*(("en", text) for text in IN_ENGLISH), *(("zh", text) for text in IN_CHINESE)]
 )
 def test_a_number_whose_kind_is_certain(language, text):
-    assert GRAMMARS[language].spell(text) == (IN_ENGLISH | IN_CHINESE)[text]
+    assert spell(GRAMMARS[language], text) == (IN_ENGLISH | IN_CHINESE)[text]
 
 
 @pytest.mark.parametrize(("language", "texts"), [("en", LEFT_IN_ENGLISH), ("zh", LEFT_IN_CHINESE)], ids=GRAMMARS)
@@ -111,7 +116,7 @@ def test_only_whole_numbers_change(text, grammar):
         assert not re.search(r"\d", text[start - 1 : start] + text[end : end + 1])
         kept.append(re.escape(text[position:start]))
         position = end
-    assert re.fullmatch(r"[^0-9]+".join([*kept, re.escape(text[position:])]), grammar.spell(text))
+    assert re.fullmatch(r"[^0-9]+".join([*kept, re.escape(text[position:])]), spell(grammar, text))
 
 
 amounts = st.lists(st.sampled_from("00012389"), min_size=1, max_size=12).map(lambda digits: int("".join(digits)))
@@ -119,7 +124,7 @@ amounts = st.lists(st.sampled_from("00012389"), min_size=1, max_size=12).map(lam
 
 @given(amounts.filter(lambda amount: amount > 1))
 def test_a_spelled_number_parses_back(amount):
-    english, chinese = ENGLISH.spell(f"{amount:,} cats"), CHINESE.spell(f"共{amount}人")
+    english, chinese = spell(ENGLISH, f"{amount:,} cats"), spell(CHINESE, f"共{amount}人")
     assert not re.search("[0-9]", english + chinese)
     assert units(english, "en") == [str(amount), "cats"]  # by Whisper's normalizer
     assert cn2an(chinese[1:-1], "normal") == amount
@@ -131,5 +136,5 @@ def test_a_spelled_number_parses_back(amount):
 @pytest.mark.parametrize("grammar", GRAMMARS.values(), ids=GRAMMARS)
 def test_a_number_is_judged_by_its_near_neighbours_alone(grammar, unit):
     """Which is what makes the time linear."""
-    before, after = (grammar.spell(unit * count) for count in (100, 2_000))
+    before, after = (spell(grammar, unit * count) for count in (100, 2_000))
     assert (before[:40], before[-40:]) == (after[:40], after[-40:])

@@ -43,10 +43,14 @@ def pause(before: Samples, after: Samples, seconds: float, rate: int) -> Iterato
 
 def trimmed(chunks: AsyncIterable[Samples], text: TextSegment, rate: int) -> AsyncIterable[Samples]:
     """Beside a pause that the text asks for, the model's own quiet may fill at most half of it."""
+
+    def share(seconds: float) -> int:
+        return round(max(_FAINT_SECONDS, seconds / 2 - _RAMP_SECONDS) * rate)
+
     if text.pause_before is not None:
-        chunks = _trim_start(chunks, round(max(_FAINT_SECONDS, min(text.pause_before / 2, PATCH_SECONDS)) * rate))
+        chunks = _trim_start(chunks, min(share(text.pause_before), round(PATCH_SECONDS * rate)))
     if text.pause_after is not None:
-        chunks = _trim_end(chunks, round(max(_FAINT_SECONDS, text.pause_after / 2) * rate))
+        chunks = _trim_end(chunks, share(text.pause_after))
     return chunks
 
 

@@ -98,10 +98,12 @@ class SentencePacker:
 
     def feed(self, sentence: Sentence, is_closed: bool = False, is_last: bool = False) -> Iterator[TextSegment]:
         """`is_last` is for one that a pause or a voice follows, which then gives it out."""
+        is_closed = is_closed or sentence.ending == "paragraph"
         if SPEAKABLE.search(sentence.text):
-            self._add(sentence, is_closed or sentence.ending == "paragraph")
-        elif self._entries and sentence.ending == "paragraph":
-            self._entries[-1].ending, self._entries[-1].is_closed = "paragraph", True
+            self._add(sentence, is_closed)
+        elif self._entries and is_closed:
+            last = self._entries[-1]
+            last.ending, last.is_closed = "paragraph" if sentence.ending == "paragraph" else last.ending, True
         while self._milliseconds > MAX_MILLISECONDS:
             yield self._take(self._best_count())
         if sentence.ending == "paragraph" and self._is_heading:

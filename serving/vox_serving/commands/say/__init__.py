@@ -75,7 +75,7 @@ def say(settings: Settings, options: Namespace) -> None:
     made, reused = reading.journal.made, reading.journal.reused
     if options.keep or reused:
         print(f"Made {made:,} of {made + reused:,} segments, and reused the rest.", file=sys.stderr)
-    seed = "" if stream.seed is None or reused else f", with seed {stream.seed}"
+    seed = "" if stream.seed is None or reading.journal.resumed else f", with seed {stream.seed}"
     print(f"Wrote {seconds:,.1f} s of speech from {engine.info.model} to {path}{seed}.", file=sys.stderr)
 
 

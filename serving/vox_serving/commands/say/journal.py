@@ -34,8 +34,9 @@ class Journal(Engine):
         self.info = engine.info
         self.folder = folder
         self.made = self.reused = 0
+        self.resumed = False  # whether any of those reused is an earlier run's
         self.adopted: dict[Hashable, Path] = {}  # of a run that split the text in another way, by `identify`
-        self._earlier: list[Path] = []  # what was there at the start
+        self._earlier: set[Path] = set()  # what was there at the start
         self._engine = engine
         self._context = [engine.info.model, engine.info.fingerprint, engine.info.timesteps, context]
         self._seeded = seeded
@@ -44,7 +45,7 @@ class Journal(Engine):
     def __enter__(self) -> Self:
         self.folder.mkdir(exist_ok=True)
         files.sweep(self.folder, older_than=0)
-        self._earlier = self.files()
+        self._earlier = set(self.files())
         if self._earlier:
             logger.info(
                 "%s holds %d segments; those with this text and voice are reused.", self.folder, len(self._earlier)
@@ -53,7 +54,7 @@ class Journal(Engine):
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure is None:
-            others = set() if self.reused else set(self._earlier) - self._given  # perhaps hours of another text
+            others = set() if self.resumed else self._earlier - self._given  # perhaps hours of another text
             for path in self._needless() - others:
                 path.unlink()
             if others:
@@ -93,6 +94,7 @@ class Journal(Engine):
         for place in () if is_retry else filter(None, [path, adopted]):
             if (samples := await asyncio.to_thread(read_samples, place)) is not None:
                 self.reused += 1
+                self.resumed |= place == adopted or place in self._earlier
                 return samples
         with closing(await self._engine.start(segment, admitted=True)) as audio:
             made = np.concatenate([checked(chunk) async for chunk in audio])

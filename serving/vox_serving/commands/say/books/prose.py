@@ -23,7 +23,7 @@ _SPACES = regex.compile(r"[^\S\u3000]+")
 _WRAP_IN_UNSPACED = regex.compile(rf"(?<=[{UNSPACED}])[ \t]*+\n\s*+(?=[{UNSPACED}])")
 _PARAGRAPH_END = regex.compile(r"\n\s*\n|\n ?(?=\u3000)")
 _ORNAMENTS = regex.compile(r"(?:[*#~=_+•·⁂⁎⁕※§＊・◦∗⋆\p{Pd}\p{So}]\s*+)++")
-_MARK = regex.compile(r"(\[(?i:pause|voice):[^\[\]\n]{1,100}\])")
+_MARK_OR_URL = regex.compile(r"(\[(?i:pause|voice):[^\[\]\n]{1,100}\]|https?://[\w./~%#?&=+\-]++)")  # left to be read
 _SENTENCE_MARK = regex.compile(r"(?r)[.,;:!?。，”’\"]")
 _RAISED = str.maketrans("0123456789-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻")
 
@@ -153,4 +153,4 @@ def _is_ornament(line: str) -> bool:
 
 
 def _escape(line: str) -> str:
-    return "".join(part if index % 2 else escape(part) for index, part in enumerate(_MARK.split(line)))
+    return "".join(part if index % 2 else escape(part) for index, part in enumerate(_MARK_OR_URL.split(line)))
