@@ -24,7 +24,7 @@ EXAMPLES = [
     ("Pauses", {"en"}, "And the winner is [pause:2s] the lighthouse keeper. [pause:500ms] Well done!", ""),
     (
         "Two voices",
-        {"en", "zh"},
+        {"en", "zh"},  # a model that has both has many voices too
         "[voice:onyx] Who goes there? [voice:nova] Only me. [voice:default] And the door swung open.",
         "",
     ),

@@ -106,7 +106,7 @@ FLAGS = {
         "--api-key --asr-model --cfg-value --clone-mode --device --dtype --encoding --enforce-eager --file "
         "--inline-style --instructions --kernels --language --lora --max-streams --model --no-enforce-eager "
         "--no-inline-style --normalize --output --pronunciations --ref-audio --ref-text --sample-rate --seed --speed "
-        "--subtitles --timesteps --url --verify --voice --voices-dir -f -o text"
+        "--subtitles --loudness --keep --redo --timesteps --url --verify --voice --voices-dir -f -o text"
     ),
     "vox-tts roundtrip": (
         "--api-key --asr-model --baseline --cases --device --language --limit --max-error-rate --model --only "
