@@ -141,6 +141,8 @@ def _busy_slots(model: Model, rows: int) -> Slots:
 def check_graphs(graphs: Graphs[Buffers]) -> Iterator[Finding]:
     outcome = graphs.eager_reason or "passed"
     yield Finding(graphs.eager_reason is None, f"capture and start-up check, {graphs.name}: {outcome}")
+    if graphs.eager_reason:  # there are no graphs to compare
+        return
     for smaller, bucket in pairwise([0, *graphs.buckets()]):
         emptiest = smaller + (BLOCK if isinstance(graphs, PrefillGraphs) else 1)
         for span, rows in product(graphs.spans(bucket), sorted({emptiest, bucket})):

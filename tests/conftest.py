@@ -1,4 +1,5 @@
 import os
+import signal
 
 import jiwer
 import pytest
@@ -21,6 +22,8 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
+    # A shell's background job ignores Ctrl-C, and so would the commands that the tests send it to.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if config.getoption("numprocesses", None):  # the workers inherit it; torch's threads would spin against each other
         os.environ.setdefault("OMP_NUM_THREADS", "1")
 

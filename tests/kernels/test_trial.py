@@ -94,12 +94,12 @@ def test_a_faulty_form_is_refused(trial, inject, fault, reason, lasting):
 def test_attention_is_tried_at_position_0_and_over_stale_nan(trial, inject, monkeypatch, fault, passes):
     def fuse(plain, plan):
         def faulty(lm):
-            def run(x, positions, kv):
+            def run(x, positions, kv, rows):
                 end = int(positions) + 1
                 if fault == "too far" and kv[..., end : end + 1, :].isnan().any():
                     x = x * torch.nan
                 kv.nan_to_num_()
-                return lm(x, positions, kv) * (1.1 if fault == "too short" and end == 1 else 1)
+                return lm(x, positions, kv, rows) * (1.1 if fault == "too short" and end == 1 else 1)
 
             return run
 

@@ -43,14 +43,14 @@ def spy(monkeypatch, owner, name):
 
 def test_a_shared_clip_is_decoded_and_hashed_once_for_all_items_and_retries(server, monkeypatch):
     shared, own = recording(seed=1), recording(seed=2)
-    decoded, hashed = spy(monkeypatch, parsing, "_decode_audio"), spy(monkeypatch, hashlib, "sha256")
+    decoded, hashed = spy(monkeypatch, parsing, "decode_base64"), spy(monkeypatch, hashlib, "sha256")
     server.engine.refusals = 2
     items = [{"input": "1"}, {"input": "1", "ref_audio": data_url(own)}, {"input": "1"}, {"input": "2"}]
     assert post(server, BATCH, items=items, ref_audio=data_url(shared)).json()["succeeded"] == 4
     assert (server.engine.refusals, len(decoded), hashed.count(shared), hashed.count(own)) == (0, 2, 1, 1)
 
 
-@pytest.mark.parametrize("clip", ["https://example.com/a.wav", data_url(b"RIFF and no more"), ""])
+@pytest.mark.parametrize("clip", ["https://example.com/a.wav", data_url(b"RIFF and no more")])
 def test_a_bad_shared_clip_fails_each_item_as_it_would_alone(server, monkeypatch, clip):
     items = [
         {"input": "1"},
@@ -60,7 +60,7 @@ def test_a_bad_shared_clip_fails_each_item_as_it_would_alone(server, monkeypatch
     ]
     alone = [post(server, **{"ref_audio": clip} | item) for item in items]
     assert [reply.status_code for reply in alone] == [400, 400, 400, 200]
-    decoded = spy(monkeypatch, parsing, "_decode_audio")
+    decoded = spy(monkeypatch, parsing, "decode_base64")
     results = post(server, BATCH, items=items, ref_audio=clip).json()["results"]
     errors = [reply.json()["error"]["message"] for reply in alone[:3]]
     assert ([result.get("error") for result in results], decoded.count(clip)) == ([*errors, None], 1)

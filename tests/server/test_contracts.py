@@ -201,7 +201,16 @@ def test_transcription_fields(server):
 
 
 def test_realtime_fields(server):
-    working = {"type", "model", "conversation", "audio", "output_audio_format", "output_modalities", "input", "metadata"}
+    working = {
+        "type",
+        "model",
+        "conversation",
+        "audio",
+        "output_audio_format",
+        "output_modalities",
+        "input",
+        "metadata",
+    }
     session = fields_of(realtime.RealtimeSessionCreateRequestParam, session_update_event_param.Session) - working
     response = fields_of(realtime.RealtimeResponseCreateParamsParam) - working
     message = {"type": "message", "role": "user", "content": [{"type": "input_text", "text": "Hi."}]}

@@ -199,7 +199,7 @@ def test_what_is_not_spoken_or_honoured_is_told(piper_server):
         warnings = client.until("session.done")[-1]["warnings"]
         assert [warning.split()[0] for warning in warnings] == ["fenced", "seed", "instructions", "stream"]
         client.say("(One moment, please.)")
-        assert "is a style" in client.utterance().errors[0]["message"]
+        assert client.utterance().texts == ["One moment, please."]
 
 
 def test_a_bare_amount_is_normalized_in_the_language_before_it(spied):

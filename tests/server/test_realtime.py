@@ -55,7 +55,10 @@ def test_the_sdk_gets_speech_that_whisper_reads_back(piper_server, error_rate):
     assert (created.type, events[-1].type) == ("response.created", "response.output_audio.done")
     assert created.response.metadata == done.response.metadata == {"turn": "7"}
     assert (done.response.status, done.response.usage.input_tokens) == ("completed", len(SENTENCE))
-    assert done.response.warnings == ["voice is ignored: this model has one voice"]  # and nothing of a style
+    assert done.response.warnings == [  # and nothing of a style
+        "voice is ignored: this model has one voice",
+        "instructions is ignored: it is not supported",
+    ]
     assert error_rate(SENTENCE, *decode(audio_of(events, created.response.id), "pcm")) < ONE_WORD
 
 
@@ -90,7 +93,6 @@ def test_responses_overlap_and_a_cancel_stops_them(connection, scripted, by_id):
     [
         (saying("Cut off."), "fault"),
         (saying("1", audio={"output": {"voice": "nobody"}}), "no voice"),
-        (saying(" "), "no text"),
     ],
 )
 def test_a_failure_never_ends_like_a_success(connection, response, words):

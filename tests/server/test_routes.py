@@ -29,7 +29,7 @@ def test_batch_items_inherit_defaults_and_fail_alone(server):
         {"input": "你好。", "seed": 5, "response_format": "flac", "speaker": "nova", "stream": True},
         {"input": "Two.", "voice": "nobody"},
     ]
-    reply = post(server, BATCH, items=items, voice="default", cfg_value=1.5)
+    reply = post(server, BATCH, items=items, voice="default", cfg_value=1.5, input=None)
     batch = reply.json()
     assert (batch["id"], batch["total"], batch["succeeded"], batch["failed"]) == (
         reply.headers["x-request-id"],

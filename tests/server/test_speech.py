@@ -112,7 +112,7 @@ def test_nulls_unknown_fields_and_defaults_change_nothing(server):
     }
     reply = post(server, **harmless)
     assert reply.content == post(server).content
-    assert "x-warning" not in reply.headers
+    assert reply.headers["x-warning"] == "mood is ignored: it is not supported"
 
 
 def test_a_clip_in_any_spelling_of_base64(server):

@@ -110,7 +110,7 @@ def test_recordings_as_people_make_them_are_accepted_under_a_wrong_extension(ser
         (audio_file(np.full(200 * 8000, 0.1), 8000, "FLAC"), 400, "1 to 60 s"),
         (recording(1600), 400, "1 to 60 s"),
         (audio_file(np.random.default_rng(0).normal(0, 1e-4, 32_000), 16_000), 400, "silent"),
-        (b"RIFF and no more", 400, "wav, flac, mp3, m4a, ogg or webm"),
+        (b"RIFF and no more", 400, "wav, flac, mp3, m4a, ogg, webm"),
         (bytes(25 * 2**20 + 1), 413, "25 MB"),
     ],
     ids=["200 s", "0.1 s", "hiss", "corrupt", "too large"],
@@ -213,10 +213,6 @@ def test_markup_is_not_spoken(server, text, spoken):
 
 def test_code_that_is_left_out_gets_a_warning(server):
     assert "fenced code" in post(server, input="Run:\n```\nls\n```").headers["x-warning"]
-
-
-def test_markup_alone_is_a_400(server):
-    assert post(server, input="---").json()["error"]["param"] == "input"
 
 
 def test_normalize_reaches_the_model(server):

@@ -36,7 +36,10 @@ def shown(segments):
         ('Spell <say-as interpret-as="characters">Ab1</say-as>.', "Spell A B 1."),
         ("<say-as interpret-as='digits'>42</say-as>", "4 2"),
         ('<say-as interpret-as="telephone">+1 (555) 01-00</say-as>', "+ 1, 5 5 5, 0 1, 0 0"),
-        (r"\[pause:1s] `[voice:a]` \<break/> [pause:1s](https://example.com)", "[pause:1s] [voice:a] <break/> pause:1s"),
+        (
+            r"\[pause:1s] `[voice:a]` \<break/> [pause:1s](https://example.com)",
+            "[pause:1s] [voice:a] <break/> pause:1s",
+        ),
     ],
 )
 def test_a_mark(text, expected):
@@ -101,7 +104,10 @@ def test_a_wrapped_line_is_no_heading():
 def test_respelling_keeps_each_mark_at_its_end():
     (segment, _) = WholeText("[pause:1s][voice:a] X X. [pause:2s] Um").all
     first, last = Pronouncer(Lexicon({"X": LONG * 3})).segments(segment)
-    assert [(each.pause_before, each.voice, each.pause_after) for each in (first, last)] == [(1, "a", None), (None, "a", 2)]
+    assert [(each.pause_before, each.voice, each.pause_after) for each in (first, last)] == [
+        (1, "a", None),
+        (None, "a", 2),
+    ]
 
 
 PIECES = [

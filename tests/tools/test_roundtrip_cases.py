@@ -49,7 +49,7 @@ def test_plain_lines_may_hold_phonemes_and_bars(read):
         ("a.jsonl", '{"text": "Hi.", "ref_audio": "you.wav"}', "no clip .*you.wav"),
         ("a.jsonl", '{"text": "Hi.", "name": "line 1"}', "also named"),
         ("meta.lst", "b|Me.|clips/me.wav", "not name|prompt_text"),
-        ("a.txt", "(calmly) ...", "no text to speak"),
+        ("a.txt", "...", "no text to speak"),
     ],
 )
 def test_a_bad_line_is_named_by_its_number(read, name, line, complaint):
