@@ -29,6 +29,6 @@ class Cloning(ScriptedEngine):
 @pytest.mark.parametrize(("number", "asked"), list(enumerate(REQUESTS, 1)))
 def test_its_segments_are_found_and_not_made_again(tmp_path, number, asked):
     engine, folder = Cloning(), copytree(KEPT, tmp_path / "out.wav.partial")
-    journal = Journal(engine, folder, context="", seeded=asked.seed is not None, on_segment=lambda: None)
+    journal = Journal(engine, folder, context="", seeded=asked.seed is not None)
     assert len(Synthesizer(journal).speak(asked).samples) == 480 * number
     assert engine.chunks_made == 0

@@ -101,7 +101,7 @@ def test_a_number_whose_kind_is_certain(language, text):
 @pytest.mark.parametrize(("language", "texts"), [("en", LEFT_IN_ENGLISH), ("zh", LEFT_IN_CHINESE)], ids=GRAMMARS)
 def test_a_number_in_doubt_is_left(language, texts):
     texts = [text.strip() for text in re.split(r"[|\n]", texts)]
-    assert list(map(GRAMMARS[language].spell, texts)) == texts
+    assert [spell(GRAMMARS[language], text) for text in texts] == texts
 
 
 PARTS = [*'0123456789 .,:/-~$¥%°()"\\{}[]a好年月点第٣²\0', "00", "19", "May ", " the ", "kg", "th", " cats", "Call "]

@@ -104,9 +104,9 @@ FLAGS = {
     ),
     "vox-tts say": (
         "--api-key --asr-model --cfg-value --clone-mode --device --dtype --encoding --enforce-eager --file "
-        "--inline-style --instructions --kernels --language --lora --max-streams --model --no-enforce-eager "
-        "--no-inline-style --normalize --output --pronunciations --ref-audio --ref-text --sample-rate --seed --speed "
-        "--subtitles --loudness --keep --redo --timesteps --url --verify --voice --voices-dir -f -o text"
+        "--inline-style --instructions --keep --kernels --language --lora --loudness --max-streams --model "
+        "--no-enforce-eager --no-inline-style --normalize --output --pronunciations --redo --ref-audio --ref-text "
+        "--sample-rate --seed --speed --subtitles --timesteps --url --verify --voice --voices-dir -f -o text"
     ),
     "vox-tts roundtrip": (
         "--api-key --asr-model --baseline --cases --device --language --limit --max-error-rate --model --only "
