@@ -1,6 +1,8 @@
 """`vox-tts say` on whole books: chapters, `--keep`, `--redo`, older runs, and how many segments are made at once."""
 
 import asyncio
+import base64
+import json
 import re
 import shutil
 import signal
@@ -22,6 +24,7 @@ from vox_tts.loading import load_engine
 from whispers import TINY
 
 RELEASED = Path(__file__).with_name("partial-23254ce")  # that release's runs of book.md on `Humming`; never edit them
+KEPT = Path(__file__).with_name("kept-format-1")  # likewise, with `--keep`, and then with `--redo "a short"`
 
 
 def part(number):
@@ -127,6 +130,18 @@ def test_a_released_partial_folder_resumes(engine, name, flags, keep):
     assert texts(made) == [part(0), part(3), part(5), "The middle", "The start"]  # those that a heading has changed
     assert [speaker(segment) in takes for segment in made] == [True] * 5
     assert folder.exists() == bool(keep)
+
+
+def test_a_kept_folder_of_format_1_opens_whole(engine):
+    folder = Path(shutil.copytree(KEPT / "out.wav.partial", "out.wav.partial"))
+    stored = {path.name: path.read_bytes() for path in folder.glob("*.kept")}
+    (recipe,) = folder.glob("*.json")
+    opening = np.frombuffer(base64.b64decode(json.loads(recipe.read_bytes())["opening"]["samples"]), "<f4")
+    text = (KEPT / "book.md").read_text()
+    assert say(engine, text, "--keep") == []
+    assert {path.name: path.read_bytes() for path in folder.glob("*.kept")} == stored
+    (made,) = say(engine, text.replace("SQL", "late"), "--keep")
+    assert (made.text, speaker(made)) == ("It was late.", np.round(opening, 3).tobytes())
 
 
 def test_marks_name_a_servers_own_voices(engine, tmp_path, capsys):
