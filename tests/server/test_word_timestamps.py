@@ -93,12 +93,15 @@ def test_verify_and_timing_share_the_encoder(piper, monkeypatch):
     assert calls == ["start", "encode"] * (len(calls) // 2)
 
 
-def test_live_audio_does_not_wait_for_words(piper, monkeypatch):
-    released, align = threading.Event(), Recogniser.aalign
+def test_live_audio_does_not_wait_for_words_which_come_in_order(piper, monkeypatch):
+    released, one_is_aligned, align = threading.Event(), threading.Event(), Recogniser.aalign
+    gates = iter([one_is_aligned, released])  # the second sentence overtakes the first
 
     async def held(*given):
-        await asyncio.to_thread(released.wait, 120)
-        return await align(*given)
+        await asyncio.to_thread(next(gates).wait, 120)
+        words = await align(*given)
+        one_is_aligned.set()
+        return words
 
     monkeypatch.setattr(Recogniser, "aalign", held)
     with talk(piper, config={"word_timestamps": True, "stream_audio": True}) as client:

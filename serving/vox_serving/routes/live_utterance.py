@@ -78,7 +78,7 @@ class Utterance:
         await self._send_audio(speech, record, place)
         await self.finish_sentence(error=False)
         if timing_of(speech) and not self.config.in_chunks:
-            self._words.append(tasks.create_task(self._send_words(speech, place)))
+            self._words.append(tasks.create_task(self._send_words(speech, place, after=self._words[-1:])))
 
     async def finish_sentence(self, error: bool) -> None:
         if (size := self._unfinished_bytes) is not None:
@@ -118,8 +118,10 @@ class Utterance:
             self.warn(speech.warnings)
             await send(b"", 0, None if timing and timing.warnings else words)
 
-    async def _send_words(self, speech: SpeechStream, place: Json) -> None:
+    async def _send_words(self, speech: SpeechStream, place: Json, after: list[asyncio.Task[None]]) -> None:
         async with speech:
             words = await all_words(speech)
+        if after:
+            await asyncio.wait(after)
         self.warn(speech.warnings)
         await self.send({"type": "audio.words", **place, "words": words})
