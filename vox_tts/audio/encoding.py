@@ -17,6 +17,7 @@ from vox_tts.errors import InvalidRequestError
 FormatName = Literal["mp3", "opus", "aac", "flac", "wav", "pcm", "mulaw", "alaw"]
 
 _UNKNOWN_SIZE = 0xFFFFFFFF  # tells a wav reader to go on until the data ends
+_FRAME_SAMPLES = 2**14  # at most: PyAV holds buffers of the largest frame, in a cycle, until the next collection
 _MPEG_RATES = (8_000, 11_025, 12_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000)
 
 
@@ -203,10 +204,11 @@ class _CodecEncoder:
         codec.thread_count = 1  # or each reply starts a thread for each core, only to cut its samples into frames
 
     def write(self, samples: Samples) -> None:
-        if len(samples):
-            frame = av.AudioFrame.from_ndarray(_to_int16(samples)[None], format="s16p", layout="mono")
+        for start in range(0, len(samples), _FRAME_SAMPLES):
+            block = _to_int16(samples[start : start + _FRAME_SAMPLES])
+            frame = av.AudioFrame.from_ndarray(block[None], format="s16p", layout="mono")
             frame.sample_rate, frame.time_base, frame.pts = self._rate, Fraction(1, self._rate), self._position
-            self._position += len(samples)
+            self._position += len(block)
             self._encode(frame)
 
     def finish(self) -> None:
