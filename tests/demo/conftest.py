@@ -79,8 +79,9 @@ def visit(browser):
         visitor.page.close()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def running_studio(tmp_path_factory):
+    """Not for longer: an idle Gradio polls its queue every millisecond, which slows all later tests."""
     settings = {"voices_dir": str(tmp_path_factory.mktemp("voices")), "inline_style": False}  # the page overrides it
     with serving(CloningEngine(), **settings) as server, separate_demo(server) as demo:
         server.demo = demo.url
