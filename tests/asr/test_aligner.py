@@ -5,6 +5,7 @@ import json
 from itertools import combinations_with_replacement
 
 import numpy as np
+import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,11 +20,17 @@ PHRASES = ["Good morning, everyone.", "The garden opens on Sunday.", "Please bri
 
 
 @pytest.fixture(scope="module")
-def phrases():
-    """Each without the quiet around it."""
+def takes():
+    """Four readings of the phrases, each phrase without the quiet around it."""
+    onnxruntime.set_seed(0)  # of Piper's noise
     with Synthesizer.load("piper") as tts:
-        spoken = [tts.speak(phrase).samples for phrase in PHRASES]
-    return [samples[slice(*np.flatnonzero(np.abs(samples) > 0.01)[[0, -1]])] for samples in spoken]
+        spoken = [[tts.speak(phrase).samples for phrase in PHRASES] for _ in range(4)]
+    return [[each[slice(*np.flatnonzero(np.abs(each) > 0.01)[[0, -1]])] for each in take] for take in spoken]
+
+
+@pytest.fixture
+def phrases(takes):
+    return takes[0]
 
 
 def worst_error(model, phrases, pause):
@@ -49,8 +56,8 @@ def test_the_path_is_the_best_there_is(tokens, frames, seed):
 
 
 @pytest.mark.parametrize("pause", [1, 9], ids=["one window", "longer"])
-def test_a_pause_belongs_to_no_word(phrases, pause):
-    assert worst_error(whispers.TINY, phrases, pause) < 0.3
+def test_a_pause_belongs_to_no_word(takes, pause):
+    assert max(worst_error(whispers.TINY, take, pause) for take in takes) < 0.3
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ from vox_tts.engine import Samples
 _HEADS = 10  # the sharpest, which matters where a checkpoint names none
 _QUIET = 10**-3.5  # of the loudest frame's power
 _PAUSE = 7  # frames: longer than the closure of a consonant, which is as quiet
+_SILENCE = 50  # frames from any sound. Attention there is noise, which would draw words away from their sound
 
 
 def align(
@@ -33,7 +34,8 @@ def align(
     # A position attends to the token that it predicts.
     attention = _attention(whisper, audio, prompt + tokens[:-1], len(power))[len(prompt) - 1 :]
     is_loud = power > _QUIET * power.max()
-    starts = [*best_path(attention), len(power)]
+    is_near_sound = np.convolve(is_loud, np.ones(2 * _SILENCE + 1))[_SILENCE:-_SILENCE] > 0
+    starts = [*best_path(attention * is_near_sound), len(power)]
     # The space before a word covers the passage from the last one, and each has half of it.
     edges = [
         (starts[first] + starts[min(first + word.startswith(" "), last)]) // 2

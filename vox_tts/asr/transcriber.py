@@ -26,6 +26,7 @@ _ENGLISH_ONLY_END = 50_256  # those models have GPT-2's vocabulary, and language
 # Tokens a second. English takes about 4, and Burmese and Khmer, which are spelled byte by byte, several times that.
 _BRISK, _IMPOSSIBLE = 6, 40
 _ECHO = 48  # tokens
+_ALIGNED = WINDOW - 2 * RATE  # samples: Whisper's attention loses its place at the very end of a window
 
 # A window has no speech if the model says so and also doubts its own words. The "Thank you for watching!" that it
 # hears in a click scores -0.9, and clear speech -0.1.
@@ -112,9 +113,9 @@ class Transcriber:
 
     @torch.inference_mode()
     def align(self, recording: Recording, words: Sequence[str], heard: Transcript) -> list[Span]:
-        """`words` is all that is said, cut into pieces. Speech that is longer than a window is sped up to fit one."""
+        """`words` is all that is said, cut into pieces. Long speech is sped up to fit one window."""
         samples = for_whisper(recording)
-        speed = max(1, len(samples) / WINDOW)
+        speed = max(1, len(samples) / _ALIGNED)
         samples = Shaper(RATE, RATE, speed).push(samples, last=True)
         audio = self._encode([samples]) if heard.encoding is None or speed > 1 else heard.encoding.to(self._device)
         spans = self._align(audio, samples, words, heard.language)
