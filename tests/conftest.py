@@ -2,6 +2,7 @@ import os
 import signal
 
 import jiwer
+import onnxruntime
 import pytest
 import soxr
 import torch
@@ -22,6 +23,7 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
+    onnxruntime.set_seed(0)  # each Piper that this process loads then starts from the same noise
     # A shell's background job ignores Ctrl-C, and so would the commands that the tests send it to.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     if config.getoption("numprocesses", None):  # the workers inherit it; torch's threads would spin against each other

@@ -5,7 +5,6 @@ import json
 from itertools import combinations_with_replacement
 
 import numpy as np
-import onnxruntime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,7 +21,6 @@ PHRASES = ["Good morning, everyone.", "The garden opens on Sunday.", "Please bri
 @pytest.fixture(scope="module")
 def takes():
     """Four readings of the phrases, each phrase without the quiet around it."""
-    onnxruntime.set_seed(0)  # of Piper's noise
     with Synthesizer.load("piper") as tts:
         spoken = [[tts.speak(phrase).samples for phrase in PHRASES] for _ in range(4)]
     return [[each[slice(*np.flatnonzero(np.abs(each) > 0.01)[[0, -1]])] for each in take] for take in spoken]

@@ -8,7 +8,6 @@ from types import SimpleNamespace
 
 import jiwer
 import numpy as np
-import onnxruntime
 import pytest
 import torch
 from transformers.models.whisper.english_normalizer import BasicTextNormalizer
@@ -62,7 +61,6 @@ def babble(seconds):
 @pytest.fixture(scope="module")
 def speech():
     """Of each sentence, at Whisper's rate."""
-    onnxruntime.set_seed(0)  # or Piper says them differently each time, and the tiny Whisper now and then mishears
     with Synthesizer.load("piper") as piper:
         spoken = [piper.speak(sentence) for sentence in SENTENCES]
     return [np.pad(Recording(each.samples, each.sample_rate).resampled(RATE), (RATE // 10, 0)) for each in spoken]
