@@ -11,6 +11,7 @@ RUN apt-get update \
     && install --directory --owner vox /data
 
 # Several gigabytes, so in a layer that outlasts changes to the code.
+# This release is built for CUDA 13, so the host needs NVIDIA's driver 580 or later.
 ARG TORCH=2.13.0
 RUN pip install --no-cache-dir "torch==${TORCH}"
 

@@ -1,9 +1,9 @@
 """Compile every fused kernel for GPUs that need not be there, and report what the compiler made.
 
-    python scripts/compile_kernels.py                # for Ampere, Ada, Hopper and Blackwell
+    python scripts/compile_kernels.py                # for a card of each kind, from Ampere to Blackwell
     python scripts/compile_kernels.py 90 --chained
 
-The kernels are those of the released widths in bf16, with the tiles that an untuned card gets. Exits 1 if one
+The kernels are those of the released widths in bf16, in each layout that the card's trial would try. Exits 1 if one
 takes more shared memory than the card has, or spills registers.
 """
 
@@ -25,15 +25,16 @@ from triton.backends.compiler import GPUTarget
 from count_operators import counting, pretend_model
 from make_standin import config_document
 from vox_tts.voxcpm.config import parse_config
+from vox_tts.voxcpm.kernels.cards import CARDS, Card
 from vox_tts.voxcpm.kernels.cases import CASES
 from vox_tts.voxcpm.kernels.networks import fuse
 from vox_tts.voxcpm.kernels.ops.launch import Grid, chained, compile_only, compiling_in_parallel
 from vox_tts.voxcpm.kernels.thin import thin_config
-from vox_tts.voxcpm.kernels.tiles import by_rule
+from vox_tts.voxcpm.kernels.tiles import layouts
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.warm_up import warm_up
 
-SHARED_KIB = {80: 163, 86: 99, 89: 99, 90: 227, 100: 227, 120: 99}  # for one program, by compute capability
+BY_CAPABILITY = {card.capability: card for card in CARDS.values()}
 
 
 @dataclass(frozen=True)
@@ -82,40 +83,44 @@ def usage(kernel: Any) -> Usage:
     return Usage(kernel.metadata.shared, int(registers), int(stack))
 
 
-def fused_model(launch: Any) -> Model:
+def fused_model(launch: Any, card: Card, layout: int) -> Model:
     config = thin_config(parse_config(config_document("full")))
-    return fuse(pretend_model(config, timesteps=3), {case: by_rule(config, case) for case in CASES}, launch)
+    plan = {case: layouts(config, case, card)[layout] for case in CASES}
+    with counting():
+        return fuse(pretend_model(config, timesteps=3), plan, launch)
 
 
-def report(capability: int, kernels: Iterable[Any]) -> bool:
+def report(card: Card, kernels: Iterable[Any]) -> bool:
     by_name, passed = defaultdict(list), True
     for kernel in kernels:
         by_name[kernel.name].append(usage(kernel))
     for name, variants in sorted(by_name.items()):
         most = Usage(*map(max, zip(*variants, strict=True)))
-        fits = most.shared <= SHARED_KIB[capability] * 1024 and not most.spilled
+        fits = most.shared <= card.shared and not most.spilled
         figures = f"{len(variants):9}{most.shared / 1024:12.0f}{most.registers:11}{most.spilled:9}"
-        print(f"{'ok' if fits else 'FAIL':5}sm_{capability:<5}{name:16}{figures}", flush=True)
+        print(f"{'ok' if fits else 'FAIL':5}sm_{card.capability:<5}{name:16}{figures}", flush=True)
         passed &= fits
     return passed
 
 
 def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("capability", type=int, nargs="*", default=[80, 89, 90, 120], help="such as 90, for sm_90")
-    parser.add_argument("--chained", action="store_true", help="for chained launches, which need 90 or more")
+    parser.add_argument("capability", type=int, nargs="*", help="such as 90, for sm_90")
+    parser.add_argument("--chained", action="store_true", help="for dependent launch, which needs 90 or more")
     args = parser.parse_args(arguments)
-    if triton.knobs.runtime.interpret or not set(args.capability) <= set(SHARED_KIB):
-        parser.error(f"TRITON_INTERPRET must be unset, and each capability one of {list(SHARED_KIB)}")
+    known = [card.capability for card in CARDS.values() if card.can_chain or not args.chained]
+    if triton.knobs.runtime.interpret or not set(args.capability) <= set(known):
+        parser.error(f"TRITON_INTERPRET must be unset, and each capability one of {known}")
 
     print(f"{f'Triton {triton.__version__}':29}{'Variants':>9}{'Shared KiB':>12}{'Registers':>11}{'Spilled':>9}")
     passed = True
-    for capability in args.capability:
-        compiler = Compiler(capability)
-        model = fused_model(chained(compiler) if args.chained else compiler)
-        with compiling_in_parallel(), counting():
-            warm_up(model, streams=max(case.rows for case in CASES if case.network == "lm"))
-        passed &= report(capability, compiler.kernels())
+    for capability in args.capability or known:
+        card, compiler = BY_CAPABILITY[capability], Compiler(capability)
+        for layout in (0, -1):
+            model = fused_model(chained(compiler) if args.chained else compiler, card, layout)
+            with compiling_in_parallel(), counting():
+                warm_up(model, streams=max(case.rows for case in CASES if case.network == "lm"))
+        passed &= report(card, compiler.kernels())
     return int(not passed)
 
 

@@ -151,7 +151,8 @@ def pretend_runner(size: str, timesteps: int, streams: int, graphs: bool, kernel
     if kernels == "fused":
         from vox_tts.voxcpm.kernels.networks import fuse
 
-        model = fuse(model, {case: by_rule(model.config, case) for case in CASES}, _count_launch)
+        with counting():
+            model = fuse(model, {case: by_rule(model.config, case) for case in CASES}, _count_launch)
     # The graphs' check wants a generator on the device, and the meta device has none.
     with counting(), mock.patch("torch.Generator", return_value=torch.Generator()):
         return Runner(model, streams, capture if graphs else None)

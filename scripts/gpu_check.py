@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise, product
 from pathlib import Path
@@ -42,6 +42,7 @@ from vox_tts.voxcpm.graphs import (
     row_buckets,
     worst_row_error,
 )
+from vox_tts.voxcpm.kernels.cards import Card
 from vox_tts.voxcpm.kernels.cases import describe
 from vox_tts.voxcpm.kernels.choice import choose
 from vox_tts.voxcpm.kernels.thin import outputs
@@ -87,12 +88,18 @@ def check(
     yield from time_steps(runner, tokenizer, streams)
 
 
-def check_kernels(verdict: Verdict) -> Iterator[Finding]:
+def check_kernels(verdict: Verdict, can_chain: bool) -> Iterator[Finding]:
     for case, outcome in verdict.items():
-        notes = [outcome.fault or f"{outcome.speed_up:.2f} times the plain speed"]
+        layout = "norms apart" if outcome.layout else "first layout"
+        notes = [outcome.fault or f"{outcome.speed_up:.2f} times the plain speed, {layout}"]
         if outcome.error is not None:
             notes.append(f"error {outcome.error:.1e}, of {outcome.allowed_error:.1e} allowed")
+        if outcome.chained_speed_up:
+            notes.append(f"{outcome.chained_speed_up:.2f} times that with dependent launch")
         yield Finding(not outcome.fault, f"kernels' trial, {describe([case])}: {'; '.join(notes)}")
+    if can_chain and verdict:
+        passed = any(outcome.chained_speed_up for outcome in verdict.values())
+        yield Finding(passed, f"kernels' trial, dependent launch: {'the same bits' if passed else 'failed'}")
 
 
 def check_networks(fused: Model, plain: Model, plan: Plan) -> Iterator[Finding]:
@@ -104,7 +111,7 @@ def check_networks(fused: Model, plain: Model, plan: Plan) -> Iterator[Finding]:
 
 
 def check_chaining(unchained: Model, chained: Model, streams: int, capture: Capture) -> Iterator[Finding]:
-    """Whether launching each kernel early changes a bit over 30 steps, and what it gains. Servers don't, so far."""
+    """Whether dependent launch changes a bit over 30 steps of the whole model, and what it gains."""
     from vox_tts.voxcpm.kernels.timing import best_times
 
     for rows in sorted({1, streams}):
@@ -116,7 +123,7 @@ def check_chaining(unchained: Model, chained: Model, streams: int, capture: Capt
                 replay()
             same &= all(map(torch.equal, *((*slots.carried, slots.outputs) for slots in states)))
         times = " to ".join(f"{seconds * 1000:.2f}" for seconds in best_times(steps, unchained.device))
-        yield Finding(same, f"chained launches at {rows} streams: {'the same' if same else 'other'} bits, {times} ms")
+        yield Finding(same, f"dependent launch at {rows} streams: {'the same' if same else 'other'} bits, {times} ms")
 
 
 def profile_step(model: Model, streams: int) -> Iterator[Finding]:
@@ -220,7 +227,7 @@ def check_setting(
     config = read_config(checkpoint.config)
     setting = config, device, dtype, args.max_streams
     choice = choose("auto" if kernels == "fused" else kernels, *setting)  # so that each fault is a finding
-    yield from check_kernels(choice.verdict)
+    yield from check_kernels(choice.verdict, device.type == "cuda" and Card.of(device).can_chain)
     if kernels == "fused":
         try:
             choice = choose(kernels, *setting)
@@ -238,11 +245,9 @@ def check_setting(
     )
     if args.profile:
         yield from profile_step(model, args.max_streams)
-    if args.chained and choice.plan:
-        from vox_tts.voxcpm.kernels.networks import fuse
-        from vox_tts.voxcpm.kernels.ops.launch import chained, direct
-
-        yield from check_chaining(model, fuse(plain, choice.plan, chained(direct)), args.max_streams, CudaCapture())
+    if choice.chain:
+        unchained = replace(choice, chain=frozenset()).apply(plain)
+        yield from check_chaining(unchained, model, args.max_streams, CudaCapture())
 
 
 def main() -> int:
@@ -256,8 +261,6 @@ def main() -> int:
     add("--max-streams", type=int, default=16)
     add("--tune", action="store_true", help="first do what `vox-tts tune` does")
     add("--profile", action="store_true", help="list the kernels that take most of a step")
-    add("--chained", action="store_true", help="also check chained launches, which need Hopper or later")
-    add("--compile", action="store_true", help="ignored")
     args = parser.parse_args()
     logging.basicConfig(format="%(message)s", level=logging.INFO)
     # The fused kernels take only bf16.

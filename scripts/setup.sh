@@ -19,11 +19,14 @@ install() { .venv/bin/python -m pip install --quiet --no-warn-conflicts "$@"; }
 torch_has() { .venv/bin/python -c "import sys, torch; sys.exit(not $1)" 2>/dev/null; }
 gpu_works() { torch_has 'torch.ones(1, device="cuda").sum().item()'; }
 
+# The releases on which the tests have passed. A newer one may work, but nobody's first run should have to find out.
+tested_torch='torch>=2.11,<2.14'
+
 install_cuda_torch() {
   torch_has torch.version.cuda || {
     # PyPI's Linux builds are CUDA builds. The exclusion keeps pip from settling for a CPU build that it has.
     present=$(.venv/bin/python -c 'import torch; print(",!=" + torch.__version__)' 2>/dev/null || true)
-    install --upgrade "torch>=2.11$present"
+    install --upgrade "$tested_torch$present"
   }
   # PyPI's build needs a recent driver and card. uv knows which of PyTorch's own builds suits this driver,
   # and the CUDA 12.6 build still has kernels for Pascal and Volta.
@@ -31,7 +34,7 @@ install_cuda_torch() {
     gpu_works && return
     install uv
     .venv/bin/uv pip install --python .venv/bin/python --torch-backend "$backend" \
-      --reinstall-package torch 'torch>=2.11' || true
+      --reinstall-package torch "$tested_torch" || true
   done
   gpu_works || echo "torch can't use this machine's NVIDIA GPU. Update the driver, delete .venv, and try again." >&2
 }

@@ -15,7 +15,7 @@ from scripted import ScriptedEngine, serving
 from vox_serving.child_server import live_server
 from vox_tts import Synthesizer
 from vox_tts.voxcpm import graphs
-from vox_tts.voxcpm.model import linear
+from vox_tts.voxcpm.model import products
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -23,6 +23,10 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     os.environ["TRITON_INTERPRET"] = "1"  # read when Triton is imported
+    if torch.cpu.get_capabilities().get("avx512_f"):
+        # Then `--dtype auto` is fp32 on every CPU, here and in servers, which comparisons with the oracle rely on.
+        os.environ["ATEN_CPU_CAPABILITY"] = "avx2"
+        assert torch.backends.cpu.get_cpu_capability() == "AVX2", "torch had chosen its instructions already"
     onnxruntime.set_seed(0)  # each Piper that this process loads then starts from the same noise
     # A shell's background job ignores Ctrl-C, and so would the commands that the tests send it to.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -83,9 +87,35 @@ def small_standin(tmp_path_factory):
 @pytest.fixture
 def record(monkeypatch):
     """CUDA capture's counterpart on a CPU: it keeps the operators and their tensors, and none of the Python."""
-    monkeypatch.setattr(linear, "_works", lambda packer: False)  # plain products, as on a GPU
+    monkeypatch.setattr(products, "works", lambda library, dtype: False)  # plain products, as on a GPU
     monkeypatch.setattr(graphs, "PIECE_BUCKETS", graphs.PIECE_BUCKETS[-1:])  # recording is slow
     return lambda function: make_fx(lambda: function())()
+
+
+@pytest.fixture
+def bf16_cpu(monkeypatch):
+    """A CPU with bf16 in hardware. Where oneDNN refuses bf16, its fp32 product is rounded once, as the bf16 one is."""
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": True})
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    if products.works(products.OneDnn, torch.bfloat16):
+        return
+    if not products.works(products.OneDnn, torch.float32):
+        pytest.skip("this build of torch has no oneDNN")
+
+    class Widened(products.OneDnn):
+        def __init__(self, weight, bias):
+            super().__init__(weight.float(), None if bias is None else bias.float())
+            self.dtype = weight.dtype
+
+        def __call__(self, x):
+            assert x.dtype == self.dtype
+            return super().__call__(x.float()).to(self.dtype)
+
+        def add_to(self, total, x):
+            assert total.dtype == x.dtype == self.dtype
+            return super().add_to(total.float(), x.float()).to(self.dtype)
+
+    monkeypatch.setattr(products, "OneDnn", Widened)
 
 
 @pytest.fixture(scope="session")

@@ -20,6 +20,25 @@ SMALL = parse_config(config_document("small"))
 SHORT = replace(SMALL, vae=replace(SMALL.vae, decoder_width=512, decoder_strides=(3, 1, 2, 1)))
 
 
+@contextmanager
+def accesses():
+    """Two lists, which gain the addresses of each load and of each store."""
+    load, store, read, written = Builder.create_masked_load, Builder.create_masked_store, [], []
+
+    def watch(original, seen, mask_at):
+        def access(builder, pointers, *rest, **more):
+            mask = np.broadcast_to(rest[mask_at].data, pointers.data.shape).astype(bool)
+            seen.append(pointers.data[mask].astype(np.int64))
+            return original(builder, pointers, *rest, **more)
+
+        return access
+
+    with mock.patch.multiple(
+        Builder, create_masked_load=watch(load, read, 0), create_masked_store=watch(store, written, 1)
+    ):
+        yield read, written
+
+
 def checked(kernel, grid):
     """A launch that fails on any access outside the views that it was given, or on a read of what it writes.
 
@@ -28,19 +47,7 @@ def checked(kernel, grid):
 
     def launch(*arguments, **options):
         tensors = [argument for argument in arguments if isinstance(argument, torch.Tensor)]
-        load, store, read, written = Builder.create_masked_load, Builder.create_masked_store, [], []
-
-        def watch(original, seen, mask_at):
-            def access(builder, pointers, *rest, **more):
-                mask = np.broadcast_to(rest[mask_at].data, pointers.data.shape).astype(bool)
-                seen.append(pointers.data[mask].astype(np.int64))
-                return original(builder, pointers, *rest, **more)
-
-            return access
-
-        with mock.patch.multiple(
-            Builder, create_masked_load=watch(load, read, 0), create_masked_store=watch(store, written, 1)
-        ):
+        with accesses() as (read, written):
             kernel[grid](*arguments, **options)
         read, written = np.concatenate(read), np.concatenate(written)
         for addresses in (read, written):

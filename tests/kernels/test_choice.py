@@ -11,9 +11,10 @@ from interpreter import CPU, SMALL, interpreter
 from make_standin import config_document
 from vox_tts import LoadError
 from vox_tts.voxcpm.config import parse_config
-from vox_tts.voxcpm.kernels import cache, choice, tuner
+from vox_tts.voxcpm.kernels import choice, tuner
+from vox_tts.voxcpm.kernels.cards import CARDS, Card
 from vox_tts.voxcpm.kernels.cases import CASES, Case
-from vox_tts.voxcpm.kernels.tiles import ProductTile, by_rule, shapes
+from vox_tts.voxcpm.kernels.tiles import ProductTile, by_rule, layouts, shapes
 from vox_tts.voxcpm.kernels.verdict import Outcome
 
 GPU, BF16 = torch.device("cuda"), torch.bfloat16
@@ -31,8 +32,8 @@ def outcomes(monkeypatch, tmp_path):
     monkeypatch.setenv("TRITON_INTERPRET", "0")
     monkeypatch.setenv("CC", "cc")
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
-    monkeypatch.setattr(cache, "card_name", lambda device: "a card")
-    monkeypatch.setattr(choice, "recall_or_try", lambda request, card: {c: found.get(c, FAST) for c in request.plan})
+    monkeypatch.setattr(Card, "of", lambda device: CARDS["H100"])
+    monkeypatch.setattr(choice, "recall_or_try", lambda request, card: {c: found.get(c, FAST) for c in request.layouts})
     return found
 
 
@@ -50,6 +51,27 @@ def test_each_case_must_earn_its_place(outcomes):
         "dit at 1 and 33 or more rows: the plain operators are faster; "
         "decoder: the kernels are not trusted, as their error is too large"
     )
+
+
+def test_the_trial_chooses_the_layout_and_the_launch(outcomes):
+    apart, gains, loses, saved = (Case("dit", rows) for rows in (1, 2, 4, 8))
+    outcomes[apart] = replace(FAST, layout=1)
+    outcomes[gains] = replace(FAST, chained_speed_up=1.2)
+    outcomes[loses] = replace(FAST, chained_speed_up=0.6)
+    outcomes[saved] = replace(SLOW, chained_speed_up=1.2)
+    full = parse_config(config_document("full"))
+    chosen = choose("auto", full, GPU, BF16)
+    assert (chosen.name, chosen.chain) == ("fused", {gains, saved})
+    assert chosen.plan[apart] == layouts(full, apart, CARDS["H100"])[1] != by_rule(full, apart)
+
+
+def test_dependent_launch_is_tried_from_hopper_on(monkeypatch):
+    tried = {}
+    monkeypatch.setattr(choice, "recall_or_try", lambda request, card: tried.update({card.name: request.chain}) or {})
+    for card in CARDS.values():
+        monkeypatch.setattr(Card, "of", lambda device, card=card: card)
+        choose("auto", SMALL, GPU, BF16)
+    assert [name for name, chain in tried.items() if chain] == ["H100", "B200", "RTX 5090"]
 
 
 def test_fused_insists_on_slow_kernels_but_not_on_wrong_ones(outcomes):
@@ -83,6 +105,7 @@ def without_compiler(patch):
         (lambda patch: patch.setitem(sys.modules, "triton", None), {}, "Triton can't be imported"),
         (lambda patch: patch.setattr("triton.__version__", "3.5.1"), {}, "Triton 3.6 or later"),
         (without_compiler, {}, "C compiler"),
+        (lambda patch: patch.setattr("sysconfig.get_path", lambda name: "/nowhere"), {}, "install python3."),
         (lambda patch: patch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 5)), {}, "Ampere"),
         (lambda patch: patch.setattr("torch.version.hip", "7.0"), {}, "NVIDIA"),
         (lambda patch: patch.setenv("TRITON_INTERPRET", "1"), {}, "TRITON_INTERPRET"),
@@ -128,6 +151,9 @@ class Stopwatch:
     def time(self, case, models):
         return [1 + sum(t.depth if isinstance(t, ProductTile) else 999 for t in tiles.values()) for tiles in models]
 
+    def judge_layouts(self, case, layouts):
+        return FAST
+
     def judge(self, case, tiles):
         return WRONG if case.network == "prefill" and tiles != by_rule(SMALL, case) else FAST
 
@@ -152,8 +178,8 @@ def test_the_server_uses_the_tuners_tiles_on_that_card_alone(tuned, monkeypatch)
             assert tiles == by_rule(SMALL, case), "its fastest tiles were wrong"
         else:
             assert {tile.depth for tile in tiles.values() if isinstance(tile, ProductTile)} == {32}
-    monkeypatch.setattr(cache, "card_name", lambda device: "another")
-    assert choose("auto", SMALL, GPU, BF16).plan == {case: by_rule(SMALL, case) for case in CASES}
+    monkeypatch.setattr(Card, "of", lambda device: CARDS["A100"])
+    assert choose("auto", SMALL, GPU, BF16).plan == {case: by_rule(SMALL, case, CARDS["A100"]) for case in CASES}
 
 
 @pytest.mark.parametrize(

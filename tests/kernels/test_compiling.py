@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -22,7 +23,7 @@ from vox_tts.voxcpm.tokenizer import Tokenizer
 from vox_tts.voxcpm.warm_up import silence
 
 compiler, tokenizer = Compiler(90), Tokenizer(Path(sys.argv[1]))
-model = fused_model(compiler)
+model = fused_model(compiler, CARDS["H100"], layout=0)
 with counting():
     warm_up(model, streams=35)
     print(len(compiler.kernels()))
@@ -48,23 +49,30 @@ def run(tmp_path_factory):
     return run
 
 
-def assert_all_compiled(report, targets=4):
+@pytest.fixture(scope="module")
+def tritons(run, tmp_path_factory):
+    """The folder to import each from. The development environment has the newest."""
+    oldest = tmp_path_factory.mktemp("oldest")
+    run("-m", "pip", "install", "--quiet", "--no-deps", "--target", oldest, "triton==3.6.0")
+    assert run("-c", "import triton; print(triton.__version__)", packages=oldest) == "3.6.0\n"
+    return {"oldest": oldest, "newest": SCRIPTS}
+
+
+TARGETS = ["80", "86", "89", "90", "100", "120", "90 --chained", "100 --chained", "120 --chained"]
+IN_CI = [("oldest", "86"), ("oldest", "90 --chained"), ("newest", "89"), ("newest", "120 --chained")]  # a minute each
+
+
+@pytest.mark.parametrize(
+    ("triton", "target"),
+    [
+        pytest.param(*pair, marks=[] if pair in IN_CI else pytest.mark.release)
+        for pair in product(["oldest", "newest"], TARGETS)
+    ],
+)
+def test_every_kernel_fits_the_card(run, tritons, triton, target):
+    report = run(SCRIPTS / "compile_kernels.py", *target.split(), packages=tritons[triton])
     print(report)
-    assert report.count("\nok ") == targets * 10
-
-
-def test_every_kernel_fits_each_card(run):
-    assert_all_compiled(run(SCRIPTS / "compile_kernels.py"))
-
-
-def test_the_same_with_the_oldest_triton(run, tmp_path):
-    run("-m", "pip", "install", "--quiet", "--no-deps", "--target", tmp_path, "triton==3.6.0")
-    assert_all_compiled(report := run(SCRIPTS / "compile_kernels.py", packages=tmp_path))
-    assert "Triton 3.6.0" in report
-
-
-def test_chained_kernels_compile(run):
-    assert_all_compiled(run(SCRIPTS / "compile_kernels.py", "90", "--chained"), targets=1)
+    assert report.count("\nok ") == 11
 
 
 def test_nothing_compiles_after_the_warm_up(run, standin):

@@ -1,5 +1,6 @@
 """Each kernel against the plain operators, in Triton's interpreter, with every address checked."""
 
+import math
 from dataclasses import replace
 
 import pytest
@@ -7,25 +8,32 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from interpreter import CPU, SHORT, bf16_as_on_a_gpu, checked
+from interpreter import CPU, SHORT, accesses, bf16_as_on_a_gpu, checked
 from make_standin import config_document, make_lora
 from support import open_model, relative_error
 from vox_tts.voxcpm.config import parse_config
 from vox_tts.voxcpm.graphs import worst_row_error
 from vox_tts.voxcpm.kernels import tuner
+from vox_tts.voxcpm.kernels.cards import CARDS
 from vox_tts.voxcpm.kernels.cases import CASES, Case
 from vox_tts.voxcpm.kernels.networks import fuse
+from vox_tts.voxcpm.kernels.ops import launch
+from vox_tts.voxcpm.kernels.ops.convolution import pair_frames
 from vox_tts.voxcpm.kernels.ops.matmul import matmul
+from vox_tts.voxcpm.kernels.ops.norm import add_product, normed, normed_product
 from vox_tts.voxcpm.kernels.thin import outputs, prepare, thin_models
-from vox_tts.voxcpm.kernels.tiles import ProductTile, by_rule, shapes
+from vox_tts.voxcpm.kernels.tiles import ProductTile, by_rule, layouts, shapes
 from vox_tts.voxcpm.kernels.trial import Trial
 from vox_tts.voxcpm.lora import read_lora
 from vox_tts.voxcpm.model import linear
 from vox_tts.voxcpm.model.linear import Linear
-from vox_tts.voxcpm.model.transformer import swiglu
+from vox_tts.voxcpm.model.transformer import RmsNorm, swiglu
 from vox_tts.voxcpm.state import allocate_kv
+from vox_tts.voxcpm.weights import Weights
 
 NETWORKS = ["encoder", "lm", "prefill", "dit", "decoder"]
+FOLDED, APART = 0, -1
+CARD = replace(CARDS["H100"], multiprocessors=1)  # which gets the largest tiles, and so the fewest programs
 
 
 @pytest.fixture(autouse=True)
@@ -39,9 +47,10 @@ def plain():
     return thin_models(SHORT, CPU, torch.float32)[0]
 
 
-def fused(plain, tiles_for=None):
+def fused(plain, tiles_for=None, layout=FOLDED, card=CARD):
     """With the tiles of each case, or for all of them those of `tiles_for` rows."""
-    plan = {case: by_rule(plain.config, Case.covering(case.network, tiles_for or case.rows)) for case in CASES}
+    sizes = {case: Case.covering(case.network, tiles_for or case.rows) for case in CASES}
+    plan = {case: layouts(plain.config, size, card)[layout] for case, size in sizes.items()}
     return fuse(plain, plan, checked)
 
 
@@ -57,13 +66,21 @@ def test_each_network_equals_the_plain_one(plain, network, tiles_for):
     assert worst_row_error(outputs(fused(plain, tiles_for), network, 3), outputs(plain, network, 3)) < 1e-5
 
 
+@pytest.mark.parametrize(("network", "tiles_for"), [("lm", None), ("encoder", 128)], ids=["in parts", "by cuBLAS"])
+def test_so_does_the_layout_with_the_norms_apart(plain, network, tiles_for):
+    model = fused(plain, tiles_for, APART, CARDS["H100"])
+    out = layouts(plain.config, Case.covering(network, tiles_for or 3), CARDS["H100"])[APART]["out"]
+    assert out is None if tiles_for else out.parts > 1
+    assert worst_row_error(outputs(model, network, 3), outputs(plain, network, 3)) < 1e-5
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("network", ["lm", "dit"])
 def test_the_released_widths(network):
     config = replace(parse_config(config_document("full")), vae=SHORT.vae)
     stacks = {name: replace(getattr(config, name), layers=1) for name in ("base_lm", "encoder", "dit")}
     plain = thin_models(replace(config, **stacks), CPU, torch.float32)[0]
-    model = fuse(plain, {Case(network, 1): by_rule(config, Case(network, 1))})
+    model = fuse(plain, {Case(network, 1): by_rule(config, Case(network, 1), CARDS["RTX 3060"])})
     assert worst_row_error(outputs(model, network, 1), outputs(plain, network, 1)) < 1e-5
 
 
@@ -81,6 +98,68 @@ def test_a_product_is_the_same_with_any_tile(rows, sides, swap, extra):
     expected = swiglu(layer(x)) if extra == "gated" else layer(x) + (0 if residual is None else residual)
     parts = matmul(checked, x, layer, tile, gated=extra == "gated", residual=residual)
     assert relative_error(parts.sum(0), expected) < 1e-5
+
+
+SIDES = st.sampled_from([16, 32, 64])
+TILES = st.builds(ProductTile, SIDES, SIDES, SIDES, stages=st.just(2), swap=st.booleans())
+
+
+@settings(max_examples=25)
+@given(
+    sequences=st.integers(1, 9),
+    keep=st.sampled_from([range(5), range(1), range(3, 5)]),
+    before=st.none() | TILES | TILES.map(lambda tile: replace(tile, parts=2)),
+    after=st.none() | TILES,
+    scale=st.sampled_from([1e-3, 1, 1e4]),  # at the least, the norm's epsilon matters
+)
+def test_a_norm_is_the_same_between_any_two_products(sequences, keep, before, after, scale):
+    residual, x = scale * draw(sequences, 5, 64), scale * draw(sequences * len(keep), 128, seed=1) / 10
+    first, second = Linear(draw(64, 128, seed=2), pack=False), Linear(draw(64, 64, seed=3), draw(64), pack=False)
+    norm = RmsNorm(Weights(lambda *_: draw(64, seed=4), CPU, torch.float32), replace(SHORT.dit, width=64))
+    total = residual[:, keep].flatten(0, 1) + first(x)
+
+    hidden = add_product(checked, residual.flatten(0, 1), x, first, before, norm, 5, keep)
+    assert relative_error(hidden.total, total) < 1e-5
+    assert relative_error(normed(checked, hidden), norm(total)) < 1e-5
+    assert relative_error(normed_product(checked, hidden, second, after), second(norm(total))) < 1e-5
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # one program of each kernel leaves most inputs unwritten
+@pytest.mark.parametrize("network", NETWORKS)
+def test_a_chained_kernel_touches_only_weights_until_it_has_waited(plain, network, monkeypatch):
+    """The kernel before it may still be writing its inputs, or reading the memory that its outputs reuse."""
+    early, waits = [], []
+    with accesses() as (read, written):
+
+        def wait():
+            waits.append(not written)
+            early.extend(read)
+
+        def launch_one_program(kernel, grid):
+            def run(*arguments, launch_pdl, **options):
+                read.clear()
+                written.clear()
+                launches.append(kernel)
+                kernel[(1,)](*arguments, **options)
+
+            return run
+
+        launches = []
+        monkeypatch.setattr(launch, "gdc_wait", wait)
+        monkeypatch.setattr(launch, "gdc_launch_dependents", lambda: None)
+        outputs(fuse(plain, {case: by_rule(SHORT, case) for case in CASES}, launch_one_program, CASES), network, 2)
+    assert waits == [True] * len(launches) != []
+    weights = [tensor for tensor in reachable(plain) if tensor.is_contiguous()]
+    for addresses in early:
+        assert any(0 <= addresses[0] - weight.data_ptr() < weight.nbytes for weight in weights)
+
+
+def reachable(value):
+    """The tensors that a model holds."""
+    if isinstance(value, torch.Tensor):
+        return [value]
+    parts = value if isinstance(value, list | tuple) else getattr(value, "__dict__", {}).values()
+    return [tensor for part in parts for tensor in reachable(part)]
 
 
 def test_attention_reads_up_to_each_position_and_nothing_that_an_earlier_stream_left(plain):
@@ -147,23 +226,50 @@ def trial():
 @pytest.mark.parametrize("network", NETWORKS)
 def test_with_a_gpus_rounding_the_kernels_pass_their_trial(trial, network):
     with bf16_as_on_a_gpu():
-        model = fuse(trial.plain, {c: by_rule(SHORT, c) for c in CASES})
+        model = fuse(trial.plain, {c: by_rule(SHORT, c, CARD) for c in CASES})
         outcome = trial.compare(model, network, rows=2)
     assert (outcome.fault, outcome.error > 1e-4) == (None, True), outcome
 
 
 @pytest.mark.parametrize("bits", [0x7FFFFFFF, -1, 0x7FC00000], ids=hex)
-def test_rounding_to_tf32_keeps_any_nan(bits):
-    weight = draw(16, 16)
-    weight.view(torch.int32)[3, 5] = bits
-    y = matmul(checked, draw(2, 16), Linear(weight, pack=False), ProductTile(16, 16, 16, 2), tf32=True)
-    assert y[0].isnan().nonzero().tolist() == [[0, 3], [1, 3]]
+def test_rounding_to_tf32_keeps_any_nan(plain, bits):
+    x, layer = draw(1, 4, 512), plain.audio_decoder.layers[1]
+    x.view(torch.int32)[0, 3, 5] = bits
+    past = torch.zeros(1, 512)
+    assert pair_frames(checked, x, past, past.clone(), layer, tf32=True).isnan().nonzero().tolist() == [[0, 3, 517]]
 
 
-def test_the_rule_gives_each_kernel_a_tile_that_it_takes():
+def test_the_decoders_matrices_are_rounded_once_and_only_for_its_kernels():
+    model, exact = thin_models(SHORT, CPU, torch.bfloat16)
+
+    def matrices(model):
+        first, *middle, _ = model.audio_decoder.layers
+        layers = [first.widen, *(getattr(layer, "mix", None) or layer.conv.linear for layer in middle)]
+        return torch.cat([layer.weight.flatten() for layer in layers])
+
+    fuse(model, {Case("dit", 1): {}})
+    fuse(exact, {Case("decoder", 1): {}})
+    assert torch.equal(matrices(model), matrices(exact))
+    for _ in range(2):
+        fuse(model, {Case("decoder", 1): {}})
+        assert not (matrices(model).view(torch.int32) & 0x1FFF).any()
+        assert ((matrices(model) - matrices(exact)).abs() <= 2**-11 * matrices(exact).abs()).all()
+
+
+@pytest.mark.parametrize("card", CARDS.values(), ids=CARDS)
+def test_the_rule_gives_each_kernel_a_tile_that_it_takes(card):
     for config in (parse_config(config_document(size)) for size in ("small", "full")):
         for shape in (shape for case in CASES for shape in shapes(config, case).values()):
-            assert shape.takes(shape.choices()[0]), shape
+            assert all(map(shape.takes, shape.choices(card))), shape
+
+
+def test_tiles_follow_the_cards_multiprocessors_and_shared_memory():
+    config, case, h100 = parse_config(config_document("full")), Case("dit", 1), CARDS["H100"]
+    for count in (28, 64, 132):
+        tile = by_rule(config, case, replace(h100, multiprocessors=count))["down"]
+        programs = math.ceil(22 / tile.rows) * config.dit.width // tile.columns
+        assert count / 2 < programs <= count
+    assert by_rule(config, case, replace(h100, shared=99 * 1024))["down"].stages < by_rule(config, case)["down"].stages
 
 
 def test_the_checks_of_addresses_can_fail(plain):
@@ -188,6 +294,6 @@ def test_the_tiles_that_the_tuner_tries_are_right(monkeypatch):
         return [1.0] * len(models)
 
     monkeypatch.setattr(trial, "time", time)
-    tuner._search(trial, case, by_rule(SHORT, case), "attention", shapes(SHORT, case)["attention"])
+    tuner._search(trial, case, by_rule(SHORT, case), "attention", shapes(SHORT, case)["attention"], CARD)
     assert len(tried) > 3
     assert max(tried) < 1e-5

@@ -15,7 +15,7 @@ from vox_tts.voxcpm import engine as engine_module
 from vox_tts.voxcpm import graphs
 from vox_tts.voxcpm.kernels.cases import CASES, Case
 from vox_tts.voxcpm.kernels.choice import Choice
-from vox_tts.voxcpm.kernels.tiles import by_rule
+from vox_tts.voxcpm.kernels.tiles import for_interpreter
 from vox_tts.voxcpm.model import linear
 from vox_tts.voxcpm.state import Slots
 
@@ -27,14 +27,16 @@ REQUEST = SpeechRequest("Hello world.", seed=0, max_new_tokens=2)
 @pytest.fixture
 def start(standin, monkeypatch):
     """An engine whose kernels have passed their trial, and are the plain decoder with `fault` applied."""
-    monkeypatch.setattr(engine_module, "choose", lambda *_: Choice(dict.fromkeys(CASES)))
     monkeypatch.setattr(graphs, "SPAN_BUCKETS", (2048,))
     monkeypatch.setattr(graphs, "PIECE_BUCKETS", (256,))
 
-    def start(fault=lambda audio: audio, **options):
-        def fuse(plain, plan):
-            model = copy(plain)
-            model.audio_decoder = lambda x, history: fault(plain.audio_decoder(x, history))
+    def start(fault=sound, chained_fault=None, **options):
+        choice = Choice(dict.fromkeys(CASES), chain=frozenset([Case("dit", 1)] if chained_fault else []))
+        monkeypatch.setattr(engine_module, "choose", lambda *_: choice)
+
+        def fuse(plain, plan, chain):
+            model, change = copy(plain), chained_fault if chain else fault
+            model.audio_decoder = lambda x, history: change(plain.audio_decoder(x, history))
             model.audio_decoder.new_history = plain.audio_decoder.new_history
             return model
 
@@ -48,6 +50,10 @@ def start(standin, monkeypatch):
 def details(engine, *keys):
     with closing(engine):
         return [engine.status().details[key] for key in keys]
+
+
+def sound(audio):
+    return audio
 
 
 def unsteady(audio):
@@ -80,6 +86,18 @@ def test_kernels_that_fail_at_start_up_give_way_to_the_plain_model_in_graphs(sta
 def test_fused_fails_instead(start, fault, reason):
     with pytest.raises(LoadError, match=f"--kernels fused can't be used: .*{reason}"):
         start(fault, kernels="fused")
+
+
+@pytest.mark.parametrize(
+    ("chained_fault", "fault", "kernels", "expected"),
+    [
+        (sound, sound, "auto", ["fused", "dit at 1 rows"]),
+        (unsteady, sound, "fused", ["fused", None]),
+        (failing, failing, "auto", ["plain", None]),
+    ],
+)
+def test_dependent_launch_is_given_up_before_the_kernels_are(start, chained_fault, fault, kernels, expected):
+    assert details(start(fault, chained_fault, kernels=kernels), "kernels", "dependent_launch") == expected
 
 
 def test_kernels_that_spoil_the_device_are_named(start, monkeypatch):
@@ -119,7 +137,7 @@ def test_the_library_checks_its_options_and_still_accepts_compile(standin, caplo
 @torch.inference_mode()
 def test_only_plain_attention_has_a_graph_for_each_span(small_standin):
     plain, captured = open_model(small_standin, timesteps=2, pack=False), []
-    model = networks.fuse(plain, {(case := Case("lm", 2)): by_rule(plain.config, case)})
+    model = networks.fuse(plain, {(case := Case("lm", 2)): for_interpreter(plain.config, case)})
 
     def capture(function):
         captured.append((len(function.args[0]), function.args[0].kv.shape[-2]))
@@ -130,7 +148,7 @@ def test_only_plain_attention_has_a_graph_for_each_span(small_standin):
 
 
 @pytest.mark.parametrize("streams", [1, 64])
-def test_a_step_is_at_most_1300_kernels_and_a_layer_at_most_8(streams):
+def test_a_step_is_at_most_950_kernels_and_a_layer_is_5(streams):
     model = count_operators.pretend_runner("full", 10, 1, graphs=False, kernels="fused").model
     with count_operators.counting():
         slots, x = Slots.allocate(model, streams), torch.empty(streams, 1, 2048, dtype=model.dtype, device="meta")
@@ -138,5 +156,5 @@ def test_a_step_is_at_most_1300_kernels_and_a_layer_at_most_8(streams):
         graphs.step(model, slots)
     with count_operators.counting() as lm:
         model.backbone.base_lm(x, slots.position[:, None], slots.kv)
-    assert (1000 < whole.work.total() <= 1300, whole.syncs) == (True, {})
-    assert lm.work.total() == 1 + 8 * 28
+    assert (800 < whole.work.total() <= 950, whole.syncs) == (True, {})
+    assert lm.work.total() == 1 + 5 * 28 + 1

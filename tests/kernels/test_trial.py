@@ -2,6 +2,7 @@
 
 import pickle
 from copy import copy
+from itertools import count
 
 import pytest
 import torch
@@ -10,7 +11,7 @@ from interpreter import CPU, SHORT
 from vox_tts.voxcpm.kernels import trial as trial_module
 from vox_tts.voxcpm.kernels.cases import Case
 from vox_tts.voxcpm.kernels.trial import Trial, triton
-from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Request
+from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Outcome, Request
 
 CASE = Case("encoder", 4)
 
@@ -25,7 +26,7 @@ def inject(monkeypatch):
     """The fused form becomes the plain one, with `fault` applied to each result."""
 
     def fuse_with(fault):
-        def fuse(plain, plan, launch=None):
+        def fuse(plain, plan, launch=None, chain=()):
             model = copy(plain)
             if launch is None:
                 model.patch_encoder = lambda patches: fault(plain.patch_encoder(patches))
@@ -133,6 +134,42 @@ def test_the_decoder_has_a_bound_of_its_own(trial, inject, gain, passes):
 def test_the_exit_status_tells_a_kernels_fault_from_the_machines(trial, inject, monkeypatch, tmp_path, fault, status):
     inject(fault)
     monkeypatch.setattr(trial_module, "Trial", lambda *_: trial if fault else raising(RuntimeError("no Python.h"))(0))
-    (tmp_path / "request").write_bytes(pickle.dumps(Request(SHORT, CPU, torch.bfloat16, {CASE: {}})))
+    (tmp_path / "request").write_bytes(pickle.dumps(Request(SHORT, CPU, torch.bfloat16, {CASE: [{}]})))
     assert trial_module.main(tmp_path / "request", answer := tmp_path / "verdict") == status
     assert pickle.loads(answer.read_bytes())[CASE].speed_up == 1.5 if status == 0 else not answer.exists()
+
+
+@pytest.mark.parametrize(
+    ("speed_ups", "layout", "speed_up"),
+    [([2, 3], 1, 3), ([3, 2], 0, 3), ([None, 0.5], 1, 0.5), ([None, None], 0, None)],
+)
+def test_the_fastest_sound_layout_is_chosen(trial, monkeypatch, speed_ups, layout, speed_up):
+    monkeypatch.setattr(
+        trial, "judge", lambda case, speed_up: Outcome(None if speed_up else "wrong", speed_up=speed_up)
+    )
+    outcome = trial.judge_layouts(CASE, speed_ups)
+    assert (outcome.layout, outcome.speed_up) == (layout, speed_up)
+
+
+@pytest.mark.parametrize(("racy_call", "status", "gain"), [(None, 0, 1.5), (11, 1, None), (27, 1, None)])
+def test_dependent_launch_must_give_the_same_bits_every_time(trial, monkeypatch, tmp_path, racy_call, status, gain):
+    calls = count()
+
+    def flip_a_bit(y):
+        y.view(torch.int16)[-1, -1] ^= next(calls) == racy_call
+        return y
+
+    def fuse(plain, plan, launch=None, chain=()):
+        model = copy(plain)
+        if chain and launch is None:
+            model.patch_encoder = lambda patches: flip_a_bit(plain.patch_encoder(patches))
+        return model
+
+    monkeypatch.setattr(trial_module, "fuse", fuse)
+    monkeypatch.setattr(trial_module, "best_times", lambda calls, device: [3.0, 2.0])
+    monkeypatch.setattr(trial_module, "Trial", lambda *_: trial)
+    (tmp_path / "request").write_bytes(pickle.dumps(Request(SHORT, CPU, torch.bfloat16, {CASE: [{}]}, chain=True)))
+    answer = tmp_path / "verdict"
+    assert trial_module.main(tmp_path / "request", answer) == status
+    outcome = pickle.loads(answer.read_bytes())[CASE]
+    assert (outcome.fault, outcome.speed_up, outcome.chained_speed_up) == (None, 1.5, gain)

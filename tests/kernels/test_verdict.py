@@ -19,7 +19,7 @@ from vox_tts.voxcpm.kernels.tiles import by_rule
 from vox_tts.voxcpm.kernels.verdict import Outcome, Request, recall_or_try
 
 CASE = Case("encoder", 1)
-REQUEST = Request(SHORT, CPU, torch.float32, {CASE: by_rule(SHORT, CASE)})
+REQUEST = Request(SHORT, CPU, torch.float32, {CASE: [by_rule(SHORT, CASE)]})
 
 # A user's program, with no guard around what it does.
 CALLER = """
@@ -57,7 +57,7 @@ def test_a_real_trial_never_runs_the_callers_script_again(tmp_path):
 
 @pytest.mark.slow
 def test_the_trial_ends_with_a_parent_that_is_killed(tmp_path):
-    hours_of_work = replace(REQUEST, plan={(case := Case("dit", 128)): by_rule(SHORT, case)})
+    hours_of_work = replace(REQUEST, layouts={(case := Case("dit", 128)): [by_rule(SHORT, case)]})
     with start_caller(tmp_path, hours_of_work) as caller:
         parent = psutil.Process(caller.pid)
         wait_until(lambda: any("trial" in " ".join(child.cmdline()) for child in parent.children()))
@@ -88,6 +88,22 @@ def test_a_trial_that_fails_costs_only_the_kernels(monkeypatch, program, reason,
     assert (recall_or_try(REQUEST, "a card")[CASE].fault is not None) == kept
 
 
+@pytest.mark.parametrize("end", ["os.kill(os.getpid(), 11)", "time.sleep(3600)"], ids=["crash", "hang"])
+def test_a_trial_that_fails_in_dependent_launch_costs_only_that(monkeypatch, caplog, end):
+    unchained = {CASE: Outcome(speed_up=2.0)}
+    program = f"import os, pathlib, sys, time; pathlib.Path(sys.argv[2]).write_bytes({pickle.dumps(unchained)}); {end}"
+    monkeypatch.setattr(verdict, "_COMMAND", (sys.executable, "-c", program))
+    wait = subprocess.Popen.wait
+
+    def give_up_after_the_answer(child, timeout=None):
+        wait_until(lambda: child.args[-1].exists() and child.args[-1].stat().st_size)
+        return wait(child, timeout and 1)
+
+    monkeypatch.setattr(subprocess.Popen, "wait", give_up_after_the_answer)
+    assert recall_or_try(REQUEST, "a card") == unchained
+    assert "Not all of the kernels can be used" in caplog.text
+
+
 @pytest.fixture
 def trials(monkeypatch):
     """The requests that have been tried. Each passes."""
@@ -103,7 +119,7 @@ def test_a_verdict_is_kept_until_anything_that_it_depends_on_changes(trials, mon
         return bool(trials)
 
     assert [is_tried(), is_tried(), is_tried(card="another")] == [True, False, True]
-    assert is_tried(replace(REQUEST, plan={CASE: by_rule(SHORT, Case("encoder", 64))}))
+    assert is_tried(replace(REQUEST, layouts={CASE: [by_rule(SHORT, Case("encoder", 64))]}))
     assert is_tried(replace(REQUEST, config=replace(SHORT, encoder=SHORT.base_lm)))
     for version in ("triton.__version__", "torch.__version__", "torch.version.cuda"):
         monkeypatch.setattr(version, "99.0")
@@ -115,11 +131,11 @@ def test_a_verdict_is_kept_until_anything_that_it_depends_on_changes(trials, mon
 
 def test_only_a_case_that_lacked_memory_is_tried_again(monkeypatch):
     large, tried = Case("dit", 128), []
-    request = replace(REQUEST, plan=REQUEST.plan | {large: {}})
+    request = replace(REQUEST, layouts=REQUEST.layouts | {large: [{}]})
 
     def run_trial(request):
-        tried.append(list(request.plan))
-        return {case: Outcome("no memory", lasting=False) if case == large else Outcome() for case in request.plan}
+        tried.append(list(request.layouts))
+        return {case: Outcome("no memory", lasting=False) if case == large else Outcome() for case in request.layouts}
 
     monkeypatch.setattr(verdict, "run_trial", run_trial)
     assert recall_or_try(request, "a card") == recall_or_try(request, "a card")

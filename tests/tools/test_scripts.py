@@ -84,7 +84,7 @@ def test_the_gpu_check_runs_a_setting_through_and_reports_the_trial(standin, mon
     verdict = {Case("dit", 1): Outcome(error=1e-3, allowed_error=2e-3, speed_up=2), Case("lm", 2): Outcome("a fault")}
     choose = gpu_check.choose
     monkeypatch.setattr(gpu_check, "choose", lambda *setting: replace(choose(*setting), verdict=verdict))
-    args = Namespace(max_streams=2, enforce_eager=True, profile=True, chained=True)
+    args = Namespace(max_streams=2, enforce_eager=True, profile=True)
 
     def failures(kernels):
         checkpoint, cpu = find_checkpoint(str(standin)), torch.device("cpu")

@@ -18,7 +18,9 @@ from vox_tts.voxcpm.step import step
 from vox_tts.voxcpm.tokenizer import Tokenizer
 
 
-@pytest.mark.parametrize(("rows", "buckets"), [(1, [1]), (3, [1, 2, 3]), (8, [1, 2, 4, 8]), (20, [1, 2, 4, 8, 16, 20])])
+@pytest.mark.parametrize(
+    ("rows", "buckets"), [(1, [1]), (5, [1, 2, 3, 4, 5]), (28, [1, 2, 3, 4, 6, 8, 12, 16, 24, 28])]
+)
 def test_row_buckets(rows, buckets):
     assert graphs.row_buckets(rows) == buckets
 
@@ -27,6 +29,7 @@ def test_row_buckets(rows, buckets):
 def test_replay_equals_eager_while_streams_join_and_leave(standin, record, monkeypatch):
     monkeypatch.setattr(graphs, "SPAN_BUCKETS", (24, 2048))  # so that streams cross from one to the next
     monkeypatch.setattr(graphs, "PIECE_BUCKETS", (8, 256))  # and padding overruns the shorter span
+    monkeypatch.setattr(graphs, "row_buckets", lambda rows: [1, 2, 4])
     replayed = set()
 
     def capture(function):

@@ -18,7 +18,6 @@ from safetensors.torch import load_file, save_file
 from make_standin import config_document
 from vox_tts import LoadError, SpeechRequest, Synthesizer
 from vox_tts.voxcpm.config import parse_config
-from vox_tts.voxcpm.device import pick_device, pick_dtype
 
 REQUEST = SpeechRequest("Hello 你好。", seed=0, max_new_tokens=2)
 TENSOR = "base_lm.layers.1.self_attn.k_proj.weight"
@@ -157,19 +156,6 @@ def test_a_config_that_we_cannot_honour_is_refused_by_name(path, value):
 def test_wrong_options(standin, options, cause):
     with pytest.raises(LoadError, match=cause):
         Synthesizer.load(**{"model": standin} | options)
-
-
-@pytest.mark.parametrize(
-    ("device", "capability", "dtype"),
-    [("cuda", (9, 0), "bfloat16"), ("cuda", (7, 5), "float32"), ("mps", None, "float32"), ("cpu", None, "float32")],
-)
-def test_default_device_and_dtype(monkeypatch, device, capability, dtype):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: device == "cuda")
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: device == "mps")
-    assert pick_device().type == device
-    assert pick_dtype("auto", pick_device()) == getattr(torch, dtype)
 
 
 @pytest.fixture

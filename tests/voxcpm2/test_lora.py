@@ -18,7 +18,7 @@ from vox_tts.engine import Segment
 from vox_tts.errors import LoadError
 from vox_tts.voxcpm import graphs
 from vox_tts.voxcpm.lora import read_lora
-from vox_tts.voxcpm.model import linear
+from vox_tts.voxcpm.model import linear, products
 from vox_tts.voxcpm.weights import Update, Weights, fingerprint
 
 TEXT, SEED, TIMESTEPS = "Hello world.", 4, 3  # a seed that the stop head ends after 9 patches
@@ -26,7 +26,8 @@ CONFIG, WEIGHTS = "lora_config.json", "lora_weights.safetensors"
 LAYER = "base_lm.layers.0.self_attn.q_proj"  # 48 inputs, 64 outputs
 A, B = f"{LAYER}.lora_A", f"{LAYER}.lora_B"
 
-needs_fbgemm = pytest.mark.skipif(not linear._works(linear._fbgemm), reason="this build of torch has no FBGEMM")
+has_fbgemm = products.works(products.Fbgemm, torch.float32)
+needs_fbgemm = pytest.mark.skipif(not has_fbgemm, reason="this build of torch has no FBGEMM")
 
 
 @pytest.fixture
@@ -69,7 +70,7 @@ def info(model, lora=None, **options):
 )
 def test_speech_matches_the_oracle(standin, lora, expected, monkeypatch, caplog, fbgemm, outcome):
     if not fbgemm:
-        monkeypatch.setattr(linear, "_fits_fp16", lambda weight: False)  # as for a checkpoint saved in fp32
+        monkeypatch.setattr(products, "fits_fp16", lambda weight: False)  # as for a checkpoint saved in fp32
     with caplog.at_level(logging.INFO, "vox_tts"), load(standin, lora) as engine:
         assert relative_error(speak(engine), expected) < 1e-4
     assert f"LoRA narrator: {outcome}" in caplog.text
@@ -100,15 +101,16 @@ def test_cuda_graphs_capture_factors_that_are_kept_apart(standin, tmp_path, capl
     assert ": 0 layers merged" in caplog.text
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("place", ["cpu", "packed", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(("size", "merged"), [(0.2, True), (0.01, False), (0.001, False)])
-def test_bf16_keeps_an_update_of_any_size(device, size, merged):
+def test_bf16_keeps_an_update_of_any_size(bf16_cpu, place, size, merged):
+    device = "cuda" if place == "cuda" else "cpu"
     generator = torch.Generator().manual_seed(0)
     shapes = (32, 32), (4, 32), (32, 4), (50_000, 32)
     weight, a, b, x = (torch.randn(shape, generator=generator) for shape in shapes)
     weight, x = weight.bfloat16(), x.bfloat16()
     update = Update(a, b * size * weight.float().norm() / (b @ a).norm())
-    y = linear.Linear(weight.to(device), None, [update])(x.to(device)).cpu()
+    y = linear.Linear(weight.to(device), None, [update], pack=place == "packed")(x.to(device)).cpu()
     # Fitted over many inputs, the outputs' own rounding averages out, and leaves the weight that is in effect.
     in_effect = torch.linalg.lstsq(x.double(), y.double()).solution.T
     assert relative_error(in_effect - weight.double(), update.b @ update.a) < 0.06

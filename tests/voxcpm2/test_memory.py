@@ -1,6 +1,7 @@
 """The default number of streams."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -11,8 +12,11 @@ from vox_tts import Synthesizer
 from vox_tts.asr.extra import memory_reserve
 from vox_tts.voxcpm import memory, prefill
 from vox_tts.voxcpm.config import parse_config
+from vox_tts.voxcpm.device import Timer
+from vox_tts.voxcpm.graphs import count_graphs
 from vox_tts.voxcpm.host_memory import available_bytes
 from vox_tts.voxcpm.model import Model
+from vox_tts.voxcpm.runner import Runner
 from vox_tts.voxcpm.weights import Weights
 
 GIB = 2**30
@@ -32,26 +36,66 @@ def full_size():
 @pytest.mark.parametrize(("card_gib", "streams"), [(6, 1), (8, 5), (12, 48), (80, 66)])
 def test_streams_follow_the_free_memory_up_to_the_cards_speed(full_size, monkeypatch, caplog, card_gib, streams):
     monkeypatch.setattr(memory, "free_bytes", lambda device: int(card_gib * GIB - WEIGHTS_AND_CONTEXT))
-    monkeypatch.setattr(memory, "useful_streams", lambda device: 66)
+    monkeypatch.setattr(memory, "most_streams", lambda device: 66)
     assert memory.default_streams(full_size, memory_reserve()) == streams
     assert ("may run out of memory" in caplog.text) == (card_gib == 6)
 
 
-@torch.inference_mode()
-def test_a_gpu_is_sized_from_its_warm_up(standin, monkeypatch):
-    model, card = open_model(standin, timesteps=2), {"free": 5 * 10**9}
+@pytest.fixture
+def card(monkeypatch):
+    """A GPU's meters, over a model that really runs on the CPU."""
+    card = SimpleNamespace(free=5 * 10**9, graph=0, seconds_a_stream=0.001, rows=0)
     peaks = iter([700 * 10**6, 8 * 100 * 10**6])  # a prompt's, and a step's of 8 streams
 
     def peak_bytes(work):
         work()
-        card["free"] -= 10**9  # which the libraries keep
+        card.free -= 10**9  # which the libraries keep
         return next(peaks)
 
-    monkeypatch.setattr(memory, "_records_peaks", lambda device: True)
+    def capture(function):
+        card.free -= card.graph
+        return lambda: setattr(card, "rows", len(function.args[1]))
+
+    card.capture = capture
+    monkeypatch.setattr(memory, "_is_measurable", lambda device: True)
     monkeypatch.setattr(memory, "_peak_bytes", peak_bytes)
-    monkeypatch.setattr(memory, "free_bytes", lambda device: card["free"])
-    monkeypatch.setattr(memory, "useful_streams", lambda device: 66)
-    assert memory.default_streams(model, reserve=0) == 9, "2 GB are left after the caches, for just over 200 MB each"
+    monkeypatch.setattr(memory, "free_bytes", lambda device: card.free)
+    monkeypatch.setattr(memory, "most_streams", lambda device: 66)
+    monkeypatch.setattr(Timer, "wait", lambda timer: card.rows * card.seconds_a_stream)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (card.free, 8 * 10**9))
+    monkeypatch.setattr(torch.cuda, "synchronize", lambda: None)
+    return card
+
+
+@pytest.mark.parametrize(
+    ("graph", "seconds_a_stream", "streams"),
+    [
+        (0, 0.001, 9),  # 2 GB are left after the caches, for just over 200 MB each
+        (25 * 10**6, 0.001, 6),  # 27 graphs, and the 3 that were measured
+        (0, 0.015, 8),
+        (0, 0.030, 4),
+        (0, 0.500, 1),
+    ],
+)
+@torch.inference_mode()
+def test_a_gpu_is_sized_by_its_memory_its_graphs_and_its_speed(standin, card, graph, seconds_a_stream, streams):
+    card.graph, card.seconds_a_stream = graph, seconds_a_stream
+    assert memory.default_streams(open_model(standin, timesteps=2), reserve=0, capture=card.capture) == streams
+
+
+@torch.inference_mode()
+def test_a_gpu_is_sized_even_if_no_graph_can_be_captured(standin, card):
+    def refuse(function):
+        raise RuntimeError("operation not permitted when stream is capturing")
+
+    assert memory.default_streams(open_model(standin, timesteps=2), reserve=0, capture=refuse) == 9
+
+
+@torch.inference_mode()
+def test_the_graphs_that_are_budgeted_are_those_that_a_runner_captures(standin):
+    model, captured = open_model(standin, timesteps=2), []
+    Runner(model, 5, lambda function: captured.append(function) or function)
+    assert count_graphs(model, 5) == len(captured)
 
 
 def test_the_warm_up_encodes_a_clip(standin, monkeypatch):

@@ -20,6 +20,8 @@ from vox_tts.text.words import Word
 from vox_tts.text.writing import join
 
 if TYPE_CHECKING:
+    import torch
+
     from vox_tts.asr.transcriber import Transcriber
 
 CPU_MODEL, GPU_MODEL = "openai/whisper-small", "openai/whisper-large-v3-turbo"
@@ -96,10 +98,8 @@ class Recogniser:
     @property
     def name(self) -> str:
         if not self._model:
-            from vox_tts.voxcpm.device import pick_device
-
             with _blaming("The recogniser has no device"):
-                self._model = CPU_MODEL if pick_device(self._device).type == "cpu" else GPU_MODEL
+                self._model = CPU_MODEL if _pick_device(self._device).type == "cpu" else GPU_MODEL
         return self._model
 
     def transcribe(self, recordings: Sequence[Recording], language: str | None = None) -> list[str]:
@@ -203,9 +203,8 @@ class Recogniser:
             check_installed("Speech recognition")
             with _blaming(f"The recogniser {self.name!r} could not be loaded"):
                 from vox_tts.asr.transcriber import Transcriber
-                from vox_tts.voxcpm.device import pick_device
 
-                self._transcriber = Transcriber(self.name, pick_device(self._device))
+                self._transcriber = Transcriber(self.name, _pick_device(self._device))
         return self._transcriber
 
     def _take_turn(self) -> None:
@@ -260,6 +259,14 @@ class Recogniser:
         except VoxError as error:
             for call in calls:
                 call.finish(error)
+
+
+def _pick_device(name: str) -> "torch.device":
+    """The engine's device, but never an Apple GPU: torch can abort the process when two threads use one."""
+    from vox_tts.voxcpm.device import pick_device
+
+    device = pick_device(name)
+    return pick_device("cpu") if device.type == "mps" else device
 
 
 @contextmanager

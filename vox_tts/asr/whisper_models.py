@@ -161,9 +161,7 @@ class _OpenAi(WhisperModel):
             raise ImportError("a model name or a .pt file needs `pip install openai-whisper`")
         import whisper
 
-        self._model = model = whisper.load_model(source, "cpu")
-        for half in (model.encoder, model.decoder):  # the rest is a sparse tensor, which Apple GPUs refuse
-            half.to(device)
+        self._model = model = whisper.load_model(source, "cpu").to(device)
         for layer in model.modules():  # its norms compute in fp32, whatever they are given
             if isinstance(layer, torch.nn.Linear | torch.nn.Conv1d | torch.nn.Embedding):
                 layer.to(dtype)

@@ -32,7 +32,7 @@ def encode_clip(model: Model, clip: PaddedClip) -> Generator[int, None, EncodedC
     patches, embeddings = [], []
     for piece in torch.from_numpy(clip.samples()).split(PIECE_PATCHES * per_patch):
         yield _PATCH_COST * len(piece) // per_patch
-        samples = upload(piece, history.new_empty(len(piece)))[None, :, None]
+        samples = upload(piece.numpy(), history.new_empty(len(piece)))[None, :, None]
         patches.append(model.audio_encoder(samples, history).view(-1, *model.config.patch_shape).to(model.dtype))
         embeddings.append(model.patch_encoder(patches[-1]))
     tail, history = torch.cat(patches)[-_PRIMING_PATCHES:], model.audio_decoder.new_history(1)

@@ -1,71 +1,138 @@
 """Choosing where the model runs, and in what precision."""
 
+import logging
+import math
 import re
-from typing import Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from vox_tts.errors import LoadError
+from vox_tts.errors import LoadError, summarize
+
+logger = logging.getLogger(__name__)
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+ENGINE_PRIORITY = -1  # of a CUDA stream; the lower goes first, and the default is 0
+
 _DTYPE_ALIASES = {"fp32": "float32", "bf16": "bfloat16"}
+_OLDEST_TORCH_FOR_MPS = "2.13"  # earlier ones have operators that are silently wrong there
 _OUT_OF_MEMORY = re.compile(r"out of memory|_STATUS_\w*ALLOC(ATION)?_FAILED|DefaultCPUAllocator")
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     kind, _, index = name.partition(":")
-    if name == "cpu" or (name == "mps" and torch.backends.mps.is_available()):
-        return torch.device(name)
-    if kind == "cuda" and (name == "cuda" or index.isdecimal()):
-        if int(index or 0) < torch.cuda.device_count():
-            return torch.device("cuda", int(index or 0))
-        build = "" if torch.version.cuda else ", and was built without CUDA"
-        raise LoadError(
-            f"There is no device {name}: torch {torch.__version__} sees {torch.cuda.device_count()} NVIDIA GPUs{build}."
-        )
+    if name == "auto":
+        return _best_device()
+    if name == "cpu":
+        return torch.device("cpu")
     if name == "mps":
-        raise LoadError("There is no device mps: torch sees no Apple GPU.")
+        return _apple_gpu()
+    if name == "cuda" or (kind == "cuda" and index.isdecimal()):
+        return _nvidia_gpu(int(index or 0))
     raise LoadError(f"The device must be auto, cpu, cuda, cuda:N or mps, not {name!r}.")
 
 
-def pick_dtype(name: str, device: torch.device) -> torch.dtype:
-    """By default, bf16 where the GPU has it in hardware, else fp32.
+def _best_device() -> torch.device:
+    try:
+        if torch.cuda.device_count():  # which, unlike is_available(), also counts GPUs whose driver is too old
+            return _nvidia_gpu(0)
+        if torch.backends.mps.is_available():
+            return _apple_gpu()
+    except LoadError as error:
+        logger.warning("Using the CPU. %s", error)
+    return torch.device("cpu")
 
-    Half precision glitches on Apple GPUs, and on most CPUs bf16 products are several times slower.
-    """
+
+def _nvidia_gpu(index: int) -> torch.device:
+    count = torch.cuda.device_count()
+    if index >= count:
+        build = "" if torch.version.cuda else ", and was built without CUDA"
+        raise LoadError(f"There is no device cuda:{index}: torch {torch.__version__} sees {count} NVIDIA GPUs{build}.")
+    with _explaining_cuda():
+        torch.cuda.init()
+    return torch.device("cuda", index)
+
+
+def _apple_gpu() -> torch.device:
+    if not torch.backends.mps.is_available():
+        raise LoadError("There is no device mps: torch sees no Apple GPU.")
+    if torch.__version__ < _OLDEST_TORCH_FOR_MPS:  # torch's own class, which compares as a version
+        raise LoadError(
+            f"An Apple GPU needs torch {_OLDEST_TORCH_FOR_MPS} or later, and this is {torch.__version__}. "
+            "Run `pip install --upgrade torch`."
+        )
+    return torch.device("mps")
+
+
+@contextmanager
+def _explaining_cuda() -> Iterator[None]:
+    """Around CUDA's first use, which is where a build of torch that doesn't suit the driver or the card fails."""
+    try:
+        yield
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise
+        raise LoadError(
+            f"torch {torch.__version__}, built for CUDA {torch.version.cuda}, can't use the NVIDIA GPU "
+            f"({summarize(error)}). Update the driver (CUDA 13 needs 580 or later), or install a build of torch that "
+            "suits the driver and the card, as scripts/setup.sh does."
+        ) from error
+
+
+def pick_dtype(name: str, device: torch.device) -> torch.dtype:
+    """By default the checkpoint's own bf16, where the device has it in hardware, and else fp32."""
     if name == "auto":
-        native_bf16 = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
-        return torch.bfloat16 if native_bf16 else torch.float32
+        return torch.bfloat16 if _has_fast_bf16(device) else torch.float32
     try:
         return DTYPES[_DTYPE_ALIASES.get(name, name)]
     except KeyError:
         raise LoadError(f"The dtype must be auto, float32 or bfloat16, not {name!r}.") from None
 
 
-def claim_gpu(device: torch.device) -> None:
-    """Make it this thread's device."""
-    torch.cuda.set_device(device)
+def _has_fast_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    if device.type == "cpu":  # one with AMX has AVX-512 BF16 too
+        uses_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.backends.mkldnn.is_available()
+        return uses_avx512 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return False  # half precision glitches on Apple GPUs
+
+
+def claim_gpu(device: torch.device, priority: int = ENGINE_PRIORITY) -> None:
+    """Make it this thread's device, with a stream of the thread's own."""
+    with _explaining_cuda():
+        torch.cuda.set_device(device)
+        torch.cuda.set_stream(torch.cuda.Stream(priority=priority))
+        torch.ones(1, device=device)  # fails if this build has no kernels for the card
     # cuDNN's attention builds a plan for each new shape, so every new prompt length would stall all streams.
     torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 def large_zeros(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
-    if device.type == "cpu" and dtype == torch.float32:
+    if device.type == "cpu":
         # numpy's cost nothing until they are touched, and then come in huge pages. torch's take seconds a gigabyte.
-        return torch.from_numpy(np.zeros(shape, np.float32))
+        memory = np.zeros(math.prod(shape) * dtype.itemsize, np.uint8)
+        return torch.from_numpy(memory).view(dtype).view(shape)
     return torch.zeros(shape, dtype=dtype, device=device)
 
 
-def upload(source: Tensor, target: Tensor) -> Tensor:
+def upload(source: NDArray[Any], target: Tensor) -> Tensor:
     """Copy from the host without waiting for the device. `source` may change as soon as this returns.
 
-    torch keeps its pinned blocks for reuse, each once the copy from it is done.
+    numpy does the host's copy. torch's would wake every OpenMP thread, which then spin for milliseconds.
     """
-    return target.copy_(source.pin_memory() if target.is_cuda else source, non_blocking=not target.is_mps)
+    if target.is_cpu:
+        np.copyto(target.numpy(), source)
+        return target
+    # torch keeps its pinned buffers, and hands one out again only when the copy from it is done.
+    staged = torch.empty(target.shape, dtype=target.dtype, pin_memory=target.is_cuda)
+    np.copyto(staged.numpy(), source)
+    return target.copy_(staged, non_blocking=not target.is_mps)
 
 
 def download(source: Tensor) -> Tensor:

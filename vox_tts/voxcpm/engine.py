@@ -7,16 +7,19 @@ import traceback
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from vox_tts.engine import AudioStream, Engine, EngineConfig, EngineInfo, EngineStatus, Reference, Segment
 from vox_tts.errors import InvalidRequestError, LoadError, summarize
 from vox_tts.voxcpm.channel import Channel
 from vox_tts.voxcpm.config import read_config
+from vox_tts.voxcpm.cross_check import check_against_cpu
 from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory, pick_device, pick_dtype
 from vox_tts.voxcpm.graphs import Capture, CudaCapture
+from vox_tts.voxcpm.kernels.cases import describe
 from vox_tts.voxcpm.kernels.choice import Choice, choose, refusal
 from vox_tts.voxcpm.lora import Lora, read_lora
-from vox_tts.voxcpm.memory import default_streams, useful_streams
+from vox_tts.voxcpm.memory import default_streams, most_streams
 from vox_tts.voxcpm.model import Model, load_model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 from vox_tts.voxcpm.prompt import Prompt, build_prompt
@@ -57,7 +60,7 @@ class VoxCpmEngine(Engine):
             max_streams=config.max_streams or 0,  # until the model is loaded, and the free memory known
             fingerprint=_identify(self._checkpoint, adapter),
         )
-        streams = config.max_streams or useful_streams(self._device)
+        streams = config.max_streams or most_streams(self._device)
         choice = choose(config.kernels, self._model_config, self._device, self._dtype, streams)
         logger.info("Loading %s on %s in %s", self.info.model, self._device, self._dtype_name)
         try:
@@ -95,6 +98,9 @@ class VoxCpmEngine(Engine):
         """Runs on the worker's thread: CUDA's current device and its libraries' handles belong to a thread."""
         if self._device.type == "cuda":
             claim_gpu(self._device)
+        if self._device.type == "mps":
+            check_against_cpu(self._model_config, self._device, self._dtype)
+            torch.mps.empty_cache()
         timesteps, pack = self._config.timesteps, not choice.plan
         plain = load_model(self._checkpoint, self._model_config, self._device, self._dtype, timesteps, lora, pack)
         runner, choice = self._first_that_works(plain, choice.noting(lora))
@@ -107,21 +113,25 @@ class VoxCpmEngine(Engine):
             "prefill": "eager" if runner.prefill_eager_reason else "cuda_graphs",
             "kernels": choice.name,
             "kernels_reason": choice.reason,
+            "dependent_launch": describe(choice.chain) or None,
         }
         return runner
 
     def _first_that_works(self, plain: Model, choice: Choice) -> tuple[Runner, Choice]:
+        """Gives up dependent launch first, and then the kernels."""
         if not choice.plan:
             return self._warm_runner(plain, needs_graphs=False), choice
-        try:
-            return self._warm_runner(choice.apply(plain), needs_graphs=True), choice
-        except Exception as error:  # whatever went wrong, it is no reason to trust the same kernels without graphs
-            reason = f"the kernels failed at start-up ({summarize(error)})"
-            if self._config.kernels == "fused":
-                raise refusal(reason) from error
-            # As text: a log handler that kept the error would keep the failed runner's memory too.
-            logger.warning("Starting again without the fused kernels.\n%s", traceback.format_exc())
-        gc.collect()  # its rows and graphs must go before free memory is read again
+        for attempt in choice.attempts():
+            try:
+                return self._warm_runner(attempt.apply(plain), needs_graphs=True), attempt
+            except Exception as error:  # whatever went wrong, it is no reason to trust the same kernels without graphs
+                reason = f"the kernels failed at start-up ({summarize(error)})"
+                if self._config.kernels == "fused" and not attempt.chain:
+                    raise refusal(reason) from error
+                dropped = "dependent launch" if attempt.chain else "the fused kernels"
+                # As text: a log handler that kept the error would keep the failed runner's memory too.
+                logger.warning("Starting again without %s.\n%s", dropped, traceback.format_exc())
+            gc.collect()  # its rows and graphs must go before free memory is read again
         try:
             return self._warm_runner(plain, needs_graphs=False), Choice({}, reason)
         except Exception as error:
@@ -129,14 +139,20 @@ class VoxCpmEngine(Engine):
                 raise
             raise LoadError(f"The device is unusable, since {reason}. Start again with --kernels plain.") from error
 
+    def _new_capture(self) -> Capture | None:
+        if self._config.enforce_eager:
+            return None
+        if self._capture is None and self._device.type == "cuda":
+            return CudaCapture()
+        return self._capture
+
     def _warm_runner(self, model: Model, needs_graphs: bool) -> Runner:
         """With `needs_graphs`, a graph that is tried and fails is an error."""
-        streams = self._config.max_streams or default_streams(model, self._config.reserve)
-        self.info, capture = replace(self.info, max_streams=streams), self._capture
+        streams = self._config.max_streams or default_streams(model, self._config.reserve, self._new_capture())
+        self.info = replace(self.info, max_streams=streams)
         if self._device.type == "cuda":
             warm_up(model, streams)
-            capture = capture or CudaCapture()
-        capture = None if self._config.enforce_eager else capture
+        capture = self._new_capture()
         runner = Runner(model, streams, capture)
         if needs_graphs and capture and runner.prefill_eager_reason:
             raise RuntimeError(runner.prefill_eager_reason)

@@ -9,6 +9,7 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
+from vox_tts.voxcpm.device import ENGINE_PRIORITY
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS, PATCH
 from vox_tts.voxcpm.state import BLOCK, PrefillBuffers, Slots
@@ -31,8 +32,20 @@ REPLAY_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}
 
 
 def row_buckets(rows: int) -> list[int]:
-    """1, 2, 4, then every multiple of 8, and `rows` itself."""
-    return [bucket for bucket in (1, 2, 4, *range(8, rows, 8)) if bucket < rows] + [rows]
+    """1, 2, 3, 4, 6, 8, 12, then every multiple of 8, and `rows` itself."""
+    return [bucket for bucket in (1, 2, 3, 4, 6, 8, 12, *range(16, rows, 8)) if bucket < rows] + [rows]
+
+
+def count_graphs(model: Model, streams: int) -> int:
+    """How many a runner captures, of the step and of the prefill."""
+    steps = [_span_buckets(model, rows, 1) for rows in row_buckets(streams)]
+    prefills = [_span_buckets(model, positions // BLOCK, BLOCK) for positions in PIECE_BUCKETS]
+    return sum(map(len, steps + prefills))
+
+
+def _span_buckets(model: Model, streams: int, length: int) -> tuple[int, ...]:
+    """Fused attention stops at each row's position, so one graph serves it for all."""
+    return SPAN_BUCKETS if model.backbone.base_lm.reads_whole_span(streams, length) else (MAX_POSITIONS,)
 
 
 class CudaCapture:
@@ -40,7 +53,8 @@ class CudaCapture:
 
     def __init__(self) -> None:
         self._pool = torch.cuda.graph_pool_handle()
-        self._stream = torch.cuda.Stream()
+        # A graph's kernels keep the priority of the stream that they were captured on.
+        self._stream = torch.cuda.Stream(priority=ENGINE_PRIORITY)
         # They go together or not at all: destroying one frees the stream's cuBLAS workspace, which the others use.
         self._graphs: list[torch.cuda.CUDAGraph] = []
 
@@ -92,8 +106,7 @@ class Graphs(ABC, Generic[Buffers]):
         return [tensor.clone() for tensor in self._written(view)]
 
     def spans(self, rows: int) -> tuple[int, ...]:
-        """Fused attention stops at each row's position, so one graph serves it for all."""
-        return SPAN_BUCKETS if self.model.backbone.base_lm.reads_whole_span(*self._lm_shape(rows)) else (MAX_POSITIONS,)
+        return _span_buckets(self.model, *self._lm_shape(rows))
 
     @abstractmethod
     def buckets(self) -> list[int]: ...

@@ -1,10 +1,12 @@
-"""How many streams a device has room for."""
+"""How many streams a device has the memory and the speed for."""
 
 import logging
 from collections.abc import Callable
 
 import torch
 
+from vox_tts.voxcpm import rehearsal
+from vox_tts.voxcpm.graphs import Capture, count_graphs
 from vox_tts.voxcpm.host_memory import available_bytes
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.prefill import CLIP_CACHE_BYTES, PREFIX_CACHE_BYTES
@@ -14,30 +16,41 @@ from vox_tts.voxcpm.warm_up import warm_prompts
 
 logger = logging.getLogger(__name__)
 
-_ESTIMATES = 150 * 10**6, 25 * 10**6  # in place of `_working_bytes`, where torch keeps no record of its peak
+# In place of `_working_bytes`, where torch keeps no record of its peak.
+_PROMPT_BYTES = 150 * 10**6
+_STREAM_BYTES = 25 * 10**6
 _MEASURED_STREAMS = 8
 _STREAMS_OFF_CUDA = 4  # by then the arithmetic is the limit, so more would only slow each one
 
 
-def default_streams(model: Model, reserve: int) -> int:
-    """As many as fit beside the loaded model and `reserve` bytes, up to what the device can keep in real time."""
-    slot_bytes = sum(tensor.nbytes for tensor in Slots.allocate(model, 1).carried)
-    # First, so that what the libraries keep after their first use no longer counts as free.
-    prompt_bytes, stream_bytes = _working_bytes(model) if _records_peaks(model.device) else _ESTIMATES
-    useful, free = useful_streams(model.device), free_bytes(model.device)
-    if free is None:
-        return useful
-    shared = reserve + CLIP_CACHE_BYTES + PREFIX_CACHE_BYTES + prompt_bytes + slot_bytes  # a long prompt, so far
-    fitting = (free - shared) // (slot_bytes + stream_bytes)
-    if fitting < 1:
-        logger.warning(
-            "%s has only %.1f GB free after loading, so cloning or recognition may run out of memory.",
-            model.device,
-            free / 1e9,
-        )
-    streams = max(1, min(fitting, useful))
-    logger.info("Chose %d streams, with %.1f GB free. Change this with --max-streams.", streams, free / 1e9)
+def default_streams(model: Model, reserve: int, capture: Capture | None = None) -> int:
+    """As many as fit beside the loaded model and `reserve` bytes, and as a GPU can keep in real time.
+
+    `capture` is of the kind that the runner will have. Its graphs are only measured.
+    """
+    streams = _streams_that_fit(model, reserve, capture)
+    if _is_measurable(model.device):
+        streams = rehearsal.streams_in_real_time(model, streams, capture)
+    logger.info("Chose %d streams. Change this with --max-streams.", streams)
     return streams
+
+
+def _streams_that_fit(model: Model, reserve: int, capture: Capture | None) -> int:
+    slot_bytes = sum(tensor.nbytes for tensor in Slots.allocate(model, 1).carried)
+    prompt_bytes, stream_bytes, graph_bytes = _PROMPT_BYTES, _STREAM_BYTES, 0
+    if _is_measurable(model.device):  # first, so that what the libraries keep after their first use is not free
+        prompt_bytes, stream_bytes = _working_bytes(model)
+        graph_bytes = rehearsal.graph_bytes(model, capture)
+    most, free = most_streams(model.device), free_bytes(model.device)
+    if free is None:
+        return most
+    logger.info("%s has %.1f GB free after loading.", model.device, free / 1e9)
+    shared = reserve + CLIP_CACHE_BYTES + PREFIX_CACHE_BYTES + prompt_bytes + slot_bytes  # a long prompt, so far
+    for streams in range(most, 0, -1):
+        if shared + streams * (slot_bytes + stream_bytes) + count_graphs(model, streams) * graph_bytes <= free:
+            return streams
+    logger.warning("With so little free, cloning or recognition may run out of memory.")
+    return 1
 
 
 def free_bytes(device: torch.device) -> int | None:
@@ -58,7 +71,8 @@ def _working_bytes(model: Model) -> tuple[int, int]:
     return prompt, 2 * _peak_bytes(lambda: step(model, slots)) // _MEASURED_STREAMS
 
 
-def _records_peaks(device: torch.device) -> bool:
+def _is_measurable(device: torch.device) -> bool:
+    """Whether torch keeps its peaks of memory, and times its work."""
     return device.type == "cuda"
 
 
@@ -71,8 +85,8 @@ def _peak_bytes(work: Callable[[], None]) -> int:
     return torch.cuda.max_memory_reserved() - before
 
 
-def useful_streams(device: torch.device) -> int:
-    """A stream in real time takes 0.6 TFLOP/s. A multiprocessor is rated at 1 to 7 in bf16, from Ampere on."""
+def most_streams(device: torch.device) -> int:
+    """The default's ceiling, known before the model is loaded. Beyond it, streams take memory and add little speed."""
     if device.type != "cuda":
         return _STREAMS_OFF_CUDA
     return int(torch.cuda.get_device_properties(device).multi_processor_count) // 2

@@ -9,7 +9,6 @@ from collections.abc import Generator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from vox_tts.utils.lru import LruCache
@@ -121,7 +120,7 @@ class Prefiller:
             rows[at // BLOCK :] = row
             self._place_clips(piece, at)
             at += in_blocks(len(piece))
-        upload(torch.from_numpy(indices), self._buffers.indices)
+        upload(indices, self._buffers.indices)
         span = 1 + max(piece.stop for piece in pieces)
         if len(pieces) == 1:
             self.graphs.run_one(len(pieces[0]), span)

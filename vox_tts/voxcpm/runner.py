@@ -82,10 +82,10 @@ class Runner:
         self._prefiller = Prefiller(model, self._slots, None if self._graphs.eager_reason else capture)
         self.eager_reason = self._graphs.eager_reason
         self.prefill_eager_reason = self.eager_reason or self._prefiller.graphs.eager_reason
-        self._inputs = inputs = Inputs.allocate(model, max_streams, torch.device("cpu"))
+        inputs = Inputs.allocate(model, max_streams, torch.device("cpu"))
         # Written through numpy, since each call of torch's gives up the GIL, and may wait long to get it back.
         self._token, self._position, self._cfg = inputs.token.numpy(), inputs.position.numpy(), inputs.cfg.numpy()
-        self._noise = _bytes_of(inputs.noise)
+        self._noise, self._packed = _bytes_of(inputs.noise), inputs.packed.numpy()
         self._rows: list[Row] = []
         self._paused: _Paused | None = None
 
@@ -138,7 +138,7 @@ class Runner:
         self._token[live:] = self._position[live:] = 0  # for a graph's spare rows
         noise = b"".join([next(row.noise) for row in rows])
         self._noise[: len(noise)] = noise
-        upload(self._inputs.packed, self._slots.inputs)
+        upload(self._packed, self._slots.inputs)
         with Timer(self.model.device) as timer:
             self._graphs(live, max(positions) + 1)
             outputs = download(self._slots.outputs[:live])

@@ -10,7 +10,7 @@ from vox_tts.engine import DEFAULT_MODEL
 from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.device import pick_device
 from vox_tts.voxcpm.kernels.choice import find_obstacle
-from vox_tts.voxcpm.memory import useful_streams
+from vox_tts.voxcpm.memory import most_streams
 from vox_tts.voxcpm.weights import find_checkpoint
 
 
@@ -21,5 +21,5 @@ def tune(settings: Settings, _: Namespace) -> None:
     from vox_tts.voxcpm.kernels import tuner  # needs Triton
 
     checkpoint = find_checkpoint(DEFAULT_MODEL if settings.model == "auto" else settings.model)
-    path = tuner.tune(read_config(checkpoint.config), device, settings.max_streams or useful_streams(device))
+    path = tuner.tune(read_config(checkpoint.config), device, settings.max_streams or most_streams(device))
     print(f"The tiles are in {path}. The server uses them from its next start.")

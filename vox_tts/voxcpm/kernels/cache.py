@@ -8,20 +8,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from vox_tts.utils import files
 from vox_tts.voxcpm.config import ModelConfig
+from vox_tts.voxcpm.kernels.cards import Card
 from vox_tts.voxcpm.kernels.cases import Case
-from vox_tts.voxcpm.kernels.tiles import Plan, by_rule, shapes
+from vox_tts.voxcpm.kernels.tiles import Plan, shapes
 
 logger = logging.getLogger(__name__)
-
-
-def card_name(device: torch.device) -> str:
-    """With its size, since a slice of a card can have the name of the whole."""
-    card = torch.cuda.get_device_properties(device)
-    return f"{card.name}, sm_{card.major}{card.minor}, {card.multi_processor_count} multiprocessors"
 
 
 def path_for(kind: str, *key: object) -> Path:
@@ -35,28 +28,28 @@ def write(path: Path, document: object) -> None:
         file.write(json.dumps(document, indent=1).encode())
 
 
-def tiles_path(card: str) -> Path:
+def tiles_path(card: Card) -> Path:
     return path_for("tiles", card)
 
 
-def save_tiles(card: str, plan: Plan) -> None:
+def save_tiles(card: Card, plan: Plan) -> None:
     cases = {str(case): {name: tile and asdict(tile) for name, tile in tiles.items()} for case, tiles in plan.items()}
-    write(tiles_path(card), {"card": card, "cases": cases})
+    write(tiles_path(card), {"card": card.name, "cases": cases})
 
 
-def load_tiles(card: str, config: ModelConfig, cases: list[Case]) -> Plan:
-    """The tuner's where it has run on this card, and else by rule."""
-    plan, path = {case: by_rule(config, case) for case in cases}, tiles_path(card)
+def load_tiles(card: Card, config: ModelConfig, cases: list[Case]) -> Plan:
+    """The tuner's tiles, for those of the cases that it has tuned on this card."""
+    path = tiles_path(card)
     try:
         saved = json.loads(path.read_bytes())["cases"]
         tuned = {case: _parse(config, case, saved[str(case)]) for case in cases if str(case) in saved}
     except FileNotFoundError:
-        return plan
+        return {}
     except (OSError, ValueError, LookupError, TypeError) as error:
         logger.warning("Ignoring the tuned tiles in %s (%r). Run `vox-tts tune` again.", path, error)
-        return plan
+        return {}
     logger.info("Using the tuned tiles in %s", path)
-    return plan | tuned
+    return tuned
 
 
 def _parse(config: ModelConfig, case: Case, saved: dict[str, Any]) -> dict[str, Any]:

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import sysconfig
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal, Self
 
 import torch
@@ -11,8 +13,9 @@ import torch
 from vox_tts.errors import LoadError, summarize
 from vox_tts.voxcpm.config import ModelConfig
 from vox_tts.voxcpm.kernels import cache
+from vox_tts.voxcpm.kernels.cards import Card
 from vox_tts.voxcpm.kernels.cases import Case, cases_for, describe, takes_widths
-from vox_tts.voxcpm.kernels.tiles import Plan, for_interpreter
+from vox_tts.voxcpm.kernels.tiles import Plan, for_interpreter, layouts
 from vox_tts.voxcpm.kernels.verdict import Request, Verdict, recall_or_try
 from vox_tts.voxcpm.lora import Lora
 from vox_tts.voxcpm.model import Model
@@ -25,6 +28,7 @@ class Choice:
     plan: Plan
     reason: str | None = None  # why some or all of the model runs on the plain operators
     verdict: Verdict = field(default_factory=dict)
+    chain: frozenset[Case] = frozenset()  # the cases that use dependent launch
 
     @property
     def name(self) -> Literal["fused", "mixed", "plain"]:
@@ -35,7 +39,11 @@ class Choice:
             return plain
         from vox_tts.voxcpm.kernels.networks import fuse
 
-        return fuse(plain, self.plan)
+        return fuse(plain, self.plan, chain=self.chain)
+
+    def attempts(self) -> list[Self]:
+        """This choice, and if it has dependent launch, then the same without."""
+        return [self, replace(self, chain=frozenset())] if self.chain else [self]
 
     def noting(self, lora: Lora | None) -> Self:
         """Once the model is built, which is when a LoRA's layers are merged or not."""
@@ -52,6 +60,7 @@ def choose(kernels: str, config: ModelConfig, device: torch.device, dtype: torch
     insist, needed = kernels == "fused", cases_for(streams)
     plan: Plan = {}
     verdict: Verdict = {}
+    chain: set[Case] = set()
     faults: dict[Case, str] = {}
     if obstacle := find_obstacle(device, dtype, may_interpret=insist):
         faults = dict.fromkeys(needed, obstacle)
@@ -62,20 +71,23 @@ def choose(kernels: str, config: ModelConfig, device: torch.device, dtype: torch
     if device.type != "cuda":
         plan = {case: for_interpreter(config, case) for case in cases}
     elif cases and not (insist and faults):
-        card = cache.card_name(device)
-        tiles = cache.load_tiles(card, config, cases)
-        verdict = recall_or_try(Request(config, device, dtype, tiles), card)
+        card = Card.of(device)
+        tuned = cache.load_tiles(card, config, cases)
+        candidates = {case: [tuned[case]] if case in tuned else layouts(config, case, card) for case in cases}
+        verdict = recall_or_try(Request(config, device, dtype, candidates, card.can_chain), card)
         for case, outcome in verdict.items():
             if outcome.fault:
                 faults[case] = f"the kernels are not trusted, as {outcome.fault}"
-            elif insist or (outcome.speed_up or 0) > 1:
-                plan[case] = tiles[case]
+            elif insist or outcome.best_speed_up > 1:
+                plan[case] = candidates[case][outcome.layout]
+                if outcome.gains_from_chaining:
+                    chain.add(case)
             else:
                 faults[case] = "the plain operators are faster"
 
     if insist and faults:
         raise refusal(_explain(faults, needed))
-    return Choice(plan, _explain(faults, needed) or None, verdict)
+    return Choice(plan, _explain(faults, needed) or None, verdict, frozenset(chain))
 
 
 def refusal(reason: str) -> LoadError:
@@ -105,7 +117,10 @@ def find_obstacle(device: torch.device, dtype: torch.dtype, may_interpret: bool 
     if dtype != torch.bfloat16:  # their products would be TF32, and too large for some cards' shared memory
         return "on a GPU the kernels need --dtype bfloat16"
     if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
-        return "Triton needs a C compiler, and there is no gcc, clang or CC"
+        return "Triton needs a C compiler, and there is no gcc, clang or CC; install the package gcc"
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        python = f"python{sysconfig.get_python_version()}"
+        return f"Triton needs Python's headers; install {python}-dev (Debian, Ubuntu) or {python}-devel (Fedora, RHEL)"
     return None
 
 

@@ -35,14 +35,20 @@ def thin_config(config: ModelConfig) -> ModelConfig:
     )
 
 
-def thin_models(config: ModelConfig, device: torch.device, dtype: torch.dtype) -> tuple[Model, Model]:
-    """One in `dtype` and one in fp32, with the same weights."""
+def thin_models(
+    config: ModelConfig, device: torch.device, dtype: torch.dtype, exact_device: torch.device | None = None
+) -> tuple[Model, Model]:
+    """One in `dtype`, and an exact one in fp32 with the same weights, by default on the same device."""
     config, tensors, vae_tensors = thin_config(config), RandomTensors(0, dtype), RandomTensors(1, torch.float32)
     calibrate_vae(config, vae_tensors, torch.Generator().manual_seed(0))
-    weights, vae_weights = (replace(source.weights, device=device, pack=False) for source in (tensors, vae_tensors))
-    model, exact = (Model(config, replace(weights, dtype=d), vae_weights, _TIMESTEPS) for d in (dtype, torch.float32))
+
+    def build(device: torch.device, dtype: torch.dtype) -> Model:
+        weights = replace(tensors.weights, device=device, dtype=dtype, pack=False)
+        return Model(config, weights, replace(vae_tensors.weights, device=device, pack=False), _TIMESTEPS)
+
+    model, exact = build(device, dtype), build(exact_device or device, torch.float32)
     # In bf16 the time tokens are mostly rounding, which is no kernel's error.
-    exact.flow.intervals = [(token.float(), length) for token, length in model.flow.intervals]
+    exact.flow.intervals = [(token.to(exact.device, exact.dtype), length) for token, length in model.flow.intervals]
     return model, exact
 
 
@@ -58,10 +64,12 @@ def prepare(model: Model, network: Network, rows: int, start: int | None = None,
     The LMs begin at the position `start`, or as near as fits, and by default at random ones. With `stale`, their
     cache holds NaN from there on, which only the fused attention can bear.
     """
-    config, generator = model.config, torch.Generator(model.device).manual_seed(rows)
+    config = model.config
+    # An Apple GPU must get the CPU's values, to be compared with it. The trial draws too many for a CPU.
+    generator = torch.Generator(model.device if model.device.type == "cuda" else "cpu").manual_seed(rows)
 
     def draw(*shape: int, dtype: torch.dtype = model.dtype) -> Tensor:
-        return torch.randn(shape, generator=generator, device=model.device).bfloat16().to(dtype)
+        return torch.randn(shape, generator=generator, device=generator.device).bfloat16().to(model.device, dtype)
 
     match network:
         case "encoder":
@@ -82,7 +90,8 @@ def prepare(model: Model, network: Network, rows: int, start: int | None = None,
             streams = rows if network == "lm" else 2 if rows > 2 and rows % 2 == 0 else 1
             length, owners = rows // streams, torch.arange(streams, device=model.device)
             owners = owners.flip(0) if network == "prefill" else owners
-            starts, span = torch.randint(_SPAN - length, (streams, 1), generator=generator, device=model.device), _SPAN
+            starts = torch.randint(_SPAN - length, (streams, 1), generator=generator, device=generator.device)
+            starts, span = starts.to(model.device), _SPAN
             if start is not None:
                 starts.fill_(min(start, MAX_POSITIONS - length))
                 span = min(start + length + 1, MAX_POSITIONS)

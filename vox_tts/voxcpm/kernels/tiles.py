@@ -1,14 +1,29 @@
-"""How each kernel's work is cut into programs: which tiles its shape takes, and one of them by rule."""
+"""How each kernel's work is cut into programs: which tiles its shape takes, and which of them suit a card."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Protocol
 
 from vox_tts.voxcpm.config import ModelConfig, StackConfig
+from vox_tts.voxcpm.kernels.cards import CARDS, Card
 from vox_tts.voxcpm.kernels.cases import Case
 
 _WIDEST_UNIT = 128  # channels of a residual unit that one program can still hold
-_PROGRAMS = 160  # what a product of few rows aims for: a little over one for each of an H100's multiprocessors
 _MOST_SHARED = 227 * 1024  # bytes, on any card. One with less refuses the launch
+_MANY_ROWS = 256  # beyond which a product is bound by arithmetic, and cuBLAS is hard to beat
+_BYTES_A_CLOCK = 24  # from the L2 cache to each multiprocessor, while they all read
+
+# Rows, columns and depth, for 16 to 32 KiB of bf16 in each stage of the pipeline.
+_PRODUCT_SIDES = (
+    (16, 16, 256),
+    (16, 32, 256),
+    (16, 64, 128),
+    (32, 32, 128),
+    (32, 64, 128),
+    (64, 64, 64),
+    (128, 128, 64),
+)
 
 
 @dataclass(frozen=True)
@@ -49,8 +64,8 @@ Plan = dict[Case, Tiles]  # the cases that run fused
 class Shape(Protocol):
     tile_type: ClassVar[type]
 
-    def choices(self) -> list[Any]:
-        """Tiles from which a search can start. The first is used until the card has been tuned."""
+    def choices(self, card: Card) -> list[Any]:
+        """One tile for both layouts of `layouts`, or one for each."""
 
     def takes(self, tile: Any) -> bool: ...
 
@@ -61,19 +76,25 @@ class Product:
     rows: int
     columns: int
     depth: int
-    most_parts: int = 8
+    most_parts: int = 1
     gated: bool = False
 
-    def choices(self) -> list[ProductTile | None]:
-        if self.rows > 256:  # bound by arithmetic, where cuBLAS is hard to beat unless it needs a second kernel
-            large = ProductTile(128, min(128, self.columns & -self.columns), 64, stages=3, warps=8)
-            return [large] if self.gated else [None, large]
-        height = 16 if self.rows <= 16 else 32 if self.rows <= 32 else 64
-        programs, parts = -(-self.rows // height) * self.columns // 64, 1
-        while 2 * parts <= self.most_parts and 2 * parts * programs <= _PROGRAMS and self.depth % (256 * parts) == 0:
-            parts *= 2
-        small = ProductTile(height, 64, 128, stages=4 if height < 64 else 3, swap=height < 64, parts=parts)
-        return [small] if self.gated else [small, None]
+    def choices(self, card: Card) -> list[ProductTile | None]:
+        tiles = [_product_tile(card, *sides, parts) for sides in _PRODUCT_SIDES for parts in (1, 2, 4, 8)]
+        ranked = sorted(filter(self.takes, tiles), key=partial(self._clocks, card))
+        whole = next(tile for tile in ranked if tile.parts == 1)
+        if self.rows > _MANY_ROWS and not self.gated:
+            return [whole, None]
+        return [whole, ranked[0]]
+
+    def _clocks(self, card: Card, tile: ProductTile) -> float:
+        """An estimate of the busiest multiprocessor's time, with the weights in the L2 cache."""
+        programs = math.ceil(self.rows / tile.rows) * self.columns // tile.columns * tile.parts
+        depth = self.depth // tile.parts
+        results = tile.rows * tile.columns
+        moved = 2 * (tile.rows + tile.columns) * depth + 8 * results  # bytes
+        each = moved / _BYTES_A_CLOCK + 2 * results * depth / card.flop_a_clock
+        return math.ceil(programs / card.multiprocessors) * each
 
     def takes(self, tile: ProductTile | None) -> bool:
         if tile is None:
@@ -90,13 +111,23 @@ class Product:
         )
 
 
-class DecoderProduct(Product):
-    """In TF32. Its weights are rounded as they are read, so they take the side that can come from registers."""
+def _product_tile(card: Card, rows: int, columns: int, depth: int, parts: int) -> ProductTile:
+    # Half of the shared memory, so that the next program or kernel can start beside this one.
+    fitting = card.shared // 2 // (2 * (rows + columns) * depth)
+    stages = min(max(fitting, 3), 6)
+    return ProductTile(
+        rows, columns, depth, stages, warps=8 if rows > 64 else 4, swap=rows < 64 <= columns, parts=parts
+    )
 
-    def choices(self) -> list[ProductTile | None]:
-        if self.rows <= 32 or self.rows * self.columns <= 2**18 or self.columns % 64:
+
+class DecoderProduct(Product):
+    """A product in TF32, whose operands take twice the shared memory."""
+
+    def choices(self, card: Card) -> list[ProductTile | None]:
+        large_tiles = self.rows * self.columns / 64**2
+        if self.rows <= 32 or large_tiles <= card.multiprocessors / 2 or self.columns % 64:
             return [ProductTile(16, min(32, self.columns & -self.columns), min(128, self.depth), stages=3)]
-        return [ProductTile(64, 64, 32, stages=3, swap=True)]
+        return [ProductTile(64, 64, 32, stages=3)]
 
     def takes(self, tile: ProductTile | None) -> bool:
         return tile is not None and super().takes(tile)
@@ -106,10 +137,12 @@ class DecoderProduct(Product):
 class FullAttention:
     tile_type: ClassVar[type] = FullAttentionTile
     sequences: int
+    heads: int
     group: int
 
-    def choices(self) -> list[FullAttentionTile]:
-        return [FullAttentionTile(heads=1 if self.sequences <= 16 else 4)]
+    def choices(self, card: Card) -> list[FullAttentionTile]:
+        has_room = self.sequences * self.heads <= 2 * card.multiprocessors  # for each head to have a program
+        return [FullAttentionTile(heads=1 if has_room else 4)]
 
     def takes(self, tile: FullAttentionTile | None) -> bool:
         return tile is not None and tile.heads in (1, 2, 4, 8) and tile.heads <= self.group and tile.warps in (2, 4, 8)
@@ -118,7 +151,7 @@ class FullAttention:
 class CachedAttention:
     tile_type: ClassVar[type] = CachedAttentionTile
 
-    def choices(self) -> list[CachedAttentionTile]:
+    def choices(self, card: Card) -> list[CachedAttentionTile]:
         return [CachedAttentionTile(positions=128, stages=2)]
 
     def takes(self, tile: CachedAttentionTile | None) -> bool:
@@ -132,7 +165,7 @@ class Unit:
     tile_type: ClassVar[type] = UnitTile
     channels: int
 
-    def choices(self) -> list[UnitTile]:
+    def choices(self, card: Card) -> list[UnitTile]:
         return [UnitTile(frames=max(64, 2048 // self.channels), channels=min(32, self.channels), warps=8)]
 
     def takes(self, tile: UnitTile | None) -> bool:
@@ -149,19 +182,31 @@ def shapes(config: ModelConfig, case: Case) -> dict[str, Shape]:
         case "lm" | "prefill":
             return _products(config.base_lm, rows) | {"attention": CachedAttention()}
         case "dit":
-            velocity = Product(2 * rows * frames, config.vae.latent_size, config.dit.width, most_parts=4)
+            velocity = Product(2 * rows * frames, config.vae.latent_size, config.dit.width)
             return _full_stack(config.dit, 2 * rows, 3 + 2 * frames) | {"velocity": velocity}
         case "decoder":
             return _decoder(config, rows * frames)
 
 
-def by_rule(config: ModelConfig, case: Case) -> Tiles:
-    return {name: shape.choices()[0] for name, shape in shapes(config, case).items()}
+def layouts(config: ModelConfig, case: Case, card: Card) -> list[Tiles]:
+    """The tiles that the trial chooses between on a card that has not been tuned.
+
+    With the first, norms are folded into the products. The second, if it differs, has a kernel for each norm, which
+    lets the products be cut into parts or left to cuBLAS.
+    """
+    choices = {name: shape.choices(card) for name, shape in shapes(config, case).items()}
+    folded = {name: tiles[0] for name, tiles in choices.items()}
+    apart = {name: tiles[-1] for name, tiles in choices.items()}
+    return [folded] if apart == folded else [folded, apart]
+
+
+def by_rule(config: ModelConfig, case: Case, card: Card = CARDS["H100"]) -> Tiles:
+    return layouts(config, case, card)[0]
 
 
 def for_interpreter(config: ModelConfig, case: Case) -> Tiles:
     """Its time goes on the number of programs, whatever their size, and the decoder has thousands."""
-    tiles = by_rule(config, case)
+    tiles = by_rule(config, case, replace(CARDS["H100"], multiprocessors=1))
     if case.network != "decoder":
         return tiles
     return {
@@ -172,25 +217,25 @@ def for_interpreter(config: ModelConfig, case: Case) -> Tiles:
 
 def _products(stack: StackConfig, rows: int) -> dict[str, Shape]:
     return {
-        # More parts would cost the attention, which adds them, too many registers.
-        "qkv": Product(rows, (stack.heads + 2 * stack.kv_heads) * stack.head_size, stack.width, most_parts=4),
-        "out": Product(rows, stack.width, stack.heads * stack.head_size),
-        "gate_up": Product(rows, 2 * stack.ffn_width, stack.width, most_parts=1, gated=True),
-        "down": Product(rows, stack.width, stack.ffn_width),
+        "qkv": Product(rows, (stack.heads + 2 * stack.kv_heads) * stack.head_size, stack.width),
+        "out": Product(rows, stack.width, stack.heads * stack.head_size, most_parts=8),
+        "gate_up": Product(rows, 2 * stack.ffn_width, stack.width, gated=True),
+        "down": Product(rows, stack.width, stack.ffn_width, most_parts=8),
     }
 
 
 def _full_stack(stack: StackConfig, sequences: int, length: int) -> dict[str, Shape]:
-    return _products(stack, sequences * length) | {"attention": FullAttention(sequences, stack.heads // stack.kv_heads)}
+    attention = FullAttention(sequences, stack.heads, stack.heads // stack.kv_heads)
+    return _products(stack, sequences * length) | {"attention": attention}
 
 
 def _decoder(config: ModelConfig, frames: int) -> dict[str, Shape]:
     """Each layer is named after the channels that it reads."""
     channels, latent = config.vae.decoder_width, config.vae.latent_size
-    found: dict[str, Shape] = {"input": DecoderProduct(frames, channels, latent, most_parts=1)}
+    found: dict[str, Shape] = {"input": DecoderProduct(frames, channels, latent)}
     for stride in config.vae.decoder_strides:
-        found[f"upsample {channels}"] = DecoderProduct(frames, stride * channels // 2, 2 * channels, most_parts=1)
+        found[f"upsample {channels}"] = DecoderProduct(frames, stride * channels // 2, 2 * channels)
         frames, channels = frames * stride, channels // 2
-        wide = DecoderProduct(frames, channels, channels, most_parts=1)
+        wide = DecoderProduct(frames, channels, channels)
         found[f"unit {channels}"] = wide if channels > _WIDEST_UNIT else Unit(channels)
     return found

@@ -6,17 +6,21 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from vox_tts.voxcpm.graphs import CudaCapture
+from vox_tts.voxcpm.graphs import Capture, CudaCapture
 
 _ROUNDS = 5
 _REPLAYS = 8  # in a round, so that the host's launch and wait are a small part of it
 
 
+def capture_for(device: torch.device) -> Capture:
+    """CUDA's capture, which must outlive its graphs; elsewhere, none."""
+    return CudaCapture() if device.type == "cuda" else lambda function: function
+
+
 def best_times(calls: Sequence[Callable[[], object]], device: torch.device) -> list[float]:
     """Seconds for each. They take turns, so that a change of clock speed, or another program, hits them alike."""
-    if on_cuda := device.type == "cuda":
-        capture = CudaCapture()
-        calls = [capture(call) for call in calls]
+    capture, on_cuda = capture_for(device), device.type == "cuda"
+    calls = [capture(call) for call in calls]
     best, replays = [math.inf] * len(calls), _REPLAYS if on_cuda else 1
     for _ in range(_ROUNDS):
         for number, call in enumerate(calls):

@@ -5,6 +5,7 @@ import pickle
 import sys
 import threading
 import traceback
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,8 +13,10 @@ from pathlib import Path
 
 import torch
 import triton
+from torch import Tensor
 
 from vox_tts.errors import summarize
+from vox_tts.utils import files
 from vox_tts.voxcpm.config import ModelConfig
 from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory
 from vox_tts.voxcpm.graphs import worst_row_error
@@ -22,8 +25,8 @@ from vox_tts.voxcpm.kernels.networks import fuse
 from vox_tts.voxcpm.kernels.ops.launch import compile_only, compiling_in_parallel
 from vox_tts.voxcpm.kernels.thin import outputs, prepare, thin_models
 from vox_tts.voxcpm.kernels.tiles import Tiles
-from vox_tts.voxcpm.kernels.timing import best_times
-from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Outcome, Request
+from vox_tts.voxcpm.kernels.timing import best_times, capture_for
+from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Outcome, Request, Verdict
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 
@@ -31,6 +34,7 @@ _ERROR_RATIO = 1.5  # to the plain form's error. The kernels round less often, s
 _DECODER_ERROR = 3e-3  # its plain form is fp32 itself, and its kernels multiply in TF32
 # Positions at which one key too few, or too many, shows: the first, the end of a block of the cache, and the last.
 _EDGES = (0, 127, MAX_POSITIONS - 1)
+_CHAINED_REPLAYS = 16  # in which a race between two kernels can show
 
 
 def is_compile_error(error: Exception) -> bool:
@@ -46,12 +50,18 @@ class Trial:
             triton.runtime.driver.active.get_current_target()  # builds Triton's own C module, or says why it can't
         self.plain, self._exact = thin_models(config, device, dtype)
 
-    def compile(self, candidates: list[tuple[Case, Tiles]]) -> None:
+    def compile(self, candidates: list[tuple[Case, Tiles]], chained: bool = False) -> None:
         """Side by side, to save time. What fails here fails again, with its cause, when it is run."""
         with compiling_in_parallel(ignore_errors=True):
             for case, tiles in candidates:
+                model = fuse(self.plain, {case: tiles}, compile_only, chain=[case] if chained else [])
                 with suppress(torch.OutOfMemoryError):
-                    outputs(fuse(self.plain, {case: tiles}, compile_only), case.network, case.fewest_rows)
+                    outputs(model, case.network, case.fewest_rows)
+
+    def judge_layouts(self, case: Case, layouts: list[Tiles]) -> Outcome:
+        """The outcome of the fastest layout that is sound; if none is, of the first."""
+        outcomes = [replace(self.judge(case, tiles), layout=number) for number, tiles in enumerate(layouts)]
+        return max(outcomes, key=lambda outcome: outcome.speed_up or 0)
 
     def judge(self, case: Case, tiles: Tiles) -> Outcome:
         """Raises what may have spoilt the device, such as an illegal access."""
@@ -75,6 +85,17 @@ class Trial:
             raise
         return replace(outcome, speed_up=plain_time / fused_time)
 
+    def judge_chaining(self, case: Case, tiles: Tiles) -> float:
+        """The speed-up from dependent launch. Raises if that changes a bit, since a race in one case may be in all."""
+        usual = fuse(self.plain, {case: tiles})
+        chained = fuse(self.plain, {case: tiles}, chain=[case])
+        for rows in {case.fewest_rows, case.rows}:
+            expected = self._replayed(usual, case.network, rows)
+            if not all(map(torch.equal, self._replayed(chained, case.network, rows), expected)):
+                raise RuntimeError(f"dependent launch changes the results of {case.network} at {rows} rows")
+        usual_time, chained_time = self.time(case, [usual, chained])
+        return usual_time / chained_time
+
     def time(self, case: Case, models: list[Model]) -> list[float]:
         """Seconds for each, at the case's most rows."""
         call = prepare(self.plain, *case)
@@ -90,6 +111,20 @@ class Trial:
         allowed = max(allowed, 1e-5)  # the order of a sum, where the plain form is fp32
         return Outcome(None if error <= allowed else "their error is too large", error=error, allowed_error=allowed)
 
+    def _replayed(self, model: Model, network: Network, rows: int) -> Iterator[Tensor]:
+        """The outputs of a graph's replays, each until the next. Python's launches are too far apart to overlap."""
+        call, latest = prepare(model, network, rows), list[Tensor]()
+
+        def run() -> None:
+            latest[:] = call.run(model)
+
+        capture = capture_for(model.device)
+        replay = capture(run)
+        for _ in range(_CHAINED_REPLAYS):
+            call.first_input.neg_()  # so that what the last replay left is the wrong value to read
+            replay()
+            yield from latest
+
     def _keeps_nan(self, fused: Model, network: Network, rows: int) -> bool:
         """A NaN that became a number would pass for speech, and one that left its row would spoil another's."""
         results = []
@@ -100,14 +135,29 @@ class Trial:
         return all(map(torch.equal, *results))
 
 
+def _verdicts(trial: Trial, request: Request) -> Iterator[Verdict]:
+    """The verdict without dependent launch, and then with it, so that a crash in the second leaves the first."""
+    trial.compile([(case, tiles) for case, layouts in request.layouts.items() for tiles in layouts])
+    verdict = {case: trial.judge_layouts(case, layouts) for case, layouts in request.layouts.items()}
+    yield verdict
+    if not request.chain:
+        return
+    sound = [(case, request.layouts[case][outcome.layout]) for case, outcome in verdict.items() if not outcome.fault]
+    trial.compile(sound, chained=True)
+    for case, tiles in sound:
+        verdict[case] = replace(verdict[case], chained_speed_up=trial.judge_chaining(case, tiles))
+    yield verdict
+
+
 @torch.inference_mode()
 def main(question: Path, answer: Path) -> int:
     trial = None
     try:
         request: Request = pickle.loads(question.read_bytes())
         trial = Trial(request.config, request.device, request.dtype)
-        trial.compile(list(request.plan.items()))
-        answer.write_bytes(pickle.dumps({case: trial.judge(case, tiles) for case, tiles in request.plan.items()}))
+        for verdict in _verdicts(trial, request):
+            with files.writing(answer) as file:
+                pickle.dump(verdict, file)
     except Exception as error:
         traceback.print_exc()
         print(summarize(error), file=sys.stderr, flush=True)

@@ -15,10 +15,11 @@ import torch
 from vox_tts.errors import LoadError
 from vox_tts.voxcpm.config import ModelConfig
 from vox_tts.voxcpm.kernels import cache
+from vox_tts.voxcpm.kernels.cards import Card
 from vox_tts.voxcpm.kernels.cases import CASES, Case, cases_for, describe, takes_widths
 from vox_tts.voxcpm.kernels.networks import fuse
 from vox_tts.voxcpm.kernels.thin import outputs
-from vox_tts.voxcpm.kernels.tiles import Shape, Tiles, shapes
+from vox_tts.voxcpm.kernels.tiles import Shape, Tiles, layouts, shapes
 from vox_tts.voxcpm.kernels.trial import Trial, is_compile_error
 
 logger = logging.getLogger(__name__)
@@ -29,17 +30,19 @@ _GAIN = 0.995  # a move must beat this share of the time so far, or noise would 
 
 @torch.inference_mode()
 def tune(config: ModelConfig, device: torch.device, streams: int) -> Path:
-    """Each search starts from the card's saved tiles, and each case is saved as it ends."""
+    """Each search starts from the saved tiles, or else the faster layout. Each case is saved as it ends."""
     if not (cases := [case for case in cases_for(streams) if takes_widths(config, case.network)]):
         raise LoadError("There is nothing to tune: the kernels don't take this model's widths.")
-    card, trial = cache.card_name(device), Trial(config, device, torch.bfloat16)
+    card, trial = Card.of(device), Trial(config, device, torch.bfloat16)
     plan = cache.load_tiles(card, config, [case for case in CASES if takes_widths(config, case.network)])
     cache.save_tiles(card, plan)  # now, in case the folder can't be written
     for case in cases:
-        tiles = plan[case]
+        starts = [plan[case]] if case in plan else layouts(config, case, card)
+        before = trial.judge_layouts(case, starts)
+        tiles = starts[before.layout]
         for name, shape in shapes(config, case).items():
-            tiles = _search(trial, case, tiles, name, shape)
-        before, after = trial.judge(case, plan[case]), trial.judge(case, tiles)
+            tiles = _search(trial, case, tiles, name, shape, card)
+        after = trial.judge(case, tiles)
         if after.fault:
             logger.warning("%s: keeping the old tiles. With the fastest, %s.", describe([case]), after.fault)
             continue
@@ -50,10 +53,10 @@ def tune(config: ModelConfig, device: torch.device, streams: int) -> Path:
     return cache.tiles_path(card)
 
 
-def _search(trial: Trial, case: Case, tiles: Tiles, name: str, shape: Shape) -> Tiles:
+def _search(trial: Trial, case: Case, tiles: Tiles, name: str, shape: Shape, card: Card) -> Tiles:
     """Hill climbing on one kernel's tile, with the others held still."""
     best, tried = tiles[name], {tiles[name]}
-    starts = [best, *shape.choices()]
+    starts = [best, *shape.choices(card), None]
     for _ in range(_MOVES):
         nearby = dict.fromkeys(tile for start in starts for tile in (start, *neighbours(start)))
         candidates = [tile for tile in nearby if tile not in tried and shape.takes(tile)]

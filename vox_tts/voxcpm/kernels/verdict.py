@@ -16,8 +16,9 @@ import torch
 
 from vox_tts.voxcpm.config import ModelConfig
 from vox_tts.voxcpm.kernels import cache
+from vox_tts.voxcpm.kernels.cards import Card
 from vox_tts.voxcpm.kernels.cases import Case
-from vox_tts.voxcpm.kernels.tiles import Plan
+from vox_tts.voxcpm.kernels.tiles import Tiles
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +36,8 @@ class Request:
     config: ModelConfig
     device: torch.device
     dtype: torch.dtype
-    plan: Plan
+    layouts: dict[Case, list[Tiles]]  # of which the fastest sound one is chosen
+    chain: bool = False  # whether to try dependent launch
 
 
 @dataclass(frozen=True)
@@ -45,22 +47,33 @@ class Outcome:
     error: float | None = None  # relative L2 against fp32
     allowed_error: float | None = None
     speed_up: float | None = None  # over the plain operators
+    layout: int = 0  # which of the case's layouts this is about
+    chained_speed_up: float | None = None  # of dependent launch over the usual kind, if it gave the same bits
+
+    @property
+    def gains_from_chaining(self) -> bool:
+        return (self.chained_speed_up or 0) > 1
+
+    @property
+    def best_speed_up(self) -> float:
+        """Over the plain operators, with the faster kind of launch."""
+        return (self.speed_up or 0) * max(self.chained_speed_up or 1, 1)
 
 
 Verdict = dict[Case, Outcome]
 
 
-def recall_or_try(request: Request, card: str) -> Verdict:
+def recall_or_try(request: Request, card: Card) -> Verdict:
     """Tries only the cases of which this card has no lasting outcome yet, with these tiles."""
     path = _saved_verdict(request, card)
-    names = {case: f"{case}: {tiles}" for case, tiles in request.plan.items()}
+    names = {case: f"{case}: {layouts}" for case, layouts in request.layouts.items()}
     known: dict[str, Outcome] = {}
     with suppress(OSError, ValueError, AttributeError, TypeError):
         known = {name: Outcome(**fields) for name, fields in json.loads(path.read_bytes()).items()}
 
-    if untried := {case: tiles for case, tiles in request.plan.items() if names[case] not in known}:
+    if untried := {case: layouts for case, layouts in request.layouts.items() if names[case] not in known}:
         logger.info("Trying the fused kernels on this card, which can take a few minutes. --kernels plain skips this.")
-        known |= {names[case]: outcome for case, outcome in run_trial(replace(request, plan=untried)).items()}
+        known |= {names[case]: outcome for case, outcome in run_trial(replace(request, layouts=untried)).items()}
         try:
             cache.write(path, {name: asdict(outcome) for name, outcome in known.items() if outcome.lasting})
         except OSError as error:
@@ -70,7 +83,7 @@ def recall_or_try(request: Request, card: str) -> Verdict:
     return {case: known[name] for case, name in names.items()}
 
 
-def _saved_verdict(request: Request, card: str) -> Path:
+def _saved_verdict(request: Request, card: Card) -> Path:
     import triton
 
     package = Path(__file__).parents[1]  # the plain model too, since the kernels are measured against it
@@ -84,11 +97,8 @@ def run_trial(request: Request) -> Verdict:
     try:
         with tempfile.TemporaryDirectory() as scratch:
             return _run_in(Path(scratch), request)
-    except subprocess.TimeoutExpired:
-        failure = Outcome(f"their trial did not end within {TIME_LIMIT} s", lasting=False)
     except OSError as error:
-        failure = Outcome(f"their trial could not be run ({error})", lasting=False)
-    return dict.fromkeys(request.plan, failure)
+        return dict.fromkeys(request.layouts, Outcome(f"their trial could not be run ({error})", lasting=False))
 
 
 def _run_in(folder: Path, request: Request) -> Verdict:
@@ -104,15 +114,26 @@ def _run_in(folder: Path, request: Request) -> Verdict:
     ):
         try:
             status = child.wait(TIME_LIMIT)
+        except subprocess.TimeoutExpired:
+            status = None
         finally:
             child.kill()
             child.wait()
-    if status == 0:
-        verdict: Verdict = pickle.loads(answer.read_bytes())
-        return verdict
+    if status != 0:
+        lines = log.read_text(errors="replace").strip().splitlines()
+        failure = _failure(status, lines)
+        logger.warning("Not all of the kernels can be used, as %s:\n%s", failure.fault, "\n".join(lines[-30:]))
+        if not answer.exists():  # with one, only dependent launch has failed
+            return dict.fromkeys(request.layouts, failure)
+    verdict: Verdict = pickle.loads(answer.read_bytes())
+    return verdict
 
-    lines = log.read_text(errors="replace").strip().splitlines()
-    logger.warning("The kernels' trial ended with status %d:\n%s", status, "\n".join(lines[-30:]))
-    cause = signal.Signals(-status).name if status < 0 else lines[-1][:300] if lines else f"status {status}"
-    lasting = status != TRY_AGAIN and cause not in _STOPPED_FROM_OUTSIDE
-    return dict.fromkeys(request.plan, Outcome(f"their trial {'crashed' if lasting else 'stopped'} ({cause})", lasting))
+
+def _failure(status: int | None, log: list[str]) -> Outcome:
+    if status is None:
+        return Outcome(f"their trial did not end within {TIME_LIMIT} s", lasting=False)
+    last_words = log[-1][:300] if log else f"status {status}"
+    cause = signal.Signals(-status).name if status < 0 else last_words
+    if status == TRY_AGAIN or cause in _STOPPED_FROM_OUTSIDE:
+        return Outcome(f"their trial stopped ({cause})", lasting=False)
+    return Outcome(f"their trial crashed ({cause})")

@@ -87,12 +87,10 @@ class Block:
     def __call__(
         self, x: Tensor, rotation: Tensor | None, cache: LayerCache | None = None, keep: slice = slice(None)
     ) -> Tensor:
-        """[B, T, C] to the same, overwriting `x`. Positions outside `keep` give keys and values, and no output."""
+        """[B, T, C] to the same; `x` may be overwritten. Positions outside `keep` give only keys and values."""
         mixed = self._attend(self.attention_norm(x), rotation, cache, keep)
-        x = x[:, keep].contiguous()
-        self.out.add_to(x, mixed)
-        self.down.add_to(x, swiglu(self.gate_up(self.mlp_norm(x))))
-        return x
+        x = self.out.add_to(x[:, keep].contiguous(), mixed)
+        return self.down.add_to(x, swiglu(self.gate_up(self.mlp_norm(x))))
 
     def _attend(self, x: Tensor, rotation: Tensor | None, cache: LayerCache | None, keep: slice) -> Tensor:
         config = self.config

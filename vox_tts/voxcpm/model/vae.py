@@ -1,8 +1,8 @@
 """The audio VAE: 16 kHz samples to latent frames, and latent frames to 48 kHz samples.
 
 Every convolution is causal, so both directions stream. Each layer holds one convolution that looks back,
-and is handed that convolution's latest inputs as `past`, which it updates in place. Signals are [B, T, C]:
-with channels last, every dense convolution is one matrix product.
+and is handed that convolution's latest inputs as `past`, which it updates in place. It may overwrite its input.
+Signals are [B, T, C]: with channels last, every dense convolution is one matrix product.
 """
 
 import math
@@ -138,7 +138,7 @@ class ResidualUnit:
         self.past_shape = self.depthwise.past_shape
 
     def __call__(self, x: Tensor, past: Tensor) -> Tensor:
-        return x + self.mix(self.snake_out(self.depthwise(self.snake_in(x), past)))
+        return self.mix.add_to(x, self.snake_out(self.depthwise(self.snake_in(x), past)))
 
 
 class Downsample:
@@ -187,8 +187,12 @@ class DecoderInput:
 class DecoderOutput:
     def __init__(self, snake: Weights, conv: Weights, channels: int) -> None:
         self.snake = Snake(snake, channels)
-        self.conv = Conv.load(conv, channels, 1, _KERNEL)
-        self.past_shape = self.conv.past_shape
+        self.taps = _kernel(conv, 1, channels, _KERNEL)[0].T.contiguous()  # [taps, channels], oldest first
+        self.bias = conv.get("bias", 1)
+        self.past_shape = (_KERNEL - 1, channels)
 
     def __call__(self, x: Tensor, past: Tensor) -> Tensor:
-        return self.conv(self.snake(x), past).tanh()
+        # The product comes before the windows, which of the whole signal would be seven copies of it.
+        by_tap = F.linear(_continue_from(past, self.snake(x)), self.taps)  # [B, 6 + T, taps]
+        windows = by_tap.unfold(1, _KERNEL, 1)  # [B, T, taps, frames]
+        return (windows.diagonal(dim1=2, dim2=3).sum(2, keepdim=True) + self.bias).tanh_()

@@ -1,17 +1,15 @@
-"""RoPE and grouped-query attention: over a short sequence in one kernel, or over a KV cache in two.
+"""RoPE and grouped-query attention, over a short sequence or over a KV cache.
 
-Both read the QKV product as `matmul` left it, [parts, rows, (heads + 2 * kv_heads) * size]. A RoPE table is
-[positions, size], with the cosines and then the sines.
+Both read the QKV product, [rows, (heads + 2 * kv_heads) * size]. A RoPE table is [positions, size], with the cosines
+and then the sines.
 """
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from vox_tts.voxcpm.config import StackConfig
 from vox_tts.voxcpm.kernels.ops.launch import INTERPRETED, Launch, wait_for_inputs
-from vox_tts.voxcpm.kernels.ops.matmul import sum_parts
 from vox_tts.voxcpm.kernels.tiles import CachedAttentionTile, FullAttentionTile
 
 
@@ -33,11 +31,10 @@ def _rotated(
     Rope: tl.tensor | None,
     angle: tl.tensor,  # where each element's cosine lies in the table
     mask: tl.tensor,
-    part_stride: tl.tensor,
     HALF: tl.constexpr,
-    PARTS: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:
-    low, high = sum_parts(At, mask, part_stride, PARTS), sum_parts(At + HALF, mask, part_stride, PARTS)
+    low = tl.load(At, mask, 0.0).to(tl.float32)
+    high = tl.load(At + HALF, mask, 0.0).to(tl.float32)
     if Rope is not None:
         cos, sin = tl.load(Rope + angle, mask, 0.0), tl.load(Rope + angle + HALF, mask, 0.0)
         low, high = low * cos - high * sin, high * cos + low * sin
@@ -57,14 +54,13 @@ def _attend_full(
     SIZE: tl.constexpr,
     GROUP: tl.constexpr,
     ROWS: tl.constexpr,  # room for kept * GROUP queries
-    PARTS: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
     """One sequence, and GROUP query heads that share a KV head."""
     HALF: tl.constexpr = SIZE // 2
     WIDTH: tl.constexpr = (HEADS + 2 * KV_HEADS) * SIZE
     DTYPE: tl.constexpr = Out.dtype.element_ty
-    sequence, part_stride = tl.program_id(0), tl.num_programs(0) * length * WIDTH
+    sequence = tl.program_id(0)
     half, whole = tl.arange(0, HALF)[None, :], tl.arange(0, SIZE)[None, :]
     row, key = tl.arange(0, ROWS)[:, None], tl.arange(0, 16)[:, None]
     token, head = first + row // GROUP, tl.program_id(1) * GROUP + row % GROUP
@@ -74,14 +70,14 @@ def _attend_full(
     Keys = Qkv + key * WIDTH + (HEADS + tl.program_id(1) * GROUP // (HEADS // KV_HEADS)) * SIZE
     wait_for_inputs(CHAINED)
 
-    q_low, q_high = _rotated(Queries + half, Rope, token * SIZE + half, is_query, part_stride, HALF, PARTS)
-    k_low, k_high = _rotated(Keys + half, Rope, key * SIZE + half, is_key, part_stride, HALF, PARTS)
-    values = sum_parts(Keys + KV_HEADS * SIZE + whole, is_key, part_stride, PARTS)
+    q_low, q_high = _rotated(Queries + half, Rope, token * SIZE + half, is_query, HALF)
+    k_low, k_high = _rotated(Keys + half, Rope, key * SIZE + half, is_key, HALF)
+    values = tl.load(Keys + KV_HEADS * SIZE + whole, is_key, 0.0)
     scores = tl.dot(_operand(q_low, DTYPE), tl.trans(_operand(k_low, DTYPE)))
     scores = tl.dot(_operand(q_high, DTYPE), tl.trans(_operand(k_high, DTYPE)), scores) * SIZE**-0.5
     scores = tl.where(tl.arange(0, 16)[None, :] < length, scores, -float("inf"))
     weights = tl.exp(scores - tl.max(scores, 1)[:, None])
-    mixed = tl.dot(weights.to(DTYPE), _operand(values, DTYPE)) / tl.sum(weights, 1)[:, None]
+    mixed = tl.dot(weights.to(DTYPE), values) / tl.sum(weights, 1)[:, None]
     tl.store(Out + ((sequence * kept + row // GROUP) * HEADS + head) * SIZE + whole, mixed, is_query)
 
 
@@ -92,12 +88,11 @@ def attend_full(
     config: StackConfig,
     length: int,
     keep: range,
-    dtype: torch.dtype,
     tile: FullAttentionTile,
 ) -> Tensor:
     """Sequences of `length` rows, to the outputs at their positions `keep`, [sequences * kept, heads * size]."""
-    sequences = qkv.shape[1] // length
-    out = qkv.new_empty(sequences * len(keep), config.heads * config.head_size, dtype=dtype)
+    sequences = len(qkv) // length
+    out = qkv.new_empty(sequences * len(keep), config.heads * config.head_size)
     launch(_attend_full, (sequences, config.heads // tile.heads))(
         *(qkv, rope, out, length, keep.start, len(keep)),
         HEADS=config.heads,
@@ -105,10 +100,36 @@ def attend_full(
         SIZE=config.head_size,
         GROUP=tile.heads,
         ROWS=max(16, triton.next_power_of_2(len(keep) * tile.heads)),
-        PARTS=len(qkv),
         num_warps=tile.warps,
     )
     return out
+
+
+@triton.jit
+def _heads(
+    At: tl.tensor, Rope: tl.tensor | None, position: tl.tensor, mask: tl.tensor, SIZE: tl.constexpr
+) -> tl.tensor:
+    """The heads that begin at `At` [N, 1], rotated for one position, [N, SIZE] in fp32."""
+    half = tl.arange(0, SIZE // 2)[None, :]
+    low, high = _rotated(At + half, Rope, position * SIZE + half, mask, SIZE // 2)
+    return tl.reshape(tl.permute(tl.join(low, high), (0, 2, 1)), (At.shape[0], SIZE))
+
+
+@triton.jit
+def _key_and_value(
+    Row: tl.tensor,  # of the QKV product
+    Rope: tl.tensor | None,
+    position: tl.tensor,
+    kv_head: tl.tensor,
+    KV_HEADS: tl.constexpr,
+    GROUP: tl.constexpr,
+    SIZE: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor]:
+    """Each [1, SIZE], as the cache holds them."""
+    Key = Row + (KV_HEADS * GROUP + kv_head) * SIZE + tl.zeros((1, 1), tl.int32)
+    key = _heads(Key, Rope, position, tl.full((1, 1), True, tl.int1), SIZE)
+    value = tl.load(Key + KV_HEADS * SIZE + tl.arange(0, SIZE)[None, :])
+    return key.to(value.dtype), value
 
 
 @triton.jit
@@ -124,7 +145,6 @@ def _append(
     Rope: tl.tensor | None,
     Positions: tl.tensor,
     Owners: tl.tensor | None,  # each stream's row of the cache
-    Queries: tl.tensor,  # [rows, heads * SIZE]
     Keys: tl.tensor,  # [streams, KV_HEADS, span, SIZE]
     Values: tl.tensor,
     stream_stride: tl.tensor,
@@ -133,69 +153,68 @@ def _append(
     KV_HEADS: tl.constexpr,
     GROUP: tl.constexpr,
     SIZE: tl.constexpr,
-    PARTS: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
-    """One position and KV head: rotate its queries and key, and put the key and value in the cache."""
-    HALF: tl.constexpr = SIZE // 2
-    WIDTH: tl.constexpr = (GROUP + 2) * KV_HEADS * SIZE
-    row, kv_head, part_stride = tl.program_id(0), tl.program_id(1), tl.num_programs(0) * WIDTH
-    half, whole = tl.arange(0, HALF)[None, :], tl.arange(0, SIZE)[None, :]
-    queries = (kv_head * GROUP + tl.arange(0, GROUP))[:, None] * SIZE + half
-    Qkv += row * WIDTH
-    Key = Qkv + (KV_HEADS * GROUP + kv_head) * SIZE
+    """Put the key and value of one position and KV head in the cache."""
+    row, kv_head = tl.program_id(0), tl.program_id(1)
+    Row = Qkv + row * (GROUP + 2) * KV_HEADS * SIZE
     wait_for_inputs(CHAINED)
 
-    position = tl.load(Positions + row)
-    q_low, q_high = _rotated(Qkv + queries, Rope, position * SIZE + half, half < HALF, part_stride, HALF, PARTS)
-    k_low, k_high = _rotated(Key + half, Rope, position * SIZE + half, half < HALF, part_stride, HALF, PARTS)
-    value = sum_parts(Key + KV_HEADS * SIZE + whole, whole < SIZE, part_stride, PARTS)
-    Queries += row * KV_HEADS * GROUP * SIZE
-    tl.store(Queries + queries, q_low)
-    tl.store(Queries + queries + HALF, q_high)
-    cached = _cache_row(Owners, row // length) * stream_stride + kv_head * head_stride + position * SIZE
-    tl.store(Keys + cached + half, k_low)
-    tl.store(Keys + cached + half + HALF, k_high)
-    tl.store(Values + cached + whole, value)
+    position = tl.load(Positions + row).to(tl.int32)
+    key, value = _key_and_value(Row, Rope, position, kv_head, KV_HEADS, GROUP, SIZE)
+    cache = _cache_row(Owners, row // length) * stream_stride + kv_head * head_stride
+    at = cache + position * SIZE + tl.arange(0, SIZE)[None, :]
+    tl.store(Keys + at, key)
+    tl.store(Values + at, value)
 
 
 @triton.jit(do_not_specialize=["length"])
 def _attend_cached(
-    Queries: tl.tensor,
+    Qkv: tl.tensor,
+    Rope: tl.tensor | None,
     Positions: tl.tensor,
     Owners: tl.tensor | None,
     Keys: tl.tensor,
     Values: tl.tensor,
-    Out: tl.tensor,
     stream_stride: tl.tensor,
     head_stride: tl.tensor,
     length: tl.tensor,
+    Out: tl.tensor,
     KV_HEADS: tl.constexpr,
     GROUP: tl.constexpr,  # at most 16
     SIZE: tl.constexpr,
     BLOCK: tl.constexpr,
+    APPEND: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
-    """One position and KV head, with an online softmax over the cache up to that position and no further."""
+    """One position and KV head. Its online softmax begins with its own key, and then reads the cache before it."""
+    DTYPE: tl.constexpr = Out.dtype.element_ty
     row, kv_head = tl.program_id(0), tl.program_id(1)
     head, whole = tl.arange(0, 16)[:, None], tl.arange(0, SIZE)[None, :]
-    at = ((row * KV_HEADS + kv_head) * GROUP + head) * SIZE + whole
+    Row = Qkv + row * (GROUP + 2) * KV_HEADS * SIZE
     wait_for_inputs(CHAINED)
 
+    position = tl.load(Positions + row).to(tl.int32)
     cache = _cache_row(Owners, row // length) * stream_stride + kv_head * head_stride
-    end = tl.load(Positions + row).to(tl.int32) + 1
-    queries = tl.load(Queries + at, head < GROUP, 0.0)
-    peak, mass = tl.full((16,), -float("inf"), tl.float32), tl.zeros((16,), tl.float32)
-    mixed = tl.zeros((16, SIZE), tl.float32)
-    for start in range(0, end, BLOCK):
+    queries = _operand(_heads(Row + (kv_head * GROUP + head) * SIZE, Rope, position, head < GROUP, SIZE), DTYPE)
+    key, value = _key_and_value(Row, Rope, position, kv_head, KV_HEADS, GROUP, SIZE)
+    if APPEND:
+        tl.store(Keys + cache + position * SIZE + whole, key)
+        tl.store(Values + cache + position * SIZE + whole, value)
+
+    peak = tl.sum(queries.to(tl.float32) * key.to(tl.float32), 1) * SIZE**-0.5
+    mass = tl.full((16,), 1.0, tl.float32)
+    mixed = tl.broadcast_to(value.to(tl.float32), (16, SIZE))
+    for start in range(0, position, BLOCK):
         past = start + tl.arange(0, BLOCK)
-        keys = tl.load(Keys + cache + past[:, None] * SIZE + whole, past[:, None] < end, 0.0)
-        values = tl.load(Values + cache + past[:, None] * SIZE + whole, past[:, None] < end, 0.0)
-        scores = tl.where(past[None, :] < end, tl.dot(queries, tl.trans(keys)) * SIZE**-0.5, -float("inf"))
+        keys = tl.load(Keys + cache + past[:, None] * SIZE + whole, past[:, None] < position, 0.0)
+        values = tl.load(Values + cache + past[:, None] * SIZE + whole, past[:, None] < position, 0.0)
+        scores = tl.where(past[None, :] < position, tl.dot(queries, tl.trans(keys)) * SIZE**-0.5, -float("inf"))
         new_peak = tl.maximum(peak, tl.max(scores, 1))
         weights, fade = tl.exp(scores - new_peak[:, None]), tl.exp(peak - new_peak)
-        mixed = tl.dot(weights.to(values.dtype), values, mixed * fade[:, None])
+        mixed = tl.dot(weights.to(DTYPE), values, mixed * fade[:, None])
         peak, mass = new_peak, mass * fade + tl.sum(weights, 1)
+    at = ((row * KV_HEADS + kv_head) * GROUP + head) * SIZE + whole
     tl.store(Out + at, mixed / mass[:, None], head < GROUP)
 
 
@@ -213,15 +232,21 @@ def attend_cached(
 
     They go into `kv` [2, streams, kv_heads, span, size] at `owners` [B], or else at 0 to B - 1.
     """
-    rows, (keys, values) = positions.numel(), kv
-    queries, out = (kv.new_empty(rows, config.heads * config.head_size) for _ in range(2))
+    keys, values = kv
+    length = positions.shape[1]
+    out = qkv.new_empty(len(qkv), config.heads * config.head_size)
+    arguments = qkv, rope, positions, owners, keys, values, keys.stride(0), keys.stride(1), length
     heads = {"KV_HEADS": config.kv_heads, "GROUP": config.heads // config.kv_heads, "SIZE": config.head_size}
-    layout, grid = (keys.stride(0), keys.stride(1), positions.shape[1]), (rows, config.kv_heads)
-    launch(_append, grid)(qkv, rope, positions, owners, queries, keys, values, *layout, **heads, PARTS=len(qkv))
+    grid = len(qkv), config.kv_heads
+    is_prefill = length > 1
+    if is_prefill:  # its rows read each other's keys, which one kernel can't also write
+        launch(_append, grid)(*arguments, **heads)
     launch(_attend_cached, grid)(
-        *(queries, positions, owners, keys, values, out, *layout),
+        *arguments,
+        out,
         **heads,
         BLOCK=tile.positions,
+        APPEND=not is_prefill,
         num_stages=tile.stages,
         num_warps=tile.warps,
     )

@@ -164,7 +164,7 @@ def _unit(
         y = _depthwise(X, PastEnd, AlphaIn, InverseIn, Taps + 7 * c, 1, t, c, frames, C, dilation)
         y = _snake(y + tl.load(Bias + c), AlphaOut, InverseOut, c)
         mix = tl.load(Mix + output * C + first + tl.arange(0, CHANNELS)[:, None])
-        total = tl.dot(round_operand(y, TF32), round_operand(mix, TF32), total)
+        total = tl.dot(round_operand(y, TF32), mix, total)
     total += tl.load(X + t * C + output, t < frames, 0.0) + tl.load(MixBias + output)
     tl.store(Out + (stream * frames + t) * C + output, total, t < frames)
     _save_past(X, PastEnd, NextPast + stream * past_stride, None, None, AlphaIn, InverseIn, output, frames, C, reach)
@@ -249,7 +249,7 @@ def _samples(
 def to_samples(launch: Launch, x: Tensor, past: Tensor, next_past: Tensor, layer: vae.DecoderOutput) -> Tensor:
     """The whole layer: Snake, a convolution to one channel, and tanh."""
     out, frames = x.new_empty(*x.shape[:2], 1), _BLOCK // x.shape[2]
-    weights = layer.snake.alpha, layer.snake.inverse, layer.conv.linear.weight, layer.conv.linear.bias
+    weights = layer.snake.alpha, layer.snake.inverse, layer.taps, layer.bias
     launch(_samples, (len(x), triton.cdiv(x.shape[1], frames)))(
         *_signal(x, past, next_past, out), *weights, FRAMES=frames
     )

@@ -6,7 +6,6 @@ import triton.language as tl
 from torch import Tensor
 
 from vox_tts.voxcpm.kernels.ops.launch import Launch, wait_for_inputs
-from vox_tts.voxcpm.kernels.ops.matmul import sum_parts
 from vox_tts.voxcpm.model.linear import Linear
 
 _BLOCK = 128  # channels in a program
@@ -15,7 +14,7 @@ _BLOCK = 128  # channels in a program
 @triton.jit
 def _euler(
     X: tl.tensor,  # [B, FRAMES, LATENT]
-    Velocity: tl.tensor | None,  # [PARTS, 2, B, FRAMES, LATENT]: with the conditions, then without
+    Velocity: tl.tensor | None,  # [2, B, FRAMES, LATENT]: with the conditions, then without
     Cfg: tl.tensor,
     Context: tl.tensor,  # [2, B, 3 + FRAMES, C]: two conditions, a place for the time, and the previous patch
     Time: tl.tensor,
@@ -28,7 +27,6 @@ def _euler(
     LATENT: tl.constexpr,
     FRAMES: tl.constexpr,
     BLOCK: tl.constexpr,
-    PARTS: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
     """One stream and BLOCK channels. Each block repeats the guidance, which is cheaper than another kernel."""
@@ -44,9 +42,8 @@ def _euler(
 
     x = tl.load(X + at, is_noisy, 0.0)
     if Velocity is not None:
-        branch_stride = streams * FRAMES * LATENT
-        conditioned = sum_parts(Velocity + at, is_noisy, 2 * branch_stride, PARTS)
-        free = sum_parts(Velocity + branch_stride + at, is_noisy, 2 * branch_stride, PARTS)
+        conditioned = tl.load(Velocity + at, is_noisy, 0.0).to(tl.float32)
+        free = tl.load(Velocity + streams * FRAMES * LATENT + at, is_noisy, 0.0).to(tl.float32)
         free *= tl.sum(conditioned * free) / (tl.sum(free * free) + 1e-8)
         x = (x.to(tl.float32) - interval * (free + tl.load(Cfg + stream) * (conditioned - free))).to(x.dtype)
         if tl.program_id(1) == 0:
@@ -78,6 +75,5 @@ def euler(
         LATENT=latent,
         FRAMES=frames,
         BLOCK=_BLOCK,
-        PARTS=0 if velocity is None else len(velocity),
     )
     return moved, tokens

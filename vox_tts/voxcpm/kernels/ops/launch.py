@@ -16,6 +16,9 @@ Launch = Callable[[Any, Grid], Callable[..., object]]  # from a kernel and its g
 
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 _MAX_COMPILERS = 8  # threads
+# 128 KiB for a program: all the weights of one stream's DiT layer, and no more than half of an H100's L2 cache.
+_PREFETCHED_LINES = tl.constexpr(1024)
+_PREFETCH = tl.constexpr("prefetch.global.L2 [$1]; mov.b32 $0, 0;")  # Triton wants a result
 
 
 def direct(kernel: Any, grid: Grid) -> Callable[..., object]:
@@ -37,11 +40,19 @@ def compiling_in_parallel(ignore_errors: bool = False) -> Iterator[None]:
 
 
 def chained(launch: Launch) -> Launch:
-    """Each kernel is launched while the one before still runs, on Hopper and later.
-
-    The server does not use this: a race would be silent, and `scripts/gpu_check.py` has yet to rule one out.
-    """
+    """Dependent launch, from Hopper on: each kernel starts, and fetches its weights, while the one before runs."""
     return lambda kernel, grid: partial(launch(kernel, grid), CHAINED=True, launch_pdl=True)
+
+
+@triton.jit
+def prefetch(Rows: tl.tensor, length: tl.tensor, CHAINED: tl.constexpr) -> None:
+    """Ask the L2 cache for these rows of a weight, or for as much of their beginnings as `_PREFETCHED_LINES` hold."""
+    if CHAINED and not INTERPRETED:
+        LINE: tl.constexpr = 1024 // Rows.dtype.element_ty.primitive_bitwidth  # values in 128 bytes
+        offsets = tl.minimum(LINE * tl.arange(0, _PREFETCHED_LINES // Rows.shape[0]), length - 1)
+        if tl.program_id(0) == 0:  # the programs along this axis read the same weights
+            Lines = Rows[:, None] + offsets[None, :]
+            tl.inline_asm_elementwise(_PREFETCH, "=r,l", [Lines], tl.int32, is_pure=False, pack=1)
 
 
 @triton.jit

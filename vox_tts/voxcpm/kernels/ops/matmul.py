@@ -1,6 +1,6 @@
 """A dense layer, with its bias, SwiGLU or residual in the same kernel.
 
-At a few rows a product has too few tiles to occupy a GPU, so its inner sum is cut into parts. The next kernel adds
+At a few rows a product has too few tiles to occupy a GPU, so its inner sum may be cut into parts. The next kernel adds
 them as it reads, which needs no atomics and so gives the same bits every time.
 """
 
@@ -9,18 +9,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from vox_tts.voxcpm.kernels.ops.launch import Launch, wait_for_inputs
+from vox_tts.voxcpm.kernels.ops.launch import Grid, Launch, prefetch, wait_for_inputs
 from vox_tts.voxcpm.kernels.tiles import ProductTile
 from vox_tts.voxcpm.model.linear import Linear
 from vox_tts.voxcpm.model.transformer import swiglu
-
-
-@triton.jit
-def sum_parts(At: tl.tensor, mask: tl.tensor, part_stride: tl.tensor, PARTS: tl.constexpr) -> tl.tensor:
-    total = tl.load(At, mask, 0.0).to(tl.float32)
-    for part in tl.static_range(1, PARTS):
-        total += tl.load(At + part * part_stride, mask, 0.0)
-    return total
 
 
 @triton.jit
@@ -32,9 +24,42 @@ def round_operand(x: tl.tensor, TF32: tl.constexpr) -> tl.tensor:
     return x
 
 
+def round_to_tf32(weight: Tensor) -> None:
+    """`round_operand` in place, for finite values. Rounding within a product's loop would stall Hopper's pipeline."""
+    weight.view(torch.int32).add_(0x1000).bitwise_and_(-0x2000)
+
+
+@triton.jit
+def multiply(
+    Rows: tl.tensor,  # [ROWS]: where each row of the input begins
+    Columns: tl.tensor,  # [COLUMNS]: where each row of the weight begins
+    live: tl.tensor,  # [ROWS]
+    depth: tl.tensor,
+    DEPTH: tl.constexpr,
+    SWAP: tl.constexpr,
+) -> tl.tensor:
+    """One tile of a product, [ROWS, COLUMNS] in fp32."""
+    k = tl.arange(0, DEPTH)
+    if SWAP:
+        total = tl.zeros((Columns.shape[0], Rows.shape[0]), tl.float32)
+        for start in range(0, depth, DEPTH):
+            x = tl.load(Rows[None, :] + k[:, None] + start, live[None, :], 0.0)
+            weight = tl.load(Columns[:, None] + k[None, :] + start)
+            total = tl.dot(weight, x, total)
+        total = tl.trans(total)
+    else:
+        total = tl.zeros((Rows.shape[0], Columns.shape[0]), tl.float32)
+        for start in range(0, depth, DEPTH):
+            x = tl.load(Rows[:, None] + k[None, :] + start, live[:, None], 0.0)
+            weight = tl.load(Columns[None, :] + k[:, None] + start)
+            total = tl.dot(x, weight, total)
+    return total
+
+
 @triton.jit(do_not_specialize=["rows"])
 def _matmul(
     X: tl.tensor,  # [rows, inputs]
+    Squares: tl.tensor | None,  # [rows, SHARES]
     Weight: tl.tensor,  # [outputs, inputs]; if GATED, the gates' rows and then as many again
     Bias: tl.tensor | None,
     Residual: tl.tensor | None,  # [rows, outputs]
@@ -43,44 +68,36 @@ def _matmul(
     outputs: tl.tensor,
     inputs: tl.tensor,
     part_depth: tl.tensor,
+    eps: tl.tensor,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
     SWAP: tl.constexpr,
+    SHARES: tl.constexpr,
     GATED: tl.constexpr,
-    TF32: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
     row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
-    part, k, live = tl.program_id(2), tl.arange(0, DEPTH), row < rows
+    part = tl.program_id(2)
+    live = row < rows
     weight_row = column // 2 + column % 2 * outputs if GATED else column  # a gate's row, then its partner's
-    x_rows, weight_rows = row * inputs + part * part_depth, weight_row * inputs + part * part_depth
-    if SWAP:  # computes the transposed result
-        X, Weight, mask = X + x_rows[None, :] + k[:, None], Weight + weight_rows[:, None] + k[None, :], live[None, :]
-        total = tl.zeros((COLUMNS, ROWS), tl.float32)
-    else:
-        X, Weight, mask = X + x_rows[:, None] + k[None, :], Weight + weight_rows[None, :] + k[:, None], live[:, None]
-        total = tl.zeros((ROWS, COLUMNS), tl.float32)
+    Columns = Weight + (weight_row * inputs + part * part_depth)
+    prefetch(Columns, part_depth, CHAINED)
     wait_for_inputs(CHAINED)
 
-    for start in range(0, part_depth, DEPTH):
-        x, weight = tl.load(X + start, mask, 0.0), tl.load(Weight + start)
-        if TF32:
-            weight = round_operand(weight, TF32)
-        total = tl.dot(weight, x, total) if SWAP else tl.dot(x, weight, total)
-    if SWAP:
-        total = tl.trans(total)
-
+    if Squares is not None:  # read now and summed later, so that the product hides the wait
+        squares = tl.load(Squares + row[:, None] * SHARES + tl.arange(0, SHARES)[None, :], live[:, None], 1.0)
+    result = multiply(X + (row * inputs + part * part_depth), Columns, live, part_depth, DEPTH, SWAP)
+    if Squares is not None:
+        result *= tl.rsqrt(tl.sum(squares, 1) / inputs + eps)[:, None]
     if GATED:
-        gate, up = tl.split(tl.reshape(total, (ROWS, COLUMNS // 2, 2)))
+        gate, up = tl.split(tl.reshape(result, (ROWS, COLUMNS // 2, 2)))
         result = gate * tl.sigmoid(gate) * up
-        output = tl.program_id(1) * (COLUMNS // 2) + tl.arange(0, COLUMNS // 2)
-    else:
-        result, output = total, column
-    at = (part * rows + row[:, None]) * outputs + output[None, :]
+        column = tl.program_id(1) * (COLUMNS // 2) + tl.arange(0, COLUMNS // 2)
+    at = (part * rows + row[:, None]) * outputs + column[None, :]
     if Bias is not None:
-        result += tl.where(part == 0, tl.load(Bias + output).to(tl.float32), 0.0)[None, :]
+        result += tl.where(part == 0, tl.load(Bias + column).to(tl.float32), 0.0)[None, :]
     if Residual is not None:
         result += tl.load(Residual + at, live[:, None], 0.0)
     tl.store(Out + at, result, live[:, None])
@@ -94,27 +111,43 @@ def matmul(
     *,
     gated: bool = False,
     residual: Tensor | None = None,
-    tf32: bool = False,
+    squares: Tensor | None = None,
+    eps: float = 0.0,
 ) -> Tensor:
     """[rows, inputs] to [parts, rows, outputs]. Several parts are in fp32, and take no SwiGLU or residual.
 
-    Without a tile, or a matrix to read, the plain layer does the work. With `tf32`, `x` must be rounded already.
+    With `squares`, it ends an RMS norm that `norm.py` has begun. Without a tile, or a matrix to read, the plain layer
+    does the work. In fp32 the tensor cores truncate both operands to TF32, so they should be rounded already.
     """
     if tile is None or layer.weight is None:
+        assert squares is None, "only the kernel can end a norm"
         y = swiglu(layer(x)) if gated else layer(x)
         return (y if residual is None else y.add_(residual))[None]
-    (rows, inputs), columns = x.shape, len(layer.weight)
+    rows, inputs = x.shape
+    columns = len(layer.weight)
     outputs = columns // 2 if gated else columns
     out = x.new_empty(tile.parts, rows, outputs, dtype=x.dtype if tile.parts == 1 else torch.float32)
-    launch(_matmul, (triton.cdiv(rows, tile.rows), columns // tile.columns, tile.parts))(
-        *(x, layer.weight, layer.bias, residual, out, rows, outputs, inputs, inputs // tile.parts),
-        ROWS=tile.rows,
-        COLUMNS=tile.columns,
-        DEPTH=tile.depth,
-        SWAP=tile.swap,
+    launch(_matmul, product_grid(tile, rows, columns))(
+        *(x, squares, layer.weight, layer.bias, residual, out, rows, outputs, inputs, inputs // tile.parts, eps),
+        SHARES=0 if squares is None else squares.shape[1],
         GATED=gated,
-        TF32=tf32,
-        num_stages=tile.stages,
-        num_warps=tile.warps,
+        **product_options(tile),
     )
     return out
+
+
+def product_grid(tile: ProductTile, rows: int, columns: int) -> Grid:
+    return triton.cdiv(rows, tile.rows), columns // tile.columns, tile.parts
+
+
+def product_options(tile: ProductTile) -> dict[str, int]:
+    return {
+        "ROWS": tile.rows,
+        "COLUMNS": tile.columns,
+        "DEPTH": tile.depth,
+        "SWAP": tile.swap,
+        "num_stages": tile.stages,
+        "num_warps": tile.warps,
+        # Given no limit, the assembler spills a few registers to make room for more programs than shared memory has.
+        "maxnreg": 255,
+    }

@@ -1,12 +1,32 @@
-"""The residual sum, and the RMS norm that follows it."""
+"""The residual sum, and the RMS norm that follows it: folded into the products on either side, or in a kernel apart.
 
+A norm is a gain for each channel and a divisor for each row, and a row's divisor can as well come after the next
+product. So the product before adds the residual, applies the gain, and leaves each tile's sum of squares; the product
+after adds those up, and divides its result. Neither has more to do in its inner loop.
+"""
+
+from dataclasses import dataclass
+
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from vox_tts.voxcpm.kernels.ops.launch import Launch, wait_for_inputs
-from vox_tts.voxcpm.kernels.ops.matmul import sum_parts
+from vox_tts.voxcpm.kernels.ops.launch import Launch, prefetch, wait_for_inputs
+from vox_tts.voxcpm.kernels.ops.matmul import matmul, multiply, product_grid, product_options
+from vox_tts.voxcpm.kernels.tiles import ProductTile
+from vox_tts.voxcpm.model.linear import Linear
 from vox_tts.voxcpm.model.transformer import RmsNorm
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """The residual stream between two kernels, with its norm done or half done."""
+
+    total: Tensor  # [rows, C]
+    norm: RmsNorm
+    scaled: Tensor  # [rows, C]: the norm's result, but not yet divided where there are `squares`
+    squares: Tensor | None = None  # [rows, shares]: each row's sum of squares, in shares
 
 
 @triton.jit(do_not_specialize=["length", "first", "kept"])
@@ -14,7 +34,7 @@ def _add_norm(
     X: tl.tensor,  # [sequences * length, C]
     Update: tl.tensor | None,  # [PARTS, sequences * kept, C]
     Gain: tl.tensor,
-    Sum: tl.tensor,  # [sequences * kept, C]
+    Total: tl.tensor,  # [sequences * kept, C]
     Normed: tl.tensor,
     eps: tl.tensor,
     length: tl.tensor,
@@ -27,23 +47,107 @@ def _add_norm(
     row, c = tl.program_id(0), tl.arange(0, C)
     gain = tl.load(Gain + c).to(tl.float32)
     wait_for_inputs(CHAINED)
+
     x = tl.load(X + (row // kept * length + first + row % kept) * C + c).to(tl.float32)
     if Update is not None:
-        x += sum_parts(Update + row * C + c, c < C, tl.num_programs(0) * C, PARTS)
-        tl.store(Sum + row * C + c, x)
+        for part in tl.static_range(PARTS):
+            x += tl.load(Update + (part * tl.num_programs(0) + row) * C + c)
+        tl.store(Total + row * C + c, x)
     tl.store(Normed + row * C + c, x * tl.rsqrt(tl.sum(x * x) / C + eps) * gain)
 
 
 def add_norm(
     launch: Launch, x: Tensor, update: Tensor | None, norm: RmsNorm, length: int = 1, keep: range = range(1)
-) -> tuple[Tensor, Tensor]:
+) -> Hidden:
     """`x + update`, and its norm. Of each `length` rows of `x`, the update and the results have those in `keep`."""
     rows, width = x.shape if update is None else update.shape[1:]
-    total, normed = x if update is None else x.new_empty(rows, width), x.new_empty(rows, width)
+    total = x if update is None else x.new_empty(rows, width)
+    normed = x.new_empty(rows, width)
     launch(_add_norm, (rows,))(
         *(x, update, norm.weight, total, normed, norm.eps, length, keep.start, len(keep)),
         C=width,
         PARTS=0 if update is None else len(update),
         num_warps=4 if width <= 1024 else 8,
     )
-    return total, normed
+    return Hidden(total, norm, normed)
+
+
+@triton.jit(do_not_specialize=["rows", "length", "first", "kept"])
+def _add_product(
+    X: tl.tensor,  # [rows, inputs]
+    Weight: tl.tensor,  # [outputs, inputs]
+    Residual: tl.tensor,  # [rows // kept * length, outputs]
+    Gain: tl.tensor,
+    Total: tl.tensor,  # [rows, outputs]
+    Scaled: tl.tensor,
+    Squares: tl.tensor,  # [rows, outputs // COLUMNS]
+    rows: tl.tensor,
+    outputs: tl.tensor,
+    inputs: tl.tensor,
+    length: tl.tensor,
+    first: tl.tensor,
+    kept: tl.tensor,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+    DEPTH: tl.constexpr,
+    SWAP: tl.constexpr,
+    CHAINED: tl.constexpr = False,
+) -> None:
+    row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
+    live = row < rows
+    gain = tl.load(Gain + column)
+    prefetch(Weight + column * inputs, inputs, CHAINED)
+    wait_for_inputs(CHAINED)
+
+    total = multiply(X + row * inputs, Weight + column * inputs, live, inputs, DEPTH, SWAP)
+    source = row // kept * length + first + row % kept
+    total += tl.load(Residual + source[:, None] * outputs + column[None, :], live[:, None], 0.0)
+    at = row[:, None] * outputs + column[None, :]
+    tl.store(Total + at, total, live[:, None])
+    tl.store(Scaled + at, total * gain[None, :], live[:, None])
+    tl.store(Squares + row * tl.num_programs(1) + tl.program_id(1), tl.sum(total * total, 1), live)
+
+
+def add_product(
+    launch: Launch,
+    residual: Tensor,
+    x: Tensor,
+    layer: Linear,
+    tile: ProductTile | None,
+    norm: RmsNorm,
+    length: int = 1,
+    keep: range = range(1),
+) -> Hidden:
+    """`residual + layer(x)`, on its way into `norm`. The layer has no bias; `length` and `keep` are `add_norm`'s.
+
+    That is one kernel where each program has the whole of its inner sum, and else two.
+    """
+    if tile is None or tile.parts > 1 or layer.weight is None:
+        return add_norm(launch, residual, matmul(launch, x, layer, tile), norm, length, keep)
+    rows, inputs = x.shape
+    outputs = len(layer.weight)
+    total, scaled = x.new_empty(rows, outputs), x.new_empty(rows, outputs)
+    squares = x.new_empty(rows, outputs // tile.columns, dtype=torch.float32)
+    launch(_add_product, product_grid(tile, rows, outputs))(
+        *(x, layer.weight, residual, norm.weight, total, scaled, squares),
+        *(rows, outputs, inputs, length, keep.start, len(keep)),
+        **product_options(tile),
+    )
+    return Hidden(total, norm, scaled, squares)
+
+
+def normed(launch: Launch, hidden: Hidden) -> Tensor:
+    """The norm's result, for a reader that can't end the norm itself."""
+    if hidden.squares is not None:
+        hidden = add_norm(launch, hidden.total, None, hidden.norm)
+    return hidden.scaled
+
+
+def normed_product(
+    launch: Launch, hidden: Hidden, layer: Linear, tile: ProductTile | None, gated: bool = False
+) -> Tensor:
+    """The layer's result for the normed stream, [rows, outputs]. The tile must have one part."""
+    if tile is None or layer.weight is None:
+        return matmul(launch, normed(launch, hidden), layer, tile, gated=gated)[0]
+    return matmul(launch, hidden.scaled, layer, tile, gated=gated, squares=hidden.squares, eps=hidden.norm.eps)[0]

@@ -1,0 +1,45 @@
+"""Comparing a device's results with the CPU's. On Apple GPUs, some of torch's operators have been silently wrong."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from vox_tts.errors import LoadError
+from vox_tts.voxcpm.clips import PIECE_PATCHES
+from vox_tts.voxcpm.config import ModelConfig
+from vox_tts.voxcpm.graphs import worst_row_error
+from vox_tts.voxcpm.kernels.cases import Network
+from vox_tts.voxcpm.kernels.thin import outputs, thin_models
+from vox_tts.voxcpm.model import Model
+
+_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}  # relative L2
+# Few rows and many, since torch chooses its kernels by shape.
+_ROWS: dict[Network, tuple[int, ...]] = {
+    "encoder": (1, PIECE_PATCHES),
+    "lm": (1, 4),
+    "prefill": (7, 64),
+    "dit": (1, 4),
+    "decoder": (1, 4),
+}
+
+
+def check_against_cpu(config: ModelConfig, device: torch.device, dtype: torch.dtype) -> None:
+    """Run each network on both, with the real widths, few layers and random weights. Raises if one differs."""
+    model, exact = thin_models(config, device, dtype, exact_device=torch.device("cpu"))
+    for (name, actual), (_, expected) in zip(_results(model), _results(exact), strict=True):
+        error = worst_row_error([tensor.cpu() for tensor in actual], expected)
+        if not error <= _TOLERANCE[dtype]:
+            raise LoadError(
+                f"With torch {torch.__version__}, {device} gives wrong results: the {name} differs from the CPU's "
+                f"by {error:.2g} (relative L2). Try another release of torch, or pass --device cpu."
+            )
+
+
+def _results(model: Model) -> Iterator[tuple[str, list[Tensor]]]:
+    for network, sizes in _ROWS.items():
+        for rows in sizes:
+            yield f"{network} network at {rows} rows", outputs(model, network, rows)
+    samples = 2 * model.config.input_samples_per_patch
+    clip = 0.1 * torch.randn(1, samples, 1, generator=torch.Generator().manual_seed(0))
+    yield "clip encoder", [model.audio_encoder(clip.to(model.device), model.audio_encoder.new_history(1))]

@@ -1,0 +1,72 @@
+"""Steps that are run only to be measured, before the number of streams is chosen: their time, and a graph's memory."""
+
+import logging
+from functools import partial
+
+import torch
+
+from vox_tts.engine import PATCH_SECONDS
+from vox_tts.voxcpm.device import Timer
+from vox_tts.voxcpm.graphs import Capture, Replay, row_buckets
+from vox_tts.voxcpm.model import Model
+from vox_tts.voxcpm.state import Slots
+from vox_tts.voxcpm.step import step
+
+logger = logging.getLogger(__name__)
+
+_STEP_BUDGET = 0.8 * PATCH_SECONDS  # the rest of a patch's time is for newcomers' prompts
+_TYPICAL_SPAN = 256  # positions
+_TIMED_STEPS = 3
+_MEASURED_GRAPHS = 2
+
+
+def streams_in_real_time(model: Model, most: int, capture: Capture | None) -> int:
+    """The largest bucket, up to `most`, whose step keeps every stream ahead of its listener. At least one."""
+    for rows in reversed(row_buckets(most)):  # largest first, so that the others fit in the memory that it leaves
+        seconds = step_seconds(model, rows, capture)
+        logger.info(
+            "A step of %d streams takes %.0f ms, for %.0f ms of audio.", rows, seconds * 1e3, PATCH_SECONDS * 1e3
+        )
+        if seconds <= _STEP_BUDGET:
+            return rows
+    return 1
+
+
+def step_seconds(model: Model, rows: int, capture: Capture | None) -> float:
+    """By the GPU's own clock."""
+    slots = Slots.allocate(model, rows, _TYPICAL_SPAN)
+    slots.position.fill_(_TYPICAL_SPAN - 1)
+    replay = _record(model, slots, capture)
+    times = []
+    for _ in range(_TIMED_STEPS):
+        with Timer(model.device) as timer:
+            replay()
+        times.append(timer.wait())
+    return min(times)
+
+
+def graph_bytes(model: Model, capture: Capture | None) -> int:
+    """What the CUDA driver keeps for one graph of a step. Drivers before 550 keep far more than later ones."""
+    if capture is None:
+        return 0
+    slots = Slots.allocate(model, 1, _TYPICAL_SPAN)
+    _record(model, slots, capture)()  # the first also pays for what they all share
+    before = _bytes_outside_torch()
+    for _ in range(_MEASURED_GRAPHS):
+        _record(model, slots, capture)()  # the driver allocates some of it only at the first replay
+    return max(0, _bytes_outside_torch() - before) // _MEASURED_GRAPHS
+
+
+def _record(model: Model, slots: Slots, capture: Capture | None) -> Replay:
+    """The step as the runner will have it: from a graph, or where none can be captured, as a plain call."""
+    run = partial(step, model, slots)
+    try:
+        return capture(run) if capture else run
+    except Exception:  # the runner will meet the same failure, and report it
+        return run
+
+
+def _bytes_outside_torch() -> int:
+    torch.cuda.synchronize()
+    free, total = torch.cuda.mem_get_info()
+    return total - free - torch.cuda.memory_reserved()
