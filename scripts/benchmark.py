@@ -2,6 +2,7 @@
 
     python scripts/benchmark.py                          # on a full-size stand-in, made on the spot
     python scripts/benchmark.py --model standins/full --makers --cases plain:1,8 reference both
+    python scripts/benchmark.py --beside main --cases plain:1,8
     python scripts/benchmark.py --kernels fused plain --cases plain:1,8,64
     python scripts/benchmark.py --url http://127.0.0.1:8000 --voices plain new --streams 1 8 --requests 40
     python scripts/benchmark.py --http-overhead          # on a tiny stand-in, made on the spot
@@ -25,11 +26,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NoReturn, get_args
 
-from vox_tts.engine import EngineConfig
-
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare checkout will do
 
 from bench import provenance
+from bench.checkout import check_out
 from bench.local import Survey, in_child, run_subject, take_survey, write_standin
 from bench.peer import Address, Peer
 from bench.report import render, unequal_cases
@@ -37,7 +37,7 @@ from bench.results import MAKERS, OURS, Results, save
 from bench.subject import BenchmarkError
 from bench.trial import run_cases
 from bench.workload import KINDS, MAX_PATCHES, Case, Plan, Script
-from vox_tts.engine import Kernels
+from vox_tts.engine import EngineConfig, Kernels
 from vox_tts.errors import LoadError
 
 MAX_STREAMS = 512
@@ -78,7 +78,7 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     add("--timesteps", type=within(2, 100), default=10)
     add("--kernels", nargs="+", choices=get_args(Kernels), default=["auto"], help="several run in turn")
     add("--enforce-eager", action="store_true", help="no CUDA graphs")
-    add("--compile", action="store_true", help="ignored")
+    add("--beside", metavar="COMMIT", help="also run this commit's engine, or with --host its server")
     add("--http-overhead", action="store_true", help="instead of the cases, time what `vox-tts serve` adds")
 
     add = parser.add_argument_group("a server").add_argument
@@ -92,7 +92,6 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
 
     add = parser.add_argument_group("the host's work").add_argument
     add("--host", nargs="*", metavar="WORD", help="instead of the cases, the loads with such a name (default: all)")
-    add("--beside", metavar="COMMIT", help="also run this commit's server")
     add("--seconds", type=within(1, 60), default=4, help="of each load (default: 4)")
     add("--rounds", type=within(1, 25), default=1, help="of each load, whose median is given (default: 1)")
 
@@ -117,12 +116,12 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
         parser.error("--host can't be combined with --url, --model, --makers, --cases or --http-overhead")
     if args.host is not None and args.streams[1:]:
         parser.error("--host takes one number of --streams")
-    if args.beside and args.host is None:
-        parser.error("--beside needs --host")
-    if args.http_overhead and (args.url or args.makers or args.cases or args.kernels[1:]):
-        parser.error("--http-overhead can't be combined with --url, --makers, --cases or several --kernels")
-    if args.url and not args.model and (args.makers or args.kernels != ["auto"] or args.enforce_eager):
-        parser.error("with --url, --makers, --kernels and --enforce-eager need --model")
+    if args.beside in (OURS, MAKERS, args.label):
+        parser.error(f"--beside {args.beside} is the name of another subject")
+    if args.http_overhead and (args.url or args.makers or args.beside or args.cases or args.kernels[1:]):
+        parser.error("--http-overhead can't be combined with --url, --makers, --beside, --cases or several --kernels")
+    if args.url and not args.model and (args.makers or args.beside or args.kernels != ["auto"] or args.enforce_eager):
+        parser.error("with --url, --makers, --beside, --kernels and --enforce-eager need --model")
     if args.label in (OURS, MAKERS):
         parser.error(f"--label {args.label} is the name of an in-process subject")
     if args.plot.suffix not in (".png", ".svg", ".pdf") or args.plot == args.json:
@@ -160,7 +159,9 @@ def measure(args: argparse.Namespace, results: Results) -> None:
             if not args.model:
                 return
 
-        survey = _survey(args, stack)
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        checkout = check_out(args.beside, scratch) if args.beside else None
+        survey = _survey(args, scratch)
         results["setting"] |= survey.setting
         if args.http_overhead:
             if not find_spec("vox_serving"):
@@ -174,16 +175,20 @@ def measure(args: argparse.Namespace, results: Results) -> None:
         subjects = {OURS: survey}
         for kernels in args.kernels[1:]:
             subjects[f"{OURS} {kernels}"] = replace(survey, config=replace(survey.config, kernels=kernels))
-        for name, setting in (subjects | {MAKERS: survey} if args.makers else subjects).items():
+        if checkout:  # with its own idea of `--dtype auto`
+            subjects[args.beside] = replace(survey, config=replace(survey.config, dtype=args.dtype), checkout=checkout)
+        if args.makers:
+            subjects[MAKERS] = survey
+        for name, setting in subjects.items():
             results["runs"][name] = run_subject(name, setting, plan)
             save(results, args.json)
 
 
-def _survey(args: argparse.Namespace, stack: ExitStack) -> Survey:
+def _survey(args: argparse.Namespace, scratch: Path) -> Survey:
     if not (model := args.model):
         size = "tiny" if args.http_overhead else "full"
         print(f"Making a {size} stand-in.", file=sys.stderr, flush=True)
-        model = Path(stack.enter_context(tempfile.TemporaryDirectory())) / f"{size}-stand-in"
+        model = scratch / f"{size}-stand-in"
         in_child(write_standin, model, size)
     flags = {name: getattr(args, name) for name in ("device", "dtype", "timesteps", "enforce_eager")}
     config = EngineConfig(str(model), kernels=args.kernels[0], **flags)

@@ -17,6 +17,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
+from bench.checkout import import_from
 from bench.results import MAKERS, Footprint, Roofline, Run
 from bench.subject import Subject, describe
 from bench.trial import run_cases
@@ -32,6 +33,7 @@ class Survey:
     files: tuple[Path, ...]  # the checkpoint's, all in one folder
     setting: dict[str, str | int]
     roofline: Roofline
+    checkout: Path | None = None  # another commit's files, to run in place of ours
 
 
 def in_child(function: Callable[..., T], *arguments: object) -> T:
@@ -85,6 +87,8 @@ def run_subject(name: str, survey: Survey, plan: Plan) -> Run:
 
 
 def _run_ours(name: str, survey: Survey, plan: Plan, launched: float) -> Run:
+    if survey.checkout:
+        import_from(survey.checkout)
     from bench.ours import Ours
 
     with closing(Ours(survey.config, plan.most_streams)) as ours:

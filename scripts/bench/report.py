@@ -47,10 +47,20 @@ def speeds_of(run: Run | None) -> dict[Case, Speed]:
     return {case_of(outcome): outcome["speed"] for outcome in (run["outcomes"] if run else []) if "speed" in outcome}
 
 
-def unequal_cases(runs: dict[str, Run]) -> list[Case]:
-    """Those in which we and the makers did not make the same patches, so that no ratio would be fair."""
-    ours, makers = speeds_of(runs.get(OURS)), speeds_of(runs.get(MAKERS))
-    return [case for case in ours if case in makers and ours[case]["patches"] != makers[case]["patches"]]
+def rivals(runs: dict[str, Run]) -> list[str]:
+    """The other subjects that ran in-process, and so were asked for the same patches."""
+    return [name for name, run in runs.items() if name == MAKERS or (name != OURS and "footprint" in run)]
+
+
+def unequal_cases(runs: dict[str, Run]) -> list[tuple[str, Case]]:
+    """Those in which we and a rival did not make the same patches, so that no ratio would be fair."""
+    ours = speeds_of(runs.get(OURS))
+    return [
+        (name, case)
+        for name in rivals(runs)
+        for case, theirs in speeds_of(runs[name]).items()
+        if case in ours and ours[case]["patches"] != theirs["patches"]
+    ]
 
 
 def _table(header: Row, *rows: Row) -> str:
@@ -72,12 +82,14 @@ def _speeds(runs: dict[str, Run]) -> Iterator[Row]:
 
 
 def _ratios(runs: dict[str, Run]) -> Iterator[Row]:
-    yield f"{OURS} against {MAKERS}", "First audio", "Audio s/s"
-    makers, unequal = speeds_of(runs.get(MAKERS)), unequal_cases(runs)
-    for case, ours in speeds_of(runs.get(OURS)).items():
-        if (theirs := makers.get(case)) and case not in unequal:
-            sooner = theirs["first_audio"]["median"] / ours["first_audio"]["median"]
-            yield str(case), f"{sooner:.2f} times sooner", f"{ours['throughput'] / theirs['throughput']:.2f} times"
+    yield f"{OURS} against", "Case", "First audio", "Audio s/s"
+    ours, unequal = speeds_of(runs.get(OURS)), unequal_cases(runs)
+    for name in rivals(runs):
+        for case, theirs in speeds_of(runs[name]).items():
+            if case in ours and (name, case) not in unequal:
+                sooner = theirs["first_audio"]["median"] / ours[case]["first_audio"]["median"]
+                faster = ours[case]["throughput"] / theirs["throughput"]
+                yield name, str(case), f"{sooner:.2f} times sooner", f"{faster:.2f} times"
 
 
 def _footprints(runs: dict[str, Run]) -> Iterator[Row]:
@@ -85,10 +97,11 @@ def _footprints(runs: dict[str, Run]) -> Iterator[Row]:
     footprints = {name: run["footprint"] for name, run in runs.items() if "footprint" in run}
     for name, used in footprints.items():
         yield name, duration(used["startup"]), _gigabytes(used["peak_resident"]), _gigabytes(used["peak_device"])
-    if (ours := footprints.get(OURS)) and (theirs := footprints.get(MAKERS)):
-        memory = _ratio(ours["peak_resident"], theirs["peak_resident"])
-        on_device = _ratio(ours["peak_device"], theirs["peak_device"])
-        yield "ratio", _ratio(ours["startup"], theirs["startup"]), memory, on_device
+    if ours := footprints.pop(OURS, None):
+        for name, theirs in footprints.items():
+            memory = _ratio(ours["peak_resident"], theirs["peak_resident"])
+            on_device = _ratio(ours["peak_device"], theirs["peak_device"])
+            yield f"ratio to {name}", _ratio(ours["startup"], theirs["startup"]), memory, on_device
 
 
 def _stutters(runs: dict[str, Run]) -> Iterator[Row]:
@@ -147,8 +160,8 @@ def _remarks(runs: dict[str, Run]) -> Iterator[str]:
                 yield f"{name}, {case_of(outcome)}: skipped, as {outcome['skipped']}"
             for failure, count in Counter(outcome["failures"]).items():
                 yield f"{name}, {case_of(outcome)}: {count} FAILED: {failure}"
-    for case in unequal_cases(runs):
-        yield f"{case}: no ratio, as {OURS} and {MAKERS} made different numbers of patches"
+    for name, case in unequal_cases(runs):
+        yield f"{case}: no ratio, as {OURS} and {name} made different numbers of patches"
 
 
 def _gigabytes(size: float | None) -> str:

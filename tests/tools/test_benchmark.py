@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -16,6 +18,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import benchmark
 import count_operators
 from bench import local, machine, provenance
+from bench.checkout import THIS_CHECKOUT
 from bench.cost import step_cost
 from bench.makers import Makers
 from bench.ours import Ours
@@ -115,6 +118,7 @@ def test_the_command_is_fit_to_publish():
         "--cases stutter:2",
         "--patches 1",
         "--http-overhead --makers",
+        "--beside no-such-commit",
         "--json absent/results.json",
         "--plot results.txt",
         "--plot-from absent.json",
@@ -174,7 +178,7 @@ def test_the_makers_make_our_patches_and_ratios_need_that(standin, oracle, tmp_p
     roofline = {"bandwidth": 10e9, "arithmetic": 100e9, "step_bytes": 2e9, "step_flop": 30e9}
     results = {"setting": provenance.host() | {"patches": 3}, "runs": {"vox-tts": ours, "voxcpm": makers}}
     lines = [" ".join(line.split()) for line in render(results | {"roofline": roofline}).splitlines()]
-    assert [line for line in lines if "sooner" in line] == ["plain:2 5.00 times sooner 4.00 times"]
+    assert [line for line in lines if "sooner" in line] == ["voxcpm plain:2 5.00 times sooner 4.00 times"]
     assert "plain:2 1.00 s 20% 60%" in lines
     assert lines[-1].startswith("both:1: no ratio")
 
@@ -261,6 +265,26 @@ def test_each_kind_of_kernel_is_a_subject_and_one_may_fail(endless_standin, tmp_
     runs = json.loads((tmp_path / "both.json").read_text())["runs"]
     assert all(flag in runs["vox-tts"]["notes"][0] for flag in ("--kernels plain", "--enforce-eager"))
     assert "widths" in runs["vox-tts fused"]["failure"]
+
+
+@pytest.mark.slow
+def test_another_commits_engine_is_a_subject(endless_standin, tmp_path, monkeypatch, capsys):
+    def check_out(commit, folder):
+        engine = shutil.copytree(THIS_CHECKOUT / "vox_tts", folder / "vox_tts") / "voxcpm/engine.py"
+        engine.write_text(engine.read_text().replace('"dtype":', '"its own dtype":'))
+        return folder
+
+    monkeypatch.setattr(benchmark, "check_out", check_out)
+    flags = (
+        f"--beside earlier --device cpu --timesteps 2 --patches 2 --requests 1 --cases plain --model {endless_standin}"
+    )
+    assert benchmark.main([*flags.split(), f"--json={tmp_path / 'both.json'}"]) == 0
+    runs = json.loads((tmp_path / "both.json").read_text())["runs"]
+    assert {name: "its own dtype" in run["notes"][0] for name, run in runs.items()} == {
+        "vox-tts": False,
+        "earlier": True,
+    }
+    assert re.search(r"earlier +plain:1 +\S+ times sooner", capsys.readouterr().out)
 
 
 def test_http_overhead_is_measured_in_pairs(endless_standin, tmp_path, monkeypatch):

@@ -6,9 +6,9 @@ It runs on earlier checkouts too, so it imports nothing of the benchmark's, and 
 """
 
 import ctypes
-import os
 import sys
 import time
+from collections.abc import Callable
 from functools import partial, partialmethod
 from mmap import mmap
 from pathlib import Path
@@ -84,8 +84,23 @@ def _vowels(rows: int, samples: int) -> NDArray[np.float64]:
     return 0.1 * voiced + np.random.default_rng(0).normal(0, 0.005, (rows, samples))
 
 
+def _on_one_thread(function: Callable[..., object]) -> Callable[..., object]:
+    """For copies that a GPU would make, and that must not set the host's threads spinning. The rest has them all."""
+    openmp = ctypes.CDLL(None)  # which torch has loaded. Its own call for this is far slower
+
+    def call(*arguments: object) -> object:
+        threads = openmp.omp_get_max_threads()
+        openmp.omp_set_num_threads(1)
+        try:
+            return function(*arguments)
+        finally:
+            openmp.omp_set_num_threads(threads)
+
+    return call
+
+
 def _install(device: Device) -> None:
-    from vox_tts.voxcpm import graphs, runner
+    from vox_tts.voxcpm import graphs, prefill, runner, state
     from vox_tts.voxcpm.engine import VoxCpmEngine
 
     # A checkout without a timer waits for each step straight after launching it.
@@ -107,12 +122,19 @@ def _install(device: Device) -> None:
         (VoxCpmEngine, "__init__", partialmethod(VoxCpmEngine.__init__, capture=lambda function: function)),
     ):
         setattr(owner, name, value)
+    for place, name in (
+        (runner, "download"),
+        (state.Slots, "move"),
+        (state.Slots, "vacate"),
+        (prefill.Prefiller, "start_streams"),
+    ):
+        if hasattr(place, name):  # an early checkout may not
+            setattr(place, name, _on_one_thread(getattr(place, name)))
 
 
 if __name__ == "__main__":
     checkout, shared_file = Path(sys.argv.pop(1)), Path(sys.argv.pop(1))
     sys.path[:1] = [str(checkout / folder) for folder in ("", "serving", "demo")]
-    os.environ["OMP_NUM_THREADS"] = "1"  # the copies that a GPU would make must not set threads spinning
     _install(Device(Shared.open(shared_file)))
 
     from vox_serving.cli import main

@@ -11,9 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from bench.checkout import THIS_CHECKOUT, check_out
 from bench.host import loads
 from bench.host.clients import DELIVERIES
-from bench.host.server import THIS_CHECKOUT, Server, check_out, serving
+from bench.host.server import Server, serving
 from bench.local import in_child, write_standin
 from bench.results import OURS, Host
 from bench.subject import BenchmarkError

@@ -15,10 +15,7 @@ from urllib.request import urlopen
 import psutil
 
 from bench.host import device
-from bench.subject import BenchmarkError
 from vox_serving.child_server import live_server
-
-THIS_CHECKOUT = Path(__file__).parents[3]
 
 _PY_SPY = shutil.which("py-spy", path=Path(sys.executable).parent) or shutil.which("py-spy")
 _GIL_SAMPLES_A_SECOND = 100
@@ -58,15 +55,7 @@ def serving(checkout: Path, model: Path, streams: int) -> Iterator[Server]:
     with tempfile.TemporaryDirectory() as folder:
         shared = device.Shared.open(path := Path(folder) / "shared")
         flags = {"model": model, "device": "cpu", "max-streams": streams, "max-queue": 512, "voices-dir": folder}
+        flags["dtype"] = "float32"  # the pretend device writes through numpy, which has no bf16
         program = sys.executable, device.__file__, checkout, path
         with live_server(*(f"--{name}={value}" for name, value in flags.items()), program=program) as server:
             yield Server(server.url, psutil.Process(server.process.pid), shared)
-
-
-def check_out(commit: str, folder: Path) -> Path:
-    archive = folder / "checkout.tar"
-    git = ["git", "archive", f"--output={archive}", "--end-of-options", commit]
-    if (result := subprocess.run(git, cwd=THIS_CHECKOUT, capture_output=True, text=True)).returncode:
-        raise BenchmarkError(f"git can't give the commit {commit}: {result.stderr.strip()}")
-    shutil.unpack_archive(archive, checkout := folder / "checkout")
-    return checkout
