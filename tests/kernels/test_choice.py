@@ -152,7 +152,7 @@ class Stopwatch:
         return [1 + sum(t.depth if isinstance(t, ProductTile) else 999 for t in tiles.values()) for tiles in models]
 
     def judge_layouts(self, case, layouts):
-        return FAST
+        return [FAST]
 
     def judge(self, case, tiles):
         return WRONG if case.network == "prefill" and tiles != by_rule(SMALL, case) else FAST

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from functools import cache
 from itertools import product
 from pathlib import Path
 
@@ -50,27 +51,32 @@ def run(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def tritons(run, tmp_path_factory):
-    """The folder to import each from. The development environment has the newest."""
-    oldest = tmp_path_factory.mktemp("oldest")
-    run("-m", "pip", "install", "--quiet", "--no-deps", "--target", oldest, "triton==3.6.0")
-    assert run("-c", "import triton; print(triton.__version__)", packages=oldest) == "3.6.0\n"
-    return {"oldest": oldest, "newest": SCRIPTS}
+def packages_with(run, tmp_path_factory):
+    """The folder to import a release of Triton from. The development environment has the newest."""
+
+    @cache
+    def install(release):
+        if release == "newest":
+            return SCRIPTS
+        folder = tmp_path_factory.mktemp("triton")
+        run("-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, f"triton=={release}")
+        assert run("-c", "import triton; print(triton.__version__)", packages=folder).strip() == release
+        return folder
+
+    return install
 
 
+RELEASES = ["3.6.0", "3.7.1", "newest"]  # the second comes with torch 2.13
 TARGETS = ["80", "86", "89", "90", "100", "120", "90 --chained", "100 --chained", "120 --chained"]
-IN_CI = [("oldest", "86"), ("oldest", "90 --chained"), ("newest", "89"), ("newest", "120 --chained")]  # a minute each
+IN_CI = [("3.6.0", "86"), ("3.6.0", "90 --chained"), ("newest", "89"), ("newest", "120 --chained")]  # a minute each
 
 
 @pytest.mark.parametrize(
     ("triton", "target"),
-    [
-        pytest.param(*pair, marks=[] if pair in IN_CI else pytest.mark.release)
-        for pair in product(["oldest", "newest"], TARGETS)
-    ],
+    [pytest.param(*pair, marks=[] if pair in IN_CI else pytest.mark.release) for pair in product(RELEASES, TARGETS)],
 )
-def test_every_kernel_fits_the_card(run, tritons, triton, target):
-    report = run(SCRIPTS / "compile_kernels.py", *target.split(), packages=tritons[triton])
+def test_every_kernel_fits_the_card(run, packages_with, triton, target):
+    report = run(SCRIPTS / "compile_kernels.py", *target.split(), packages=packages_with(triton))
     print(report)
     assert report.count("\nok ") == 11
 

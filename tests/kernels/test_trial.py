@@ -11,7 +11,7 @@ from interpreter import CPU, SHORT
 from vox_tts.voxcpm.kernels import trial as trial_module
 from vox_tts.voxcpm.kernels.cases import Case
 from vox_tts.voxcpm.kernels.trial import Trial, triton
-from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Outcome, Request
+from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Outcome, Request, fastest
 
 CASE = Case("encoder", 4)
 
@@ -147,8 +147,14 @@ def test_the_fastest_sound_layout_is_chosen(trial, monkeypatch, speed_ups, layou
     monkeypatch.setattr(
         trial, "judge", lambda case, speed_up: Outcome(None if speed_up else "wrong", speed_up=speed_up)
     )
-    outcome = trial.judge_layouts(CASE, speed_ups)
+    outcome = fastest(trial.judge_layouts(CASE, speed_ups))
     assert (outcome.layout, outcome.speed_up) == (layout, speed_up)
+
+
+def test_dependent_launch_can_change_the_layout_and_a_passing_fault_is_not_kept():
+    folded, apart = Outcome(speed_up=2, chained_speed_up=1.5), Outcome(speed_up=2.5, chained_speed_up=1.1, layout=1)
+    assert fastest([folded, apart]) == folded
+    assert not fastest([Outcome("wrong"), Outcome("no memory", lasting=False)]).lasting
 
 
 @pytest.mark.parametrize(("racy_call", "status", "gain"), [(None, 0, 1.5), (11, 1, None), (27, 1, None)])

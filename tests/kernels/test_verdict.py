@@ -100,8 +100,18 @@ def test_a_trial_that_fails_in_dependent_launch_costs_only_that(monkeypatch, cap
         return wait(child, timeout and 1)
 
     monkeypatch.setattr(subprocess.Popen, "wait", give_up_after_the_answer)
-    assert recall_or_try(REQUEST, "a card") == unchained
+    assert recall_or_try(REQUEST, "a card")[CASE].speed_up == 2
     assert "Not all of the kernels can be used" in caplog.text
+    monkeypatch.setattr(verdict, "run_trial", lambda request: {CASE: Outcome(speed_up=2.0, chained_speed_up=1.2)})
+    assert recall_or_try(REQUEST, "a card")[CASE].gains_from_chaining == ("sleep" in end)
+
+
+def test_a_race_that_a_later_trial_finds_stops_dependent_launch_everywhere(monkeypatch):
+    large = Case("dit", 128)
+    outcomes = {CASE: Outcome(speed_up=2.0, chained_speed_up=1.2), large: Outcome(speed_up=2.0)}
+    monkeypatch.setattr(verdict, "run_trial", lambda request: {case: outcomes[case] for case in request.layouts})
+    requests = REQUEST, replace(REQUEST, layouts=REQUEST.layouts | {large: [{}]}), REQUEST
+    assert [recall_or_try(request, "a card")[CASE].gains_from_chaining for request in requests] == [True, False, False]
 
 
 @pytest.fixture

@@ -99,7 +99,7 @@ def test_a_step_is_no_further_from_fp32_than_the_makers_is(standin):
 def test_the_same_at_full_size(tmp_path):
     make_standin(tmp_path, "full")
     try:
-        assert_no_further_from_fp32(tmp_path, count=8)
+        assert_no_further_from_fp32(tmp_path, count=48)
     finally:
         (tmp_path / "model.safetensors").unlink()  # pytest keeps its last three folders
 

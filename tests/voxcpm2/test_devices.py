@@ -9,9 +9,10 @@ from torch.torch_version import TorchVersion
 
 from count_operators import counting
 from make_standin import config_document
+from support import open_engine
 from vox_tts import LoadError
 from vox_tts.asr import recogniser, transcriber
-from vox_tts.voxcpm import cross_check
+from vox_tts.voxcpm import cross_check, engine
 from vox_tts.voxcpm.config import parse_config
 from vox_tts.voxcpm.device import claim_gpu, pick_device, pick_dtype, upload
 from vox_tts.voxcpm.graphs import CudaCapture
@@ -88,8 +89,8 @@ def test_the_engines_stream_and_its_graphs_go_before_whispers(nvidia, monkeypatc
     claim_gpu(torch.device("cuda:0"))
     with pytest.raises(RuntimeError, match="far enough"):
         transcriber.Transcriber("openai/whisper-tiny", torch.device("cuda:0"))
-    engine, whisper = nvidia
-    assert CudaCapture()._stream.priority == engine.priority < whisper.priority
+    speech, whisper = nvidia
+    assert CudaCapture()._stream.priority == speech.priority < whisper.priority
 
 
 def test_an_upload_leaves_the_hosts_copy_to_numpy():
@@ -111,6 +112,12 @@ def test_an_apple_gpu_runs_fp32_and_leaves_whisper_on_the_cpu(apple, monkeypatch
             recogniser.Recogniser(device=device).knows("en")
 
 
+def test_an_engine_on_an_apple_gpu_is_checked_before_it_loads(apple, standin, monkeypatch):
+    monkeypatch.setattr(engine, "check_against_cpu", lambda config, device, dtype: raising(f"checked {device}")())
+    with pytest.raises(RuntimeError, match="checked mps"):
+        open_engine(standin, device="auto")
+
+
 def test_an_apple_gpu_needs_a_recent_torch(apple, monkeypatch, caplog):
     monkeypatch.setattr(torch, "__version__", TorchVersion("2.12.1"))
     with pytest.raises(LoadError, match=r"needs torch 2\.13"):
@@ -127,6 +134,7 @@ def test_an_apple_gpu_needs_a_recent_torch(apple, monkeypatch, caplog):
         (lambda model: model.backbone.residual_lm.norm.weight, "lm network"),
         (lambda model: model.flow.stack.norm.weight, "dit network"),
         (lambda model: model.audio_decoder.layers[-1].taps, "decoder network"),
+        (lambda model: model.backbone._stop_head.weight, "stop head"),
         (lambda model: model.audio_encoder.layers[-1].linear.weight, "clip encoder"),
     ],
 )

@@ -71,7 +71,7 @@ def card(monkeypatch):
     ("graph", "seconds_a_stream", "streams"),
     [
         (0, 0.001, 9),  # 2 GB are left after the caches, for just over 200 MB each
-        (25 * 10**6, 0.001, 6),  # 27 graphs, and the 3 that were measured
+        (25 * 10**6, 0.001, 6),  # 27 graphs, and the 4 that were measured
         (0, 0.015, 8),
         (0, 0.030, 4),
         (0, 0.500, 1),

@@ -76,7 +76,7 @@ class Transcriber:
     def __init__(self, model: str, device: torch.device) -> None:
         on_cuda = device.type == "cuda"
         if on_cuda:
-            claim_gpu(device, priority=0)  # below the engine's, so that speech never waits for a transcript
+            claim_gpu(device, priority=0)  # below the engine's, so that speech goes first
         self._device, self._dtype = device, torch.float16 if on_cuda else torch.float32
         self._whisper = whisper = open_whisper(model, device, self._dtype)
         self.batch_size = gpu_batch_size(whisper, torch.cuda.mem_get_info(device)[0]) if on_cuda else _CPU_BATCH

@@ -10,8 +10,9 @@ from vox_tts.voxcpm.clips import PIECE_PATCHES
 from vox_tts.voxcpm.config import ModelConfig
 from vox_tts.voxcpm.graphs import worst_row_error
 from vox_tts.voxcpm.kernels.cases import Network
-from vox_tts.voxcpm.kernels.thin import outputs, thin_models
+from vox_tts.voxcpm.kernels.thin import outputs, prepare, thin_models
 from vox_tts.voxcpm.model import Model
+from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}  # relative L2
 # Few rows and many, since torch chooses its kernels by shape.
@@ -40,6 +41,9 @@ def _results(model: Model) -> Iterator[tuple[str, list[Tensor]]]:
     for network, sizes in _ROWS.items():
         for rows in sizes:
             yield f"{network} network at {rows} rows", outputs(model, network, rows)
+    yield "lm network at its last position", prepare(model, "lm", 1, start=MAX_POSITIONS - 1).run(model)
+    hidden = torch.randn(64, model.config.base_lm.width, generator=torch.Generator().manual_seed(0)).bfloat16()
+    yield "stop head", [model.backbone.stop_margin(hidden.to(model.device, model.dtype))[None]]
     samples = 2 * model.config.input_samples_per_patch
     clip = 0.1 * torch.randn(1, samples, 1, generator=torch.Generator().manual_seed(0))
     yield "clip encoder", [model.audio_encoder(clip.to(model.device), model.audio_encoder.new_history(1))]

@@ -1,11 +1,13 @@
 """Steps that are run only to be measured, before the number of streams is chosen: their time, and a graph's memory."""
 
 import logging
+import statistics
 from functools import partial
 
 import torch
 
 from vox_tts.engine import PATCH_SECONDS
+from vox_tts.errors import summarize
 from vox_tts.voxcpm.device import Timer
 from vox_tts.voxcpm.graphs import Capture, Replay, row_buckets
 from vox_tts.voxcpm.model import Model
@@ -17,7 +19,7 @@ logger = logging.getLogger(__name__)
 _STEP_BUDGET = 0.8 * PATCH_SECONDS  # the rest of a patch's time is for newcomers' prompts
 _TYPICAL_SPAN = 256  # positions
 _TIMED_STEPS = 3
-_MEASURED_GRAPHS = 2
+_MEASURED_GRAPHS = 4
 
 
 def streams_in_real_time(model: Model, most: int, capture: Capture | None) -> int:
@@ -29,6 +31,7 @@ def streams_in_real_time(model: Model, most: int, capture: Capture | None) -> in
         )
         if seconds <= _STEP_BUDGET:
             return rows
+    logger.warning("%s is too slow to keep even one stream well ahead of real time.", model.device)
     return 1
 
 
@@ -50,11 +53,15 @@ def graph_bytes(model: Model, capture: Capture | None) -> int:
     if capture is None:
         return 0
     slots = Slots.allocate(model, 1, _TYPICAL_SPAN)
-    _record(model, slots, capture)()  # the first also pays for what they all share
-    before = _bytes_outside_torch()
+    costs = []
     for _ in range(_MEASURED_GRAPHS):
+        before = _bytes_outside_torch()
         _record(model, slots, capture)()  # the driver allocates some of it only at the first replay
-    return max(0, _bytes_outside_torch() - before) // _MEASURED_GRAPHS
+        costs.append(_bytes_outside_torch() - before)
+    # The first also pays for what they all share, and any may include what another program took meanwhile.
+    cost = max(0, statistics.median_low(costs[1:]))
+    logger.info("The driver keeps %.1f MB for each CUDA graph.", cost / 1e6)
+    return cost
 
 
 def _record(model: Model, slots: Slots, capture: Capture | None) -> Replay:
@@ -62,7 +69,8 @@ def _record(model: Model, slots: Slots, capture: Capture | None) -> Replay:
     run = partial(step, model, slots)
     try:
         return capture(run) if capture else run
-    except Exception:  # the runner will meet the same failure, and report it
+    except Exception as error:  # the runner has a capture of its own, and reports what becomes of that
+        logger.info("Measuring a step without a CUDA graph (%s).", summarize(error))
         return run
 
 

@@ -26,7 +26,7 @@ from vox_tts.voxcpm.kernels.ops.launch import compile_only, compiling_in_paralle
 from vox_tts.voxcpm.kernels.thin import outputs, prepare, thin_models
 from vox_tts.voxcpm.kernels.tiles import Tiles
 from vox_tts.voxcpm.kernels.timing import best_times, capture_for
-from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Outcome, Request, Verdict
+from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Outcome, Request, Verdict, fastest
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 
@@ -58,10 +58,8 @@ class Trial:
                 with suppress(torch.OutOfMemoryError):
                     outputs(model, case.network, case.fewest_rows)
 
-    def judge_layouts(self, case: Case, layouts: list[Tiles]) -> Outcome:
-        """The outcome of the fastest layout that is sound; if none is, of the first."""
-        outcomes = [replace(self.judge(case, tiles), layout=number) for number, tiles in enumerate(layouts)]
-        return max(outcomes, key=lambda outcome: outcome.speed_up or 0)
+    def judge_layouts(self, case: Case, layouts: list[Tiles]) -> list[Outcome]:
+        return [replace(self.judge(case, tiles), layout=number) for number, tiles in enumerate(layouts)]
 
     def judge(self, case: Case, tiles: Tiles) -> Outcome:
         """Raises what may have spoilt the device, such as an illegal access."""
@@ -138,15 +136,17 @@ class Trial:
 def _verdicts(trial: Trial, request: Request) -> Iterator[Verdict]:
     """The verdict without dependent launch, and then with it, so that a crash in the second leaves the first."""
     trial.compile([(case, tiles) for case, layouts in request.layouts.items() for tiles in layouts])
-    verdict = {case: trial.judge_layouts(case, layouts) for case, layouts in request.layouts.items()}
-    yield verdict
+    outcomes = {case: trial.judge_layouts(case, layouts) for case, layouts in request.layouts.items()}
+    yield {case: fastest(each) for case, each in outcomes.items()}
     if not request.chain:
         return
-    sound = [(case, request.layouts[case][outcome.layout]) for case, outcome in verdict.items() if not outcome.fault]
-    trial.compile(sound, chained=True)
-    for case, tiles in sound:
-        verdict[case] = replace(verdict[case], chained_speed_up=trial.judge_chaining(case, tiles))
-    yield verdict
+    # Both layouts, since it changes what each of them loses: the gaps between launches, or the wait for weights.
+    sound = [(case, outcome.layout) for case, each in outcomes.items() for outcome in each if not outcome.fault]
+    trial.compile([(case, request.layouts[case][layout]) for case, layout in sound], chained=True)
+    for case, layout in sound:
+        speed_up = trial.judge_chaining(case, request.layouts[case][layout])
+        outcomes[case][layout] = replace(outcomes[case][layout], chained_speed_up=speed_up)
+    yield {case: fastest(each) for case, each in outcomes.items()}
 
 
 @torch.inference_mode()

@@ -21,6 +21,7 @@ from vox_tts.voxcpm.kernels.networks import fuse
 from vox_tts.voxcpm.kernels.thin import outputs
 from vox_tts.voxcpm.kernels.tiles import Shape, Tiles, layouts, shapes
 from vox_tts.voxcpm.kernels.trial import Trial, is_compile_error
+from vox_tts.voxcpm.kernels.verdict import fastest
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ def tune(config: ModelConfig, device: torch.device, streams: int) -> Path:
     cache.save_tiles(card, plan)  # now, in case the folder can't be written
     for case in cases:
         starts = [plan[case]] if case in plan else layouts(config, case, card)
-        before = trial.judge_layouts(case, starts)
+        before = fastest(trial.judge_layouts(case, starts))
         tiles = starts[before.layout]
         for name, shape in shapes(config, case).items():
             tiles = _search(trial, case, tiles, name, shape, card)
@@ -62,10 +63,10 @@ def _search(trial: Trial, case: Case, tiles: Tiles, name: str, shape: Shape, car
         candidates = [tile for tile in nearby if tile not in tried and shape.takes(tile)]
         tried.update(candidates)
         times = _time(trial, case, {tile: tiles | {name: tile} for tile in (best, *candidates)})
-        fastest = min(times, key=times.__getitem__, default=best)
-        if fastest == best or (best in times and times[fastest] > _GAIN * times[best]):
+        winner = min(times, key=times.__getitem__, default=best)
+        if winner == best or (best in times and times[winner] > _GAIN * times[best]):
             break
-        best, starts = fastest, [fastest]
+        best, starts = winner, [winner]
     return tiles | {name: best}
 
 

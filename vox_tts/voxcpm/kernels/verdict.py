@@ -63,6 +63,12 @@ class Outcome:
 Verdict = dict[Case, Outcome]
 
 
+def fastest(outcomes: list[Outcome]) -> Outcome:
+    """Of a case's layouts, the fastest that is sound. If none is, the first, which lasts only if they all do."""
+    best = max(outcomes, key=lambda outcome: outcome.best_speed_up)
+    return replace(best, lasting=all(outcome.lasting for outcome in outcomes)) if best.fault else best
+
+
 def recall_or_try(request: Request, card: Card) -> Verdict:
     """Tries only the cases of which this card has no lasting outcome yet, with these tiles."""
     path = _saved_verdict(request, card)
@@ -80,7 +86,11 @@ def recall_or_try(request: Request, card: Card) -> Verdict:
             logger.warning("The kernels will be tried at every start, since the verdict can't be saved: %s", error)
     else:
         logger.info("The kernels have been tried on this card. To try them again, delete %s", path)
-    return {case: known[name] for case, name in names.items()}
+    verdict = {case: known[name] for case, name in names.items()}
+    if any(outcome.chained_speed_up is None for outcome in known.values() if not outcome.fault):
+        # Dependent launch has failed in one trial, and a race in one case may be in all.
+        return {case: replace(outcome, chained_speed_up=None) for case, outcome in verdict.items()}
+    return verdict
 
 
 def _saved_verdict(request: Request, card: Card) -> Path:
@@ -119,12 +129,18 @@ def _run_in(folder: Path, request: Request) -> Verdict:
         finally:
             child.kill()
             child.wait()
-    if status != 0:
-        lines = log.read_text(errors="replace").strip().splitlines()
-        failure = _failure(status, lines)
-        logger.warning("Not all of the kernels can be used, as %s:\n%s", failure.fault, "\n".join(lines[-30:]))
-        if not answer.exists():  # with one, only dependent launch has failed
-            return dict.fromkeys(request.layouts, failure)
+    if status == 0:
+        return _read(answer)
+    lines = log.read_text(errors="replace").strip().splitlines()
+    failure = _failure(status, lines)
+    logger.warning("Not all of the kernels can be used, as %s:\n%s", failure.fault, "\n".join(lines[-30:]))
+    if not answer.exists():
+        return dict.fromkeys(request.layouts, failure)
+    # Only dependent launch has failed, and the next start tries again unless that was the kernels' fault.
+    return {case: replace(found, lasting=found.lasting and failure.lasting) for case, found in _read(answer).items()}
+
+
+def _read(answer: Path) -> Verdict:
     verdict: Verdict = pickle.loads(answer.read_bytes())
     return verdict
 

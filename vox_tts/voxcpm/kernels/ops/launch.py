@@ -16,7 +16,7 @@ Launch = Callable[[Any, Grid], Callable[..., object]]  # from a kernel and its g
 
 INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
 _MAX_COMPILERS = 8  # threads
-# 128 KiB for a program: all the weights of one stream's DiT layer, and no more than half of an H100's L2 cache.
+# 128 KiB for a program, which is all that it reads of one stream's DiT layer, and 17 MB for an H100's first wave.
 _PREFETCHED_LINES = tl.constexpr(1024)
 _PREFETCH = tl.constexpr("prefetch.global.L2 [$1]; mov.b32 $0, 0;")  # Triton wants a result
 
