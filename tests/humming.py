@@ -14,8 +14,8 @@ QUIET_SECONDS = 0.3
 class Humming(Engine):
     """The pitch follows from the seed, and a segment with "fail" in it fails."""
 
-    def __init__(self, max_streams=8, rate=RATE):
-        self.info = EngineInfo("humming", rate, rate, True, True, None, max_streams, "f00d")
+    def __init__(self, max_streams=8, rate=RATE, limits=None):
+        self.info = EngineInfo("humming", rate, rate, True, True, None, max_streams, "f00d", limits=limits)
         self.segments, self.open, self.most_open = [], set(), 0
 
     @property

@@ -45,7 +45,9 @@ def recording(samples=20_000, rate=16_000, channels=1, seed=0, format="WAV", sub
     """An audio file's bytes: a tone with noise, different in each channel."""
     rng = np.random.default_rng(seed)
     tones = np.sin(2 * np.pi * np.arange(samples)[:, None] / rate * rng.uniform(150, 400, channels))
-    return audio_file(0.1 * tones + rng.normal(0, 0.05, (samples, channels)), rate, format, subtype)
+    sound = 0.1 * tones + rng.normal(0, 0.05, (samples, channels))
+    sound[-rate // 40 :] /= 10  # it dies away, as a word does
+    return audio_file(sound, rate, format, subtype)
 
 
 def audio_file(samples, rate, format="WAV", subtype=None):

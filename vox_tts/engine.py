@@ -70,6 +70,7 @@ class Reference:
     transcript: str = ""
     mode: CloneMode = "reference"
     is_opening: bool = False  # the first speech of a speaker that was given no voice
+    is_mode_named: bool = False  # by the user, so that it holds even where the engine's limits advise against it
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,21 @@ class Segment:
 
 
 @dataclass(frozen=True)
+class Limits:
+    """Where a model that clones goes wrong. Seconds of text are estimates.
+
+    Such a model also needs a full stop at the end of its text, and copies a clip's level, silences and accent.
+    """
+
+    continued_seconds: float  # a continued clip and the text after it; beyond them the model may stop early
+    continued_clip_seconds: float  # the longest clip that is continued by default
+    least_room_seconds: float  # for text, after a clip that is continued although it is longer
+    opening_seconds: float  # at most, of the first speech of a speaker without a voice, which the rest continues
+    shortest_seconds: float  # a text of less is unstable
+    chinese_characters: int  # in one text
+
+
+@dataclass(frozen=True)
 class EngineInfo:
     model: str
     sample_rate: int
@@ -94,6 +110,7 @@ class EngineInfo:
     max_streams: int
     fingerprint: str = ""  # hex; tells apart sets of weights, whatever they are called
     language: str | None = None  # where it speaks only one
+    limits: Limits | None = None
 
 
 @dataclass(frozen=True)
@@ -114,6 +131,7 @@ class AudioStream(AsyncIterator[Samples]):
 
 class Engine(ABC):
     info: EngineInfo
+    plans_itself = False  # whether it takes segments beyond its `info.limits`, and keeps to those by itself
 
     @abstractmethod
     async def start(self, segment: Segment, *, admitted: bool = False) -> AudioStream:

@@ -18,7 +18,9 @@ from vox_tts.errors import BusyError, InvalidRequestError, missing_extra
 from vox_tts.narration.cast import Cast
 from vox_tts.narration.client import Client
 from vox_tts.narration.narrator import Narrator
-from vox_tts.narration.pauses import Silence
+from vox_tts.narration.opening import with_short_opening
+from vox_tts.narration.pauses import Silence, charged_seconds
+from vox_tts.narration.planning import warnings_on, within_limits
 from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.timing import Align, Timing, aligner
 from vox_tts.narration.turns import Turns
@@ -56,7 +58,7 @@ class Pipeline:
     ) -> None:
         """`pronunciations` apply to every text, after its own. Unless it `is_shared`, one text may fill the engine."""
         self._lexicon = Lexicon(pronunciations) if pronunciations else None
-        self.engine = engine
+        self.engine = within_limits(engine)
         self.voices = VoiceResolver(engine.info, store, recogniser, self.speak, transcript_mode)
         self._turns = Turns(engine.info.max_streams, is_shared)
         self.recogniser = recogniser
@@ -68,8 +70,8 @@ class Pipeline:
         """The whole of the request's input. It is checked first, since finding the speaker can be slow."""
         pronouncer = await self._pronouncer(request)
         is_brief = len(request.input) <= BRIEF_CHARACTERS and not (request.normalize or request.verify or pronouncer)
-        text = await offload(self._checked_input, request, pronouncer, unless=is_brief)
-        silence = sum(segment.pause_before or 0 for segment in text.all)
+        text = await offload(self._checked_input, request, pronouncer, client, unless=is_brief)
+        silence = sum(map(charged_seconds, [None, *text.all], text.all))
         client.allowance.spend(silence=silence)
         try:
             cast = self.cast(request, client, await self.speaker(request, client, text.style))
@@ -91,8 +93,7 @@ class Pipeline:
     ) -> AsyncGenerator[tuple[str, SpeechStream]]:
         """Each sentence of `text` with its speech, which must be read out first. Closing this cancels the work."""
         cast = self.cast(options, client, await self.speaker(options, client))
-        if options.inline_style:
-            await text.read_style()
+        await text.read_style(options.inline_style)
         if narrator := await self._narrate(text, options, await self._pronouncer(options), cast, client, realtime):
             with closing(narrator):
                 async for sentence, audio in narrator.segments():
@@ -148,8 +149,11 @@ class Pipeline:
         own = await asyncio.to_thread(Lexicon, options.pronunciations) if options.pronunciations else None
         return Pronouncer(own, self._lexicon)
 
-    def _checked_input(self, request: SpeechRequest, pronouncer: Pronouncer) -> WholeText:
+    def _checked_input(self, request: SpeechRequest, pronouncer: Pronouncer, client: Client) -> WholeText:
         text = WholeText(request.input, request.inline_style, Marks(self.voices.knows))
+        limits = self.engine.info.limits
+        if limits and _begins_a_speaker(request, text, client):
+            text.all = with_short_opening(text.all, limits)
         return self._checked_text(text, request, pronouncer)
 
     def _checked_text(self, text: WholeText, options: SpeechOptions, pronouncer: Pronouncer) -> WholeText:
@@ -206,7 +210,7 @@ class Pipeline:
         template = Segment("", style, seed=cast.own.seed, cfg=cfg, max_patches=options.max_new_tokens)
         check = None
         if options.verify:
-            check = await verifier(self.recogniser, options, language, pronouncer, text.is_live)
+            check = await verifier(self.recogniser, options, language, pronouncer, text)
         if not (first := await anext(segments := self._as_spoken(text, options, pronouncer, client), None)):
             return None
         narrator = Narrator(self.engine, self._turns, client, cast, template, check, realtime, float(options.speed))
@@ -218,10 +222,12 @@ class Pipeline:
     ) -> AsyncIterator[TextSegment]:
         """Normalized one at a time, so that the first audio doesn't wait for the last sentence."""
         normalize = normalizing.Normalizer(options.language)
-        async for written in text.segments():
+        limits, previous = self.engine.info.limits, None
+        async for written in text.segments(1000 * limits.shortest_seconds if limits else 0):
             parts = [written]
             if text.is_live:
-                client.allowance.spend(silence=written.pause_before or 0)
+                client.allowance.spend(silence=charged_seconds(previous, written))
+                previous = written
                 parts = await offload(self._checked, written, pronouncer, unless=not pronouncer)
             for part in parts:
                 part = await asyncio.to_thread(normalize, part) if options.normalize else part
@@ -279,11 +285,13 @@ class Pipeline:
             missing_extra("word_timestamps is ignored: it", "asr"): (
                 options.word_timestamps and not (can_align or is_installed())
             ),
+            f"verify judged only the sound, and not the words, in {', '.join(sorted(text.unverified))}: "
+            "this Whisper is too poor there": text.unverified,
             "normalize is ignored: it knows only Chinese and English": (
                 options.normalize and options.language and not normalizing.covers(options.language)
             ),
         }
-        advice = reference.clip.advice if reference else ()
+        advice = (*reference.clip.advice, *warnings_on(reference, info)) if reference else ()
         return (*(warning for warning, applies in checks.items() if applies), *text.marks.warnings, *advice)
 
 
@@ -292,6 +300,16 @@ def _check_extras(options: SpeechOptions) -> None:
         normalizing.check_available()
     if options.verify:
         check_installed("verify", "verify")
+
+
+def _begins_a_speaker(options: SpeechOptions, text: WholeText, client: Client) -> bool:
+    """Whether the text's first speech will be cloned for more: the rest of it, or the rest of a conversation."""
+    if options.ref_audio is not None or key_of(options.voice) not in ("", DEFAULT_VOICE):
+        return False
+    if client.speakers is None:
+        return len(text.all) > 1
+    speaker = client.speakers.find(_identity(options))
+    return speaker is None or not speaker.is_settled
 
 
 def _identity(options: SpeechOptions) -> tuple[object, ...]:

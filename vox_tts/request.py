@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from typing import Literal, get_args
 
 from vox_tts.errors import InvalidRequestError
+from vox_tts.styles import describes_voice
 
 CloneMode = Literal["reference", "continuation", "both"]
 
@@ -43,7 +44,7 @@ class SpeechOptions:
     language: str | None = None
     normalize: bool = False
     verify: bool = False
-    inline_style: bool = True
+    inline_style: bool | None = None
     pronunciations: Mapping[str, str] | None = field(default=None, repr=False, hash=False)
     word_timestamps: bool = False
 
@@ -89,12 +90,12 @@ class SpeechRequest(SpeechOptions, _Input):
     """A text, and how to speak it. The fields are those of `POST /v1/audio/speech`.
 
     Attributes:
-        input: The text, of any length, plain or Markdown. A leading `(description)` is a style, and is not spoken.
+        input: The text, of any length, plain or Markdown. A leading `(description)` of a voice is a style.
         voice: A stored or built-in voice's name. With `default`, the seed draws the speaker.
         instructions: A description of the voice or its manner.
-        ref_audio: A recording to clone, 1 to 60 s long: an audio file's bytes, or its path.
+        ref_audio: A recording to clone, with 1 to 60 s of speech: an audio file's bytes, or its path.
         ref_text: What is said in `ref_audio`; with `auto`, Whisper writes it down.
-        clone_mode: `both` by default when there is a transcript and no style, else `reference`.
+        clone_mode: By default `both` for a short clip with a transcript in the text's language, else `reference`.
         seed: Any 64-bit whole number, of which the low 32 bits count; random by default.
         cfg_value: The strength of guidance, 0 to 10; 2 by default.
         max_new_tokens: Cut the speech after this many patches of 160 ms, over the whole text.
@@ -103,7 +104,7 @@ class SpeechRequest(SpeechOptions, _Input):
         language: A hint for `normalize` and `verify`, such as `zh` or `en`.
         normalize: Spell out numbers and dates, in Chinese and English. It needs the `text` extra.
         verify: Have Whisper check each segment first, and make a bad one again. It needs the `asr` extra.
-        inline_style: False speaks a leading `(description)`, instead of taking it for a style.
+        inline_style: Whether a leading `(…)` is a style, and not spoken. By default, if it describes a voice.
         pronunciations: Whole words or phrases, each with the text or phonemes to say in its place.
         word_timestamps: Have Whisper find when each word is said. It needs the `asr` extra.
 
@@ -116,12 +117,16 @@ class SpeechRequest(SpeechOptions, _Input):
         if not is_visible(self.input):
             raise InvalidRequestError("input has no text to speak.", "input")
         super().__post_init__()
-        style_of(self, (self.inline_style and leading_style(self.input)) or "")
+        style_of(self, leading_style(self.input, self.inline_style) or "")
 
 
-def leading_style(text: str) -> str | None:
+def leading_style(text: str, inline_style: bool | None) -> str | None:
     """With its brackets, or empty. None if that depends on what is yet to come: a bracket alone is spoken."""
+    if inline_style is False:
+        return ""
     if match := _LEADING_STYLE.match(text):
+        if not (inline_style or describes_voice(match[1])):
+            return ""
         return match[0] if any(map(str.isalnum, text[match.end() :])) else None
     return None if _OPEN_STYLE.fullmatch(text) else ""
 

@@ -12,11 +12,12 @@ from vox_demo.utterance import Utterance
 from vox_demo.voices import Voices
 from vox_demo.wording import DESIGN_LABELS, LABELS, UserError, explain, reword
 from vox_serving.client import ApiClient, ServerError
-from vox_tts.asr.verdict import judge, language_for
+from vox_tts.asr.verdict import judge
 from vox_tts.audio.clips import accept, advice_on
 from vox_tts.audio.decoding import decode
 from vox_tts.audio.encoding import FORMATS
-from vox_tts.request import DEFAULT_CFG
+from vox_tts.request import DEFAULT_CFG, leading_style
+from vox_tts.text.guessing import language_for
 from vox_tts.text.segmenting import WholeText
 
 PREVIEW = "Hello! This is how I sound when I read for you."
@@ -103,7 +104,8 @@ class Actions:
             "seed": _seed(options.seed),
             "cfg_value": None if options.cfg_value == DEFAULT_CFG else options.cfg_value,
             "speed": options.speed,
-            "inline_style": True,  # as the page reads the text, whatever the server's default
+            # As the page reads the text, whatever the server's default.
+            "inline_style": bool(leading_style(text, inline_style=None)),
         }
         client = ApiClient(self._url, options.key)
         utterance = Utterance(client, fields, streamed=options.streamed, is_design=is_design)

@@ -158,7 +158,7 @@ def _command(
         group.add_argument(
             _flag(setting),
             action=argparse.BooleanOptionalAction
-            if field.annotation is bool
+            if field.annotation in (bool, bool | None)
             else "append"
             if field.default == []
             else "store",

@@ -60,8 +60,9 @@ class Settings(BaseSettings):
         description="run the replicas on this Ray cluster: HOST:PORT or auto (default: a private Ray on this machine)",
     )
     max_input_chars: int = Field(default=20_000, ge=1, description="the longest text that a request may hold")
-    inline_style: bool = Field(
-        default=True, description="take a leading (description) for a style, unless a request says otherwise"
+    inline_style: bool | None = Field(
+        default=None,
+        description="take every leading (...) for a style, or none (default: those that describe a voice or a manner)",
     )
     pronunciations: str | None = Field(
         default=None, min_length=1, description="a file with lines of word = replacement, for every text"

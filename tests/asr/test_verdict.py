@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from support import SENTENCE, tone
-from vox_tts.asr.verdict import judge, language_for
+from vox_tts.asr.verdict import judge
 from vox_tts.audio.decoding import Recording, decode
 from vox_tts.audio.encoding import FORMATS, encode
+from vox_tts.text.guessing import language_for
 from vox_tts.text.writing import milliseconds
 
 STORY = " ".join(f"The {animal} ran to the river." for animal in ["cat", "dog", "fox", "hen", "cow", "pig", "rat"])

@@ -147,7 +147,7 @@ def test_a_servers_own_voice_speaks_every_segment(small_server, segments):
     assert VoiceStore().list() == []
     say(book(3), "--url", small_server.url, "--voice", "narrator")
     assert [(segment.reference.transcript, len(segment.reference.clip.samples)) for segment in segments] == [
-        ("Hi.", 20_000)
+        ("Hi. ", 20_000)
     ] * 3
 
 

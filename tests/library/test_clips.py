@@ -156,3 +156,39 @@ def test_clips_are_cached_by_their_bytes_not_their_number(monkeypatch, tmp_path,
 
     first, *_ = map(read, range(count))
     assert (read(0) is first) == kept
+
+
+SPEECH = 0.2 * np.sin(np.arange(32_000) / 9)
+
+
+@pytest.mark.parametrize("right", [-1, -0.9])
+def test_channels_that_cancel_each_other_give_the_speech(right):
+    data = audio_file(np.stack([SPEECH, right * SPEECH], 1), 16_000)
+    assert relative_error(abs(decode_clip(data, 16_000).samples), abs(SPEECH)) < 1e-3
+
+
+def test_one_silent_channel_is_averaged_as_the_makers_do():
+    data = audio_file(np.stack([SPEECH, 0 * SPEECH], 1), 16_000)
+    assert relative_error(decode_clip(data, 16_000).samples, SPEECH / 2) < 1e-3
+
+
+def padded(before, seconds, after):
+    speech = np.resize(SPEECH, round(seconds * 16_000))
+    return audio_file(np.pad(speech, (round(before * 16_000), round(after * 16_000))), 16_000)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "advice"),
+    [((20, 1.4, 1), "is 1.4 s long"), ((50, 20, 0.2), None), ((0, 6, 0), "ends abruptly")],
+)
+def test_advice_is_on_the_speech_between_the_quiet_ends(lengths, advice):
+    assert [advice in each for each in decode_clip(padded(*lengths), 16_000).advice] == [True] * bool(advice)
+
+
+@pytest.mark.parametrize(
+    ("lengths", "cause"),
+    [((20, 0.6, 1), "0.60 s long without the quiet"), ((1, 61, 1), "too long"), ((120, 5, 0), "too long")],
+)
+def test_so_are_the_limits(lengths, cause):
+    with pytest.raises(InvalidRequestError, match=cause):
+        decode_clip(padded(*lengths), 16_000)

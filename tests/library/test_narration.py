@@ -323,14 +323,14 @@ def test_a_silent_design_is_tried_again_and_never_stored(tmp_path, monkeypatch):
 @pytest.mark.parametrize("ending", PAUSE_SECONDS)
 def test_a_pause_has_its_length_and_no_click(ending):
     before, after = tone(1)[:-20], tone(1)[25:]  # both cut near a crest
-    joined = np.concatenate([before, *pause(before, after, PAUSE_SECONDS[ending], RATE), after])
+    joined = np.concatenate([before, *pause(before, [after], PAUSE_SECONDS[ending], RATE), after])
     assert len(joined) - len(before) - len(after) == PAUSE_SECONDS[ending] * RATE
     assert np.abs(np.diff(joined)).max() <= np.abs(np.diff(tone(1))).max()
 
 
 def test_quiet_that_the_model_made_counts_towards_the_pause():
     before, after = np.pad(tone(1)[:-20], (0, RATE // 10)), np.pad(tone(1)[25:], (RATE // 20, 0))
-    assert sum(map(len, pause(before, after, 0.35, RATE))) / RATE == pytest.approx(0.35 - 0.1 - 0.05)
+    assert sum(map(len, pause(before, [after], 0.35, RATE))) / RATE == pytest.approx(0.35 - 0.1 - 0.05)
 
 
 def test_load_does_not_change_a_seeds_result(standin):

@@ -56,4 +56,7 @@ def test_a_refusal_names_its_field(fields, param):
 )
 def test_styles(text, instructions, style, spoken):
     request = SpeechRequest(text, instructions=instructions)
-    assert (style_of(request, leading := leading_style(text) or ""), text[len(leading) :]) == (style, spoken)
+    assert (style_of(request, leading := leading_style(text, inline_style=True) or ""), text[len(leading) :]) == (
+        style,
+        spoken,
+    )

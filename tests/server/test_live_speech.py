@@ -1,6 +1,7 @@
 """`/v1/audio/speech/stream`, and what it shares with `/v1/realtime`."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -29,7 +30,10 @@ def spied(terse_standin, tmp_path_factory):
             return await super().start(segment, **options)
 
     segments, voices = [], str(tmp_path_factory.mktemp("voices"))
-    with serving(Spied(EngineConfig(str(terse_standin), device="cpu", timesteps=2)), voices_dir=voices) as server:
+    engine = Spied(EngineConfig(str(terse_standin), device="cpu", timesteps=2))
+    # Whether a short sentence finds another to join depends on when the messages arrive.
+    engine.info = replace(engine.info, limits=replace(engine.info.limits, shortest_seconds=0))
+    with serving(engine, voices_dir=voices) as server:
         server.segments = segments
         yield server
 

@@ -50,8 +50,7 @@ def test_a_pause_is_the_whole_quiet(server, text, seconds, speed):
 
 def test_a_heading_and_a_scene_break_have_their_pauses():
     speech = Synthesizer(Humming()).speak("# One\nIt began.\n\n* * *\n\nIt went on.\n# Two\nIt ended.")
-    # Only the first 160 ms of a segment's own quiet are known when the pause is sent.
-    expected = [EDGE, *(seconds + EDGE - 0.16 for seconds in (1, 1.5, 1.5, 1)), EDGE]
+    expected = [EDGE, 1, 1.5, 1.5, 1, EDGE]
     assert quiets(speech.samples) == pytest.approx(expected, abs=0.002)
 
 

@@ -13,6 +13,7 @@ import soxr
 from held import held_server
 from support import ONE_WORD, SENTENCE, data_url, read_audio, recording, wait_until
 from vox_serving.child_server import live_server
+from vox_tts.text.writing import space_between
 from wire import http, load, open_request, post, sdk
 
 STEP = 1 / 32768  # of 16-bit audio
@@ -30,6 +31,7 @@ def endless_server(endless_standin):
 @pytest.mark.parametrize("mode", ["plain", "reference", "continuation", "both"])
 def test_the_sdk_gets_the_oracles_waveform(server, oracle_speaks, mode, text):
     clip, transcript = recording(60_000, 44_100, channels=2), "今天 is warm."
+    transcript += space_between(transcript, text)  # so that the two need no mending
     cloning = {} if mode == "plain" else {"ref_audio": data_url(clip), "ref_text": transcript, "clone_mode": mode}
     reply = sdk(server).audio.speech.create(
         model="tts-1", voice="default", input=text, response_format="wav", extra_body={"seed": 11, **cloning}

@@ -58,7 +58,7 @@ def test_the_sdk_stores_designs_uses_and_removes_voices(server):
 
 def test_vllm_omnis_keys(serve):
     with serve(compat="vllm-omni") as server:
-        notes = {"ref_text": "你好。", "consent": "yes", "speaker_description": "<b>warm</b>"}
+        notes = {"ref_text": "Hi.", "consent": "yes", "speaker_description": "<b>warm</b>"}
         created = upload(server, recording(), **notes, seed="1").json()
         assert created["success"]
         assert created["voice"].items() >= notes.items()
@@ -68,7 +68,7 @@ def test_vllm_omnis_keys(serve):
             ["default", "narrator", "alloy"],
             [created["voice"]],
         )
-        continued = post(server, ref_audio=data_url(recording()), ref_text="你好。", clone_mode="continuation")
+        continued = post(server, ref_audio=data_url(recording()), ref_text="Hi.", clone_mode="continuation")
         assert post(server, voice="narrator").content == continued.content
         assert http.delete(f"{server.url}{VOICES}/narrator").json()["success"]
 

@@ -46,7 +46,7 @@ def read(pieces, by_clause=False):
 
     async def run():
         text = Text(by_clause=by_clause)
-        await text.read_style()
+        await text.read_style(None)
         return text.style, [(part.text, len(written)) async for part in text.segments()]
 
     written = []

@@ -135,7 +135,7 @@ DEFAULTS = {
     "max_queue": 64,
     "replicas": 1,
     "max_input_chars": 20000,
-    "inline_style": True,
+    "inline_style": None,
     "stall_timeout": 300,
     "idle_timeout": 300,
     "log_level": "info",
@@ -212,7 +212,7 @@ def test_the_public_constructors():
     assert signature(vox_tts.SpeechRequest) == (
         "(input, *, voice='default', instructions=None, ref_audio=None, ref_text=None, clone_mode=None, "
         "seed=None, cfg_value=None, max_new_tokens=None, sample_rate=None, speed=1, language=None, "
-        "normalize=False, verify=False, inline_style=True, pronunciations=None, word_timestamps=False)"
+        "normalize=False, verify=False, inline_style=None, pronunciations=None, word_timestamps=False)"
     )
     assert signature(vox_tts.VoiceStore).startswith("(folder=None")
 

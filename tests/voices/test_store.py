@@ -115,7 +115,7 @@ def test_a_refused_clip_leaves_the_old_voice(store):
     [(tone(6), []), (tone(6, peak=1.5).clip(-1, 1), ["clipping"]), (tone(2), ["2.0 s"]), (tone(31), ["31.0 s"])],
 )
 def test_advice_on_a_clip(store, samples, advice):
-    warnings = store.add("narrator", audio_file(samples, 48_000)).warnings
+    warnings = store.add("narrator", audio_file(np.pad(samples, (0, 960)), 48_000)).warnings
     assert [words in warning for words, warning in zip(advice, warnings, strict=True)] == [True] * len(advice)
 
 

@@ -17,10 +17,11 @@ from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.model.flow import time_features, time_grid
 from vox_tts.voxcpm.model.transformer import rope_tables
 
+# Those that need no mending: each ends in a stop, and a transcript in the space that its text wants.
 TEXTS = {
-    "english": ("Good evening,  and\twelcome to\nthe library.", " This is  the voice."),
+    "english": ("Good evening,  and\twelcome to\nthe library.", " This is  the voice. "),
     "chinese": ("图书馆明天上午开门。", "图书馆明天上午开门。"),
-    "mixed": ("Hello 你好，this is 一个测试 ᚠ", "欢迎 to the 世界"),
+    "mixed": ("Hello 你好，this is 一个测试 ᚠ!", "欢迎 to the world. "),
 }
 MODES = ["plain", "reference", "continuation", "both"]
 
@@ -59,7 +60,7 @@ def test_what_clean_up_would_remove_is_the_makers_in_the_engine(tts, oracle_spea
 @pytest.mark.parametrize("samples", [2560 * 7 - 1, 2560 * 7, 2560 * 7 + 1])
 @pytest.mark.parametrize("mode", MODES[1:])
 def test_clips_around_a_whole_number_of_patches(compare, mode, samples):
-    compare("Good morning.", samples, mode, recording(samples), "Hello.")
+    compare("Good morning.", samples, mode, recording(samples), "Hello. ")
 
 
 def test_seeds_stop_at_different_points(compare):

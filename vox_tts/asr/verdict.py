@@ -9,8 +9,8 @@ from vox_tts.asr.flaws import ends_abruptly, flaws
 from vox_tts.asr.normalizing import is_character
 from vox_tts.asr.scoring import Score, Span, score
 from vox_tts.audio.decoding import Recording
-from vox_tts.text.languages import hinted_language, language_of
-from vox_tts.text.writing import DIRECTIVE
+from vox_tts.text.guessing import language_for
+from vox_tts.text.languages import hinted_language
 
 MAX_ERROR_RATE = 0.25
 
@@ -20,22 +20,7 @@ _LONGEST_RUN = {"words": 7, "characters": 11}
 _LONGEST_LAST_GAP = {"words": 2, "characters": 4}
 _ALIKE = 0.65  # of letters: "word" for "world", or "high" for "hi"
 
-# Those that one language has to itself. Latin, Cyrillic, Arabic and Devanagari are shared.
-_SCRIPTS = {
-    language: regex.compile(rf"\p{{{script}}}")
-    for language, script in {
-        "el": "Greek",
-        "he": "Hebrew",
-        "km": "Khmer",
-        "ko": "Hangul",
-        "lo": "Lao",
-        "my": "Myanmar",
-        "th": "Thai",
-    }.items()
-}
-_KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
 _HAN = regex.compile(r"\p{Han}")
-_LETTER_OR_LATIN_WORD = regex.compile(r"\p{Latin}+|\p{L}")
 
 
 @dataclass(frozen=True)
@@ -46,23 +31,6 @@ class Verdict:
     @property
     def passed(self) -> bool:
         return not self.problems
-
-
-def language_for(text: str) -> str | None:
-    """The language to tell Whisper, where the script alone settles it. Chinese with English in it is Chinese."""
-    letters = _LETTER_OR_LATIN_WORD.findall(text := DIRECTIVE.sub(" ", text))
-    for language, script in _SCRIPTS.items():
-        if 2 * len(script.findall(text)) > len(letters):
-            return language
-    han, kana = "".join(_HAN.findall(text)), _KANA.findall(text)
-    if 5 * (len(han) + len(kana)) <= len(letters):  # none, or a name within a foreign sentence
-        return None
-    return "ja" if kana or _is_kanji(han) else "zh"
-
-
-def _is_kanji(han: str) -> bool:
-    """Some of the characters are Japan's alone, and none is unknown there."""
-    return language_of(han, None) != "zh" and b"?" not in han.encode("shift_jis", "replace")
 
 
 def judge(

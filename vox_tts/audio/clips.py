@@ -7,19 +7,29 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from vox_tts.audio.decoding import AudioSource, BadAudioError, Recording, TooLongError, decode, read_source
+from vox_tts.audio.decoding import (
+    CODEC_PADDING_SECONDS,
+    AudioSource,
+    BadAudioError,
+    Recording,
+    TooLongError,
+    decode,
+    read_source,
+)
+from vox_tts.audio.mending import find_speech
 from vox_tts.engine import Clip, Samples
 from vox_tts.errors import BusyError
 from vox_tts.utils.lru import LruCache
 
-MIN_SECONDS, MAX_SECONDS = 1, 60
+MIN_SECONDS, MAX_SECONDS = 1, 60  # without the long quiet at a clip's ends
+_MAX_FILE_SECONDS = 120
 MIN_GOOD_SECONDS, MAX_GOOD_SECONDS = 5, 30  # OpenBMB's advice
 
 _CACHE_BYTES = 120 * 10**6  # half an hour of clips at 16 kHz
 _BACKLOG = 64  # clips being decoded, or waiting to be
 
 _SILENCE = 1e-3  # peak, -60 dBFS: a muted microphone still has its hiss
-_LIMITS = f"a clip must be {MIN_SECONDS} to {MAX_SECONDS} s"
+_LIMITS = f"a clip must be {MIN_SECONDS} to {MAX_SECONDS} s of speech"
 
 
 class HashedFile(bytes):
@@ -66,11 +76,15 @@ def decode_clip(data: bytes, sample_rate: int) -> Clip:
 def accept(source: AudioSource, param: str) -> Recording:
     """The recording, if it is within the limits on what people send. `param` names it in an error."""
     try:
-        recording = decode(read_source(source, param), MAX_SECONDS)
-        if recording.seconds < MIN_SECONDS:
-            raise BadAudioError(f"is {recording.seconds:.2f} s long; {_LIMITS}")
+        recording = decode(read_source(source, param), _MAX_FILE_SECONDS)
+        seconds = speech_seconds(recording)
+        if seconds < MIN_SECONDS:
+            quiet = " without the quiet at its ends" if seconds < recording.seconds else ""
+            raise BadAudioError(f"is {seconds:.2f} s long{quiet}; {_LIMITS}")
         if is_silent(recording.samples):
-            raise BadAudioError(f"is silent; {_LIMITS} of speech")
+            raise BadAudioError(f"is silent; {_LIMITS}")
+        if seconds > MAX_SECONDS + CODEC_PADDING_SECONDS:
+            raise TooLongError
     except TooLongError as error:
         raise BadAudioError(f"is too long; {_LIMITS}").about(param) from error
     except BadAudioError as error:
@@ -78,12 +92,20 @@ def accept(source: AudioSource, param: str) -> Recording:
     return recording
 
 
+def speech_seconds(recording: Recording) -> float:
+    start, stop, _ = find_speech(recording.samples, recording.rate)
+    return (stop - start) / recording.rate
+
+
 def advice_on(recording: Recording) -> tuple[str, ...]:
+    start, stop, ends_abruptly = find_speech(recording.samples, recording.rate)
+    seconds = (stop - start) / recording.rate
     checks = {
-        f"the clip is {recording.seconds:.1f} s long: {MIN_GOOD_SECONDS} to {MAX_GOOD_SECONDS} s clones best": (
-            not MIN_GOOD_SECONDS <= round(recording.seconds, 1) <= MAX_GOOD_SECONDS
+        f"the clip is {seconds:.1f} s long: {MIN_GOOD_SECONDS} to {MAX_GOOD_SECONDS} s clones best": (
+            not MIN_GOOD_SECONDS <= round(seconds, 1) <= MAX_GOOD_SECONDS
         ),
         "the clip has clipping, which a clone will copy: record it at a lower level": is_clipped(recording.samples),
+        "the clip ends abruptly, which can leak into the speech: end it after a whole word": ends_abruptly,
     }
     return tuple(advice for advice, applies in checks.items() if applies)
 

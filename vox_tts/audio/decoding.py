@@ -5,7 +5,7 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -19,11 +19,12 @@ from vox_tts.engine import Samples
 from vox_tts.errors import InvalidRequestError, TooLargeError
 
 AudioSource = bytes | str | os.PathLike[str]  # a file's bytes, or its path
+_Mix = Callable[[Samples], Samples]  # from [samples, channels] to mono
 
 MAX_BYTES = 25 * 2**20
 
 _OVERLOAD = 100  # peak, +40 dBFS: 16-bit values that were saved as floats
-_CODEC_PADDING_SECONDS = 0.2  # a lossy file can decode to a little more than was recorded
+CODEC_PADDING_SECONDS = 0.2  # a lossy file can decode to a little more than was recorded
 
 # Containers that hold their own audio. FFmpeg also reads playlists, and would open what they point to.
 _FFMPEG_OPTIONS = {
@@ -76,12 +77,43 @@ def read_source(source: AudioSource, param: str) -> bytes:
 def decode(data: bytes, max_seconds: float = math.inf, rate: int | None = None) -> Recording:
     """The mean of the channels, at `rate` or else the file's own. Nothing is trimmed or levelled.
 
+    Where the channels cancel each other, as with a wire the wrong way round, it is the loudest one alone.
+
     Raises:
         BadAudioError
     """
+    mixer = _Mixer()
+    recording = _decode(data, max_seconds, rate, mixer)
+    if (channel := mixer.lost_channel()) is None:
+        return recording
+    return _decode(data, max_seconds, rate, lambda frames: frames[:, channel % frames.shape[1]].copy())
+
+
+class _Mixer:
+    """Takes the mean of the channels, and notes how much of their energy is left in it."""
+
+    def __init__(self) -> None:
+        self._energies: defaultdict[int, float] = defaultdict(float)  # of the mean, were each channel alone
+        self._mean_energy = 0.0
+
+    def __call__(self, frames: Samples) -> Samples:
+        mean: Samples = frames.mean(axis=1, dtype=np.float32)
+        if frames.shape[1] > 1:
+            for channel, energy in enumerate(np.square(frames, dtype=np.float64).sum(axis=0)):
+                self._energies[channel] += energy / frames.shape[1] ** 2
+            self._mean_energy += np.square(mean, dtype=np.float64).sum()
+        return mean
+
+    def lost_channel(self) -> int | None:
+        """The loudest, if the others have cancelled most of it."""
+        loudest = max(self._energies, key=self._energies.__getitem__, default=None)
+        return loudest if loudest is not None and self._mean_energy < self._energies[loudest] / 2 else None
+
+
+def _decode(data: bytes, max_seconds: float, rate: int | None, mix: _Mix) -> Recording:
     try:
         with av.open(io.BytesIO(data), "r", options=_FFMPEG_OPTIONS, metadata_errors="ignore") as container:
-            recording = _gather(_mix_down(_frames(container), max_seconds), rate)
+            recording = _gather(_mix_down(_frames(container), max_seconds, mix), rate)
             _check_whole(recording, container)
     except av.FFmpegError as error:
         raise BadAudioError("is damaged, or is not wav, flac, mp3, m4a, ogg, webm or other common audio") from error
@@ -95,7 +127,7 @@ def _check_whole(recording: Recording, container: av.container.InputContainer) -
     stream = container.streams.audio[0]
     if container.format.name in ("flac", "ogg") and stream.duration and stream.time_base:
         stated = float(stream.duration * stream.time_base)
-        if recording.seconds < stated - _CODEC_PADDING_SECONDS:
+        if recording.seconds < stated - CODEC_PADDING_SECONDS:
             raise BadAudioError(f"is damaged: only {recording.seconds:.1f} s of its {stated:.1f} s can be read")
 
 
@@ -108,7 +140,7 @@ def _gather(chunks: Iterator[Recording], rate: int | None) -> Recording:
     return Recording(np.concatenate([*shaped, shaper.flush()]), rate or first.rate)
 
 
-def _mix_down(frames: Iterator[av.AudioFrame], max_seconds: float) -> Iterator[Recording]:
+def _mix_down(frames: Iterator[av.AudioFrame], max_seconds: float, mix: _Mix) -> Iterator[Recording]:
     rate = length = 0
     # To interleaved samples, since PyAV can't address the planes of a frame with eight channels or more.
     to_float: dict[tuple[str, str], av.AudioResampler] = defaultdict(lambda: av.AudioResampler("flt"))
@@ -116,10 +148,11 @@ def _mix_down(frames: Iterator[av.AudioFrame], max_seconds: float) -> Iterator[R
         if rate and frame.sample_rate != rate:
             raise BadAudioError("changes its sample rate midway")
         rate, length = frame.sample_rate, length + frame.samples
-        if length > (max_seconds + _CODEC_PADDING_SECONDS) * rate:  # at once: a small file can hold hours
+        if length > (max_seconds + CODEC_PADDING_SECONDS) * rate:  # at once: a small file can hold hours
             raise TooLongError(f"is too long; the limit is {max_seconds:,} s")
         (converted,) = to_float[frame.format.name, frame.layout.name].resample(frame)
-        yield Recording(converted.to_ndarray().reshape(frame.samples, -1).mean(axis=1, dtype=np.float32), rate)
+        channels = np.asarray(converted.to_ndarray(), np.float32).reshape(frame.samples, -1)
+        yield Recording(mix(channels), rate)
 
 
 def _frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:

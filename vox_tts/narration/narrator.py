@@ -17,7 +17,7 @@ from vox_tts.narration.budget import Budget
 from vox_tts.narration.cast import Cast
 from vox_tts.narration.client import Client
 from vox_tts.narration.generation import Check, Generation, acknowledge
-from vox_tts.narration.pauses import NOTHING, pause, seconds_between
+from vox_tts.narration.pauses import NOTHING, pause, seconds_between, shows_its_quiet
 from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.timing import Timing
 from vox_tts.narration.turns import Turns
@@ -139,7 +139,7 @@ class Narrator(AudioStream):
             await self._hold(generation)
         elif self._most_joined and self._position:
             await self._let_gather(generation)
-        await self._until(lambda: generation.chunks[self._position :] or generation.task.done())
+        await self._until(lambda: self._can_read(generation) or generation.task.done())
         if generation.failed and not (generation.heard and generation.chunks[self._position :]):
             generation.task.result()
         generation.heard = True
@@ -153,11 +153,22 @@ class Narrator(AudioStream):
         self._position += len(chunks)
         return np.concatenate(chunks) if len(chunks) > 1 else chunks[0]
 
+    def _can_read(self, generation: Generation) -> bool:
+        """The pause before a segment comes first, and is shorter by the quiet that the segment starts with."""
+        if not generation.chunks[self._position :]:
+            return False
+        return bool(self._pause) or shows_its_quiet(
+            generation.chunks, self._seconds_before(generation) or 0, self._rate
+        )
+
+    def _seconds_before(self, generation: Generation) -> float | None:
+        return seconds_between(self._previous.ending if self._previous else None, generation.source)
+
     def _pause_before(self, generation: Generation) -> Iterator[Samples]:
+        seconds = self._seconds_before(generation)
         previous, self._previous = self._previous, None
-        if (seconds := seconds_between(previous.ending if previous else None, generation.source)) is not None:
-            before, after = previous.samples() if previous else NOTHING, next(iter(generation.chunks), NOTHING)
-            yield from pause(before, after, seconds, self._rate)
+        if seconds is not None:
+            yield from pause(previous.samples() if previous else NOTHING, generation.chunks, seconds, self._rate)
         if self._client.on_segment:
             self._client.on_segment(generation.source, self._samples_read / self._played_rate)
 

@@ -1,11 +1,12 @@
 """What goes between two segments. Their own sound is never altered."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Iterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
 
 import numpy as np
 
 from vox_tts.engine import PATCH_SECONDS, AudioStream, Samples
 from vox_tts.text.segmenting import Ending, TextSegment
+from vox_tts.text.writing import milliseconds
 
 PAUSE_SECONDS: dict[Ending, float] = {"heading": 1, "paragraph": 0.7, "sentence": 0.35, "clause": 0.15, "word": 0.03}
 SCENE_SECONDS = 1.5  # also before a heading
@@ -25,11 +26,26 @@ def seconds_between(before: Ending | None, text: TextSegment) -> float | None:
     return SCENE_SECONDS if text.opens_scene else PAUSE_SECONDS[before]
 
 
-def pause(before: Samples, after: Samples, seconds: float, rate: int) -> Iterator[Samples]:
+def charged_seconds(before: TextSegment | None, text: TextSegment) -> float:
+    """How much of the pause before `text` counts against a limit on text.
+
+    Speech pays for a pause of a quarter of its length, so that prose counts as its characters alone.
+    """
+    if text.pause_before is not None or before is None:
+        return text.pause_before or 0
+    return max(0, (seconds_between(before.ending, text) or 0) - milliseconds(before.text) / 4000)
+
+
+def shows_its_quiet(chunks: Sequence[Samples], seconds: float, rate: int) -> bool:
+    """Whether a segment's first chunks are enough for `pause`: they hold a sound, or as much quiet as the pause."""
+    return sum(map(len, chunks)) >= seconds * rate or any(_quiet_length(chunk) < len(chunk) for chunk in chunks)
+
+
+def pause(before: Samples, following: Sequence[Samples], seconds: float, rate: int) -> Iterator[Samples]:
     """Tops up the quiet that the two already have. It slopes down from one and up to the other, so nothing clicks."""
+    after = np.concatenate([NOTHING, *following])
     length, ramp_length = round(seconds * rate), round(_RAMP_SECONDS * rate)
-    # One patch of what follows, which is all that may have been made yet.
-    present = _quiet_length(before[::-1][:length]) + _quiet_length(after[: round(PATCH_SECONDS * rate)])
+    present = _quiet_length(before[::-1][:length]) + _quiet_length(after[:length])
     length = max(length - present, 2 * ramp_length)
     ramp, blocks = np.sin(np.linspace(0, np.pi / 2, ramp_length)) ** 2, -(-length // (_BLOCK_SECONDS * rate))
     for index in range(blocks):
@@ -48,7 +64,7 @@ def trimmed(chunks: AsyncIterable[Samples], text: TextSegment, rate: int) -> Asy
         return round(max(_FAINT_SECONDS, seconds / 2 - _RAMP_SECONDS) * rate)
 
     if text.pause_before is not None:
-        chunks = _trim_start(chunks, min(share(text.pause_before), round(PATCH_SECONDS * rate)))
+        chunks = _trim_start(chunks, share(text.pause_before))
     if text.pause_after is not None:
         chunks = _trim_end(chunks, share(text.pause_after))
     return chunks

@@ -8,11 +8,11 @@ from contextlib import suppress
 from typing import Any
 
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.asr.verdict import language_for
 from vox_tts.asr.windows import Span
 from vox_tts.audio.decoding import Recording
 from vox_tts.errors import VoxError
 from vox_tts.narration.watch import Watch
+from vox_tts.text.guessing import language_for
 from vox_tts.text.packing import TextSegment
 from vox_tts.text.words import Word, spoken_forms
 

@@ -56,10 +56,16 @@ def first_cut(text: str, start: int, end: int) -> tuple[int, Ending] | None:
         bisect_right(elapsed, limit)
         for limit in (TINY_MILLISECONDS, TARGET_MILLISECONDS, MAX_MILLISECONDS - TINY_MILLISECONDS)
     )
+    place, ending = best_cut(window, earliest, target, latest)
+    return start + place, ending
+
+
+def best_cut(text: str, earliest: int, target: int, latest: int) -> tuple[int, Ending]:
+    """The best kind of place within a sentence, after `earliest` and up to `latest`, and of those the nearest."""
     for pattern, ending in _PLACES:
-        places = [found.end() for found in pattern.finditer(window, 0, latest + 1) if earliest < found.end() <= latest]
+        places = [found.end() for found in pattern.finditer(text, 0, latest + 1) if earliest < found.end() <= latest]
         for place in sorted(places, key=lambda place: abs(place - target)):
-            if not is_inside_directive(window, place):
-                return start + place, ending
-    directive = next((found for found in DIRECTIVE.finditer(window) if found.start() < target < found.end()), None)
-    return start + ((directive and directive.start()) or target), "word"
+            if not is_inside_directive(text, place):
+                return place, ending
+    directive = next((found for found in DIRECTIVE.finditer(text) if found.start() < target < found.end()), None)
+    return (directive and directive.start()) or target, "word"

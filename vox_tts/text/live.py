@@ -10,6 +10,7 @@ from dataclasses import replace
 import regex
 
 from vox_tts.request import is_visible, leading_style
+from vox_tts.text.dividing import joined_if_short
 from vox_tts.text.marks import Marks
 from vox_tts.text.segmenting import BRIEF_CHARACTERS, Segmenter, TextSegment
 from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, SPEAKABLE, STOPS
@@ -35,6 +36,7 @@ class LiveText:
         self.length = self._flushed = 0  # characters written so far, and by the last flush
         self._is_blank, self._has_words = True, False
         self.style = ""
+        self.unverified: set[str] = set()  # languages in which `verify` could judge only the sound
         self._unread: deque[str] = deque()
         self._ended = False
         self._changed = asyncio.Event()
@@ -78,11 +80,12 @@ class LiveText:
                 texts.clear()
         yield "".join(texts)
 
-    async def read_style(self) -> None:
+    async def read_style(self, inline_style: bool | None) -> None:
         """Moves the leading `(description)`, if there is one, from the text to `style`."""
         text = ""
-        while (style := leading_style(text)) is None and (more := await self._read()) is not None:
-            if more == _FLUSH and leading_style(text + "A") is None:  # an open bracket is waited for no longer
+        while (style := leading_style(text, inline_style)) is None and (more := await self._read()) is not None:
+            # An open bracket is waited for no longer.
+            if more == _FLUSH and leading_style(text + "A", inline_style) is None:
                 self._unread.appendleft(_FLUSH)
                 break
             text += more
@@ -90,19 +93,37 @@ class LiveText:
         if rest := text[len(self.style) :]:
             self._unread.appendleft(rest)
 
-    async def segments(self) -> AsyncIterator[TextSegment]:
+    async def segments(self, shortest: float = 0) -> AsyncIterator[TextSegment]:
+        """A word or two of under `shortest` milliseconds joins a neighbour that is there, and waits for none."""
+        batches, ready = self._batches(), deque[TextSegment]()
+
+        async def take_in() -> None:
+            """Waits only while nothing is ready."""
+            while not ready or (shortest and len(ready) < 2 and (self._unread or self._ended)):
+                if (batch := await anext(batches, None)) is None:
+                    return
+                ready.extend(batch)
+
+        await take_in()
+        while ready:
+            segment = ready.popleft()
+            if ready and (both := joined_if_short(segment, ready[0], shortest)):
+                ready[0] = both
+            else:
+                yield segment
+            await take_in()
+
+    async def _batches(self) -> AsyncIterator[list[TextSegment]]:
+        """The segments that each arrival of text, or pause in it, completes."""
         tail = ""
         while True:
             if tail and await self._has_paused() and not _MAY_GO_ON.match(tail):
-                for segment in await asyncio.to_thread(self._guess):
-                    yield segment
+                yield await asyncio.to_thread(self._guess)
             if (text := await self._read()) is None:
                 break
             tail = text and (tail + text)[-len("https:") :]
-            for segment in await offload(self._feed, text, unless=len(text) <= BRIEF_CHARACTERS):
-                yield segment
-        for segment in await asyncio.to_thread(lambda: self._unsaid(self._segmenter.finish())):
-            yield segment
+            yield await offload(self._feed, text, unless=len(text) <= BRIEF_CHARACTERS)
+        yield await asyncio.to_thread(lambda: self._unsaid(self._segmenter.finish()))
 
     async def _read(self) -> str | None:
         """All that has come since the last call, up to a flush; or that flush; or None at the end."""

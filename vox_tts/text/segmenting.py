@@ -123,10 +123,11 @@ class WholeText:
     is_live = False
 
     def __init__(
-        self, text: str, inline_style: bool = True, marks: Marks | None = None, layout: Layout = "sections"
+        self, text: str, inline_style: bool | None = None, marks: Marks | None = None, layout: Layout = "sections"
     ) -> None:
         self.marks = marks or Marks()
-        self.style = (inline_style and leading_style(text)) or ""
+        self.style = leading_style(text, inline_style) or ""
+        self.unverified: set[str] = set()  # languages in which `verify` can judge only the sound
         self._segmenter = Segmenter(self.marks, layout=layout)
         self.all = self.split(text[len(self.style) :])
 
@@ -154,7 +155,8 @@ class WholeText:
             one.text + "\n" * _is_parted(one, following) for one, following in zip_longest(self.all, self.all[1:])
         )
 
-    async def segments(self) -> AsyncIterator[TextSegment]:
+    async def segments(self, shortest: float = 0) -> AsyncIterator[TextSegment]:
+        """Its short sentences have been packed with their neighbours already."""
         for segment in self.all:
             yield segment
 

@@ -22,6 +22,8 @@ DIRECTIVE = regex.compile(rf"\{{[^{{}}]{{1,{LONGEST_DIRECTIVE}}}\}}|\[[^\[\]]{{1
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
 _NO_SPACE_BETWEEN = regex.compile(rf"[{UNSPACED}][{UNSPACED}\d\p{{P}}]|[\d%“”‘’…—][{UNSPACED}]")
 _PUNCTUATED = regex.compile(rf"(?r)[{STOPS}{CLAUSE_MARKS}—][{CLOSERS}\p{{Pi}} ]*")
+_ENDS_IN_STOP = regex.compile(rf"(?r)(?:[{STOPS}\u037e]|(?<=\p{{Greek}});)(?<!…|\.\.|\. \.|၊)[{CLOSERS}\p{{Pi}} ]*")
+_TRAILING_OFF = regex.compile(rf"(?r)[{CLAUSE_MARKS}.…—–၊ ]+(?P<closers>[{CLOSERS}\p{{Pi}}]*)")
 _FIRST_LETTER, _LAST_LETTER = regex.compile(r"\p{L}"), regex.compile(r"(?r)\p{L}")
 _FULL_STOPS = [
     (regex.compile(f"[{script}]"), stop)
@@ -82,8 +84,22 @@ def is_punctuated(text: str) -> bool:
 
 def missing_full_stop(text: str) -> str:
     """What keeps a heading or a list item from running on into the next text; nothing if it is punctuated."""
-    if is_punctuated(text):
-        return ""
+    return "" if is_punctuated(text) else _full_stop_for(text)
+
+
+def with_full_stop(text: str) -> str:
+    """The text, ending as a sentence does. A full stop takes the place of a comma, a dash or an ellipsis."""
+    if _ENDS_IN_STOP.match(text):
+        return text
+    trailing = _TRAILING_OFF.match(text)
+    if not trailing:
+        return text + _full_stop_for(text)
+    words = text[: trailing.start()]
+    stop = "" if _ENDS_IN_STOP.match(words) else _full_stop_for(words)
+    return words + stop + trailing["closers"]
+
+
+def _full_stop_for(text: str) -> str:
     # Both ends are asked, since either may be a foreign name.
     letters = "".join(found[0] for end in (_FIRST_LETTER, _LAST_LETTER) if (found := end.search(text)))
     return next((stop for script, stop in _FULL_STOPS if script.search(letters)), ".")

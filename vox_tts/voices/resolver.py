@@ -153,4 +153,4 @@ def _reference(options: SpeechOptions, clip: Clip, transcript: str, usual_mode: 
         raise InvalidRequestError(
             f"clone_mode {mode} needs a transcript, and the voice was stored without ref_text.", "clone_mode"
         )
-    return Reference(clip, transcript, mode)
+    return Reference(clip, transcript, mode, is_mode_named=options.clone_mode is not None)

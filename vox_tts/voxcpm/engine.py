@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from vox_tts.engine import AudioStream, Engine, EngineConfig, EngineInfo, EngineStatus, Reference, Segment
+from vox_tts.engine import AudioStream, Engine, EngineConfig, EngineInfo, EngineStatus, Limits, Reference, Segment
 from vox_tts.errors import InvalidRequestError, LoadError, summarize
 from vox_tts.voxcpm.channel import Channel
 from vox_tts.voxcpm.config import read_config
@@ -33,6 +33,16 @@ logger = logging.getLogger(__name__)
 
 # 40 s, twice the longest segment. OpenBMB's cap can be minutes in a script that takes three tokens a letter.
 _AMPLE_PATCHES = 250
+
+# From its users' reports. It was trained on up to 30 s, and its speech can run over our estimate.
+LIMITS = Limits(
+    continued_seconds=25,
+    continued_clip_seconds=12,
+    least_room_seconds=5,
+    opening_seconds=10,
+    shortest_seconds=1.5,
+    chinese_characters=50,
+)
 
 
 class VoxCpmEngine(Engine):
@@ -59,6 +69,7 @@ class VoxCpmEngine(Engine):
             timesteps=config.timesteps,
             max_streams=config.max_streams or 0,  # until the model is loaded, and the free memory known
             fingerprint=_identify(self._checkpoint, adapter),
+            limits=LIMITS,
         )
         streams = config.max_streams or most_streams(self._device)
         choice = choose(config.kernels, self._model_config, self._device, self._dtype, streams)

@@ -140,7 +140,7 @@ class OptionsBody(WireModel):
     word_timestamps: Annotated[bool, about("When each word is said. Not with streamed bytes.", False)] = False
     verify: Annotated[bool, about("Have Whisper check each segment before it is sent.", False)] = False
     inline_style: Annotated[
-        bool | None, about("False speaks a leading `(description)`. True unless `--no-inline-style`.", True)
+        bool | None, about("Whether a leading `(…)` is a style. By default, if it describes a voice or a manner.", True)
     ] = None
     pronunciations: Annotated[
         dict[str, str] | None, about("Whole words or phrases, and what to say for each.", {"SQL": "sequel"})

@@ -7,8 +7,9 @@ from vox_serving.roundtrip.errors import BrokenReplyError, RefusedError
 from vox_serving.roundtrip.results import Result
 from vox_serving.roundtrip.speaking import SpeechSource
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.asr.verdict import judge, language_for
+from vox_tts.asr.verdict import judge
 from vox_tts.audio.decoding import BadAudioError, Recording, decode
+from vox_tts.text.guessing import language_for
 from vox_tts.text.languages import hinted_language
 
 _MAX_SECONDS = 3600

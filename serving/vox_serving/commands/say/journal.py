@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import logging
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Self
@@ -16,6 +16,7 @@ from vox_tts.audio.decoding import BadAudioError, decode
 from vox_tts.audio.encoding import FORMATS, encode
 from vox_tts.engine import AudioStream, Engine, EngineStatus, Samples, Segment
 from vox_tts.narration.generation import checked
+from vox_tts.narration.planning import within_limits
 from vox_tts.utils import files
 
 logger = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ class Journal(Engine):
     """
 
     suffix = ".segment"  # FLAC, under a name that nobody takes for the result
+    plans_itself = True  # so that a segment is found by the user's own text and clip
 
     def __init__(self, engine: Engine, folder: Path, *, context: str, seeded: bool) -> None:
         self.info = engine.info
@@ -37,7 +39,7 @@ class Journal(Engine):
         self.resumed = False  # whether any of those reused is an earlier run's
         self.adopted: dict[Hashable, Path] = {}  # of a run that split the text in another way, by `identify`
         self._earlier: set[Path] = set()  # what was there at the start
-        self._engine = engine
+        self._engine = within_limits(engine)
         self._context = [engine.info.model, engine.info.fingerprint, engine.info.timesteps, context]
         self._seeded = seeded
         self._given: set[Path] = set()
@@ -85,7 +87,14 @@ class Journal(Engine):
             *(self._context, segment.text, segment.style, segment.cfg, segment.seed if self._seeded else None),
             voice and [voice.clip.digest.hex(), voice.transcript, voice.mode],
         ]
-        return self.folder / (digest(key) + self.suffix)
+        return self._file(key, segment)
+
+    def _file(self, key: Sequence[object], segment: Segment) -> Path:
+        """A mode gives other speech where it was named. Files from before that mattered don't say, and serve both."""
+        path, voice = self.folder / (digest(key) + self.suffix), segment.reference
+        if voice is None or voice.is_opening or voice.mode == "reference" or path.exists():
+            return path
+        return self.folder / (digest([*key, voice.is_mode_named]) + self.suffix)
 
     async def find_or_make(self, segment: Segment) -> Samples:
         path, adopted = self.path(segment), self.adopted.pop(identify(segment), None)

@@ -34,7 +34,7 @@ class KeptJournal(Journal):
 
     def path(self, segment: Segment) -> Path:
         key = [self._context, identify(replace(segment, text=self._respell(segment.text))), segment.seed]
-        return self.folder / (digest(key) + self.suffix)
+        return self._file(key, segment)
 
     async def find_or_make(self, segment: Segment) -> Samples:
         async with self._locks[path := self.path(segment)]:
@@ -56,6 +56,7 @@ class Recipe:
         self.is_new = not self._path.exists()
         self.seed, self._takes = seed, dict[str, int]()
         self.opening: Reference | None = None
+        self.has_short_opening = False  # whether the book's start is cut to make one. It is in every run, or in none
         if not self.is_new:
             self._load()
 
@@ -80,6 +81,8 @@ class Recipe:
         }
         with files.writing(self._path) as file:
             content = {"format": _FORMAT, "seed": self.seed, "takes": self._takes, "opening": opening}
+            if self.has_short_opening:
+                content["has_short_opening"] = True
             file.write(json.dumps(content).encode())
 
     def _load(self) -> None:
@@ -88,6 +91,7 @@ class Recipe:
             if content["format"] != _FORMAT:
                 raise InvalidRequestError(f"{self._path} was written by a newer vox-tts. Upgrade to use it.")
             self.seed, self._takes = int(content["seed"]), dict(content["takes"])
+            self.has_short_opening = bool(content.get("has_short_opening"))
             if opening := content["opening"]:
                 clip = Clip(np.frombuffer(base64.b64decode(opening["samples"]), "<f4").astype(np.float32))
                 self.opening = Reference(clip, opening["transcript"], opening["mode"], is_opening=True)

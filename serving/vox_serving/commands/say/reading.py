@@ -1,6 +1,7 @@
 """One reading of a book: its segments, its speakers, and what earlier runs have left for it."""
 
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from vox_tts.audio.decoding import Recording
 from vox_tts.engine import Engine, Reference, Samples
 from vox_tts.narration.cast import Cast
 from vox_tts.narration.client import Client
+from vox_tts.narration.opening import with_short_opening
 from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.timing import Align
 from vox_tts.pipeline import NO_WORDS, Pipeline
@@ -59,17 +61,24 @@ class Reading:
         for voice in text.marks.voices:
             run_blocking(self._cast.speaker(voice))
         self.journal.made = self.journal.reused = 0  # a built-in voice's sample is no part of the book
-        seed, opening = own.seed, self._adopt()
+        seed = own.seed
+        opening, is_short = self._adopt(may_shorten=not own.is_settled and len(text.all) > 1)
         if self._keep:
             info = self.journal.info
             identity = info.model, info.fingerprint, style_of(options, text.style), options.seed
             self._recipe = recipe = Recipe(self.journal.folder, identity, seed)
             if opening and recipe.opening and opening.clip.digest != recipe.opening.clip.digest:
                 self.journal.adopted.clear()  # they are another speaker's
+            if not recipe.opening and not own.is_settled:
+                recipe.has_short_opening = is_short
+            if recipe.has_short_opening and not own.is_settled:
+                self._shorten_opening(text)
             recipe.redo(redo, text)
             recipe.set_seeds(text)
             seed, opening = recipe.seed, recipe.opening or opening
             recipe.save()
+        elif is_short:
+            self._shorten_opening(text)
         self._cast = self._cast.led_by(Speaker(self.journal.info, seed, own.given if own.is_settled else opening))
         return text
 
@@ -91,18 +100,26 @@ class Reading:
         marks = Marks((self._remote or self._pipeline.voices).knows)
         return split_book(self._book, self._options.inline_style, marks, layout)
 
-    def _adopt(self) -> Reference | None:
-        """The opening of the run whose segments were adopted, if there was one."""
-        layouts: list[Layout] = ["sections", "plain"] if self._keep else ["plain"]
-        for layout in layouts if self._replay.files() else ():
-            text = self._split(layout)
-            if self._keep or [each.text for each in text.all] != [each.text for each in self._text.all]:
+    def _shorten_opening(self, text: WholeText) -> WholeText:
+        if limits := self.journal.info.limits:
+            text.all = with_short_opening(text.all, limits)
+        return text
+
+    def _adopt(self, may_shorten: bool) -> tuple[Reference | None, bool]:
+        """The opening of the run whose segments were adopted, if there was one; and whether to cut for a short one."""
+        if not self._replay.files():
+            return None, may_shorten
+        own = self._shorten_opening(copy(self._text)) if may_shorten else self._text
+        ways: list[tuple[Layout, bool]] = [("sections", may_shorten), ("sections", False), ("plain", False)]
+        for layout, is_short in dict.fromkeys(ways):
+            text = self._shorten_opening(self._split(layout)) if is_short else self._split(layout)
+            if self._keep or [each.text for each in text.all] != [each.text for each in own.all]:
                 pipeline = Pipeline(self._replay, *self._services, is_shared=False)
                 found, reference = run_blocking(adopt(self._replay, pipeline, text, self._options, self._cast))
                 if found:
                     self.journal.adopted = found
-                    return reference if reference and reference.is_opening else None
-        return None
+                    return reference if reference and reference.is_opening else None, is_short
+        return None, may_shorten
 
     def _keep_opening(self) -> None:
         if self._recipe and not self._recipe.opening:

@@ -5,6 +5,7 @@ import base64
 import dataclasses
 import json
 import logging
+import math
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from typing import Any, TypeVar
 
@@ -13,10 +14,10 @@ import numpy as np
 
 from vox_serving.client import ApiClient, NoAnswerError, StatusError, base_url
 from vox_tts.asr.windows import Span
-from vox_tts.audio.clips import MIN_SECONDS, accept
+from vox_tts.audio.clips import MIN_SECONDS, accept, speech_seconds
 from vox_tts.audio.decoding import Recording, decode, read_source
 from vox_tts.audio.encoding import FORMATS, encode
-from vox_tts.engine import AudioStream, Clip, Engine, EngineInfo, EngineStatus, Reference, Samples, Segment
+from vox_tts.engine import AudioStream, Clip, Engine, EngineInfo, EngineStatus, Limits, Reference, Samples, Segment
 from vox_tts.errors import InvalidRequestError, SynthesisError, UnavailableError
 from vox_tts.narration.speaker import Speaker
 from vox_tts.request import DEFAULT_CFG, DEFAULT_VOICE, SpeechRequest
@@ -74,6 +75,8 @@ def connect(url: str, api_key: str | None, request: SpeechRequest) -> tuple[Engi
 
 
 class RemoteEngine(Engine):
+    plans_itself = True  # the server does
+
     def __init__(self, url: str, api_key: str | None, fields: Mapping[str, Any], voice: str) -> None:
         """`fields` are sent with every segment: those that only the server can honour, such as its own voices."""
         self._client = ApiClient(base_url(url), api_key or "")
@@ -83,9 +86,9 @@ class RemoteEngine(Engine):
         health = self._health()
         has_voice = key_of(str(fields.get("voice", ""))) not in ("", DEFAULT_VOICE)
         self.info = EngineInfo(**{field.name: health.get(field.name) for field in dataclasses.fields(EngineInfo)})
-        self.info = dataclasses.replace(
-            self.info, max_streams=max(1, self.info.max_streams * 3 // 4)
-        )  # others use it too
+        share = max(1, self.info.max_streams * 3 // 4)  # others use it too
+        limits = Limits(**health["limits"]) if health.get("limits") else None
+        self.info = dataclasses.replace(self.info, max_streams=share, limits=limits)
         self._voices = run_blocking(self._call(self._client.voices))
         if has_voice:  # so that no opening replaces it
             self.info = dataclasses.replace(self.info, clip_sample_rate=None)
@@ -179,9 +182,11 @@ class RemoteEngine(Engine):
         rate = self.info.clip_sample_rate
         assert rate, "only an engine that clones is given a reference"
         samples = reference.clip.samples
-        samples = np.pad(samples, (max(0, MIN_SECONDS * rate - len(samples)), 0))  # an opening can be one word
+        if (seconds := speech_seconds(Recording(samples, rate))) < MIN_SECONDS:  # an opening can be one word
+            samples = np.tile(samples, math.ceil(MIN_SECONDS / seconds))
+            reference = dataclasses.replace(reference, mode="reference", is_mode_named=True)
         return {
             "ref_audio": base64.b64encode(encode(samples, FORMATS["wav"], rate)).decode(),
             "ref_text": None if reference.mode == "reference" else reference.transcript,
-            "clone_mode": reference.mode,
+            "clone_mode": reference.mode if reference.is_mode_named else None,
         }

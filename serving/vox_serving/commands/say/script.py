@@ -25,7 +25,7 @@ def read_book(options: Namespace) -> Book:
     return open_book(sys.stdin.buffer.read(), "Standard input", options.encoding)
 
 
-def split_book(book: Book, inline_style: bool, marks: Marks, layout: Layout) -> WholeText:
+def split_book(book: Book, inline_style: bool | None, marks: Marks, layout: Layout) -> WholeText:
     """Its chapters are those of its table of contents, or without one, its headings."""
     first, *rest = book.chapters
     text = WholeText(first.text, inline_style, marks, layout)

@@ -1,0 +1,32 @@
+"""Which of VoxCPM2's languages each of OpenAI's Whispers transcribes well enough to judge speech by."""
+
+import re
+
+from vox_tts.text.guessing import likely_language
+
+_SIZES = ("tiny", "base", "small", "medium", "large")
+# The languages that a size is the smallest to hear: in them it gets about three words in four right, or more.
+_FIRST_HEARD = {
+    "base": "de it ja ru zh",
+    "small": "fi fr id ko ms nl pl sv tr vi",
+    "medium": "ar da el fil nb no th tl",
+    "large": "he hi",
+}
+_NEVER_HEARD = {"km", "lo", "my", "sw", "nan", "wuu", "yue"}
+# Whisper writes these as Mandarin, or not at all. Each has characters that Mandarin hardly uses.
+_DIALECTS = {"nan": "佇袂阮厝囡攑媠毋", "wuu": "侬儂搿唻伊勿嘸呒", "yue": "嘅唔咗喺冇哋啲嗰"}
+
+_OPENAIS = re.compile(rf"(?:openai/whisper-)?({'|'.join(_SIZES)}|turbo)(?:-v\d|-turbo)*")
+
+
+def unheard_language(whisper: str, text: str, language: str | None) -> str | None:
+    """The text's language, if that Whisper is too poor in it. Others' checkpoints may be tuned for it."""
+    found = _OPENAIS.fullmatch(whisper)
+    if not found:
+        return None
+    language = language or likely_language(text)
+    if language == "zh":
+        language = next((name for name, own in _DIALECTS.items() if len(set(own) & set(text)) > 1), language)
+    size = _SIZES.index(found[1].replace("turbo", "large"))
+    unheard = _NEVER_HEARD.union(*(_FIRST_HEARD[larger].split() for larger in _SIZES[size + 1 :]))
+    return language if language in unheard else None
