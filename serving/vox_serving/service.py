@@ -12,6 +12,7 @@ from starlette.requests import HTTPConnection
 from vox_serving.middleware.metrics import Metrics
 from vox_serving.pronunciations import read_pronunciations
 from vox_serving.protocol.body import BodyReader
+from vox_serving.protocol.spool import Spool
 from vox_serving.settings import Settings
 from vox_tts import BusyError, UnavailableError, VoiceStore
 from vox_tts.asr.recogniser import Recogniser
@@ -31,6 +32,7 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.bodies = BodyReader()
+        self.spool = Spool()
         self._recogniser = Recogniser(settings.asr_model, settings.device)  # it loads on first use
         self.voices = VoiceStore(settings.voices_dir, recogniser=self._recogniser)
         self.upload_turn = asyncio.Lock()  # so that decoding uploads never takes all the threads that streams need

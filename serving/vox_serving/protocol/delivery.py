@@ -1,11 +1,11 @@
 """From a stream of samples to the bytes that a request asked for, over HTTP or a WebSocket."""
 
-import io
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from typing import Literal
 
 from vox_serving.protocol.record import Record
+from vox_serving.protocol.spool import ReplyFile, Spool
 from vox_tts import SpeechStream, Word
 from vox_tts.audio.encoding import Format, StreamEncoder, file_encoder
 from vox_tts.audio.shaping import BRIEF_SAMPLES
@@ -36,16 +36,20 @@ async def encode_stream(stream: SpeechStream, format: Format, record: Record) ->
         yield data
 
 
-async def encode_file(stream: SpeechStream, format: Format, record: Record) -> tuple[bytes, float]:
-    """The file and its seconds. Only the file is held: an hour of samples is 700 MB."""
-    file, samples, is_pcm = io.BytesIO(), 0, not format.codec
-    encoder = await offload(file_encoder, format, stream.sample_rate, file, unless=is_pcm, to=LATER_AUDIO)
+async def encode_file(stream: SpeechStream, format: Format, record: Record, spool: Spool, file: ReplyFile) -> float:
+    """Write the speech to one of the spool's files, and return its seconds. No samples are held: an hour is 700 MB."""
+    samples, is_pcm = 0, not format.codec
+    encoder = await offload(file_encoder, format, stream.sample_rate, file.content, unless=is_pcm, to=LATER_AUDIO)
     while (chunk := await next_chunk(stream)) is not None:
-        await offload(encoder.write, chunk, unless=is_pcm and len(chunk) <= BRIEF_SAMPLES, to=LATER_AUDIO)
+        is_brief = is_pcm and file.is_in_memory and len(chunk) <= BRIEF_SAMPLES
+        await offload(encoder.write, chunk, unless=is_brief, to=LATER_AUDIO)
+        await spool.settle(file)
         samples += len(chunk)
-    await offload(encoder.finish, unless=is_pcm, to=LATER_AUDIO)
-    record.add_audio(seconds := samples / stream.sample_rate)
-    return file.getvalue(), seconds
+    await offload(encoder.finish, unless=is_pcm and file.is_in_memory, to=LATER_AUDIO)
+    await spool.settle(file)
+    seconds = samples / stream.sample_rate
+    record.add_audio(seconds)
+    return seconds
 
 
 async def all_words(stream: SpeechStream) -> list[dict[str, object]] | None:

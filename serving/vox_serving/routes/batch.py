@@ -3,6 +3,7 @@
 import asyncio
 import math
 import re
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Request, Response
@@ -15,6 +16,7 @@ from vox_serving.protocol.parsing import Clips, check_length, check_whole_length
 from vox_serving.protocol.record import CurrentRecord, Record
 from vox_serving.protocol.reply import Head, Parts, Reply
 from vox_serving.protocol.schema import BatchBody, BatchReply, BatchResult, SpeechBody, Usage
+from vox_serving.protocol.spool import ReplyFile
 from vox_serving.service import CurrentService, Service
 from vox_tts import BusyError, SpeechStream, UnavailableError, VoxError
 from vox_tts.narration.client import Client
@@ -22,13 +24,12 @@ from vox_tts.narration.client import Client
 router = APIRouter()
 
 _RETRY_SECONDS = 0.2  # for an item that finds the queue full after its batch has begun
-_ENCODED_BYTES = 3 * 2**16  # of a file at a time: a fraction of a millisecond, and whole groups of base64
 _AUDIO_PLACE = re.compile(rb'(?<="audio_data":")')  # no text can imitate it, since JSON escapes a text's quotes
 
 
 class Answer(NamedTuple):
     result: BatchResult  # its `audio_data` is left empty, and filled from `file` as it is sent
-    file: bytes | None = None
+    file: ReplyFile | None = None
 
 
 @router.post("/v1/audio/speech/batch", response_model=BatchReply, openapi_extra=documented_as(BatchBody))
@@ -42,6 +43,17 @@ async def create_speech_batch(request: Request, service: CurrentService, record:
 
 
 async def _batch(items: list[SpeechBody], clips: Clips, service: Service, record: Record) -> Parts:
+    service.spool.check_room()
+    with ExitStack() as open_files:
+        reply, files = await _speak_all(items, clips, service, record, open_files)
+        async for part in _with_audio(reply, files, service.engine.info.model):
+            yield part
+
+
+async def _speak_all(
+    items: list[SpeechBody], clips: Clips, service: Service, record: Record, open_files: ExitStack
+) -> tuple[BatchReply, list[ReplyFile]]:
+    """Return the reply without its audio, and the file of each item that succeeded."""
     places = asyncio.Semaphore(service.engine.info.max_streams)  # so that a batch never fills the queue by itself
     settings, engine = service.settings, service.engine.info
     client = Client().limited_to(settings.max_input_chars, used=sum(len(item.input) for item in items))
@@ -52,7 +64,8 @@ async def _batch(items: list[SpeechBody], clips: Clips, service: Service, record
         request, delivery = await asyncio.to_thread(parse_request, item, settings, engine, clips=clips)
         async with await service.pipeline.stream(request, client, realtime=False) as speech:
             unrefused.add(index)
-            file, seconds = await encode_file(speech, delivery.format, record)
+            file = open_files.enter_context(service.spool.file())
+            seconds = await encode_file(speech, delivery.format, record, service.spool, file)
             words = await all_words(speech)
         return Answer(_success(index, item, speech, delivery, Usage.of(request, seconds), words), file)
 
@@ -89,20 +102,19 @@ async def _batch(items: list[SpeechBody], clips: Clips, service: Service, record
         failed=len(errors),
         results=[result for result, _ in answers],
     )
-    async for part in _with_audio(reply, [file for _, file in answers if file is not None], service.engine.info.model):
-        yield part
+    return reply, [file for _, file in answers if file is not None]
 
 
-async def _with_audio(reply: BatchReply, files: list[bytes], model: str) -> Parts:
+async def _with_audio(reply: BatchReply, files: list[ReplyFile], model: str) -> Parts:
     """The reply's JSON, with each file in its place. Only the files are ever held whole."""
     texts = _AUDIO_PLACE.split(reply.model_dump_json(exclude_none=True).encode())
-    length = sum(map(len, texts)) + sum(4 * math.ceil(len(file) / 3) for file in files)
+    length = sum(map(len, texts)) + sum(4 * math.ceil(file.size / 3) for file in files)
     yield Head({"content-type": "application/json", "content-length": length, "x-model": model})
-    for text, file in zip(texts, [*files, b""], strict=True):
+    yield texts[0]
+    for file, text in zip(files, texts[1:], strict=True):
+        async for piece in file.pieces():
+            yield b64encode(piece)
         yield text
-        for start in range(0, len(file), _ENCODED_BYTES):
-            yield b64encode(file[start : start + _ENCODED_BYTES])
-            await asyncio.sleep(0)  # sending never waits for a client that keeps up, and other streams need turns
 
 
 def _success(

@@ -154,7 +154,7 @@ class LiveSession(Session):
         self.check_not_draining()
         text = LiveText(by_clause=self._config.granularity == "clause", knows_voice=self.pipeline.voices.knows)
         client = self.client.limited_to(self.service.settings.max_input_chars)
-        utterance = Utterance(self._count, self._config, text, client, self.send)
+        utterance = Utterance(self._count, self._config, text, client, self.send, self.service.spool)
         self._count += 1
         if len(self._unfinished) < MAX_UTTERANCES:
             self._unfinished.append(utterance)
@@ -224,6 +224,8 @@ class LiveSession(Session):
     async def _sentences(self, utterance: Utterance) -> AsyncGenerator[tuple[str, SpeechStream]]:
         text, config, client = utterance.text, utterance.config, utterance.client
         options, realtime = config.options, config.delivery.mode != "whole"
+        if not realtime:
+            self.service.spool.check_room()
         if config.granularity != "none":
             async with aclosing(self.pipeline.sentences(text, options, client, realtime=realtime)) as sentences:
                 async for sentence in sentences:

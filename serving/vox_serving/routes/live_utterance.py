@@ -8,6 +8,7 @@ from typing import Literal
 
 from vox_serving.protocol.delivery import Delivery, all_words, encode_file, encode_stream
 from vox_serving.protocol.record import Record
+from vox_serving.protocol.spool import Spool
 from vox_serving.routes.sockets import Json
 from vox_tts import SpeechStream
 from vox_tts.narration.client import Client
@@ -35,6 +36,7 @@ class Utterance:
     text: LiveText
     client: Client
     send: Callable[[Json | bytes], Awaitable[None]]
+    spool: Spool
     context_id: str | None = None
     sentences: int = 0  # begun
     seed: int | None = None
@@ -85,6 +87,7 @@ class Utterance:
             place = self.place | {"sentence_index": self.sentences - 1}
             await self.send({"type": "audio.done", **place, "total_bytes": size, "error": error})
             self._unfinished_bytes = None
+            self.spool.release_message(self.client.id)  # only now: a send waits until the one before it has left
 
     async def finish_words(self) -> None:
         if self._words:
@@ -109,7 +112,7 @@ class Utterance:
             self._unfinished_bytes, chunks = (self._unfinished_bytes or 0) + len(data), chunks + 1
 
         if delivery.mode == "whole":
-            await send((await encode_file(speech, delivery.format, record))[0], 0)
+            await send(await self._whole_file(speech, record), 0)
         else:
             async for data in encode_stream(speech, delivery.format, record):
                 await send(data, sent_ms)
@@ -117,6 +120,16 @@ class Utterance:
             words, timing = await all_words(speech), timing_of(speech)
             self.warn(speech.warnings)
             await send(b"", 0, None if timing and timing.warnings else words)
+
+    async def _whole_file(self, speech: SpeechStream, record: Record) -> bytes:
+        """Return the sentence's file, once there is memory for its message."""
+        with self.spool.file() as file:
+            await encode_file(speech, self.config.delivery.format, record, self.spool, file)
+            size = file.size
+            if self.config.in_chunks:
+                size += size // 3  # base64
+            await self.spool.reserve_message(self.client.id, size)
+            return await file.read()
 
     async def _send_words(self, speech: SpeechStream, place: Json, after: list[asyncio.Task[None]]) -> None:
         async with speech:

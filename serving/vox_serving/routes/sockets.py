@@ -72,6 +72,8 @@ class Session(ABC):
                 await self._converse()
             except* HangUp:
                 pass
+            finally:
+                self.service.spool.release_message(self.client.id)
 
     async def send(self, event: Json | bytes) -> None:
         await self._or_hang_up(

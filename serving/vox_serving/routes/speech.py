@@ -60,11 +60,14 @@ async def create_speech(http: Request, service: CurrentService, record: CurrentR
 
 
 async def _whole(request: SpeechRequest, delivery: Delivery, service: Service, record: Record) -> Parts:
-    async with await service.pipeline.stream(request, _client(request, service), realtime=False) as stream:
-        file, _ = await encode_file(stream, delivery.format, record)
-        words = await all_words(stream)
-    yield Head(_headers(delivery, service, stream) | _words_header(words) | {"content-length": len(file)})
-    yield file
+    service.spool.check_room()
+    with service.spool.file() as file:
+        async with await service.pipeline.stream(request, _client(request, service), realtime=False) as stream:
+            await encode_file(stream, delivery.format, record, service.spool, file)
+            words = await all_words(stream)
+        yield Head(_headers(delivery, service, stream) | _words_header(words) | {"content-length": file.size})
+        async for piece in file.pieces():
+            yield piece
 
 
 async def _streamed(request: SpeechRequest, delivery: Delivery, service: Service, record: Record) -> Parts:
