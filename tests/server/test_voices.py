@@ -173,12 +173,14 @@ def test_lists_and_misspelt_names_read_and_serialise_only_a_changed_voice(serve,
     assert listed.uploaded_voices == [of(voice) for voice in other.list()]
 
 
-def test_without_the_key_only_names_are_listed(serve):
+def test_without_the_key_only_the_built_in_names_are_listed(serve):
     key = {"authorization": "Bearer k"}
     with serve(api_key="k") as server:
         assert upload(server, recording()).status_code == 401
+        built_in = http.get(server.url + VOICES, headers=key).json()
         upload(server, recording(), key, ref_text="A secret.")
-        assert http.get(server.url + VOICES).json()["uploaded_voices"] == [{"id": "narrator", "name": "narrator"}]
+        for headers in ({}, {"authorization": "Bearer wrong"}):
+            assert http.get(server.url + VOICES, headers=headers).json() == built_in
         assert http.get(server.url + VOICES, headers=key).json()["uploaded_voices"][0]["ref_text"] == "A secret."
         assert http.delete(f"{server.url}{VOICES}/narrator").status_code == 401
 

@@ -49,7 +49,7 @@ class VoiceBody(WireModel):
 
 
 class StoredVoice(BaseModel):
-    """Only `id` and `name` are given to a client without the key."""
+    """A stored voice's details."""
 
     id: str
     name: str
@@ -93,7 +93,10 @@ class VoiceDeleted(BaseModel):
 
 @router.get("/v1/audio/voices", response_model=VoiceList)
 async def list_voices(request: Request, service: CurrentService) -> Response:
-    """The names that `voice` takes, as bare strings with `--compat vllm-omni`; and the stored voices' details."""
+    """The names that `voice` takes, as bare strings with `--compat vllm-omni`; and the stored voices' details.
+
+    A client without the server's key gets the built-in names alone.
+    """
     return Response(
         await asyncio.to_thread(_voice_list, service, has_key(request.scope)), media_type="application/json"
     )
@@ -122,10 +125,10 @@ async def delete_voice(name: str, service: CurrentService) -> VoiceDeleted:
 
 def _voice_list(service: Service, trusted: bool) -> bytes:
     """A `VoiceList`, joined from JSON that is kept: serialising thousands of voices would hold up every stream."""
-    stored = service.voices.list()
+    stored = service.voices.list() if trusted else []
     names = voice_names(service.engine.info, stored)
     voices = map(to_json if service.settings.compat == "vllm-omni" else _named_json, names)
-    uploaded = (_stored_json(voice) if trusted else _named_json(voice.name) for voice in stored)
+    uploaded = map(_stored_json, stored)
     return b'{"voices":[%b],"uploaded_voices":[%b]}' % (b",".join(voices), b",".join(uploaded))
 
 
