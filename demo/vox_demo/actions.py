@@ -53,6 +53,9 @@ class Actions:
         except ServerError as error:
             return {"status": "unreachable", "reason": str(error)}
 
+    async def accepts(self, key: str) -> bool:
+        return await ApiClient(self._url, key).accepts_key()
+
     async def voices(self, key: str) -> Voices:
         return Voices.of(await ApiClient(self._url, key).voices())
 

@@ -43,7 +43,7 @@ def create_app(url: str) -> FastAPI:
     """The demo of the server at `url`. It must be served with its lifespan, which clears out old files."""
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # some of Gradio's reports heed nothing else
     app = FastAPI(openapi_url=None)
-    app.add_middleware(Gate)
+    app.add_middleware(Gate, url)
     utterances: WeakValueDictionary[str, Utterance] = WeakValueDictionary()
 
     @app.get("/")

@@ -49,7 +49,9 @@ class Controls:
 
     def __init__(self) -> None:
         self.status = gr.HTML("<h1>vox-tts</h1>", elem_id="status")
-        self.key = gr.Textbox("", label="API key", type="password", info="This server needs one.", visible=False)
+        self.key = gr.Textbox(
+            "", label="API key", type="password", info="This server needs one.", visible=False, elem_id="key"
+        )
         with gr.Row():
             with gr.Column(scale=3, min_width=300):
                 with gr.Tab("Speak") as self.speak_tab:

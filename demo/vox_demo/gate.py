@@ -1,26 +1,31 @@
 """Lets through only what the page itself asks for.
 
-The page is public, and Gradio offers more than it needs: it would answer any site's scripts, fetch any URL that it is
-given as a file, and hand out a session's inputs, the key among them, as a "deep link".
+The page is public, and Gradio offers more than it needs: it would answer any site's scripts, store anyone's files,
+fetch any URL that it is given as a file, and hand out a session's inputs, the key among them, as a "deep link".
 """
 
 import json
 import re
+from urllib.parse import unquote
 
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from vox_serving.client import ApiClient, ServerError
 
 _OWN_PATHS = re.compile(
     r"/|/demo/?|/demo/(config|theme\.css|(assets|static|svelte|speech)/.+)"
     r"|/demo/gradio_api/(info|run/predict|heartbeat/[^/]+|upload|upload_progress|file=(?!(?i:https?:)).+)"
 )
 _MAX_EVENT_BYTES = 2**20
+_KEY_HEADER = "x-api-key"  # percent-encoded; a proxy in front of the page may use Authorization for its own login
 
 
 class Gate:
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, url: str) -> None:
         self._app = app
+        self._url = url
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
@@ -30,12 +35,24 @@ class Gate:
                 app = Response(status_code=404)
             elif _is_from_another_site(request):
                 app = Response("Another site may not use this page.", 403)
+            elif scope["path"].endswith("/upload"):
+                app = await self._upload_refusal(request) or app
             elif scope["path"].endswith("/run/predict"):
                 if (event := await _read_event(request)) is None:
                     app = JSONResponse({"error": "That is too long, or is not one of this page's events."}, 400)
                 else:
                     receive = _replay(event, receive)
         await app(scope, receive, send)
+
+    async def _upload_refusal(self, request: Request) -> Response | None:
+        """Return the refusal, unless the server takes the upload's key. The demo has no key to compare it with."""
+        client = ApiClient(self._url, unquote(request.headers.get(_KEY_HEADER, "")))
+        try:
+            if await client.accepts_key():
+                return None
+        except ServerError:
+            return Response("The server can't check the API key just now.", 503)
+        return Response("The API key is missing or wrong.", 401)
 
 
 def _is_from_another_site(request: Request) -> bool:

@@ -91,7 +91,7 @@ def verdict(heard: str, verdict: Verdict) -> str:
 def voices(stored: list[dict[str, Any]]) -> str:
     def item(voice: dict[str, Any]) -> str:
         kind = "designed" if voice.get("type") == "prompt" else "recorded"
-        details = f"{kind} · {voice['seconds']:.1f} s" if "seconds" in voice else ""  # the key unlocks these
+        details = f"{kind} · {voice['seconds']:.1f} s"
         about = voice.get("speaker_description") or voice.get("ref_text") or ""
         return f"<li><div><b><bdi>{escape(voice['name'])}</bdi></b> <span>{details}</span></div>{note(about)}</li>"
 

@@ -69,6 +69,18 @@ class ApiClient:
     async def models(self) -> dict[str, Any]:
         return await self._call("GET", "models", timeout=_PROMPT_SECONDS)
 
+    async def accepts_key(self) -> bool:
+        """Whether the server takes this client's key, as one without a key of its own does."""
+        if (await self.health()).get("needs_key") is False:
+            return True
+        try:
+            await self._call("GET", "models/any", timeout=_PROMPT_SECONDS)  # the least work that needs the key
+        except StatusError as error:
+            if error.status == 401:
+                return False
+            raise
+        return True
+
     async def voices(self) -> dict[str, Any]:
         return await self._call("GET", "audio/voices")
 

@@ -1,12 +1,14 @@
 """The demo, driven in a real browser against live servers."""
 
 import re
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from browser import HOSTILE
+from browser import HOSTILE, separate_demo
+from scripted import ScriptedEngine, serving
 from support import SENTENCE, compressed, decode, wait_until
 from vox_serving.child_server import live_server
 from vox_tts import VoiceStore
@@ -124,6 +126,32 @@ def test_the_page_never_acts_with_the_servers_own_key(visit, cloner):
     visitor.button("Check with Whisper").click()
     expect(visitor.page.locator("#verdict del").last).to_contain_text("程序")
     assert KEY not in visitor.page.evaluate("JSON.stringify([localStorage, sessionStorage])")
+
+
+def test_an_upload_waits_for_the_key(visit, cloner, speech_file):
+    for headers in ({}, {"x-api-key": "sk-wrong"}):
+        reply = http.post(f"{cloner[0]}/demo/gradio_api/upload", files={"files": b"Anything."}, headers=headers)
+        assert reply.status_code == 401
+    visitor = visit(cloner[0])
+    visitor.tab("Voices")
+    visitor.expect("#stored").to_contain_text("Enter this server's key")
+    visitor.tab("Clone")
+    visitor.pick(speech_file.read_bytes())
+    visitor.expect("#upload-note").to_contain_text("The API key is missing or wrong")
+    visitor.field("API key").fill(KEY)
+    visitor.expect("#clip a[download]").to_be_visible()
+    visitor.expect("#upload-note").to_have_count(0)
+
+
+def test_a_separate_demo_asks_its_server_about_an_uploads_key():
+    def upload(key):
+        url = f"{demo.url}gradio_api/upload"
+        return http.post(url, files={"files": b"Anything."}, headers={"x-api-key": key}).status_code
+
+    with ExitStack() as running, separate_demo(running.enter_context(serving(ScriptedEngine(), api_key=KEY))) as demo:
+        assert [upload(""), upload("sk-wrong"), upload(KEY)] == [401, 401, 200]
+        running.close()
+        assert upload(KEY) == 503
 
 
 def test_only_what_the_page_itself_asks_for_is_answered(studio):

@@ -1,16 +1,24 @@
 // Gradio answers a lost connection by reloading the page. So it is never shown one: an event fails like any other,
-// and an upload, which may be the only copy of a recording, waits for the network.
+// and an upload, which may be the only copy of a recording, waits for the network, the server and the key.
 
 const send = window.fetch.bind(window);
 const UNREACHABLE = "The server could not be reached. Nothing on this page is lost, so try again in a moment.";
 const UNEXPLAINED = "That failed, and the demo's log says why. Nothing on this page is lost.";
+const NO_KEY = "The API key is missing or wrong. Enter this server's key at the top of the page, and the clip is sent.";
+const NO_SERVER = "The server is not ready. The clip is sent when it is.";
 
 let failure = "";
 
+const pause = () => new Promise((done) => setTimeout(done, 1000));
+const typedKey = () => document.querySelector("#key input")?.value ?? "";
+
+function problem(textContent) {
+  return Object.assign(document.createElement("p"), { className: "problem", role: "alert", textContent });
+}
+
 window.network = {
   // Why the last event failed, as HTML.
-  problem: () =>
-    Object.assign(document.createElement("p"), { className: "problem", role: "alert", textContent: failure }).outerHTML,
+  problem: () => problem(failure).outerHTML,
 
   // Only for a request that can safely be repeated.
   async fetchWhenReachable(...request) {
@@ -18,7 +26,7 @@ window.network = {
       try {
         return await send(...request);
       } catch {
-        await new Promise((done) => setTimeout(done, 1000));
+        await pause();
       }
     }
   },
@@ -36,8 +44,28 @@ async function sendEvent(...request) {
   return Response.json({ error: "" }, { status: 503 });
 }
 
+async function sendUpload(url, options) {
+  const note = problem("");
+  note.id = "upload-note";
+  for (;;) {
+    const key = typedKey();
+    const headers = new Headers(options.headers);
+    headers.set("x-api-key", encodeURIComponent(key));
+    const reply = await network.fetchWhenReachable(url, { ...options, headers });
+    if (![401, 503].includes(reply.status)) {
+      note.remove();
+      return reply;
+    }
+    const isKeyWrong = reply.status === 401;
+    note.textContent = isKeyWrong ? NO_KEY : NO_SERVER;
+    document.querySelector("#clip").after(note);
+    do await pause();
+    while (isKeyWrong && typedKey() === key);
+  }
+}
+
 window.fetch = (url, ...rest) => {
   if (/\/gradio_api\/run\//.test(url)) return sendEvent(url, ...rest);
-  if (/\/gradio_api\/upload\b/.test(url)) return network.fetchWhenReachable(url, ...rest);
+  if (/\/gradio_api\/upload\b/.test(url)) return sendUpload(url, ...rest);
   return send(url, ...rest);
 };

@@ -27,7 +27,11 @@ class Storing:
         events.press_asking(ui.delete.click, self._delete, [ui.key, ui.chosen, ui.voice], lists)
 
     async def list_voices(self, key: str) -> Values:
-        return self._lists(await self._actions.voices(key))
+        voices = await self._actions.voices(key)
+        updates = self._lists(voices)
+        if not (voices.stored or await self._actions.accepts(key)):
+            updates[self._ui.stored] = markup.note("Enter this server's key to see its stored voices.")
+        return updates
 
     def _lists(self, voices: Voices) -> Values:
         return {
