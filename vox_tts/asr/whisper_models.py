@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import Module
+
+from vox_tts.utils import hub
 
 # From the next tokens of each row, [rows, tokens], to the logits after them, [rows, vocabulary].
 Step = Callable[[Tensor], Tensor]
@@ -84,7 +86,13 @@ def open_whisper(model: str, device: torch.device, dtype: torch.dtype) -> Whispe
         return _OpenAi(str(path), device, dtype)
     if path.suffix == ".pt" or path.is_absolute() or model.startswith("."):
         raise FileNotFoundError("there is no such file or folder")
-    return (_Transformers if "/" in model else _OpenAi)(model, device, dtype)
+    if "/" not in model:
+        return _OpenAi(model, device, dtype)
+    # transformers fetches this file last, and would load without it, so only its absence goes unnoticed below.
+    if hub.was_fetched(model, "generation_config.json"):
+        with suppress(OSError, ValueError):  # the cache lacks something, which the hub may have
+            return _Transformers(str(hub.cached_snapshot(model)), device, dtype)
+    return _Transformers(model, device, dtype)
 
 
 class _Transformers(WhisperModel):
