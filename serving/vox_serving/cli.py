@@ -6,7 +6,7 @@ from collections.abc import Collection
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import TypeAlias, get_args
+from typing import Any, TypeAlias, get_args
 
 from pydantic import ValidationError
 
@@ -19,6 +19,19 @@ from vox_tts.request import CloneMode
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 _MODEL_FLAGS = ("model", "lora", "device", "dtype", "timesteps", "kernels", "enforce_eager")
+
+
+class _StoreOnce(argparse.Action):
+    """Stores a flag's value, and refuses a second. argparse's own action would drop the first in silence."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        given = vars(namespace).setdefault("_given", set())
+        if self.dest in given:
+            raise argparse.ArgumentError(self, "takes one value, and was given more than once")
+        given.add(self.dest)
+        setattr(namespace, self.dest, value)
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -149,6 +162,8 @@ def _command(
     """`run` is a function in `vox_serving.commands`, and `settings` the fields of `Settings` that become flags."""
     # No abbreviations: one would stop working when a similar flag is added.
     parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    for action in (None, "store"):  # None is that of a flag which names no action
+        parser.register("action", action, _StoreOnce)
     parser.set_defaults(run=run, parser=parser, settings=settings)
     note = "Each is also a variable: --voices-dir is VOX_TTS_VOICES_DIR."
     group = parser.add_argument_group("settings", note if settings else None)

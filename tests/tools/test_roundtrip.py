@@ -83,7 +83,9 @@ def run(tmp_path, capsys):
         folder, file = tmp_path / report, tmp_path / "cases.jsonl"
         file.write_text("\n".join(json.dumps({"text": TEXT, "language": "en", **case}) for case in cases))
         flags = [*(["--url", url] if url else []), *(["--cases", file] if cases else []), *flags, "--report", folder]
-        status = main(["roundtrip", "--asr-model", "openai/whisper-base", "--device", "cpu", *map(str, flags)])
+        if "--asr-model" not in flags:
+            flags += ["--asr-model", "openai/whisper-base"]
+        status = main(["roundtrip", "--device", "cpu", *map(str, flags)])
         saved = json.loads((folder / "results.json").read_bytes()) if list(folder.glob("*.json")) else {}
         results = saved.get("results", [])
         return SimpleNamespace(
