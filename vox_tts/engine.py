@@ -96,7 +96,7 @@ class Limits:
     least_room_seconds: float  # for text, after a clip that is continued although it is longer
     opening_seconds: float  # at most, of the first speech of a speaker without a voice, which the rest continues
     shortest_seconds: float  # a text of less is unstable
-    chinese_characters: int  # in one text
+    chinese_characters: int  # the aim for one text
 
 
 @dataclass(frozen=True)

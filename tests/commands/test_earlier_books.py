@@ -8,7 +8,7 @@ import pytest
 
 from humming import RATE, Humming
 from scripted import serving
-from support import audio_file
+from support import audio_file, read_audio
 from vox_serving.cli import main
 from vox_tts.voxcpm.engine import LIMITS
 
@@ -73,6 +73,27 @@ def test_so_is_one_that_was_stopped(engine, flags):
     Path("failing.md").write_text(Path("book.md").read_text() + "\n# And fail\n")
     say(engine, "nobody", book="failing.md", status=1)
     assert not any("keeper" in segment.text or "wait" in segment.text for segment in say(engine, "nobody", *flags))
+
+
+def test_a_book_that_was_kept_with_a_leading_style_stays_so(engine):
+    Path("book.md").write_text("(Salty sea dog) " + Path("book.md").read_text())
+    say(engine, "nobody", "--keep", "--inline-style")
+    assert say(engine, "nobody", "--keep") == []
+
+
+def test_through_a_server_a_quiet_speaker_stays_as_quiet(engine, tmp_path, monkeypatch):
+    start = engine.start
+
+    async def copy_the_level(segment, **options):
+        hum = await start(segment, **options)
+        level = np.percentile(abs(segment.reference.clip.samples), 75) if segment.reference else 0.025
+        hum.chunks = [np.sign(chunk) * np.float32(level) for chunk in hum.chunks]
+        return hum
+
+    monkeypatch.setattr(engine, "start", copy_the_level)
+    with serving(engine, voices_dir=str(tmp_path / "remote")) as server:
+        say(engine, "nobody", "--url", server.url)
+    assert abs(read_audio(Path("out.wav").read_bytes())[0]).max() == pytest.approx(0.025, rel=0.1)
 
 
 def test_naming_the_mode_makes_the_speech_again(engine):

@@ -131,13 +131,18 @@ def test_chinese_comes_in_at_most_50_characters_and_in_one_voice(style, mode):
     assert (first.reference, second.reference.mode) == (None, mode)
 
 
-def test_max_new_tokens_holds_over_a_segments_parts():
-    for patches, parts in ((10, 1), (70, 2)):
-        engine = Humming(limits=LIMITS)
-        with Synthesizer(engine) as tts:
-            tts.speak(SpeechRequest(4 * SENTENCE, max_new_tokens=patches, **cloning(11)))
-        # Humming takes 8.7 s for a part, whatever it is allowed.
-        assert [segment.max_patches for segment in engine.segments] == [patches, 13][:parts]
+@pytest.mark.parametrize(("patches", "parts"), [(10, 1), (70, 2)])
+def test_max_new_tokens_holds_over_a_segments_parts(patches, parts):
+    speech, segments = speak(4 * SENTENCE, max_new_tokens=patches, **cloning(11))
+    assert (len(speech.samples), len(segments)) == (round(patches * 0.16 * RATE), parts)
+
+
+def test_a_part_never_ends_at_an_abbreviation_and_a_chinese_clause_may_run_over():
+    sentence = (
+        "Go down " + "the long road and " * 6 + "ask for Dr. Smith who lives " + "by the old mill and " * 5 + "wait."
+    )
+    assert [segment.text[-4:] == " Dr." for segment in speak(sentence, **cloning(11.5))[1]] == [False, False]
+    assert len(speak("看守人每天黄昏都会爬上楼梯" * 4 + "点灯。")[1]) == 1
 
 
 def test_closing_a_stream_between_its_parts_frees_the_engine():
@@ -213,6 +218,23 @@ def test_but_never_into_clipping():
     samples[RATE] = 0.5
     _, (segment,) = speak("Hello.", ref_audio=audio_file(samples, RATE, subtype="FLOAT"))
     assert (segment.reference.clip.samples.max(), seconds_of(segment.reference)) == (pytest.approx(0.95), 6)
+
+
+@pytest.mark.parametrize(("click", "hiss"), [(0.5, 0), (0, 0.003)])
+def test_neither_a_click_nor_a_rooms_noise_passes_for_speech(click, hiss):
+    samples = np.random.default_rng(0).normal(0, hiss, 22 * RATE)
+    samples[400:420] += click
+    samples[20 * RATE : round(21.4 * RATE)] += 0.1 * np.sign(np.sin(np.arange(round(1.4 * RATE)) / 5))
+    speech, (segment,) = speak("Hello.", ref_audio=audio_file(samples, RATE, subtype="FLOAT"))
+    assert (speech.warnings[0][:22], seconds_of(segment.reference)) == ("the clip is 1.4 s long", pytest.approx(1.9))
+    assert segment.reference.clip.samples.max() < 0.12
+
+
+def test_quiet_speech_after_a_loud_bump_is_kept():
+    syllables = 0.002 * np.sin(np.arange(8 * RATE) / 5) * np.sin(np.arange(8 * RATE) / RATE * 4 * np.pi) ** 2
+    bump = 0.25 * np.sign(np.sin(np.arange(RATE // 4) / 9))
+    _, (segment,) = speak("Hello.", ref_audio=audio_file(np.concatenate([bump, syllables]), RATE, subtype="FLOAT"))
+    assert seconds_of(segment.reference) == 8.25
 
 
 def test_long_quiet_is_trimmed_from_the_ends_alone_also_in_a_stored_voice(tmp_path):

@@ -71,6 +71,9 @@ def test_unread_sentences_share_the_memory_and_all_stay_whole(server, traced):
             clients.append(client)
         wait_until(lambda: metric(server, "vox_tts_active_streams") == 0 and held(server) > 5 * LONG_BYTES)
         assert tracemalloc.get_traced_memory()[0] < 4 * LONG_BYTES
+        with talk(server, config={}) as other:
+            other.say("1")
+            assert other.utterance().done["status"] == "completed"
         for client in clients[1:]:
             client.socket.socket.shutdown(socket.SHUT_RDWR)
         clients[0].until("audio.start")

@@ -93,12 +93,12 @@ def accept(source: AudioSource, param: str) -> Recording:
 
 
 def speech_seconds(recording: Recording) -> float:
-    start, stop, _ = find_speech(recording.samples, recording.rate)
+    start, stop, *_ = find_speech(recording.samples, recording.rate)
     return (stop - start) / recording.rate
 
 
 def advice_on(recording: Recording) -> tuple[str, ...]:
-    start, stop, ends_abruptly = find_speech(recording.samples, recording.rate)
+    start, stop, ends_abruptly, _ = find_speech(recording.samples, recording.rate)
     seconds = (stop - start) / recording.rate
     checks = {
         f"the clip is {seconds:.1f} s long: {MIN_GOOD_SECONDS} to {MAX_GOOD_SECONDS} s clones best": (

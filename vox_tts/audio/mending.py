@@ -9,7 +9,10 @@ from vox_tts.engine import Clip, Samples
 
 _FRAME_SECONDS = 0.02
 _LOUDEST_FRAMES = 10  # which give the speech's level; a click has fewer
-_QUIET_DB = -35  # against that level
+_SHORTEST_SOUND = 5  # frames in a row, at which speech can begin or end
+_FLOOR_PERCENTILE = 5
+_OVER_FLOOR_DB = 8  # a frame sounds if it is this far above the recording's noise,
+_QUIET_DB = (-50, -20)  # but that line is kept within this range of the speech's level
 _ABRUPT_DB = -12
 
 _LONG_QUIET_SECONDS = 0.5
@@ -29,26 +32,30 @@ class Speech(NamedTuple):
 
     start: int
     stop: int
-    ends_abruptly: bool
+    ends_abruptly: bool = False
+    rms: float = 0  # of the frames that sound
 
 
 def find_speech(samples: Samples, rate: int) -> Speech:
-    size = round(_FRAME_SECONDS * rate)
+    size = max(1, round(_FRAME_SECONDS * rate))
     offset = len(samples) % size  # so that the last frame ends with the recording
-    frames = samples[offset:].reshape(-1, size)
-    if not len(frames):
-        return Speech(0, len(samples), False)
-    levels = 10 * np.log10(frames.var(axis=1) + 1e-12)  # dB; the variance leaves out a microphone's offset
-    levels -= np.sort(levels)[-_LOUDEST_FRAMES:][0]
-    sounding = np.flatnonzero(levels > _QUIET_DB)
-    if not len(sounding):  # only NaN compares so
-        return Speech(0, len(samples), False)
-    start, stop = offset + size * int(sounding[0]), offset + size * (int(sounding[-1]) + 1)
+    powers = samples[offset:].reshape(-1, size).var(axis=1)  # the variance leaves out a microphone's offset
+    if len(powers) < _LOUDEST_FRAMES:
+        return Speech(0, len(samples))
+    levels = 10 * np.log10(powers + 1e-12)  # dB
+    levels -= np.sort(levels)[-_LOUDEST_FRAMES]
+    sounds = levels > np.clip(np.percentile(levels, _FLOOR_PERCENTILE) + _OVER_FLOOR_DB, *_QUIET_DB)
+    runs = np.flatnonzero(np.lib.stride_tricks.sliding_window_view(sounds, _SHORTEST_SOUND).all(axis=1))
+    if not len(runs):
+        return Speech(0, len(samples))
+    first, end = int(runs[0]), int(runs[-1]) + _SHORTEST_SOUND
+    rms = float(np.sqrt(powers[first:end][sounds[first:end]].mean()))
+    start, stop = offset + size * first, offset + size * end
     if start <= _LONG_QUIET_SECONDS * rate:
         start = 0
     if len(samples) - stop <= _LONG_QUIET_SECONDS * rate:
         stop = len(samples)
-    return Speech(start, stop, bool(levels[-1] > _ABRUPT_DB))
+    return Speech(start, stop, stop == len(samples) and bool(levels[-1] > _ABRUPT_DB), rms)
 
 
 def mended(clip: Clip, rate: int, may_raise: bool = True) -> Clip:
@@ -59,12 +66,18 @@ def mended(clip: Clip, rate: int, may_raise: bool = True) -> Clip:
 
 
 def _mend(samples: Samples, rate: int, may_raise: bool) -> Clip | None:
-    start, stop, _ = find_speech(samples, rate)
-    kept = samples[max(0, start - round(_LEAD_SECONDS * rate)) : stop + round(_TAIL_SECONDS * rate)]
-    rms = float(samples[start:stop].std())
-    gain = 1.0
-    if may_raise and 0 < rms < _LOW_RMS:
-        gain = max(1.0, min(_RAISED_RMS / rms, _HIGHEST_PEAK / float(np.abs(kept).max())))
+    kept, gain = trim_and_gain(samples, rate)
+    if not may_raise:
+        gain = 1
     if gain == 1 and len(kept) == len(samples):
         return None
     return Clip(kept * np.float32(gain))
+
+
+def trim_and_gain(samples: Samples, rate: int) -> tuple[Samples, float]:
+    """What is left after trimming, and the gain that it needs."""
+    speech = find_speech(samples, rate)
+    kept = samples[max(0, speech.start - round(_LEAD_SECONDS * rate)) : speech.stop + round(_TAIL_SECONDS * rate)]
+    if not 0 < speech.rms < _LOW_RMS:
+        return kept, 1
+    return kept, max(1, min(_RAISED_RMS / speech.rms, _HIGHEST_PEAK / float(np.abs(kept).max())))

@@ -32,6 +32,7 @@ from vox_tts.text.guessing import differ_in_language, likely_language
 from vox_tts.text.writing import milliseconds, missing_full_stop, space_between, with_full_stop
 
 _CHINESE_CHARACTER = milliseconds("字")
+_LEEWAY = 1.3
 _LONGEST_STOP = milliseconds("。")
 
 
@@ -48,21 +49,29 @@ def within_limits(engine: Engine) -> Engine:
 def first_part(segment: Segment, info: EngineInfo) -> Part:
     """As much of the segment as the model says whole."""
     assert info.limits, "an engine without limits needs no plan"
-    text, ending, rest = segment.text, None, ""
     reference = segment.reference and _usable(segment.reference, info, segment.text, segment.style)
-    room = _room(reference, info)
-    if likely_language(text) == "zh":
-        room = min(room, info.limits.chinese_characters * _CHINESE_CHARACTER)
-    if milliseconds(with_full_stop(text)) > room:
-        whole, shortest = milliseconds(text), 1000 * info.limits.shortest_seconds
-        longest = min(room - _LONGEST_STOP, whole - shortest)
-        even = whole / max(2, math.ceil(whole / (room - _LONGEST_STOP)))
-        head, rest = divide(text, shortest, even, longest)
-        text, ending = head.text, head.ending
+    rooms = [_room(reference, info)]
+    if likely_language(segment.text) == "zh":  # an aim, which gives way before a clause is cut
+        aim = info.limits.chinese_characters * _CHINESE_CHARACTER
+        rooms = [min(room, rooms[0]) for room in (aim, _LEEWAY * aim)]
+    for room in rooms:
+        text, ending, rest = _cut_to_fit(segment.text, room, 1000 * info.limits.shortest_seconds)
+        if ending != "word":
+            break
     text = with_full_stop(text)
     if reference and reference.mode != "reference":
         reference = replace(reference, transcript=_leading_up_to(text, reference.transcript))
     return Part(replace(segment, text=text, reference=reference), ending, rest)
+
+
+def _cut_to_fit(text: str, room: float, shortest: float) -> tuple[str, Ending | None, str]:
+    """In milliseconds. It aims at parts of equal length."""
+    if milliseconds(with_full_stop(text)) <= room:
+        return text, None, ""
+    whole, longest = milliseconds(text), room - _LONGEST_STOP
+    even = whole / max(2, math.ceil(whole / longest))
+    head, rest = divide(text, shortest, even, min(longest, whole - shortest))
+    return head.text, head.ending, rest
 
 
 def warnings_on(reference: Reference | None, info: EngineInfo) -> list[str]:
@@ -151,10 +160,19 @@ class _Parts(AudioStream):
         self._rate = engine.info.sample_rate
         self._audio = audio
         self._closed = False
+        self._samples_left = math.inf  # under `max_patches`
+        if segment.max_patches is not None:
+            self._samples_left = round(segment.max_patches * PATCH_SECONDS * self._rate)
         self._chunks = self._speak(segment, first)
 
     async def __anext__(self) -> Samples:
-        return await anext(self._chunks)
+        if self._samples_left <= 0:
+            raise StopAsyncIteration
+        chunk = await anext(self._chunks)
+        if len(chunk) > self._samples_left:
+            chunk = chunk[: int(self._samples_left)]
+        self._samples_left -= len(chunk)
+        return chunk
 
     def close(self) -> None:
         self._closed = True
@@ -170,14 +188,15 @@ class _Parts(AudioStream):
             if self._closed or not (part.rest and part.ending):
                 return
             before, seconds = np.concatenate(made), PAUSE_SECONDS[part.ending]
-            patches = self._patches_left(segment, len(before) / self._rate + seconds)
-            if patches is not None and patches < 1:
-                return
+            patches = segment.max_patches and math.ceil(self._samples_left / self._rate / PATCH_SECONDS)
             if segment.reference is None:  # the rest must be in the voice that has just been drawn
                 segment = replace(segment, reference=await asyncio.to_thread(self._opening, before, part.segment.text))
             seed = derive_seed(segment.seed, f"after {len(part.rest)}", 0)
             part = first_part(replace(segment, text=part.rest, seed=seed, max_patches=patches), self._engine.info)
             self._audio = await self._engine.start(part.segment, admitted=True)
+            if self._closed:  # from another thread, meanwhile
+                self._audio.close()
+                return
             start: list[Samples] = []
             while (
                 not shows_its_quiet(start, seconds, self._rate)
@@ -187,11 +206,6 @@ class _Parts(AudioStream):
             for chunk in (*pause(before, start, seconds, self._rate), *start):
                 made.append(chunk)
                 yield chunk
-
-    def _patches_left(self, segment: Segment, seconds: float) -> int | None:
-        if segment.max_patches is None:
-            return None
-        return segment.max_patches - math.ceil(seconds / PATCH_SECONDS)
 
     def _opening(self, samples: Samples, text: str) -> Reference | None:
         clip_rate = self._engine.info.clip_sample_rate

@@ -9,7 +9,7 @@ from vox_tts.asr.verdict import judge
 from vox_tts.audio.decoding import Recording
 from vox_tts.errors import VerificationError
 from vox_tts.narration.generation import Check
-from vox_tts.request import SpeechOptions
+from vox_tts.request import SpeechOptions, style_of
 from vox_tts.text.guessing import language_for
 from vox_tts.text.languages import hinted_language
 from vox_tts.text.live import LiveText
@@ -32,7 +32,7 @@ async def verifier(
     whisper = await asyncio.to_thread(lambda: recogniser.name)
 
     def can_hear(text: str) -> bool:
-        if language := unheard_language(whisper, text, known):
+        if language := unheard_language(whisper, text, known, style_of(options, source.style)):
             source.unverified.add(language)
         return language is None
 

@@ -10,7 +10,7 @@ from vox_tts.text.characters import PARAGRAPH
 from vox_tts.text.cutting import TARGET_MILLISECONDS, Ending, best_cut
 from vox_tts.text.packing import TextSegment
 from vox_tts.text.sentences import Sentences
-from vox_tts.text.writing import character_milliseconds, join, milliseconds, missing_full_stop
+from vox_tts.text.writing import SPEAKABLE, character_milliseconds, join, milliseconds, missing_full_stop
 
 _BRACKETED = regex.compile(r"[(（]([^()（）]*+)(?:[)）]|(?=[(（])|$)")
 _FEW_WORDS = 2
@@ -28,8 +28,9 @@ def divide(text: str, shortest: float, target: float, longest: float) -> tuple[T
     if ends:
         place, ending = min(ends, key=lambda end: abs(end - aim)), "sentence"
     else:
-        place, ending = best_cut(text, earliest, aim, latest)
-    return TextSegment(text[:place].strip(), ending), _without_leading_brackets(text[place:].strip())
+        place, ending = best_cut(text.replace(". ", "._"), earliest, aim, latest)  # never after "Dr."
+    rest = _without_leading_brackets(text[place:].strip())
+    return TextSegment(text[:place].strip(), ending), rest if SPEAKABLE.search(rest) else ""
 
 
 def _sentence_ends(text: str) -> list[int]:
@@ -55,7 +56,7 @@ def joined_if_short(one: TextSegment, following: TextSegment, shortest: float) -
         len(text.split()) <= _FEW_WORDS and milliseconds(text) < shortest for text in (one.text, following.text)
     ):
         return None
-    stop = missing_full_stop(one.text) if one.ending in ("paragraph", "sentence") else ""
+    stop = "" if one.ending == "word" else missing_full_stop(one.text)
     text = join([one.text + stop, following.text])
     if milliseconds(text) > TARGET_MILLISECONDS:
         return None

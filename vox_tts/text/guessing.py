@@ -30,7 +30,7 @@ _COMMON_WORDS = {
         "es": "el la los las y que de en es un una por con para no del se su al lo como más pero está muy yo hoy a",
         "fi": "ja on ei se että oli hän mutta kun niin myös ovat tämä joka kuin minä sinä olen ole mitä vain nyt",
         "fr": "le la les et de des un une est que je vous pas pour dans ce qui nous du il elle avec à en ne",
-        "id": "yang dan di ini itu dengan untuk tidak saya dari akan ada kita kami adalah ke pada anda juga bukan",
+        "id": "yang dan di ini itu dengan untuk tidak saya dari akan ada kami adalah ke pada anda bukan ia dalam",
         "it": "il lo la gli le e di che è un una per non con sono del della si ma come più questo io nel alla in a",
         "nl": "de het een en van ik dat is niet je op te zijn met voor er maar ook wij we naar heeft dit in wordt",
         "pl": "i w nie na się z że jest to do jak ale co tak po od dla czy przez są tym już",

@@ -13,6 +13,8 @@ from vox_tts.utils.offloading import offload
 # These two stay well under 500 MB together, since buffers grow in steps and a message is copied as it is sent.
 MAX_FILE_MEMORY = 200_000_000
 MAX_MESSAGE_MEMORY = 150_000_000
+_SMALL_MESSAGE = 2 * 10**6  # 20 s of wav
+_SMALL_MESSAGES_MEMORY = 50 * 10**6
 MAX_DISK = 4_000_000_000
 
 _PIECE_BYTES = 3 * 2**16  # a fraction of a millisecond to send, and whole groups of base64
@@ -82,9 +84,16 @@ class Spool:
     async def reserve_message(self, connection: object, size: int) -> None:
         """Wait for the memory to send a file as one WebSocket message, which can't be sent from disk.
 
-        A message that is larger than the limit goes when no other is held.
+        Small ones have room of their own, so that a large one that nobody reads holds up no ordinary sentence.
+        A message that is larger than the limit goes when no other large one is held.
         """
-        while self._messages and sum(self._messages.values()) + size > MAX_MESSAGE_MEMORY:
+        is_small = size <= _SMALL_MESSAGE
+        room = _SMALL_MESSAGES_MEMORY if is_small else MAX_MESSAGE_MEMORY
+
+        def held() -> int:
+            return sum(other for other in self._messages.values() if (other <= _SMALL_MESSAGE) == is_small)
+
+        while held() and held() + size > room:
             self._message_left.clear()
             await self._message_left.wait()
         self._messages[connection] = size

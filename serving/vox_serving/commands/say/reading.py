@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ from vox_tts.narration.opening import with_short_opening
 from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.timing import Align
 from vox_tts.pipeline import NO_WORDS, Pipeline
-from vox_tts.request import SpeechOptions, style_of
+from vox_tts.request import SpeechOptions, leading_style, style_of
 from vox_tts.speech import run_blocking
 from vox_tts.text.marks import Marks
 from vox_tts.text.segmenting import Layout, TextSegment, WholeText
@@ -52,6 +53,8 @@ class Reading:
         self._recipe: Recipe | None = None
 
     def prepare(self, redo: Iterable[str]) -> WholeText:
+        if self._keep and self._was_kept_with_a_style():
+            self._options = replace(self._options, inline_style=True)
         options = self._options
         self._text = text = self._split("paragraphs" if self._keep else "sections")
         if text.is_wordless:
@@ -64,9 +67,7 @@ class Reading:
         seed = own.seed
         opening, is_short = self._adopt(may_shorten=not own.is_settled and len(text.all) > 1)
         if self._keep:
-            info = self.journal.info
-            identity = info.model, info.fingerprint, style_of(options, text.style), options.seed
-            self._recipe = recipe = Recipe(self.journal.folder, identity, seed)
+            self._recipe = recipe = self._recipe_for(text.style, seed)
             if opening and recipe.opening and opening.clip.digest != recipe.opening.clip.digest:
                 self.journal.adopted.clear()  # they are another speaker's
             if not recipe.opening and not own.is_settled:
@@ -99,6 +100,17 @@ class Reading:
     def _split(self, layout: Layout) -> WholeText:
         marks = Marks((self._remote or self._pipeline.voices).knows)
         return split_book(self._book, self._options.inline_style, marks, layout)
+
+    def _recipe_for(self, style: str, seed: int) -> Recipe:
+        info, options = self.journal.info, replace(self._options, clone_mode=None)
+        return Recipe(self.journal.folder, (info.model, info.fingerprint, style_of(options, style), options.seed), seed)
+
+    def _was_kept_with_a_style(self) -> bool:
+        """Whether a leading bracket was taken for one. Speaking it now would make all of the book again."""
+        bracket = leading_style(self._book.chapters[0].text, inline_style=True)
+        if not bracket or self._options.inline_style is not None:
+            return False
+        return not self._recipe_for(bracket, seed=0).is_new
 
     def _shorten_opening(self, text: WholeText) -> WholeText:
         if limits := self.journal.info.limits:

@@ -17,6 +17,7 @@ from vox_tts.asr.windows import Span
 from vox_tts.audio.clips import MIN_SECONDS, accept, speech_seconds
 from vox_tts.audio.decoding import Recording, decode, read_source
 from vox_tts.audio.encoding import FORMATS, encode
+from vox_tts.audio.mending import trim_and_gain
 from vox_tts.engine import AudioStream, Clip, Engine, EngineInfo, EngineStatus, Limits, Reference, Samples, Segment
 from vox_tts.errors import InvalidRequestError, SynthesisError, UnavailableError
 from vox_tts.narration.speaker import Speaker
@@ -89,6 +90,8 @@ class RemoteEngine(Engine):
         share = max(1, self.info.max_streams * 3 // 4)  # others use it too
         limits = Limits(**health["limits"]) if health.get("limits") else None
         self.info = dataclasses.replace(self.info, max_streams=share, limits=limits)
+        if not run_blocking(self._call(self._client.accepts_key)):  # else its stored voices would seem not to exist
+            raise SynthesisError("The server answered 401: it needs its API key, in --api-key or VOX_TTS_API_KEY.")
         self._voices = run_blocking(self._call(self._client.voices))
         if has_voice:  # so that no opening replaces it
             self.info = dataclasses.replace(self.info, clip_sample_rate=None)
@@ -157,7 +160,14 @@ class RemoteEngine(Engine):
             self._warned.add(warning)
             if not (segment.reference and warning.startswith("the clip")):  # a clip of ours is judged here
                 logger.warning("%s", warning)
-        return (await asyncio.to_thread(decode, reply.content)).samples
+        samples = (await asyncio.to_thread(decode, reply.content)).samples
+        return samples / np.float32(self._gain_on(segment.reference))
+
+    def _gain_on(self, reference: Reference | None) -> float:
+        """The server raises a quiet opening as it would any clip, and the speech after it must not be louder."""
+        if not (reference and reference.is_opening and self.info.limits and self.info.clip_sample_rate):
+            return 1
+        return trim_and_gain(reference.clip.samples, self.info.clip_sample_rate)[1]
 
     async def _download(self, body: Mapping[str, object]) -> httpx.Response:
         async with self._client.speech(body) as reply:
