@@ -147,7 +147,7 @@ def test_a_prompt_that_cannot_fit_is_refused(endless):
     with pytest.raises(InvalidRequestError, match=r"instructions is too long to fit.*2,048"):
         endless.stream(SpeechRequest("Hello.", instructions="图" * 1800))
     with pytest.raises(InvalidRequestError, match="ref_text is too long to fit"):
-        endless.stream(SpeechRequest("Hello.", ref_audio=recording(), ref_text="图" * 2100))
+        endless.stream(SpeechRequest("Hello.", ref_audio=recording(), ref_text="图" * 2100, clone_mode="both"))
 
 
 def test_a_stream_can_use_its_last_position_and_no_more(endless, engine):

@@ -199,7 +199,8 @@ def test_a_running_stream_goes_on_stepping_while_a_long_clip_comes_in(
     monkeypatch.setattr(Runner, "launch", noted_step)
     with Synthesizer(engine) as tts:
         running = SpeechRequest("图" * 10, seed=0, max_new_tokens=25)
-        long_clip = SpeechRequest("Hi.", ref_audio=recording(60 * 16_000 - 1), ref_text=TRANSCRIPT, max_new_tokens=1)
+        clip = recording(60 * 16_000 - 1)
+        long_clip = SpeechRequest("Hi.", ref_audio=clip, ref_text=TRANSCRIPT, clone_mode="both", max_new_tokens=1)
         streams += [tts.stream(running), tts.stream(long_clip)]
         heard = np.concatenate(list(streams[0]))
         sizes = [size for size, _ in turns]
