@@ -223,6 +223,7 @@ def test_a_failed_load_names_its_cause_and_is_tried_again(tmp_path):
 
 def test_the_default_suits_the_device(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "init", lambda: None)
 
     assert Recogniser(device="cpu").name == "openai/whisper-small"
     assert Recogniser(device="cuda").name == "openai/whisper-large-v3-turbo"

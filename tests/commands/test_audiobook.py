@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import av
@@ -227,8 +228,15 @@ def test_a_book_is_killed_resumed_edited_and_heard(monkeypatch, error_rate, caps
     def errors(text, start, end):
         return error_rate(text, book.samples[max(0, round(start * book.rate)) : round(end * book.rate)], book.rate)
 
+    def peak(start, end):
+        return np.abs(book.samples[round(start * book.rate) : round(end * book.rate)]).max()
+
     assert list(starts) == list(edited)
-    assert np.mean([errors(title, start, start + 2) for title, start in starts.items()]) < 2 * ONE_WORD
+    # Whisper often mishears a title alone, so it hears whole chapters, and the level shows that a mark cuts no word.
+    chapters = [f"{title}. {text}".replace("[pause:1s] ", "") for title, text in edited.items()]
+    spans = list(pairwise([*starts.values(), len(book.samples) / book.rate]))
+    assert np.mean([errors(text, *span) for text, span in zip(chapters, spans, strict=True)]) < ONE_WORD
+    assert all(peak(start - 1, start - 0.05) < 0.01 < peak(start, start + 0.3) for start, _ in spans[1:])
     cues = re.findall(r"00:00:([\d,]+) --> 00:00:([\d,]+)\n(.+(?:\n.+)?)", Path("book.srt").read_text())
     spoken = " ".join(f"{title} {text}" for title, text in edited.items()).replace("[pause:1s]", "")
     assert " ".join(text for *_, text in cues).split() == spoken.split()

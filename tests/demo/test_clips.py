@@ -112,7 +112,7 @@ def test_a_file_is_judged_by_its_content_whether_picked_or_dropped(visitor, tran
 def test_a_poor_clip_is_flagged_at_once(visitor, studio, transcript):
     for data, words in [
         (audio_file(np.zeros(96_000), 16_000), "The clip is silent"),
-        (clip(72), "The clip is too long; a clip must be 1 to 60 s."),
+        (clip(72), "The clip is too long; a clip must be 1 to 60 s of speech."),
         (recording(8_000), "The clip is 0.50 s long"),
         (b"<html>", "The clip is damaged"),
     ]:

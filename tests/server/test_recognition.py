@@ -305,8 +305,9 @@ def test_mandarin_is_simplified_unless_the_language_says_otherwise(cloner, monke
     monkeypatch.setattr("vox_tts.asr.windows.is_audible", lambda samples: True)
     monkeypatch.setattr(Transcriber, "hear", hear)
     monkeypatch.setattr(cloner.engine, "start", start)
-    post(cloner, ref_audio=data_url(clip), ref_text="auto", language=language)
-    assert transcripts == [transcribe(cloner, clip, language=language).json()["text"]] == [expected]
+    post(cloner, ref_audio=data_url(clip), ref_text="auto", clone_mode="both", language=language)
+    assert transcribe(cloner, clip, language=language).json()["text"] == expected
+    assert [transcript.rstrip("。 ") for transcript in transcripts] == [expected]
 
 
 def test_an_upload_with_an_automatic_transcript_is_decoded_once(cloner, speech, monkeypatch):

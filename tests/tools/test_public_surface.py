@@ -135,7 +135,6 @@ DEFAULTS = {
     "max_queue": 64,
     "replicas": 1,
     "max_input_chars": 20000,
-    "inline_style": None,
     "stall_timeout": 300,
     "idle_timeout": 300,
     "log_level": "info",
