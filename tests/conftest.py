@@ -9,9 +9,9 @@ import torch
 from hypothesis import settings
 from torch.fx.experimental.proxy_tensor import make_fx
 
+from helpers.scripted import ScriptedEngine, serving
 from make_standin import make_standin
 from oracle import load_oracle
-from scripted import ScriptedEngine, serving
 from vox_serving.child_server import live_server
 from vox_tts import Synthesizer
 from vox_tts.voxcpm import graphs

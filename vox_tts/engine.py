@@ -38,7 +38,6 @@ class EngineConfig:
     max_queue: int = 64
     kernels: Kernels = "auto"
     enforce_eager: bool = False
-    compile: bool = False
     reserve: int = 0  # bytes of the device's memory to leave free, where that decides `max_streams`
 
     def __post_init__(self) -> None:

@@ -15,8 +15,6 @@ _WAYS_OUT = (
 
 
 def load_engine(config: EngineConfig) -> Engine:
-    if config.compile:
-        logger.warning("--compile is ignored: --kernels has taken its place, and is on by default.")
     if config.model == "auto":
         config = replace(config, model=_choose_model(config.device))
 

@@ -45,7 +45,6 @@ class Synthesizer:
         lora: str | os.PathLike[str] | None = None,
         voices_dir: str | os.PathLike[str] | None = None,
         asr_model: str | os.PathLike[str] | None = None,
-        compile: bool = False,
         kernels: Kernels = "auto",
         enforce_eager: bool = False,
     ) -> Self:
@@ -67,7 +66,6 @@ class Synthesizer:
             lora=None if lora is None else os.fspath(lora),
             kernels=kernels,
             enforce_eager=enforce_eager,
-            compile=compile,
             reserve=memory_reserve(),
         )
         return cls(load_engine(config), voices, recogniser)

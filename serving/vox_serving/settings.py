@@ -38,7 +38,6 @@ class Settings(BaseSettings):
         default="auto", description="auto uses the fused GPU kernels where they pass a trial; fused insists; or plain"
     )
     enforce_eager: bool = Field(default=False, description="use no CUDA graphs, which is slower")
-    compile: bool = Field(default=False, description="ignored; see --kernels")
     host: str = Field(default="127.0.0.1", description="the address to listen on")
     port: int = Field(default=8000, ge=0, le=65535, description="0 picks a free port")
     compat: Literal["openai", "vllm-omni"] = Field(

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import whispers
+from helpers import whispers
 from vox_tts import Synthesizer
 from vox_tts.asr.aligner import best_path
 from vox_tts.asr.recogniser import Recogniser

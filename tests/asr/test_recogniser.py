@@ -12,7 +12,7 @@ import pytest
 import torch
 from transformers.models.whisper.english_normalizer import BasicTextNormalizer
 
-import whispers
+from helpers import whispers
 from vox_tts import InvalidRequestError, Synthesizer
 from vox_tts.asr import transcriber
 from vox_tts.asr.recogniser import Recogniser

@@ -5,7 +5,7 @@ import httpx
 import numpy as np
 import pytest
 
-from support import SENTENCE, tone
+from helpers.support import SENTENCE, tone
 from vox_tts.asr.verdict import judge
 from vox_tts.audio.decoding import Recording, decode
 from vox_tts.audio.encoding import FORMATS, encode

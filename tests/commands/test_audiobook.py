@@ -15,14 +15,14 @@ import av
 import numpy as np
 import pytest
 
-from epubs import make_epub
-from humming import Humming
-from scripted import serving
-from support import ONE_WORD, recording, wait_until
+from helpers.epubs import make_epub
+from helpers.humming import Humming
+from helpers.scripted import serving
+from helpers.support import ONE_WORD, recording, wait_until
+from helpers.whispers import TINY
 from vox_serving.cli import main
 from vox_tts.audio.decoding import decode
 from vox_tts.loading import load_engine
-from whispers import TINY
 
 RELEASED = Path(__file__).with_name("partial-23254ce")  # that release's runs of book.md on `Humming`; never edit them
 KEPT = Path(__file__).with_name("kept-format-1")  # likewise, with `--keep`, and then with `--redo "a short"`

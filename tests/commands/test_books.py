@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from epubs import make_epub, make_zip, unzip, xhtml
+from helpers.epubs import make_epub, make_zip, unzip, xhtml
 from vox_serving.commands.say.books import Book, Chapter, archive, open_book, tree
 from vox_tts import InvalidRequestError
 from vox_tts.text.segmenting import WholeText

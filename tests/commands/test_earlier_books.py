@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from humming import RATE, Humming
-from scripted import serving
-from support import audio_file, read_audio
+from helpers.humming import RATE, Humming
+from helpers.scripted import serving
+from helpers.support import audio_file, read_audio
 from vox_serving.cli import main
 from vox_tts.voxcpm.engine import LIMITS
 

@@ -7,8 +7,8 @@ from shutil import copytree
 import numpy as np
 import pytest
 
-from scripted import ScriptedEngine
-from support import audio_file
+from helpers.scripted import ScriptedEngine
+from helpers.support import audio_file
 from vox_serving.commands.say.journal import Journal
 from vox_tts import SpeechRequest, Synthesizer
 

@@ -12,13 +12,13 @@ from pathlib import Path
 import pytest
 import soundfile
 
-from scripted import serving
-from support import ONE_WORD, SENTENCE, VOX_TTS, decode, open_engine, recording, relative_error, wait_until
+from helpers.scripted import serving
+from helpers.support import ONE_WORD, SENTENCE, VOX_TTS, decode, open_engine, recording, relative_error, wait_until
+from helpers.wire import post
 from vox_serving.cli import main
 from vox_tts import SynthesisError, VoiceStore
 from vox_tts.audio.encoding import FORMATS
 from vox_tts.voxcpm.engine import VoxCpmEngine
-from wire import post
 
 ENGLISH = "The café opens at nine, and the library an hour later.\n\nBoth close at five."
 CHINESE = "图书馆明天上午开门，欢迎使用。\n\n今天天气真好。"

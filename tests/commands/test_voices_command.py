@@ -1,6 +1,6 @@
 import pytest
 
-from support import recording
+from helpers.support import recording
 from vox_serving.cli import main
 from vox_tts import VoiceStore
 

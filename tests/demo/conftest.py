@@ -9,9 +9,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from browser import Visitor, chromium, separate_demo
-from scripted import ScriptedEngine, serving
-from support import SENTENCE
+from helpers.browser import Visitor, chromium, separate_demo
+from helpers.scripted import ScriptedEngine, serving
+from helpers.support import SENTENCE
 from vox_tts import Synthesizer
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from browser import HOSTILE
-from support import audio_file, compressed, recording, wait_until
+from helpers.browser import HOSTILE
+from helpers.support import audio_file, compressed, recording, wait_until
 
 pytestmark = pytest.mark.slow
 

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from browser import separate_demo
-from support import recording
+from helpers.browser import separate_demo
+from helpers.support import recording
 
 pytestmark = pytest.mark.slow
 

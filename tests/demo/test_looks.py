@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from browser import CONTRASTS
-from support import recording
+from helpers.browser import CONTRASTS
+from helpers.support import recording
 from vox_tts.audio.decoding import MAX_BYTES
 
 pytestmark = pytest.mark.slow

@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from browser import HOSTILE, separate_demo
-from scripted import ScriptedEngine, serving
-from support import SENTENCE, compressed, decode, wait_until
+from helpers.browser import HOSTILE, separate_demo
+from helpers.scripted import ScriptedEngine, serving
+from helpers.support import SENTENCE, compressed, decode, wait_until
+from helpers.wire import http, load
 from vox_serving.child_server import live_server
 from vox_tts import VoiceStore
-from wire import http, load
 
 pytestmark = pytest.mark.slow
 

@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from support import decode
-from wire import http
+from helpers.support import decode
+from helpers.wire import http
 
 pytestmark = pytest.mark.slow
 

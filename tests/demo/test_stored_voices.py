@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from support import recording
+from helpers.support import recording
 
 pytestmark = pytest.mark.slow
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from browser import CONTRASTS, HOSTILE
+from helpers.browser import CONTRASTS, HOSTILE
+from helpers.wire import http
 from vox_tts import SynthesisError
-from wire import http
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 import torch
 
-from interpreter import CPU, SMALL, interpreter
+from helpers.interpreter import CPU, SMALL, interpreter
 from make_standin import config_document
 from vox_tts import LoadError
 from vox_tts.voxcpm.config import parse_config

@@ -8,9 +8,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from interpreter import CPU, SHORT, accesses, bf16_as_on_a_gpu, checked
+from helpers.interpreter import CPU, SHORT, accesses, bf16_as_on_a_gpu, checked
+from helpers.support import open_model, relative_error
 from make_standin import config_document, make_lora
-from support import open_model, relative_error
 from vox_tts.voxcpm.config import parse_config
 from vox_tts.voxcpm.graphs import worst_row_error
 from vox_tts.voxcpm.kernels import tuner

@@ -6,8 +6,8 @@ import httpx
 import pytest
 import torch
 
+from helpers.support import PATCH_SAMPLES, data_url, decode, recording, relative_error
 from oracle import load_oracle
-from support import PATCH_SAMPLES, data_url, decode, recording, relative_error
 from vox_serving.child_server import live_server
 
 pytest.importorskip("triton", reason="Triton is for Linux only")

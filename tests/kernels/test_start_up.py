@@ -8,8 +8,8 @@ import pytest
 import torch
 
 import count_operators
+from helpers.support import open_engine, open_model, relative_error
 from make_standin import make_lora
-from support import open_engine, open_model, relative_error
 from vox_tts import LoadError, SpeechRequest, Synthesizer
 from vox_tts.voxcpm import engine as engine_module
 from vox_tts.voxcpm import graphs

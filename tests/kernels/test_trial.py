@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 import torch
 
-from interpreter import CPU, SHORT
+from helpers.interpreter import CPU, SHORT
 from vox_tts.voxcpm.kernels import trial as trial_module
 from vox_tts.voxcpm.kernels.cases import Case
 from vox_tts.voxcpm.kernels.trial import Trial, triton

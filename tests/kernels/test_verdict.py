@@ -11,8 +11,8 @@ import psutil
 import pytest
 import torch
 
-from interpreter import CPU, SHORT
-from support import wait_until
+from helpers.interpreter import CPU, SHORT
+from helpers.support import wait_until
 from vox_tts.voxcpm.kernels import verdict
 from vox_tts.voxcpm.kernels.cases import Case
 from vox_tts.voxcpm.kernels.tiles import by_rule

@@ -6,7 +6,7 @@ import soxr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import decode, pitch, read_audio, tone
+from helpers.support import decode, pitch, read_audio, tone
 from vox_tts.audio.encoding import FORMATS, StreamEncoder, encode
 from vox_tts.audio.shaping import Shaper
 

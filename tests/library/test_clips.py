@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import audio_file, compressed, recording, relative_error
+from helpers.support import audio_file, compressed, recording, relative_error
 from vox_tts import BusyError, InvalidRequestError, VoiceStore
 from vox_tts.audio import clips
 from vox_tts.audio.clips import decode_clip

@@ -10,7 +10,7 @@ import pytest
 import torch
 from huggingface_hub import constants
 
-import whispers
+from helpers import whispers
 from vox_tts import LoadError, Synthesizer
 from vox_tts.asr.whisper_models import open_whisper
 from vox_tts.piper import DEFAULT_VOICE, _find_voice

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import PATCH_SAMPLES, audio_file, open_engine, relative_error, tone
+from helpers.support import PATCH_SAMPLES, audio_file, open_engine, relative_error, tone
 from vox_tts import BusyError, RunawayError, SpeechRequest, SynthesisError, Synthesizer, UnavailableError, VoiceStore
 from vox_tts.engine import AudioStream, Engine, EngineInfo
 from vox_tts.narration import narrator

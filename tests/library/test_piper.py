@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from support import ONE_WORD, SENTENCE
+from helpers.support import ONE_WORD, SENTENCE
 from vox_tts import BusyError, InvalidRequestError, LoadError, SpeechRequest, Synthesizer, UnavailableError
 from vox_tts.engine import EngineConfig, Segment
 from vox_tts.piper import DEFAULT_VOICE, PiperEngine, _find_voice

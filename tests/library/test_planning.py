@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from humming import RATE, Humming, quiets
-from support import audio_file
+from helpers.humming import RATE, Humming, quiets
+from helpers.support import audio_file
 from vox_tts import SpeechRequest, Synthesizer
 from vox_tts.text.dividing import joined_if_short
 from vox_tts.text.guessing import differ_in_language

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from support import PATCH_SAMPLES, recording, relative_error
+from helpers.support import PATCH_SAMPLES, recording, relative_error
 from vox_tts import InvalidRequestError, SpeechRequest
 
 SHORT = {"seed": 0, "max_new_tokens": 2}

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import pytest
 
-from scripted import ScriptedEngine, serving
-from support import data_url, recording
+from helpers.scripted import ScriptedEngine, serving
+from helpers.support import data_url, recording
+from helpers.wire import http, post
 from vox_serving.protocol import parsing
 from vox_serving.protocol.schema import BatchReply
 from vox_tts import BusyError
-from wire import http, post
 
 BATCH = "/v1/audio/speech/batch"
 

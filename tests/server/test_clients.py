@@ -7,8 +7,8 @@ import numpy as np
 import openai
 import pytest
 
-from support import ONE_WORD, SENTENCE, decode, pitch
-from wire import sdk
+from helpers.support import ONE_WORD, SENTENCE, decode, pitch
+from helpers.wire import sdk
 
 pytestmark = pytest.mark.slow
 

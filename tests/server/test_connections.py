@@ -5,12 +5,12 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from scripted import ScriptedEngine, serving
-from sockets import talk
-from support import wait_until
+from helpers.scripted import ScriptedEngine, serving
+from helpers.sockets import talk
+from helpers.support import wait_until
+from helpers.wire import http, open_request, open_socket, post, request_head
 from vox_serving.child_server import live_server
 from vox_serving.middleware import stalls
-from wire import http, open_request, open_socket, post, request_head
 
 HEALTH = b"GET /health HTTP/1.1\r\nHost: test\r\n\r\n"
 

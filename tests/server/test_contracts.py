@@ -13,10 +13,10 @@ from openai.types import realtime
 from openai.types.audio import speech_create_params, voice_create_params
 from openai.types.beta.realtime import session_update_event_param
 
-from scripted import serving
-from sockets import REALTIME, talk
-from support import data_url, open_engine, read_audio, recording
-from wire import audio_of, http, post, sdk
+from helpers.scripted import serving
+from helpers.sockets import REALTIME, talk
+from helpers.support import data_url, open_engine, read_audio, recording
+from helpers.wire import audio_of, http, post, sdk
 
 BATCH, VOICES = "/v1/audio/speech/batch", "/v1/audio/voices"
 CLIP = data_url(recording())

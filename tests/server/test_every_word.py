@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from humming import Humming
-from scripted import serving
-from sockets import REALTIME, talk
-from support import data_url, read_audio, recording
+from helpers.humming import Humming
+from helpers.scripted import serving
+from helpers.sockets import REALTIME, talk
+from helpers.support import data_url, read_audio, recording
+from helpers.wire import http, post
 from vox_serving.commands.say.remote import WholeSegment
 from vox_tts.engine import Engine, EngineConfig
 from vox_tts.piper import PiperEngine
 from vox_tts.voxcpm.engine import LIMITS
-from wire import http, post
 
 CLIP_RATE = 16_000
 STORY = (

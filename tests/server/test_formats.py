@@ -8,11 +8,11 @@ import httpx
 import numpy as np
 import pytest
 
-from scripted import ScriptedEngine, serving
-from support import data_url, decode, open_engine, pitch, read_audio, recording, tone
+from helpers.scripted import ScriptedEngine, serving
+from helpers.support import data_url, decode, open_engine, pitch, read_audio, recording, tone
+from helpers.wire import SHORT, audio_of, events, http, open_socket, post, request_head
 from vox_tts.audio import encoding, shaping
 from vox_tts.audio.encoding import FORMATS
-from wire import SHORT, audio_of, events, http, open_socket, post, request_head
 
 DELIVERIES = {"whole": {"stream": False}, "audio": {"stream_format": "audio"}, "sse": {"stream_format": "sse"}}
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from helpers.wire import http, load, metric
 from vox_serving.child_server import live_server
-from wire import http, load, metric
 
 pytestmark = pytest.mark.slow
 

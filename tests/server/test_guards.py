@@ -7,13 +7,13 @@ import httpx
 import openai
 import pytest
 
-from scripted import HOURS, ScriptedEngine, serving
-from support import open_engine, wait_until
+from helpers.scripted import HOURS, ScriptedEngine, serving
+from helpers.support import open_engine, wait_until
+from helpers.wire import http, load, metric, open_request, open_socket, post, request_head, sdk
 from vox_serving.child_server import live_server
 from vox_serving.middleware import stalls
 from vox_serving.protocol import body
 from vox_serving.protocol.body import MAX_BODY_BYTES
-from wire import http, load, metric, open_request, open_socket, post, request_head, sdk
 
 KEY = {"authorization": "Bearer sk-right"}
 

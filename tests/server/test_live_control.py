@@ -4,11 +4,11 @@ import signal
 
 import pytest
 
-from held import HELD_AT, RELEASE, held_server
-from scripted import ScriptedEngine, ScriptedStream, script, serving
-from sockets import REALTIME, close_code, talk
-from support import wait_until
-from wire import load
+from helpers.held import HELD_AT, RELEASE, held_server
+from helpers.scripted import ScriptedEngine, ScriptedStream, script, serving
+from helpers.sockets import REALTIME, close_code, talk
+from helpers.support import wait_until
+from helpers.wire import load
 
 
 class Brief(ScriptedEngine):

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from websockets.exceptions import ConnectionClosedOK, InvalidStatus
 
-from scripted import HOURS, ScriptedEngine, serving
-from sockets import LIVE, REALTIME, talk
-from support import ONE_WORD, SENTENCE, data_url, decode, pitch, recording, wait_until
+from helpers.scripted import HOURS, ScriptedEngine, serving
+from helpers.sockets import LIVE, REALTIME, talk
+from helpers.support import ONE_WORD, SENTENCE, data_url, decode, pitch, recording, wait_until
+from helpers.wire import load, metric, post
 from vox_serving import service
 from vox_serving.routes.sockets import MAX_UTTERANCES
 from vox_tts.engine import EngineConfig
 from vox_tts.piper import PiperEngine
 from vox_tts.voxcpm.engine import VoxCpmEngine
-from wire import load, metric, post
 
 STREAMED = {"stream_audio": True}
 

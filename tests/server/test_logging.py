@@ -3,9 +3,9 @@ import logging
 
 import pytest
 
-from support import wait_until
+from helpers.support import wait_until
+from helpers.wire import http, post
 from vox_serving.child_server import live_server
-from wire import http, post
 
 
 def test_json_lines_have_the_requests_fields_and_debug_adds_the_polls():

@@ -5,12 +5,12 @@ import base64
 import numpy as np
 import pytest
 
-from humming import QUIET_SECONDS, RATE, Humming, quiets
-from scripted import serving
-from sockets import REALTIME, talk
-from support import decode, recording
+from helpers.humming import QUIET_SECONDS, RATE, Humming, quiets
+from helpers.scripted import serving
+from helpers.sockets import REALTIME, talk
+from helpers.support import decode, recording
+from helpers.wire import post
 from vox_tts import SpeechRequest, Synthesizer
-from wire import post
 
 WHOLE = {"max_new_tokens": None}
 EDGE = QUIET_SECONDS

@@ -8,11 +8,11 @@ import httpx
 import pytest
 import torch
 
-from held import HELD_AT, RELEASE, held_server
-from scripted import ScriptedEngine, serving
-from support import open_engine, wait_until
+from helpers.held import HELD_AT, RELEASE, held_server
+from helpers.scripted import ScriptedEngine, serving
+from helpers.support import open_engine, wait_until
+from helpers.wire import events, http, load, metric, open_request, post
 from vox_tts.voxcpm.runner import Runner
-from wire import events, http, load, metric, open_request, post
 
 # The command, with a load that never gets past its last part, the warm-up step.
 ENDLESS_LOAD = """

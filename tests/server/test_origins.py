@@ -3,10 +3,10 @@
 import httpx
 import pytest
 
-from scripted import ScriptedEngine, serving
-from sockets import LIVE, REALTIME
+from helpers.scripted import ScriptedEngine, serving
+from helpers.sockets import LIVE, REALTIME
+from helpers.wire import http, open_socket, post
 from vox_serving.child_server import live_server
-from wire import http, open_socket, post
 
 ACTIONS = [
     "POST /v1/audio/speech",

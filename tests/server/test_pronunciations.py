@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from scripted import ScriptedEngine, serving
-from sockets import talk
+from helpers.scripted import ScriptedEngine, serving
+from helpers.sockets import talk
+from helpers.wire import post
 from vox_serving.cli import main
 from vox_serving.pronunciations import read_pronunciations
 from vox_tts import LoadError, SpeechRequest, Synthesizer
-from wire import post
 
 FILE = """\ufeff# Ours
 SQL = sequel  # a comment

@@ -1,9 +1,9 @@
 import pytest
 
+from helpers.wire import http
 from long_text import LAST_SENTENCE, markdown
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.decoding import decode
-from wire import http
 
 
 @pytest.mark.long

@@ -6,13 +6,13 @@ import pytest
 from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
 
-from held import held_step
-from scripted import serving
-from sockets import REALTIME, talk
-from support import ONE_WORD, SENTENCE, decode, open_engine, wait_until
+from helpers.held import held_step
+from helpers.scripted import serving
+from helpers.sockets import REALTIME, talk
+from helpers.support import ONE_WORD, SENTENCE, decode, open_engine, wait_until
+from helpers.wire import load, sdk
 from vox_serving.routes.sockets import MAX_UTTERANCES
 from vox_tts.voxcpm.worker import Worker
-from wire import load, sdk
 
 EVENT = TypeAdapter(RealtimeServerEvent)
 

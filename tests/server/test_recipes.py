@@ -17,12 +17,12 @@ from wyoming.client import AsyncTcpClient
 from wyoming.info import Describe, Info
 from wyoming.tts import Synthesize, SynthesizeChunk, SynthesizeStart, SynthesizeStop, SynthesizeVoice
 
-from scripted import serving
-from support import ONE_WORD, SENTENCE, decode, wait_until
+from helpers.scripted import serving
+from helpers.support import ONE_WORD, SENTENCE, decode, wait_until
+from helpers.whispers import TINY
 from vox_tts.asr.scoring import score
 from vox_tts.engine import EngineConfig
 from vox_tts.piper import PiperEngine
-from whispers import TINY
 
 ROOT = Path(__file__).parents[2]
 

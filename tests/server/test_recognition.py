@@ -17,8 +17,9 @@ import numpy as np
 import openai
 import pytest
 
-from scripted import ScriptedEngine, serving
-from support import ONE_WORD, SENTENCE, audio_file, data_url, decode, open_engine, recording, wait_until
+from helpers.scripted import ScriptedEngine, serving
+from helpers.support import ONE_WORD, SENTENCE, audio_file, data_url, decode, open_engine, recording, wait_until
+from helpers.wire import http, metric, post, sdk
 from vox_serving import service
 from vox_serving.cli import main
 from vox_tts import VoiceStore
@@ -27,7 +28,6 @@ from vox_tts.asr.transcriber import Transcriber
 from vox_tts.audio import decoding
 from vox_tts.engine import EngineConfig
 from vox_tts.piper import PiperEngine
-from wire import http, metric, post, sdk
 
 pytestmark = pytest.mark.slow
 

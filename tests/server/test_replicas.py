@@ -18,11 +18,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
-from sockets import REALTIME, close_code, talk
-from support import VOX_TTS, data_url, recording, wait_until
+from helpers.sockets import REALTIME, close_code, talk
+from helpers.support import VOX_TTS, data_url, recording, wait_until
+from helpers.wire import SHORT, events, http
 from vox_serving.child_server import live_server
 from vox_serving.commands.replicas import PRIVATE_RAY
-from wire import SHORT, events, http
 
 pytestmark = pytest.mark.slow
 

@@ -5,11 +5,11 @@ import base64
 import numpy as np
 import pytest
 
-from held import held_step
-from scripted import serving
-from support import open_engine, read_audio, wait_until
+from helpers.held import held_step
+from helpers.scripted import serving
+from helpers.support import open_engine, read_audio, wait_until
+from helpers.wire import http, load, open_request, post, sdk
 from vox_tts.voxcpm.worker import Worker
-from wire import http, load, open_request, post, sdk
 
 BATCH = "/v1/audio/speech/batch"
 

@@ -11,12 +11,12 @@ from pathlib import Path
 import soundfile
 from fastapi.testclient import TestClient
 
-from support import VOX_TTS, open_engine
+from helpers.support import VOX_TTS, open_engine
+from helpers.wire import http
 from vox_serving.app import create_app
 from vox_serving.child_server import live_server
 from vox_serving.service import Service
 from vox_serving.settings import Settings
-from wire import http
 
 
 def run_serve(*flags, **environment):

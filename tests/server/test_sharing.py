@@ -7,11 +7,11 @@ from contextlib import contextmanager
 
 import pytest
 
-from scripted import ScriptedEngine, serving
-from sockets import REALTIME, talk
-from support import wait_until
+from helpers.scripted import ScriptedEngine, serving
+from helpers.sockets import REALTIME, talk
+from helpers.support import wait_until
+from helpers.wire import audio_of, http, open_request, post
 from vox_tts import BusyError, VoiceStore
-from wire import audio_of, http, open_request, post
 
 SLOTS = ScriptedEngine.info.max_streams
 

@@ -11,10 +11,10 @@ from itertools import product
 import psutil
 import pytest
 
-from support import data_url, decode, recording, relative_error, wait_until
+from helpers.support import data_url, decode, recording, relative_error, wait_until
+from helpers.wire import audio_of, http, load, open_request, open_socket, post, request_head
 from vox_serving.child_server import live_server
 from vox_tts.audio.encoding import FORMATS
-from wire import audio_of, http, load, open_request, open_socket, post, request_head
 
 pytestmark = [
     pytest.mark.release,

@@ -10,11 +10,11 @@ import openai
 import pytest
 import soxr
 
-from held import held_server
-from support import ONE_WORD, SENTENCE, data_url, read_audio, recording, wait_until
+from helpers.held import held_server
+from helpers.support import ONE_WORD, SENTENCE, data_url, read_audio, recording, wait_until
+from helpers.wire import http, load, open_request, post, sdk
 from vox_serving.child_server import live_server
 from vox_tts.text.writing import space_between
-from wire import http, load, open_request, post, sdk
 
 STEP = 1 / 32768  # of 16-bit audio
 

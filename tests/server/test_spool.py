@@ -9,12 +9,12 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
-from scripted import ScriptedEngine, serving
-from sockets import talk
-from support import wait_until
+from helpers.scripted import ScriptedEngine, serving
+from helpers.sockets import talk
+from helpers.support import wait_until
+from helpers.wire import metric, open_request, post
 from vox_serving.protocol import spool
 from vox_tts.audio.encoding import FORMATS
-from wire import metric, open_request, post
 
 SPEECH, BATCH = "/v1/audio/speech", "/v1/audio/speech/batch"
 LONG = {"input": "1 [pause:30s] [pause:30s] [pause:30s] [pause:30s] 1", "response_format": "wav", "seed": 0}

@@ -5,10 +5,10 @@ import base64
 import numpy as np
 import pytest
 
-from scripted import ScriptedEngine, ScriptedStream, serving
-from sockets import REALTIME, talk
-from support import SENTENCE, decode, pitch
-from wire import post
+from helpers.scripted import ScriptedEngine, ScriptedStream, serving
+from helpers.sockets import REALTIME, talk
+from helpers.support import SENTENCE, decode, pitch
+from helpers.wire import post
 
 LAWS = [("mulaw", "audio/pcmu", "g711_ulaw"), ("alaw", "audio/pcma", "g711_alaw")]
 

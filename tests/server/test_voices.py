@@ -7,12 +7,12 @@ import numpy as np
 import openai
 import pytest
 
-from scripted import serving
-from support import audio_file, compressed, data_url, open_engine, recording, tone
+from helpers.scripted import serving
+from helpers.support import audio_file, compressed, data_url, open_engine, recording, tone
+from helpers.wire import http, post, sdk
 from vox_serving.routes.voices import StoredVoice, VoiceList
 from vox_tts import VoiceStore
 from vox_tts.voices import archive
-from wire import http, post, sdk
 
 VOICES = "/v1/audio/voices"
 

@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from scripted import ScriptedEngine, serving
-from sockets import talk
-from support import SENTENCE, data_url, decode
+from helpers.scripted import ScriptedEngine, serving
+from helpers.sockets import talk
+from helpers.support import SENTENCE, data_url, decode
+from helpers.whispers import TINY
+from helpers.wire import audio_of, events, http, post
 from vox_serving.cli import main
 from vox_serving.commands.say.remote import RemoteEngine
 from vox_tts import SpeechRequest, SynthesisError, Synthesizer, pipeline
@@ -20,8 +22,6 @@ from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.transcriber import Transcriber
 from vox_tts.engine import EngineConfig
 from vox_tts.piper import PiperEngine
-from whispers import TINY
-from wire import audio_of, events, http, post
 
 TIMED = {"word_timestamps": True, "max_new_tokens": None, "seed": None}
 TWO_SEGMENTS = (

@@ -1,6 +1,6 @@
 import pytest
 
-from support import split
+from helpers.support import split
 from vox_tts.text.markup import escape
 from vox_tts.text.segmenting import Segmenter
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import split
+from helpers.support import split
 from vox_tts import InvalidRequestError
 from vox_tts.text.cutting import MAX_MILLISECONDS
 from vox_tts.text.pronouncing import Lexicon, Pronouncer

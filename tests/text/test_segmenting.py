@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import split
+from helpers.support import split
 from vox_tts.text.cutting import MAX_MILLISECONDS
 from vox_tts.text.markup import escape
 from vox_tts.text.segmenting import Segmenter, TextSegment, join

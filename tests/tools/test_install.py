@@ -10,10 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from sockets import talk
-from support import ONE_WORD, SENTENCE, read_audio, recording
+from helpers.sockets import talk
+from helpers.support import ONE_WORD, SENTENCE, read_audio, recording
+from helpers.wire import http, post
 from vox_serving.child_server import live_server
-from wire import http, post
 
 pytestmark = pytest.mark.timeout(1200)
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import vox_tts
-from scripted import ScriptedEngine, serving
-from sockets import LIVE, REALTIME, talk
+from helpers.scripted import ScriptedEngine, serving
+from helpers.sockets import LIVE, REALTIME, talk
+from helpers.wire import http
 from vox_serving.cli import _build_parser
 from vox_serving.settings import Settings
-from wire import http
 
 MANUAL = "\n".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
 
@@ -59,7 +59,7 @@ CLASSES = {
         "design_voice": "(name, description, *, ref_text=None, seed=None)",
         "load": (
             "(model='openbmb/VoxCPM2', *, device='auto', dtype='auto', timesteps=10, max_streams=None, "
-            "max_queue=64, lora=None, voices_dir=None, asr_model=None, compile=False, kernels='auto', "
+            "max_queue=64, lora=None, voices_dir=None, asr_model=None, kernels='auto', "
             "enforce_eager=False)"
         ),
         "speak": "(request)",
@@ -97,9 +97,9 @@ ERRORS = {
 FLAGS = {
     "vox-tts": "--version",
     "vox-tts serve": (
-        "--api-key --asr-model --compat --compile --cors-origin --demo --device --drain-timeout --dtype "
+        "--api-key --asr-model --compat --cors-origin --demo --device --drain-timeout --dtype "
         "--enforce-eager --host --idle-timeout --inline-style --kernels --log-format --log-level --lora "
-        "--max-input-chars --max-queue --max-streams --model --no-compile --no-demo --no-enforce-eager "
+        "--max-input-chars --max-queue --max-streams --model --no-demo --no-enforce-eager "
         "--no-inline-style --port --pronunciations --ray-address --replicas --stall-timeout --timesteps --voices-dir"
     ),
     "vox-tts say": (

@@ -12,7 +12,7 @@ import httpx
 import numpy as np
 import pytest
 
-from support import SENTENCE, audio_file, recording
+from helpers.support import SENTENCE, audio_file, recording
 from vox_serving.cli import main
 from vox_serving.roundtrip import speaking
 from vox_tts.asr.recogniser import Recogniser

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import gpu_check
-from support import open_model
+from helpers.support import open_model
 from vox_tts.voxcpm import graphs
 from vox_tts.voxcpm.kernels.cases import CASES, Case
 from vox_tts.voxcpm.kernels.verdict import Outcome

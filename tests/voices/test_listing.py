@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from support import recording, wait_until
+from helpers.support import recording, wait_until
 from vox_tts import VoiceStore
 from vox_tts.voices import folder
 

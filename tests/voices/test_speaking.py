@@ -6,8 +6,8 @@ import shutil
 import numpy as np
 import pytest
 
+from helpers.support import PATCH_SAMPLES, recording, relative_error
 from make_standin import make_lora
-from support import PATCH_SAMPLES, recording, relative_error
 from vox_tts import InvalidRequestError, SpeechRequest, Synthesizer
 from vox_tts.voices import resolver
 from vox_tts.voices.design import BUILT_IN

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import audio_file, read_audio, recording, tone
+from helpers.support import audio_file, read_audio, recording, tone
 from vox_tts import InvalidRequestError, Voice, VoiceStore, VoiceStoreError
 from vox_tts.voices.folder import VoiceFolder
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 
-from held import held_step
-from support import PATCH_SAMPLES, open_engine, recording, relative_error, wait_until
+from helpers.held import held_step
+from helpers.support import PATCH_SAMPLES, open_engine, recording, relative_error, wait_until
 from vox_tts import (
     BusyError,
     InvalidRequestError,

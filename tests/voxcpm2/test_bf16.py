@@ -7,9 +7,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from helpers.support import open_engine, open_model, relative_error
 from make_standin import make_lora, make_standin
 from oracle import load_oracle
-from support import open_engine, open_model, relative_error
 from vox_tts.voxcpm.kernels.thin import outputs
 from vox_tts.voxcpm.lora import read_lora
 from vox_tts.voxcpm.model import flow, linear

@@ -8,8 +8,8 @@ import torch
 from torch.torch_version import TorchVersion
 
 from count_operators import counting
+from helpers.support import open_engine
 from make_standin import config_document
-from support import open_engine
 from vox_tts import LoadError
 from vox_tts.asr import recogniser, transcriber
 from vox_tts.voxcpm import cross_check, engine

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from support import open_engine, open_model, relative_error
+from helpers.support import open_engine, open_model, relative_error
 from vox_tts import SpeechRequest, Synthesizer
 from vox_tts.engine import Clip, Reference, Segment
 from vox_tts.voxcpm import graphs

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from support import relative_error
+from helpers.support import relative_error
 from vox_tts.voxcpm.model import products
 from vox_tts.voxcpm.model.linear import Linear
 

@@ -11,9 +11,9 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from helpers.support import PATCH_SAMPLES, open_engine, relative_error
 from make_standin import make_lora
 from oracle import load_oracle
-from support import PATCH_SAMPLES, open_engine, relative_error
 from vox_tts.engine import Segment
 from vox_tts.errors import LoadError
 from vox_tts.voxcpm import graphs

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from helpers.support import open_engine, open_model
 from make_standin import RELEASED_CONFIG
-from support import open_engine, open_model
 from vox_tts import Synthesizer
 from vox_tts.asr.extra import memory_reserve
 from vox_tts.voxcpm import memory, prefill

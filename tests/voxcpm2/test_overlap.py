@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from support import open_engine, relative_error, wait_until
+from helpers.support import open_engine, relative_error, wait_until
 from vox_tts.engine import Segment
 from vox_tts.voxcpm import channel
 from vox_tts.voxcpm.runner import Runner, draw_noise

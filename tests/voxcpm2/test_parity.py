@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 
+from helpers.parts import assert_parts_agree
+from helpers.support import PATCH_SAMPLES, recording, relative_error
 from make_standin import make_standin
 from oracle import import_oracle, load_oracle
-from parts import assert_parts_agree
-from support import PATCH_SAMPLES, recording, relative_error
 from vox_tts import SpeechRequest, Synthesizer
 from vox_tts.audio.clips import decode_clip
 from vox_tts.engine import Reference, Segment

@@ -9,7 +9,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support import open_engine, open_model, recording, relative_error, wait_until
+from helpers.support import open_engine, open_model, recording, relative_error, wait_until
 from vox_tts import SpeechRequest, Synthesizer, UnavailableError
 from vox_tts.engine import Clip, Reference, Segment
 from vox_tts.voxcpm import prefill

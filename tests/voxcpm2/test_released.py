@@ -6,8 +6,8 @@ import psutil
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
-from parts import assert_parts_agree
-from support import audio_file
+from helpers.parts import assert_parts_agree
+from helpers.support import audio_file
 from vox_tts import SpeechRequest, Synthesizer
 from vox_tts.engine import DEFAULT_MODEL
 from vox_tts.voxcpm.tokenizer import RELEASED_IDS, Tokenizer

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import open_model, relative_error
+from helpers.support import open_model, relative_error
 
 FRAMES = 30  # more than the decoder looks back
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 import uvicorn
 
-from support import PATCH_SAMPLES, tone, wait_until
+from helpers.support import PATCH_SAMPLES, tone, wait_until
 from vox_serving.app import create_app
 from vox_serving.server import DrainingServer
 from vox_serving.service import Service

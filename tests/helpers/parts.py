@@ -5,8 +5,8 @@ Whole runs can't be compared in bf16 or at full size, where one rounding tie in 
 
 import torch
 
+from helpers.support import open_model, relative_error
 from oracle import load_oracle
-from support import open_model, relative_error
 from vox_tts.voxcpm.state import Slots
 
 PROMPT = 12  # positions prefilled before the one that is decoded

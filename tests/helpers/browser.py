@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support import VOX_TTS, decode
-from wire import http
+from helpers.support import VOX_TTS, decode
+from helpers.wire import http
 
 PATIENCE_MS = 60_000  # it only turns a hang into a failure
 expect.set_options(timeout=PATIENCE_MS)

@@ -1,0 +1,1 @@
+"""What the tests share: engines with set habits, clients, a browser, and makers of sample files."""
