@@ -1,6 +1,7 @@
 """A small CPU engine, so that a machine without a GPU speaks in real time. Its voices are Piper's, not VoxCPM2's."""
 
 import asyncio
+import hashlib
 import json
 import re
 import unicodedata
@@ -73,6 +74,8 @@ class PiperEngine(Engine):
             max_streams=config.max_streams or 2,  # one pass already uses every core
             language=language,
         )
+        # Not in `info`: kept speech is filed under a hash of Piper's empty `info.fingerprint`.
+        self.fingerprint = fingerprint(model, details)
         self._max_queue = config.max_queue
         self._threads = ThreadPoolExecutor(self.info.max_streams, "piper")
         self._streams: WeakSet[_SentenceStream] = WeakSet()
@@ -190,3 +193,12 @@ def _find_voice(voice: str) -> tuple[Path, Path]:
             "--model piper:PATH.onnx."
         ) from error
     return model, config
+
+
+def fingerprint(model: Path, config: Path) -> str:
+    """Identify a voice by the content of its two files, whatever they are called."""
+    digest = hashlib.sha256()
+    for path in (model, config):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:12]

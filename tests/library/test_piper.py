@@ -2,13 +2,19 @@ import asyncio
 import shutil
 import sys
 from contextlib import closing
+from pathlib import Path
 
+import numpy as np
 import pytest
 
-from helpers.support import ONE_WORD, SENTENCE
+from helpers.support import ONE_WORD, SENTENCE, read_audio
+from vox_serving.cli import main
 from vox_tts import BusyError, InvalidRequestError, LoadError, SpeechRequest, Synthesizer, UnavailableError
 from vox_tts.engine import EngineConfig, Segment
 from vox_tts.piper import DEFAULT_VOICE, PiperEngine, _find_voice
+
+# What release a316223 left after `say "Good evening." --model piper --keep`. Never edit it.
+KEPT = Path(__file__).with_name("piper-a316223.partial")
 
 
 @pytest.fixture(scope="module")
@@ -88,3 +94,28 @@ def test_a_wrong_name_and_a_missing_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "piper", None)
     with pytest.raises(LoadError, match=r"\[piper\]"):
         Synthesizer.load("piper")
+
+
+def test_the_fingerprint_follows_the_content_of_the_model_and_its_config(tmp_path):
+    model, config = (path.read_bytes() for path in _find_voice(DEFAULT_VOICE))
+
+    def fingerprint_of(name, model, config):
+        (tmp_path / f"{name}.onnx").write_bytes(model)
+        (tmp_path / f"{name}.onnx.json").write_bytes(config)
+        with closing(PiperEngine(EngineConfig(f"piper:{tmp_path / name}.onnx"))) as engine:
+            return engine.fingerprint
+
+    original = fingerprint_of("model", model, config)
+    assert fingerprint_of("renamed", model, config) == original
+    assert fingerprint_of("model", model.replace(b"pytorch", b"pytorcH"), config) != original
+    assert fingerprint_of("model", model, config.replace(b"0.667", b"0.5")) != original
+
+
+def test_speech_that_an_earlier_release_kept_is_reused(tmp_path):
+    """Piper's speech is random, so only the kept take can give the same samples."""
+    shutil.copytree(KEPT, tmp_path / "out.wav.partial")
+    assert main(["say", "Good evening.", "--model", "piper", "--keep", "-o", str(tmp_path / "out.wav")]) == 0
+    (take,) = KEPT.glob("*.kept")
+    kept, _ = read_audio(take.read_bytes())
+    written, _ = read_audio((tmp_path / "out.wav").read_bytes())
+    np.testing.assert_allclose(written, kept, atol=1e-4)
