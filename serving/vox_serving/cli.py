@@ -105,17 +105,20 @@ def _add_voices(parser: argparse.ArgumentParser) -> None:
     _command(commands, "list", "voices.show", "list the stored voices", store)
 
     add = _command(commands, "add", "voices.add", "store a recording as a voice", [*store, "asr_model", "device"])
-    add.add_argument("name", help="the same name replaces")
+    add.add_argument("name")
     add.add_argument("audio", type=Path, help="1 to 60 s of wav, flac, mp3, m4a, ogg or webm")
     add.add_argument("--ref-text", help="what is said in it, for the closest likeness; auto asks Whisper")
     add.add_argument("--description", help="a note to keep with it")
     add.add_argument("--consent", help="a note of the speaker's consent")
 
     design = _command(commands, "design", "voices.design", "make a voice from a description", [*store, *_MODEL_FLAGS])
-    design.add_argument("name", help="the same name replaces")
+    design.add_argument("name")
     design.add_argument("description", help="such as: an old man with a deep, calm voice")
     design.add_argument("--ref-text", help="what it should say, in 5 to 10 s (default: a stock line)")
     design.add_argument("--seed", type=int, help="repeats a result")
+
+    for storing in (add, design):
+        storing.add_argument("--replace", action="store_true", help="replace a stored voice of that name")
 
     _command(commands, "remove", "voices.remove", "remove a stored voice", store).add_argument("name")
 
@@ -124,7 +127,6 @@ def _add_roundtrip(commands: Commands) -> None:
     summary = "have any OpenAI-compatible server speak, and check with Whisper that the speech says the text"
     parser = _command(commands, "roundtrip", "roundtrip.roundtrip", summary, [])
     parser.epilog = "It exits with 0 for a pass, 1 for a failure or a regression, and 2 when it could not judge."
-    parser.allow_abbrev = True  # released so, as a script
     server = parser.add_mutually_exclusive_group(required=True)
     server.add_argument("--url", help="a running server, with or without /v1")
     server.add_argument("--serve", metavar="MODEL", help="start vox-tts on this model, and check that")
