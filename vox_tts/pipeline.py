@@ -1,23 +1,21 @@
 """From a text and its options to speech: the checks, the speaker, the narration, its shaping and the warnings."""
 
 import asyncio
-import hashlib
-import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import closing
 from copy import copy
-from dataclasses import replace
 
 from vox_tts.asr.extra import check_installed, is_installed
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.windows import Span
 from vox_tts.audio.decoding import Recording
 from vox_tts.audio.shaping import Shaper
+from vox_tts.casting import Casting, needs_opening
 from vox_tts.engine import AudioStream, Engine, Segment
 from vox_tts.errors import BusyError, InvalidRequestError, missing_extra
 from vox_tts.narration.cast import Cast
 from vox_tts.narration.client import Client
-from vox_tts.narration.narrator import Narrator
+from vox_tts.narration.narrator import Narrator, OnSegment
 from vox_tts.narration.opening import with_short_opening
 from vox_tts.narration.pauses import Silence, charged_seconds
 from vox_tts.narration.planning import warnings_on, within_limits
@@ -25,7 +23,7 @@ from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.timing import Align, Timing, aligner
 from vox_tts.narration.turns import Turns
 from vox_tts.narration.verifying import verifier
-from vox_tts.request import DEFAULT_CFG, DEFAULT_VOICE, CloneMode, SpeechOptions, SpeechRequest, style_of, transcript_of
+from vox_tts.request import DEFAULT_CFG, CloneMode, SpeechOptions, SpeechRequest, style_of, transcript_of
 from vox_tts.speech import Speech, SpeechStream, read_all
 from vox_tts.text import normalizing
 from vox_tts.text.live import LiveText
@@ -60,6 +58,7 @@ class Pipeline:
         self._lexicon = Lexicon(pronunciations) if pronunciations else None
         self.engine = within_limits(engine)
         self.voices = VoiceResolver(engine.info, store, recogniser, self.speak, transcript_mode)
+        self.casting = Casting(engine.info, self.voices)
         self._turns = Turns(engine.info.max_streams, is_shared)
         self.recogniser = recogniser
 
@@ -70,57 +69,43 @@ class Pipeline:
         """The whole of the request's input. It is checked first, since finding the speaker can be slow."""
         pronouncer = await self._pronouncer(request)
         is_brief = len(request.input) <= BRIEF_CHARACTERS and not (request.normalize or request.verify or pronouncer)
-        text = await offload(self._checked_input, request, pronouncer, client, unless=is_brief)
+        text = await offload(
+            self._checked_input, request, pronouncer, client, needs_opening(request, client), unless=is_brief
+        )
         silence = sum(map(charged_seconds, [None, *text.all], text.all))
         client.allowance.spend(silence=silence)
         try:
-            cast = self.cast(request, client, await self.speaker(request, client, text.style))
+            cast = await self.casting.cast(request, client, text.style)
             return await self._read(text, request, pronouncer, cast, client, realtime)
         except BusyError:
             client.allowance.spend(silence=-silence)  # a batch asks again
             raise
 
     async def read(
-        self, text: WholeText, options: SpeechOptions, cast: Cast, client: Client, align: Align | None = None
+        self,
+        text: WholeText,
+        options: SpeechOptions,
+        cast: Cast,
+        client: Client,
+        align: Align | None = None,
+        on_segment: OnSegment | None = None,
     ) -> SpeechStream:
         """For a book, whose reader has split it and found its speakers. `align` stands in for the recogniser."""
         pronouncer = await self._pronouncer(options)
         text = await asyncio.to_thread(self._checked_text, text, options, pronouncer)
-        return await self._read(text, options, pronouncer, cast, client, False, align)
+        return await self._read(text, options, pronouncer, cast, client, False, align, on_segment)
 
     async def sentences(
         self, text: LiveText, options: SpeechOptions, client: Client, *, realtime: bool
     ) -> AsyncGenerator[tuple[str, SpeechStream]]:
         """Each sentence of `text` with its speech, which must be read out first. Closing this cancels the work."""
-        cast = self.cast(options, client, await self.speaker(options, client))
+        cast = await self.casting.cast(options, client)
         await text.read_style(options.inline_style)
         if narrator := await self._narrate(text, options, await self._pronouncer(options), cast, client, realtime):
             with closing(narrator):
                 async for sentence, audio in narrator.segments():
                     shaper, timing = await self._shaper(options), self._timing(narrator, options)
                     yield sentence, self._shaped(audio, shaper, options, cast.own, (), timing)
-
-    async def speaker(self, options: SpeechOptions, client: Client, leading_style: str = "") -> Speaker:
-        """In a conversation, the one that earlier requests got, if they asked for the same voice in the same way."""
-        if client.speakers is None:
-            return await self._new_speaker(options, leading_style)
-        key = await offload(_identity, options, unless=options.ref_audio is None)
-        speaker = client.speakers.find(key) or await self._new_speaker(options, leading_style="")
-        return client.speakers.get(key, lambda: speaker)  # another utterance may have been first
-
-    def cast(self, options: SpeechOptions, client: Client, own: Speaker) -> Cast:
-        async def find(name: str) -> Speaker | None:
-            if key_of(name) in (DEFAULT_VOICE, key_of(options.voice)):
-                return None
-            try:
-                return await self.speaker(
-                    replace(options, voice=name, ref_audio=None, ref_text=None, clone_mode=None, pronunciations=None),
-                    client,
-                )
-            except InvalidRequestError as error:
-                raise InvalidRequestError(str(error), "input") from error
-
-        return Cast(own, find)
 
     async def align(self, text: str, options: SpeechOptions, recording: Recording) -> list[Span]:
         """For speech that exists: when each word of a clean text is said, if it was spoken with these options."""
@@ -138,21 +123,21 @@ class Pipeline:
 
     async def warnings(self, text: LiveText, options: SpeechOptions, client: Client) -> tuple[str, ...]:
         """For `sentences`, once they have ended."""
-        return self._warnings(text, options, await self.speaker(options, client))
+        return self._warnings(text, options, await self.casting.speaker(options, client))
 
     async def check(self, options: SpeechOptions, client: Client) -> None:
         """Raise now what speaking any text in this way would."""
         await asyncio.to_thread(_check_extras, options)
-        await self.speaker(options, client)
+        await self.casting.speaker(options, client)
 
     async def _pronouncer(self, options: SpeechOptions) -> Pronouncer:
         own = await asyncio.to_thread(Lexicon, options.pronunciations) if options.pronunciations else None
         return Pronouncer(own, self._lexicon)
 
-    def _checked_input(self, request: SpeechRequest, pronouncer: Pronouncer, client: Client) -> WholeText:
+    def _checked_input(self, request: SpeechRequest, pronouncer: Pronouncer, client: Client, opens: bool) -> WholeText:
         text = WholeText(request.input, request.inline_style, Marks(self.voices.knows))
         limits = self.engine.info.limits
-        if limits and _begins_a_speaker(request, text, client):
+        if limits and opens and (client.speakers is not None or len(text.all) > 1):
             text.all = with_short_opening(text.all, limits)
         return self._checked_text(text, request, pronouncer)
 
@@ -179,21 +164,18 @@ class Pipeline:
         client: Client,
         realtime: bool,
         align: Align | None = None,
+        on_segment: OnSegment | None = None,
     ) -> SpeechStream:
         for voice in text.marks.voices:  # so that a wrong name is refused before any audio
             await cast.speaker(voice)
         shaper = await self._shaper(options)
         # Front ends send a sentence a call, a lone emoji too, and give up on the whole reply at an error.
         narrator = await self._narrate(text, options, pronouncer, cast, client, realtime)
+        if narrator:
+            narrator.on_segment = on_segment
         audio = narrator or Silence(self.engine.info.sample_rate)
         warnings = self._warnings(text, options, cast.own, can_align=bool(align))
         return self._shaped(audio, shaper, options, cast.own, warnings, self._timing(narrator, options, align))
-
-    async def _new_speaker(self, options: SpeechOptions, leading_style: str) -> Speaker:
-        # 32 bits, so that a seed survives a trip through JavaScript; torch's generator reads no more.
-        seed = secrets.randbits(32) if options.seed is None else int(options.seed)
-        reference = await self.voices.reference_for(options, style_of(options, leading_style))
-        return Speaker(self.engine.info, seed, reference)
 
     async def _narrate(
         self,
@@ -300,18 +282,3 @@ def _check_extras(options: SpeechOptions) -> None:
         normalizing.check_available()
     if options.verify:
         check_installed("verify", "verify")
-
-
-def _begins_a_speaker(options: SpeechOptions, text: WholeText, client: Client) -> bool:
-    """Whether the text's first speech will be cloned for more: the rest of it, or the rest of a conversation."""
-    if options.ref_audio is not None or key_of(options.voice) not in ("", DEFAULT_VOICE):
-        return False
-    if client.speakers is None:
-        return len(text.all) > 1
-    speaker = client.speakers.find(_identity(options))
-    return speaker is None or not speaker.is_settled
-
-
-def _identity(options: SpeechOptions) -> tuple[object, ...]:
-    clip = hashlib.sha256(options.ref_audio).digest() if isinstance(options.ref_audio, bytes) else options.ref_audio
-    return key_of(options.voice), options.instructions, clip, options.ref_text, options.clone_mode, options.seed

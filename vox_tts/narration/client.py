@@ -1,53 +1,43 @@
-"""Whom speech is for."""
+"""The state that one client's requests share."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from vox_tts.errors import InvalidRequestError
+from cachetools import LRUCache
+
+from vox_tts.narration.allowance import CharacterAllowance
 from vox_tts.narration.speaker import Speaker
-from vox_tts.text.segmenting import TextSegment
-from vox_tts.text.writing import milliseconds
-from vox_tts.utils.lru import LruCache
 
-_SPEAKERS = 16  # each holds a clip of up to 4 MB
-
-
-class Allowance:
-    """A server's limit on text, which silence counts against as the text that would take as long to say."""
-
-    def __init__(self, characters: float = math.inf) -> None:
-        self._limit, self._spent = characters, 0.0
-
-    def spend(self, characters: int = 0, silence: float = 0) -> None:
-        """`silence` is in seconds, and a negative amount is a refund."""
-        per_second = 1000 / milliseconds("a")
-        if (spent := self._spent + characters + silence * per_second) > self._limit:
-            raise InvalidRequestError(
-                f"The text and its pauses count as {spent:,.0f} characters, at {per_second:.0f} for a second of "
-                f"silence; the limit is {self._limit:,} (--max-input-chars).",
-                "input",
-            )
-        self._spent = spent
+_CONVERSATION_SPEAKERS = 16  # each holds a clip of up to 4 MB
 
 
 @dataclass(frozen=True)
 class Client:
-    """All that one asks for takes turns with others' as one request would."""
+    """Per-client state: its share of the engine, its text limit and the speakers it has used.
 
-    joins_chunks: bool = True  # for one that pays for each, as a server does
-    speakers: LruCache[Speaker] | None = None
+    Attributes:
+        joins_chunks: Whether small chunks are joined, for a reader that pays for each, as a server does.
+        speakers: In a conversation, those of its earlier requests.
+        id: Requests with the same one share the engine's slots as a single request would.
+        allowance: The text that it may still send.
+    """
+
+    joins_chunks: bool = True
+    speakers: LRUCache[Hashable, Speaker] | None = None
     id: object = field(default_factory=object)
-    allowance: Allowance = field(default_factory=Allowance)
-    on_segment: Callable[[TextSegment, float], None] | None = None  # with the seconds of audio before it
-
-    def limited_to(self, characters: int, used: int = 0) -> Self:
-        allowance = Allowance(characters)
-        allowance.spend(used)
-        return replace(self, allowance=allowance)
+    allowance: CharacterAllowance = field(default_factory=CharacterAllowance)
 
     @classmethod
-    def in_conversation(cls) -> Self:
-        """Its voices last from each request to the next, even if the store's change. It belongs to one event loop."""
-        return cls(speakers=LruCache(_SPEAKERS))
+    def in_conversation(cls, *, joins_chunks: bool = True) -> Self:
+        """Return a client whose speakers last from each request to the next, even if the stored voices change.
+
+        It belongs to one event loop.
+        """
+        return cls(joins_chunks, LRUCache(_CONVERSATION_SPEAKERS))
+
+    def limited_to(self, characters: int, used: int = 0) -> Self:
+        """Return the same client with a new allowance, of which `used` characters are spent at once."""
+        allowance = CharacterAllowance(characters)
+        allowance.spend(used)
+        return replace(self, allowance=allowance)

@@ -28,6 +28,8 @@ _MARGIN_SECONDS = 0.5  # a held segment is let go this long before the listener 
 _JOINED_SECONDS = 1  # the most that chunks are joined to, and that one is kept waiting for others
 _AHEAD_SECONDS = 1  # of audio that a listener must have in hand for a chunk to be kept waiting
 
+OnSegment = Callable[[TextSegment, float], None]  # with the seconds of audio before it
+
 
 class Narrator(AudioStream):
     """What is spoken depends on the text and the seed alone. Load changes only when each segment is made."""
@@ -54,6 +56,7 @@ class Narrator(AudioStream):
         self._generations: deque[Generation] = deque()  # from the one being read onwards
         self._closed = self._failed = False
 
+        self.on_segment: OnSegment | None = None
         self._template = template
         self._check = check
         self._budget = Budget(template.max_patches) if template.max_patches else None
@@ -169,8 +172,8 @@ class Narrator(AudioStream):
         previous, self._previous = self._previous, None
         if seconds is not None:
             yield from pause(previous.samples() if previous else NOTHING, generation.chunks, seconds, self._rate)
-        if self._client.on_segment:
-            self._client.on_segment(generation.source, self._samples_read / self._played_rate)
+        if self.on_segment:
+            self.on_segment(generation.source, self._samples_read / self._played_rate)
 
     def _move_on(self) -> None:
         generation, self._pause, self._position = self._generations.popleft(), None, 0

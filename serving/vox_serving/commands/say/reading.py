@@ -59,8 +59,9 @@ class Reading:
         self._text = text = self._split("paragraphs" if self._keep else "sections")
         if text.is_wordless:
             raise InvalidRequestError(f"{NO_WORDS}.")
-        own = run_blocking(self._pipeline.speaker(options, Client(), text.style))
-        self._cast = Cast(own, self._remote.speaker) if self._remote else self._pipeline.cast(options, Client(), own)
+        cast = run_blocking(self._pipeline.casting.cast(options, Client(), text.style))
+        own = cast.own
+        self._cast = Cast(own, self._remote.speaker) if self._remote else cast
         for voice in text.marks.voices:
             run_blocking(self._cast.speaker(voice))
         self.journal.made = self.journal.reused = 0  # a built-in voice's sample is no part of the book
@@ -85,9 +86,9 @@ class Reading:
 
     def speak(self, on_segment: Callable[[TextSegment, float], None]) -> BlockingSpeechStream:
         align = self._working_aligner() if self._options.word_timestamps else None
-        client = Client(joins_chunks=False, on_segment=on_segment)
+        client = Client(joins_chunks=False)
         return BlockingSpeechStream(
-            run_blocking(self._pipeline.read(self._text, self._options, self._cast, client, align))
+            run_blocking(self._pipeline.read(self._text, self._options, self._cast, client, align, on_segment))
         )
 
     def chunks(self, stream: BlockingSpeechStream) -> Iterator[Samples]:
