@@ -1,4 +1,4 @@
-"""Comparing a device's results with the CPU's. On Apple GPUs, some of torch's operators have been silently wrong."""
+"""A check of a device against the CPU. On Apple GPUs, some of torch's operators have been silently wrong."""
 
 from collections.abc import Iterator
 
@@ -30,7 +30,7 @@ def check_against_cpu(config: ModelConfig, device: torch.device, dtype: torch.dt
     model, exact = thin_models(config, device, dtype, exact_device=torch.device("cpu"))
     for (name, actual), (_, expected) in zip(_results(model), _results(exact), strict=True):
         error = worst_row_error([tensor.cpu() for tensor in actual], expected)
-        if not error <= _TOLERANCE[dtype]:
+        if not error <= _TOLERANCE[dtype]:  # NaN fails too
             raise LoadError(
                 f"With torch {torch.__version__}, {device} gives wrong results: the {name} differs from the CPU's "
                 f"by {error:.2g} (relative L2). Try another release of torch, or pass --device cpu."
@@ -38,12 +38,23 @@ def check_against_cpu(config: ModelConfig, device: torch.device, dtype: torch.dt
 
 
 def _results(model: Model) -> Iterator[tuple[str, list[Tensor]]]:
+    """Run each network on seeded inputs, and yield its name for messages, with its outputs."""
     for network, sizes in _ROWS.items():
         for rows in sizes:
             yield f"{network} network at {rows} rows", outputs(model, network, rows)
-    yield "lm network at its last position", prepare(model, "lm", 1, start=MAX_POSITIONS - 1).run(model)
-    hidden = torch.randn(64, model.config.base_lm.width, generator=torch.Generator().manual_seed(0)).bfloat16()
-    yield "stop head", [model.backbone.stop_margin(hidden.to(model.device, model.dtype))[None]]
-    samples = 2 * model.config.input_samples_per_patch
-    clip = 0.1 * torch.randn(1, samples, 1, generator=torch.Generator().manual_seed(0))
-    yield "clip encoder", [model.audio_encoder(clip.to(model.device), model.audio_encoder.new_history(1))]
+
+    at_the_end = prepare(model, "lm", 1, start=MAX_POSITIONS - 1)
+    yield "lm network at its last position", at_the_end.run(model)
+    del at_the_end  # and its KV cache
+
+    hidden = _seeded_noise(64, model.config.base_lm.width).bfloat16()  # so that every dtype holds it exactly
+    margins = model.backbone.stop_margin(hidden.to(model.device, model.dtype))
+    yield "stop head", [margins[None]]
+
+    clip = 0.1 * _seeded_noise(1, 2 * model.config.input_samples_per_patch, 1)
+    latents = model.audio_encoder(clip.to(model.device), model.audio_encoder.new_history(1))
+    yield "clip encoder", [latents]
+
+
+def _seeded_noise(*shape: int) -> Tensor:
+    return torch.randn(shape, generator=torch.Generator().manual_seed(0))

@@ -1,4 +1,4 @@
-"""Choosing where the model runs, and in what precision."""
+"""What differs between devices: choosing one and its precision, copying to and from it, and timing its work."""
 
 import logging
 import math
@@ -25,19 +25,23 @@ _OUT_OF_MEMORY = re.compile(r"out of memory|_STATUS_\w*ALLOC(ATION)?_FAILED|Defa
 
 
 def pick_device(name: str = "auto") -> torch.device:
-    kind, _, index = name.partition(":")
+    """Return the device that `--device` names, or raise a LoadError that says why it can't be used."""
     if name == "auto":
         return _best_device()
     if name == "cpu":
         return torch.device("cpu")
     if name == "mps":
         return _apple_gpu()
-    if name == "cuda" or (kind == "cuda" and index.isdecimal()):
-        return _nvidia_gpu(int(index or 0))
+    if name == "cuda":
+        return _nvidia_gpu(0)
+    kind, _, index = name.partition(":")
+    if kind == "cuda" and index.isdecimal():
+        return _nvidia_gpu(int(index))
     raise LoadError(f"The device must be auto, cpu, cuda, cuda:N or mps, not {name!r}.")
 
 
 def _best_device() -> torch.device:
+    """Return a GPU that works, or else the CPU."""
     try:
         if torch.cuda.device_count():  # which, unlike is_available(), also counts GPUs whose driver is too old
             return _nvidia_gpu(0)
@@ -71,7 +75,7 @@ def _apple_gpu() -> torch.device:
 
 @contextmanager
 def _explaining_cuda() -> Iterator[None]:
-    """Around CUDA's first use, which is where a build of torch that doesn't suit the driver or the card fails."""
+    """Explain an error in CUDA's first use, where a build of torch that doesn't suit the driver or the card fails."""
     try:
         yield
     except RuntimeError as error:
@@ -85,7 +89,7 @@ def _explaining_cuda() -> Iterator[None]:
 
 
 def pick_dtype(name: str, device: torch.device) -> torch.dtype:
-    """By default the checkpoint's own bf16, where the device has it in hardware, and else fp32."""
+    """Return the dtype that `--dtype` names. `auto` is the checkpoint's own bf16 where hardware has it, else fp32."""
     if name == "auto":
         return torch.bfloat16 if _has_fast_bf16(device) else torch.float32
     try:
@@ -104,7 +108,7 @@ def _has_fast_bf16(device: torch.device) -> bool:
 
 
 def claim_gpu(device: torch.device, priority: int = ENGINE_PRIORITY) -> None:
-    """Make it this thread's device, with a stream of the thread's own."""
+    """Make the GPU this thread's device, with a CUDA stream of the thread's own."""
     with _explaining_cuda():
         torch.cuda.set_device(device)
         torch.cuda.set_stream(torch.cuda.Stream(priority=priority))
@@ -114,6 +118,7 @@ def claim_gpu(device: torch.device, priority: int = ENGINE_PRIORITY) -> None:
 
 
 def large_zeros(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """Return zeros as `torch.zeros` does, but quickly on the CPU too."""
     if device.type == "cpu":
         # numpy's cost nothing until they are touched, and then come in huge pages. torch's take seconds a gigabyte.
         memory = np.zeros(math.prod(shape) * dtype.itemsize, np.uint8)
@@ -136,15 +141,20 @@ def upload(source: NDArray[Any], target: Tensor) -> Tensor:
 
 
 def download(source: Tensor) -> Tensor:
-    """A copy on the host. On CUDA it is pinned, and is filled only once a `Timer` around it has been waited for."""
+    """Copy to the host. On CUDA the copy is pinned, and is filled only once a `Timer` around it has been waited for."""
     return source.to("cpu", non_blocking=source.is_cuda, copy=True)
 
 
 class Timer:
-    """Around work that is queued on the device. Off CUDA, a download has ended that work already."""
+    """A context manager that times the work queued on the device inside it, and can wait for that work.
+
+    Off CUDA it does nothing, since a download there has ended the work already.
+    """
 
     def __init__(self, device: torch.device) -> None:
-        self._events = [torch.cuda.Event(enable_timing=True) for _ in range(2)] if device.type == "cuda" else []
+        self._events: list[torch.cuda.Event] = []  # the start and the end, until they have been waited for
+        if device.type == "cuda":
+            self._events = [torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)]
         self._seconds = 0.0
 
     def __enter__(self) -> Self:
@@ -157,21 +167,25 @@ class Timer:
             self._events[1].record()
 
     def wait_for_start(self) -> bool:
-        """Whether earlier work was still in the way."""
+        """Wait until the work begins, and return whether earlier work was still in its way."""
         if not self._events or self._events[0].query():
             return False
         self._events[0].synchronize()
         return True
 
     def wait(self) -> float:
-        """The seconds that it took on the device."""
+        """Wait until the work ends, and return the seconds that it took on the device."""
         if self._events:
             start, end = self._events
             end.synchronize()
-            self._events, self._seconds = [], start.elapsed_time(end) / 1000
+            self._seconds = start.elapsed_time(end) / 1000
+            self._events = []
         return self._seconds
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    """CUDA's allocator has an error class of its own. The driver, the libraries and the other devices have words."""
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(_OUT_OF_MEMORY.search(str(error)))
+    """Return whether the error means that a device, or the host, ran out of memory."""
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    # Only CUDA's allocator has an error class. The driver, the libraries and the other devices say it in words.
+    return bool(_OUT_OF_MEMORY.search(str(error)))

@@ -31,10 +31,12 @@ from vox_tts.voxcpm.worker import Job, Worker
 
 logger = logging.getLogger(__name__)
 
-# 40 s, twice the longest segment. OpenBMB's cap can be minutes in a script that takes three tokens a letter.
+# The most room that a stream reserves for its speech: 40 s, twice the longest segment.
+# OpenBMB's cap can be minutes in a script that takes three tokens a letter.
 _AMPLE_PATCHES = 250
 
-# From its users' reports. It was trained on up to 30 s, and its speech can run over our estimate.
+# What VoxCPM2 speaks well, from its users' reports. It was trained on up to 30 s, and its speech can run over our
+# estimate.
 LIMITS = Limits(
     continued_seconds=25,
     continued_clip_seconds=12,
@@ -46,12 +48,15 @@ LIMITS = Limits(
 
 
 class VoxCpmEngine(Engine):
+    """VoxCPM2 on one device, speaking many segments in one batch."""
+
     def __init__(self, config: EngineConfig, capture: Capture | None = None) -> None:
-        """Returns once the engine is warm. `capture` replaces CUDA's, to run the graph path without a GPU."""
-        self._config, self._capture = config, capture
+        """Load the model and warm it up. `capture` replaces CUDA's, to run the graph path without a GPU."""
+        self._config = config
+        self._capture = capture
         self._device = pick_device(config.device)
         self._dtype = pick_dtype(config.dtype, self._device)
-        adapter = read_lora(config.lora) if config.lora else None  # before a download of gigabytes
+        lora = read_lora(config.lora) if config.lora else None  # before a download of gigabytes
         self._checkpoint = find_checkpoint(config.model)
         self._model_config = read_config(self._checkpoint.config)
         self._tokenizer = Tokenizer(self._checkpoint.tokenizer)
@@ -60,30 +65,17 @@ class VoxCpmEngine(Engine):
                 f"{self._checkpoint.tokenizer} has {self._tokenizer.size:,} tokens, but the model has "
                 f"embeddings for {self._model_config.vocab_size:,}."
             )
-        self.info = EngineInfo(
-            model=f"{self._checkpoint.name}+{adapter.name}" if adapter else self._checkpoint.name,
-            sample_rate=self._model_config.vae.output_rate,
-            clip_sample_rate=self._model_config.vae.input_rate,
-            follows_style=True,
-            follows_seed=True,
-            timesteps=config.timesteps,
-            max_streams=config.max_streams or 0,  # until the model is loaded, and the free memory known
-            fingerprint=_identify(self._checkpoint, adapter),
-            limits=LIMITS,
-        )
+        self.info = self._describe(lora)
+
         streams = config.max_streams or most_streams(self._device)
         choice = choose(config.kernels, self._model_config, self._device, self._dtype, streams)
         logger.info("Loading %s on %s in %s", self.info.model, self._device, self._dtype_name)
         try:
-            self._worker = Worker(lambda: self._load(adapter, choice), config.max_queue)
+            self._worker = Worker(lambda: self._load(lora, choice), config.max_queue)
         except Exception as error:
-            if not is_out_of_memory(error):
-                raise
-            streams = self.info.max_streams
-            advice = f" with {streams} streams. Free some, or lower --max-streams." if streams > 1 else ". Free some."
-            raise LoadError(
-                f"{self._device} has too little free memory for the model in {self._dtype_name}{advice}"
-            ) from error
+            if is_out_of_memory(error):
+                raise self._too_little_memory() from error
+            raise
 
     async def start(self, segment: Segment, *, admitted: bool = False) -> AudioStream:
         prompt = await asyncio.to_thread(self._prompt_for, segment)
@@ -102,34 +94,73 @@ class VoxCpmEngine(Engine):
     def _dtype_name(self) -> str:
         return str(self._dtype).removeprefix("torch.")
 
+    def _describe(self, lora: Lora | None) -> EngineInfo:
+        name = self._checkpoint.name
+        if lora:
+            name += f"+{lora.name}"
+        return EngineInfo(
+            model=name,
+            sample_rate=self._model_config.vae.output_rate,
+            clip_sample_rate=self._model_config.vae.input_rate,
+            follows_style=True,
+            follows_seed=True,
+            timesteps=self._config.timesteps,
+            max_streams=self._config.max_streams or 0,  # until the model is loaded, and the free memory known
+            fingerprint=_model_fingerprint(self._checkpoint, lora),
+            limits=LIMITS,
+        )
+
+    def _too_little_memory(self) -> LoadError:
+        problem = f"{self._device} has too little free memory for the model in {self._dtype_name}"
+        if self.info.max_streams > 1:
+            return LoadError(f"{problem} with {self.info.max_streams} streams. Free some, or lower --max-streams.")
+        return LoadError(f"{problem}. Free some.")
+
     def _prompt_for(self, segment: Segment) -> Prompt:
         return build_prompt(segment, self._tokenizer, self._model_config.input_samples_per_patch)
 
     def _load(self, lora: Lora | None, choice: Choice) -> Runner:
-        """Runs on the worker's thread: CUDA's current device and its libraries' handles belong to a thread."""
+        """Load the weights, and return a warm runner.
+
+        This runs on the worker's thread, because CUDA's current device and its libraries' handles belong to a thread.
+        """
         if self._device.type == "cuda":
             claim_gpu(self._device)
         if self._device.type == "mps":
             check_against_cpu(self._model_config, self._device, self._dtype)
             torch.mps.empty_cache()
-        timesteps, pack = self._config.timesteps, not choice.plan
-        plain = load_model(self._checkpoint, self._model_config, self._device, self._dtype, timesteps, lora, pack)
+        plain = load_model(
+            self._checkpoint,
+            self._model_config,
+            self._device,
+            self._dtype,
+            self._config.timesteps,
+            lora,
+            pack=not choice.plan,  # the kernels read the matrices as they are
+        )
         runner, choice = self._first_that_works(plain, choice.noting(lora))
         logger.info("Kernels: %s%s", choice.name, f" ({choice.reason})" if choice.reason else "")
-        self._details = {
+        self._details = self._execution_details(runner, choice)
+        return runner
+
+    def _execution_details(self, runner: Runner, choice: Choice) -> dict[str, str | None]:
+        """Say how the model runs, and why not in a faster way, for `status`."""
+        eager_reason = runner.eager_reason
+        if self._config.enforce_eager:
+            eager_reason = "--enforce-eager was given"
+        return {
             "device": str(self._device),
             "dtype": self._dtype_name,
             "execution": "eager" if runner.eager_reason else "cuda_graphs",
-            "eager_reason": "--enforce-eager was given" if self._config.enforce_eager else runner.eager_reason,
+            "eager_reason": eager_reason,
             "prefill": "eager" if runner.prefill_eager_reason else "cuda_graphs",
             "kernels": choice.name,
             "kernels_reason": choice.reason,
             "dependent_launch": describe(choice.chain) or None,
         }
-        return runner
 
     def _first_that_works(self, plain: Model, choice: Choice) -> tuple[Runner, Choice]:
-        """Gives up dependent launch first, and then the kernels."""
+        """Return a warm runner and its choice of kernels. A failure drops dependent launch, and then the kernels."""
         if not choice.plan:
             return self._warm_runner(plain, needs_graphs=False), choice
         for attempt in choice.attempts():
@@ -158,7 +189,10 @@ class VoxCpmEngine(Engine):
         return self._capture
 
     def _warm_runner(self, model: Model, needs_graphs: bool) -> Runner:
-        """With `needs_graphs`, a graph that is tried and fails is an error."""
+        """Choose the number of streams, and build a runner that has spoken once.
+
+        With `needs_graphs`, a graph that is tried and fails is an error.
+        """
         streams = self._config.max_streams or default_streams(model, self._config.reserve, self._new_capture())
         self.info = replace(self.info, max_streams=streams)
         if self._device.type == "cuda":
@@ -167,33 +201,46 @@ class VoxCpmEngine(Engine):
         runner = Runner(model, streams, capture)
         if needs_graphs and capture and runner.prefill_eager_reason:
             raise RuntimeError(runner.prefill_eager_reason)
-
-        # One patch of cloned speech, which takes every network, so that a broken model never looks healthy.
-        segment = Segment("Hello.", reference=Reference(silence(model, patches=1), mode="continuation"))
-        row = runner.admit(self._prompt_for(segment), seed=0, cfg=2.0)
-        if not np.isfinite(runner.step()[row].audio).all():
-            raise LoadError(f"{self.info.model} produces NaN instead of audio: the checkpoint is damaged.")
-        runner.release(row)
+        self._check_speaks(runner)
         return runner
 
+    def _check_speaks(self, runner: Runner) -> None:
+        """Make one patch of cloned speech, which takes every network, so that a broken model never looks healthy."""
+        reference = Reference(silence(runner.model, patches=1), mode="continuation")
+        prompt = self._prompt_for(Segment("Hello.", reference=reference))
+        row = runner.admit(prompt, seed=0, cfg=2.0)
+        audio = runner.step()[row].audio
+        if not np.isfinite(audio).all():
+            raise LoadError(f"{self.info.model} produces NaN instead of audio: the checkpoint is damaged.")
+        runner.release(row)
 
-def _identify(checkpoint: Checkpoint, lora: Lora | None) -> str:
-    """The VAE is left out: it only renders the voice that these weights choose, and fine-tuning leaves it alone."""
-    return fingerprint(read_tensors(checkpoint.model) | (lora.tensors if lora else {}))
+
+def _model_fingerprint(checkpoint: Checkpoint, lora: Lora | None) -> str:
+    """Return the fingerprint of the weights that choose the voice.
+
+    The VAE is left out: it only renders that voice, and fine-tuning leaves it alone.
+    """
+    tensors = read_tensors(checkpoint.model)
+    if lora:
+        tensors |= lora.tensors
+    return fingerprint(tensors)
 
 
 def _check_room(prompt: Prompt, segment: Segment) -> None:
-    """A stream is admitted only with room for its speech, so none but a runaway runs out midway."""
+    """Refuse a prompt that leaves its stream no room for the speech, so that none but a runaway runs out midway."""
     speech = min(prompt.upstream_cap, _AMPLE_PATCHES, segment.max_patches or _AMPLE_PATCHES)
     if len(prompt.tokens) + speech <= MAX_POSITIONS:
         return
     voice = len(prompt.tokens) - prompt.text_tokens
     if voice > MAX_POSITIONS * 3 // 4:  # clips alone never take that many
-        param, advice = "ref_text", "Send only the words that are spoken in ref_audio"
+        param = "ref_text"
+        advice = "Send only the words that are spoken in ref_audio"
     elif len(segment.style) > len(segment.text):
-        param, advice = "instructions", "Describe the voice in a few words"
+        param = "instructions"
+        advice = "Describe the voice in a few words"
     else:
-        param, advice = "input", "Use a shorter reference"
+        param = "input"
+        advice = "Use a shorter reference"
     cloned = f", the reference {voice:,}" if segment.reference else ""
     raise InvalidRequestError(
         f"{param} is too long to fit: the text and its style take {prompt.text_tokens:,} positions{cloned} "

@@ -1,4 +1,8 @@
-"""Running the step and the prefill: replayed from CUDA graphs where they prove right, else as plain calls."""
+"""CUDA graphs of the step and the prefill, with plain calls as the fallback.
+
+A graph has fixed shapes, so one is captured for each bucket of rows and each span of the KV cache. A call replays the
+smallest that covers it. Graphs are used only if every one gives what the plain call gives.
+"""
 
 import logging
 from abc import ABC, abstractmethod
@@ -26,30 +30,33 @@ SPAN_BUCKETS = (256, 768, MAX_POSITIONS)  # KV positions attended over
 PIECE_BUCKETS = (32, 64, 128, 256)  # prompt positions prefilled at once
 _EAGER_SPAN_STEP = 128  # MPS compiles, and keeps, a kernel for each shape that it sees
 
-# Relative L2. A replay runs eager's kernels on eager's shapes, so it should be exact. These bounds are not
-# meant to cover another order of summation, which in bf16 can grow as large as a fault.
+# How far a replay may be from the eager call, in relative L2. It runs the same kernels on the same shapes, so it should
+# be exact. These bounds are not meant to cover another order of summation, which in bf16 can grow as large as a fault.
 REPLAY_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}
 
 
 def row_buckets(rows: int) -> list[int]:
-    """1, 2, 3, 4, 6, 8, 12, then every multiple of 8, and `rows` itself."""
-    return [bucket for bucket in (1, 2, 3, 4, 6, 8, 12, *range(16, rows, 8)) if bucket < rows] + [rows]
+    """Return the batch sizes that get a graph: 1, 2, 3, 4, 6, 8, 12, then every multiple of 8, and `rows` itself."""
+    sizes = [1, 2, 3, 4, 6, 8, 12, *range(16, rows, 8)]
+    return [size for size in sizes if size < rows] + [rows]
 
 
 def count_graphs(model: Model, streams: int) -> int:
-    """How many a runner captures, of the step and of the prefill."""
-    steps = [_span_buckets(model, rows, 1) for rows in row_buckets(streams)]
-    prefills = [_span_buckets(model, positions // BLOCK, BLOCK) for positions in PIECE_BUCKETS]
-    return sum(map(len, steps + prefills))
+    """Return how many graphs a runner captures, of the step and of the prefill together."""
+    steps = sum(len(_span_buckets(model, rows, 1)) for rows in row_buckets(streams))
+    prefills = sum(len(_span_buckets(model, positions // BLOCK, BLOCK)) for positions in PIECE_BUCKETS)
+    return steps + prefills
 
 
 def _span_buckets(model: Model, streams: int, length: int) -> tuple[int, ...]:
-    """Fused attention stops at each row's position, so one graph serves it for all."""
-    return SPAN_BUCKETS if model.backbone.base_lm.reads_whole_span(streams, length) else (MAX_POSITIONS,)
+    """Return the spans that get a graph when the LMs read `length` positions of each of `streams`."""
+    if model.backbone.base_lm.reads_whole_span(streams, length):
+        return SPAN_BUCKETS
+    return (MAX_POSITIONS,)  # fused attention stops at each row's position, so one graph serves for all
 
 
 class CudaCapture:
-    """Captures graphs into one memory pool, which is safe because no replay leaves a result in the pool."""
+    """The `Capture` that records CUDA graphs. They share a memory pool, which is safe as none leaves a result there."""
 
     def __init__(self) -> None:
         self._pool = torch.cuda.graph_pool_handle()
@@ -59,7 +66,8 @@ class CudaCapture:
         self._graphs: list[torch.cuda.CUDAGraph] = []
 
     def __call__(self, function: Callable[[], object]) -> Replay:
-        self._graphs.append(graph := torch.cuda.CUDAGraph())
+        graph = torch.cuda.CUDAGraph()
+        self._graphs.append(graph)
         self._stream.wait_stream(torch.cuda.current_stream())
         try:
             with torch.cuda.stream(self._stream):  # also restores the stream when a capture fails
@@ -72,14 +80,18 @@ class CudaCapture:
 
 
 class Graphs(ABC, Generic[Buffers]):
-    """Runs one function over the first rows of its buffers. Building it with a `capture` overwrites them."""
+    """The graphs of one function, which runs over the first rows of its buffers. Capturing them overwrites the buffers.
+
+    Attributes:
+        eager_reason: Why the function is called plainly. None if it is replayed.
+    """
 
     name: str
 
     def __init__(self, model: Model, buffers: Buffers, capture: Capture | None) -> None:
         self.model = model
         self.buffers: Buffers = buffers
-        self._graphs: dict[tuple[int, int], Replay] = {}
+        self._graphs: dict[tuple[int, int], Replay] = {}  # by rows and span
         self.eager_reason: str | None = None
         if capture is None:
             self.eager_reason = f"CUDA graphs are not used on {model.device.type}"
@@ -93,60 +105,74 @@ class Graphs(ABC, Generic[Buffers]):
         buffers.clear()
 
     def __call__(self, rows: int, span: int) -> None:
-        """A graph also runs the spare rows up to its bucket, and nobody reads them."""
+        """Run the first `rows` over `span` positions. A graph also runs its bucket's spare rows, which nobody reads."""
         if self._graphs:
-            self._graphs[min(key for key in self._graphs if key[0] >= rows and key[1] >= span)]()
+            smallest = min(key for key in self._graphs if key[0] >= rows and key[1] >= span)
+            self._graphs[smallest]()
         else:
             self.run(self.buffers.view(slice(rows), _eager_span(span)))
 
     def probe(self, view: Buffers, run: Replay) -> list[Tensor]:
-        """All that `run` writes, starting from a seeded state unlike the one at capture."""
+        """Return all that `run` writes, when it starts from a seeded state unlike the one at capture."""
         self._scramble(view, torch.Generator(view.kv.device).manual_seed(0))
         run()
         return [tensor.clone() for tensor in self._written(view)]
 
     def spans(self, rows: int) -> tuple[int, ...]:
-        return _span_buckets(self.model, *self._lm_shape(rows))
+        """Return the spans that get a graph at this number of rows."""
+        streams, length = self._lm_shape(rows)
+        return _span_buckets(self.model, streams, length)
 
     @abstractmethod
-    def buckets(self) -> list[int]: ...
+    def buckets(self) -> list[int]:
+        """Return the numbers of rows that get graphs."""
 
     @abstractmethod
-    def run(self, view: Buffers) -> None: ...
+    def run(self, view: Buffers) -> None:
+        """Call the function plainly."""
 
     @abstractmethod
     def _lm_shape(self, rows: int) -> tuple[int, int]:
-        """Streams, and positions of each."""
+        """Return what `rows` are to the LMs: how many streams, and how many positions of each."""
 
     @abstractmethod
-    def _scramble(self, view: Buffers, generator: torch.Generator) -> None: ...
+    def _scramble(self, view: Buffers, generator: torch.Generator) -> None:
+        """Fill the buffers with random values that the function can run on."""
 
     @abstractmethod
     def _written(self, view: Buffers) -> list[Tensor]:
-        """Each [rows, ...]."""
+        """Return what the function has written, each [rows, ...]."""
 
     def _capture_all(self, capture: Capture) -> dict[tuple[int, int], Replay]:
-        # Largest first, so that the smaller graphs fit in the memory that it leaves in the pool.
-        keys = sorted(((rows, span) for rows in self.buckets() for span in self.spans(rows)), reverse=True)
+        """Capture and check a graph for each bucket and span."""
+        keys = [(rows, span) for rows in self.buckets() for span in self.spans(rows)]
+        keys.sort(reverse=True)  # so that the smaller graphs fit in the memory that the largest leaves in the pool
         views = {(rows, span): self.buffers.view(slice(rows), span) for rows, span in keys}
-        graphs, generator = {}, torch.Generator(self.buffers.kv.device).manual_seed(1)
+
+        graphs = {}
+        generator = torch.Generator(self.buffers.kv.device).manual_seed(1)
         for key, view in views.items():
             self._scramble(view, generator)  # so that whatever a capture freezes differs from what the check feeds
             graphs[key] = capture(partial(self.run, view))
+
         # Checked only now, in case a later capture has disturbed an earlier one.
         for (rows, span), view in views.items():
-            expected = self.probe(view, partial(self.run, view))
-            error = worst_row_error(self.probe(view, graphs[rows, span]), expected)
-            if not error <= REPLAY_TOLERANCE[self.model.dtype]:
+            error = self._replay_error(view, graphs[rows, span])
+            if not error <= REPLAY_TOLERANCE[self.model.dtype]:  # NaN fails too
                 raise RuntimeError(
                     f"the graph for {rows} rows over {span} positions differs from the eager {self.name} "
                     f"by {error:.2g} (relative L2)"
                 )
         return graphs
 
+    def _replay_error(self, view: Buffers, replay: Replay) -> float:
+        expected = self.probe(view, partial(self.run, view))
+        actual = self.probe(view, replay)
+        return worst_row_error(actual, expected)
+
 
 class StepGraphs(Graphs[Slots]):
-    """A row is a stream. The spare ones sit at position 0."""
+    """The graphs of `step`. A row is a stream, and the spare ones sit at position 0."""
 
     name = "step"
 
@@ -169,7 +195,8 @@ class StepGraphs(Graphs[Slots]):
         view.token[1::3] = AUDIO_START
 
     def _written(self, view: Slots) -> list[Tensor]:
-        new_kv = view.kv[:, :, torch.arange(len(view), device=view.kv.device), :, view.position]
+        rows = torch.arange(len(view), device=view.kv.device)
+        new_kv = view.kv[:, :, rows, :, view.position]
         # A margin can lie near zero, where a relative error means nothing.
         stop_odds = torch.stack([view.stop_margin, -view.stop_margin], 1).sigmoid()
         history = view.history.chunk(64, 1)  # in parts, or a small layer's would be lost in the rest
@@ -177,7 +204,7 @@ class StepGraphs(Graphs[Slots]):
 
 
 class PrefillGraphs(Graphs[PrefillBuffers]):
-    """A row is a position of a prompt."""
+    """The graphs of `prefill`. A row is a position of a prompt."""
 
     name = "prefill"
 
@@ -188,7 +215,7 @@ class PrefillGraphs(Graphs[PrefillBuffers]):
         prefill(self.model, view)
 
     def run_one(self, length: int, span: int) -> None:
-        """A single piece. Without a graph it is one block, which needs no padding and reads its KV once."""
+        """Run a single piece. Without a graph it is one block, which needs no padding and reads its KV once."""
         if self._graphs:
             self(length, span)
         elif length:
@@ -203,24 +230,29 @@ class PrefillGraphs(Graphs[PrefillBuffers]):
         view.kv.normal_(generator=generator)
         view.rows.random_(streams, generator=generator)
         start = torch.randint(1, span // 8, (), generator=generator, device=view.kv.device)
-        view.positions.copy_((start + torch.arange(len(view), device=start.device)).clamp(max=span - 1))
+        positions = start + torch.arange(len(view), device=start.device)
+        view.positions.copy_(positions.clamp(max=span - 1))
         view.tokens.random_(AUDIO_START, generator=generator)
         view.tokens[1::3] = PATCH
 
     def _written(self, view: PrefillBuffers) -> list[Tensor]:
         # Without the span's last position, where CUDA settles clashing writes in any order.
         count = view.kv.shape[-2] - 1 - int(view.positions[0])
-        return [view.kv[:, :, view.rows.repeat_interleave(BLOCK)[:count], :, view.positions[:count]]]
+        rows = view.rows.repeat_interleave(BLOCK)[:count]
+        positions = view.positions[:count]
+        return [view.kv[:, :, rows, :, positions]]
 
 
 def _eager_span(span: int) -> int:
+    """Round the span up, so that plain calls have few shapes."""
     return span + -span % _EAGER_SPAN_STEP
 
 
 def worst_row_error(actual: list[Tensor], expected: list[Tensor]) -> float:
-    """The largest relative L2 error of any row of any tensor; NaN if there is a NaN."""
-    errors = [
-        (got.float() - want.float()).flatten(1).norm(dim=1) / want.float().flatten(1).norm(dim=1)
-        for got, want in zip(actual, expected, strict=True)
-    ]
+    """Return the largest relative L2 error of any row of any tensor, or NaN if there is a NaN."""
+    errors = []
+    for got, want in zip(actual, expected, strict=True):
+        distance = (got.float() - want.float()).flatten(1).norm(dim=1)
+        size = want.float().flatten(1).norm(dim=1)
+        errors.append(distance / size)
     return torch.cat(errors).max().item()

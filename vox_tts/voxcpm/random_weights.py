@@ -11,9 +11,10 @@ from vox_tts.voxcpm.weights import Weights
 
 
 class RandomTensors:
-    """Invents each tensor on first request, scaled so that signals neither die out nor blow up.
+    """A source of weights that invents each tensor when it is first asked for.
 
-    With default initialisation the model is nearly silent, and any two programs agree on silence.
+    They are scaled so that signals neither die out nor blow up. With default initialisation the model is nearly
+    silent, and any two programs agree on silence.
     """
 
     def __init__(self, seed: int, dtype: torch.dtype) -> None:
@@ -30,7 +31,7 @@ class RandomTensors:
 
 
 def _distribution(name: str, shape: tuple[int, ...]) -> tuple[float, float]:
-    """Mean and deviation. No gain is exactly 1 and no bias 0, so that leaving one out shows."""
+    """Return a tensor's mean and deviation. No gain is exactly 1 and no bias 0, so that leaving one out shows."""
     if name.endswith(("bias", "bias_embed.weight")):
         return 0, 0.05
     if name.endswith("block.3.weight_g"):  # the end of a residual branch
@@ -43,20 +44,21 @@ def _distribution(name: str, shape: tuple[int, ...]) -> tuple[float, float]:
 
 
 def calibrate_vae(config: ModelConfig, source: RandomTensors, generator: torch.Generator) -> None:
-    """Scale both ends, so that a clip's latents are near unit size and the audio is near 0.1 RMS."""
+    """Scale the VAE's two output layers, so that a clip's latents are near unit size and the audio is near 0.1 RMS."""
 
-    def rescale(layer: str, output: Tensor, target: float) -> None:
-        for part in ("weight_g", "bias"):
-            source.tensors[f"{layer}.{part}"] *= target / output.square().mean().sqrt()
+    def rescale(layer: str, output: Tensor, target_rms: float) -> None:
+        gain = target_rms / output.square().mean().sqrt()
+        source.tensors[f"{layer}.weight_g"] *= gain
+        source.tensors[f"{layer}.bias"] *= gain
 
     encoder = vae.build_encoder(source.weights / "encoder", config.vae)
     clip = 0.1 * torch.randn(1, 8 * config.input_samples_per_patch, 1, generator=generator)
     rescale("encoder.fc_mu", encoder(clip, encoder.new_history(1)), 1.0)
 
     latents = torch.randn(1, 8 * config.patch_frames, config.vae.latent_size, generator=generator)
-    last = f"decoder.model.{len(config.vae.decoder_strides) + 3}"
+    last_layer = f"decoder.model.{len(config.vae.decoder_strides) + 3}"
     for _ in range(2):  # the first pass is measured through a saturated tanh
         decoder = vae.build_decoder(source.weights / "decoder", config.vae)
         audio = decoder(latents, decoder.new_history(1))
-        source.tensors[f"{last}.bias"] -= audio.mean()  # an offset would hide errors in a relative measure
-        rescale(last, audio, 0.1)
+        source.tensors[f"{last_layer}.bias"] -= audio.mean()  # an offset would hide errors in a relative measure
+        rescale(last_layer, audio, 0.1)

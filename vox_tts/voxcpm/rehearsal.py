@@ -23,7 +23,7 @@ _MEASURED_GRAPHS = 4
 
 
 def streams_in_real_time(model: Model, most: int, capture: Capture | None) -> int:
-    """The largest bucket, up to `most`, whose step keeps every stream ahead of its listener. At least one."""
+    """Return the largest bucket, up to `most`, whose step keeps every stream ahead of its listener. At least one."""
     for rows in reversed(row_buckets(most)):  # largest first, so that the others fit in the memory that it leaves
         seconds = step_seconds(model, rows, capture)
         logger.info(
@@ -36,7 +36,7 @@ def streams_in_real_time(model: Model, most: int, capture: Capture | None) -> in
 
 
 def step_seconds(model: Model, rows: int, capture: Capture | None) -> float:
-    """By the GPU's own clock."""
+    """Return how long a step of `rows` streams takes at best, by the GPU's own clock."""
     slots = Slots.allocate(model, rows, _TYPICAL_SPAN)
     slots.position.fill_(_TYPICAL_SPAN - 1)
     replay = _record(model, slots, capture)
@@ -49,14 +49,15 @@ def step_seconds(model: Model, rows: int, capture: Capture | None) -> float:
 
 
 def graph_bytes(model: Model, capture: Capture | None) -> int:
-    """What the CUDA driver keeps for one graph of a step. Drivers before 550 keep far more than later ones."""
+    """Return the memory that the CUDA driver keeps for one graph of a step. Drivers before 550 keep far more."""
     if capture is None:
         return 0
     slots = Slots.allocate(model, 1, _TYPICAL_SPAN)
     costs = []
     for _ in range(_MEASURED_GRAPHS):
         before = _bytes_outside_torch()
-        _record(model, slots, capture)()  # the driver allocates some of it only at the first replay
+        replay = _record(model, slots, capture)
+        replay()  # the driver allocates some of the memory only now
         costs.append(_bytes_outside_torch() - before)
     # The first also pays for what they all share, and any may include what another program took meanwhile.
     cost = max(0, statistics.median_low(costs[1:]))
@@ -65,16 +66,19 @@ def graph_bytes(model: Model, capture: Capture | None) -> int:
 
 
 def _record(model: Model, slots: Slots, capture: Capture | None) -> Replay:
-    """The step as the runner will have it: from a graph, or where none can be captured, as a plain call."""
+    """Return the step as the runner will have it: from a graph, or where none can be captured, as a plain call."""
     run = partial(step, model, slots)
+    if capture is None:
+        return run
     try:
-        return capture(run) if capture else run
+        return capture(run)
     except Exception as error:  # the runner has a capture of its own, and reports what becomes of that
         logger.info("Measuring a step without a CUDA graph (%s).", summarize(error))
         return run
 
 
 def _bytes_outside_torch() -> int:
+    """Return the GPU's memory that is in use, but not by torch's allocator."""
     torch.cuda.synchronize()
     free, total = torch.cuda.mem_get_info()
     return total - free - torch.cuda.memory_reserved()

@@ -9,13 +9,14 @@ from vox_tts.voxcpm.state import PrefillBuffers, Slots
 
 
 def step(model: Model, slots: Slots) -> None:
-    """160 ms of audio for every row: feed its latest position to the LMs, solve for its next patch, and decode that.
+    """Make 160 ms of audio for every row: feed its latest position to the LMs, solve for its next patch, and decode it.
 
     Prefill stops one position short of the prompt's end, so a stream's first step is like any other.
     """
     audio = model.patch_encoder(slots.patch)
-    outputs = model.backbone(slots.token[:, None], audio[:, None], slots.position[:, None], slots.kv)
-    semantic, residual = (output[:, 0] for output in outputs)
+    semantic, residual = model.backbone(slots.token[:, None], audio[:, None], slots.position[:, None], slots.kv)
+    semantic = semantic[:, 0]
+    residual = residual[:, 0]
     slots.stop_margin.copy_(model.backbone.stop_margin(semantic))
     slots.patch.copy_(model.flow.solve(semantic, residual, slots.patch, slots.noise, slots.cfg))
     slots.audio.copy_(model.audio_decoder(slots.patch.float(), slots.history)[..., 0])
@@ -23,7 +24,8 @@ def step(model: Model, slots: Slots) -> None:
 
 def prefill(model: Model, pieces: PrefillBuffers) -> None:
     """Write the pieces' keys and values. To the LMs each block is a stream, so no prompt sees another."""
-    tokens, audio, positions = (
-        tensor.unflatten(0, (len(pieces.rows), -1)) for tensor in (pieces.tokens, pieces.audio, pieces.positions)
-    )
+    by_block = (len(pieces.rows), -1)
+    tokens = pieces.tokens.unflatten(0, by_block)
+    audio = pieces.audio.unflatten(0, by_block)
+    positions = pieces.positions.unflatten(0, by_block)
     model.backbone(tokens, audio, positions, pieces.kv, pieces.rows)
