@@ -1,6 +1,7 @@
 """How many windows Whisper takes at once on a GPU."""
 
 import weakref
+from copy import copy
 
 import pytest
 import torch
@@ -38,7 +39,7 @@ def checkpoint():
 def test_the_bound_on_a_window_holds_and_is_close(checkpoint):
     with (
         PeakValues() as seen,
-        checkpoint.listen(checkpoint.encode(torch.zeros(2, checkpoint.mel_bins, 3000))) as (step, keep),
+        checkpoint.decoding(checkpoint.encode(torch.zeros(2, checkpoint.mel_bins, 3000))) as (step, keep),
     ):
         step(torch.zeros(2, checkpoint.context, dtype=torch.long))
         keep([1])
@@ -46,9 +47,10 @@ def test_the_bound_on_a_window_holds_and_is_close(checkpoint):
 
 
 @pytest.mark.parametrize(("free", "windows"), [(0, 4), (0.8e9, 4), (2.8e9, 9), (60e9, 16)])
-def test_the_default_recogniser_stays_within_its_reserve_unless_there_is_plenty(checkpoint, monkeypatch, free, windows):
-    large_v3_turbo = {"width": 1280, "decoder_layers": 4, "weight_bytes": 2 * 809 * 10**6}
-    for name, value in large_v3_turbo.items():
-        monkeypatch.setattr(checkpoint, name, value)
-    assert gpu_batch_size(checkpoint, int(free)) == windows
-    assert checkpoint.weight_bytes + 4 * 2 * checkpoint.window_values <= RESERVE_BYTES
+def test_the_default_recogniser_stays_within_its_reserve_unless_there_is_plenty(checkpoint, free, windows):
+    turbo = copy(checkpoint)  # with the sizes of large-v3-turbo
+    turbo.width = 1280
+    turbo.decoder_layers = 4
+    turbo.weight_bytes = 2 * 809 * 10**6
+    assert gpu_batch_size(turbo, int(free)) == windows
+    assert turbo.weight_bytes + 4 * 2 * turbo.window_values <= RESERVE_BYTES

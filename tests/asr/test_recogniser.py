@@ -2,7 +2,7 @@ import asyncio
 import subprocess
 import sys
 import threading
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import count
 from types import SimpleNamespace
 
@@ -16,6 +16,7 @@ from helpers import whispers
 from vox_tts import InvalidRequestError, Synthesizer
 from vox_tts.asr import transcriber
 from vox_tts.asr.recogniser import Recogniser
+from vox_tts.asr.whisper_models import open_whisper
 from vox_tts.asr.windows import RATE, Transcript, Window
 from vox_tts.audio.decoding import Recording
 from vox_tts.errors import RecogniserError
@@ -144,9 +145,9 @@ def test_the_first_window_of_speech_settles_the_language_of_its_clip_alone(speec
     ],
 )
 def test_decoding_ends_once_it_runs_away(tokens, seconds, runaway):
-    row = transcriber._Row(Window(np.zeros(seconds * RATE), Transcript()), no_speech=False, tokens=tokens)
+    window = Window(np.zeros(seconds * RATE), Transcript())
 
-    assert row.is_runaway == runaway
+    assert transcriber.Hypothesis(window, no_speech=False, tokens=tokens).is_runaway == runaway
 
 
 def test_a_model_that_loops_on_noise_is_stopped_early(tmp_path):
@@ -172,10 +173,24 @@ def test_a_window_with_more_words_than_the_decoder_holds_is_heard_in_parts(tmp_p
 
 
 def test_a_checkpoint_with_the_english_vocabulary_is_given_no_language_and_no_task(monkeypatch):
-    monkeypatch.setattr(transcriber, "_ENGLISH_ONLY_END", 50_257)  # tiny's own, so that it passes for one
-    english, given = transcriber.Transcriber(whispers.TINY, torch.device("cpu")), []
-    embedding = english._whisper._model.get_input_embeddings()
-    embedding.register_forward_pre_hook(lambda _, tokens: given.append(english._whisper.text(tokens[0][0].tolist())))
+    whisper = open_whisper(whispers.TINY, torch.device("cpu"), torch.float32)
+    whisper.special_tokens["<|endoftext|>"] = 50_256  # GPT-2's, so that it passes for an English-only model
+    decoding = whisper.decoding
+    given = []
+
+    @contextmanager
+    def watched_decoding(audio):
+        with decoding(audio) as (step, keep):
+
+            def watched_step(tokens):
+                given.append(whisper.text(tokens[0].tolist()))
+                return step(tokens)
+
+            yield watched_step, keep
+
+    whisper.decoding = watched_decoding
+    monkeypatch.setattr(transcriber, "open_whisper", lambda *_: whisper)
+    english = transcriber.Transcriber(whispers.TINY, torch.device("cpu"))
 
     english.hear([Window(babble(1).samples, Transcript("en"))])
 
@@ -232,17 +247,21 @@ def test_the_default_suits_the_device(monkeypatch):
 @pytest.mark.slow
 def test_it_imports_lazily_is_quiet_and_lets_python_exit_in_the_middle_of_a_long_clip():
     script = f"""
-import sys, time
-from vox_tts.asr.recogniser import _KNOWN_GOOD, Recogniser, _Call, decode
+import asyncio, sys
+from importlib.resources import files
+from vox_tts.asr.recogniser import Recogniser
+from vox_tts.audio.decoding import decode
 
-recogniser, clip = Recogniser({whispers.TINY!r}, "cpu"), decode(_KNOWN_GOOD.read_bytes())
+recogniser = Recogniser({whispers.TINY!r}, "cpu")
+clip = decode(files("vox_tts.asr").joinpath("known_good.opus").read_bytes())
 assert not {{"torch", "transformers", "whisper", "jiwer"}} & set(sys.modules)
 recogniser.knows("en")
 print("loaded", file=sys.stderr)
-print(*recogniser.transcribe([clip]))
-recogniser._submit(_Call([clip] * 100_000, None))
-while recogniser._calls:
-    time.sleep(0.001)
+loop = asyncio.new_event_loop()
+endless = loop.create_task(recogniser.atranscribe([clip] * 100_000))
+loop.set_exception_handler(lambda *_: None)  # that task is left pending on purpose
+print(*loop.run_until_complete(recogniser.atranscribe([clip])))
+assert not endless.done()
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=300, check=True)
 
@@ -327,13 +346,23 @@ def test_a_batch_that_fails_ends_only_its_own_calls(gated):
     assert asyncio.run(run()) == ["0"]
 
 
+async def refused(recogniser):
+    """Return once the recogniser refuses a call at once, as it does from the moment that it starts to close."""
+    while True:
+        call = asyncio.create_task(recogniser.atranscribe([NO_SOUND]))
+        await asyncio.wait([call], timeout=0.05)
+        if not call.cancel():
+            assert isinstance(call.exception(), RecogniserError)
+            return
+
+
 def test_closing_fails_the_calls_that_are_left_and_any_that_follow(gated):
     recogniser, model = gated
 
     async def run():
         tasks = await held_at_the_gate(recogniser, model, None)
         closed = asyncio.create_task(asyncio.to_thread(recogniser.close))
-        await asyncio.to_thread(recogniser._closed.wait, 60)
+        await refused(recogniser)
         model.gate.set()
         await closed
         return await asyncio.gather(*tasks, recogniser.atranscribe([NO_SOUND]), return_exceptions=True)

@@ -1,1 +1,4 @@
-"""Whisper over audio of any length, and how far what it hears is from the text. It needs the `asr` extra."""
+"""Speech recognition with Whisper: transcripts, word times, and judging speech against its text.
+
+It needs the `asr` extra. `recogniser.Recogniser` transcribes and aligns, and `verdict.judge` passes or fails speech.
+"""

@@ -1,8 +1,11 @@
-"""When each word of a known text is said: one forced pass of Whisper's decoder, and a path through its attention."""
+"""Forced alignment: when each word of a known text is said.
+
+Whisper's decoder reads the text once, and dynamic time warping finds a path through its attention over the audio.
+"""
 
 from collections.abc import Sequence
 from heapq import nlargest
-from itertools import accumulate, pairwise
+from itertools import pairwise, product
 
 import numpy as np
 import torch
@@ -13,83 +16,125 @@ from vox_tts.asr.whisper_models import WhisperModel
 from vox_tts.asr.windows import FRAME, RATE, Span, frame_power
 from vox_tts.engine import Samples
 
-_HEADS = 10  # the sharpest, which matters where a checkpoint names none
-_QUIET = 10**-3.5  # of the loudest frame's power
-_PAUSE = 7  # frames: longer than the closure of a consonant, which is as quiet
-_SILENCE = 50  # frames from any sound. Attention there is noise, which would draw words away from their sound
+_HEADS = 10  # only the sharpest are used, which matters where a checkpoint names no alignment heads
+_QUIET_POWER = 10**-3.5  # of the loudest frame's
+_PAUSE_FRAMES = 7  # longer than the closure of a consonant, which is as quiet
+_NEAR_FRAMES = 50  # further than this from any sound, attention is noise, which would draw words away from their sound
 
 
 def align(
     whisper: WhisperModel, audio: Tensor, samples: Samples, prompt: list[int], words: Sequence[str]
 ) -> list[Span]:
-    """`audio` is the encoding of `samples`, [1, frames, width]. Each of the `words` brings its own spaces.
+    """Return when each word is said.
 
-    They are fed a character at a time, since a token of several letters attends to only one of them.
+    `audio` is the encoding of `samples`, [1, frames, width]. Each of the `words` brings its own spaces.
     """
     spellings = _spell(whisper, words, room=whisper.context - len(prompt))
     tokens = [token for spelling in spellings for token in spelling]
     power = frame_power(samples)
-    if not (tokens and len(power)):
+    frames = len(power)
+    if not tokens or not frames:
         return [Span(0, 0)] * len(words)
-    # A position attends to the token that it predicts.
-    attention = _attention(whisper, audio, prompt + tokens[:-1], len(power))[len(prompt) - 1 :]
-    is_loud = power > _QUIET * power.max()
-    is_near_sound = np.convolve(is_loud, np.ones(2 * _SILENCE + 1))[_SILENCE:-_SILENCE] > 0
-    starts = [*best_path(attention * is_near_sound), len(power)]
-    # The space before a word covers the passage from the last one, and each has half of it.
-    edges = [
-        (starts[first] + starts[min(first + word.startswith(" "), last)]) // 2
-        for word, (first, last) in zip(words, pairwise(accumulate(map(len, spellings), initial=0)), strict=True)
-    ]
-    return [_without_pauses(start, end, is_loud) for start, end in pairwise([*edges, len(power)])]
+
+    attention = _attention(whisper, audio, prompt + tokens[:-1], frames)
+    attention = attention[len(prompt) - 1 :]  # a position attends to the token that it predicts
+    is_loud = power > _QUIET_POWER * power.max()
+    loud_neighbours = np.convolve(is_loud, np.ones(2 * _NEAR_FRAMES + 1))[_NEAR_FRAMES:-_NEAR_FRAMES]
+    token_starts = best_path(attention * (loud_neighbours > 0))
+
+    word_starts = _word_starts(words, spellings, [*token_starts, frames])
+    return [_without_pauses(start, end, is_loud) for start, end in pairwise([*word_starts, frames])]
 
 
 def best_path(scores: NDArray[np.float32]) -> list[int]:
-    """Dynamic time warping over [tokens, frames]: each token's first frame. Every frame has one token, in order."""
-    totals = np.cumsum(np.pad(scores.astype(np.float64), ((0, 0), (1, 0))), axis=1)  # of the frames before each
-    best = np.full(totals.shape[1], -np.inf)  # of the tokens so far, if they end before that frame
+    """Return each token's first frame, by dynamic time warping over [tokens, frames].
+
+    Every frame has one token, in order.
+    """
+    frames = scores.shape[1]
+    padded = np.pad(scores.astype(np.float64), ((0, 0), (1, 0)))
+    totals = np.cumsum(padded, axis=1)  # each token's score over the frames before each frame
+
+    best = np.full(frames + 1, -np.inf)  # the score of the tokens so far, if they end before that frame
     best[0] = 0
     gains = []
     for total in totals:
-        gains.append(best - total)
-        best = total + np.maximum.accumulate(gains[-1])
-    starts = [scores.shape[1]]
+        gain = best - total  # of starting this token at each frame
+        gains.append(gain)
+        best = total + np.maximum.accumulate(gain)
+
+    starts = []
+    start = frames
     for gain in reversed(gains):
-        starts.append(int(gain[: starts[-1] + 1].argmax()))
-    return starts[:0:-1]
+        start = int(gain[: start + 1].argmax())
+        starts.append(start)
+    return starts[::-1]
 
 
 def _spell(whisper: WhisperModel, words: Sequence[str], room: int) -> list[list[int]]:
-    """Each word's tokens. Where the decoder has no room for all, every word loses a share of its last characters."""
-    tokens = {character: whisper.tokens(character) for character in set("".join(words))}
-    length = sum(len(tokens[character]) for word in words for character in word)
+    """Return each word's tokens, a character at a time: a token of several letters attends to only one of them.
+
+    Where the decoder has no `room` for all, every word loses a share of its last characters.
+    """
+    text = "".join(words)
+    tokens_of = {character: whisper.tokens(character) for character in set(text)}
+    length = sum(len(tokens_of[character]) for character in text)
     share = min(1, room / max(length, 1))
-    spellings: list[list[int]] = []
-    allowance = 0.0
+
+    spellings = []
+    allowance = 0.0  # tokens
     for word in words:
-        spelling = [token for character in word for token in tokens[character]]
+        spelling = [token for character in word for token in tokens_of[character]]
         allowance += share * len(spelling)
-        spellings.append(spelling[: int(allowance)])
-        allowance -= len(spellings[-1])
+        kept = spelling[: int(allowance)]
+        allowance -= len(kept)
+        spellings.append(kept)
     return spellings
 
 
 def _attention(whisper: WhisperModel, audio: Tensor, tokens: list[int], frames: int) -> NDArray[np.float32]:
-    """[tokens, frames], averaged over the heads that follow the speech."""
-    all_heads = [(layer, head) for layer in range(whisper.decoder_layers) for head in range(whisper.heads)]
+    """Return the cross-attention, [tokens, frames], averaged over the heads that follow the speech."""
+    all_heads = list(product(range(whisper.decoder_layers), range(whisper.heads)))
     weights = whisper.cross_attention(tokens, audio, whisper.alignment_heads or all_heads, frames)
-    sharpest = nlargest(_HEADS, weights, key=lambda head: float(head.norm(dim=0).sum() + head.norm(dim=1).sum()))
+    sharpest = nlargest(_HEADS, weights, key=_sharpness)
     mean = torch.stack(sharpest).mean(dim=0)
     if mean.isnan().any():
         raise ValueError("its output is NaN")
-    return np.asarray((mean / mean.norm(dim=0).clamp(min=1e-9)).cpu())
+    frame_norms = mean.norm(dim=0).clamp(min=1e-9)
+    return np.asarray((mean / frame_norms).cpu())
+
+
+def _sharpness(weights: Tensor) -> float:
+    """Measure how much of a head's attention, [tokens, frames], lies in a few places."""
+    return float(weights.norm(dim=0).sum() + weights.norm(dim=1).sum())
+
+
+def _word_starts(words: Sequence[str], spellings: list[list[int]], token_starts: list[int]) -> list[int]:
+    """Return each word's first frame. `token_starts` has each token's, and then the number of frames."""
+    starts = []
+    token = 0
+    for word, spelling in zip(words, spellings, strict=True):
+        start = token_starts[token]
+        if spelling and word.startswith(" "):
+            # The space covers the passage from the last word to this one, and each gets half of it.
+            start = (start + token_starts[token + 1]) // 2
+        starts.append(start)
+        token += len(spelling)
+    return starts
 
 
 def _without_pauses(start: int, end: int, is_loud: NDArray[np.bool_]) -> Span:
-    """The path gives every frame to some word. Leave out the quiet at its ends, and any scrap beyond a pause."""
-    loud = start + np.flatnonzero(is_loud[start:end])
-    if len(loud):
-        sounds = np.split(loud, np.flatnonzero(np.diff(loud) > _PAUSE) + 1)
-        sounds = [sound for sound in sounds if len(sound) > _PAUSE] or [max(sounds, key=len)]
-        start, end = int(sounds[0][0]), int(sounds[-1][-1]) + 1
+    """Return a word's frames as seconds, without the quiet at its ends or any scrap beyond a pause.
+
+    The path gives every frame to some word, even those of a pause.
+    """
+    loud_frames = start + np.flatnonzero(is_loud[start:end])
+    if len(loud_frames):
+        after_pauses = np.flatnonzero(np.diff(loud_frames) > _PAUSE_FRAMES) + 1
+        sounds = np.split(loud_frames, after_pauses)
+        kept = [sound for sound in sounds if len(sound) > _PAUSE_FRAMES]
+        if not kept:
+            kept = [max(sounds, key=len)]
+        start = int(kept[0][0])
+        end = int(kept[-1][-1]) + 1
     return Span(start * FRAME / RATE, end * FRAME / RATE)

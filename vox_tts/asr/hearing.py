@@ -5,7 +5,7 @@ import re
 from vox_tts.text.guessing import likely_language
 
 _SIZES = ("tiny", "base", "small", "medium", "large")
-# The languages that a size is the smallest to hear: in them it gets about three words in four right, or more.
+# Each size, and the languages that no smaller one hears. To hear is to get about three words in four right, or more.
 _FIRST_HEARD = {
     "base": "de it ja pt ru zh",
     "small": "fi fr id ko ms nl pl sv tr vi",
@@ -19,19 +19,38 @@ _NAMED_DIALECT = re.compile(
     "方言|[粤吴]语|闽南|(?:四川|河南|广东|上海|山东|陕西|天津)话|dialect|cantonese", re.IGNORECASE
 )
 
-_OPENAIS = re.compile(rf"(?:openai/whisper-)?({'|'.join(_SIZES)}|turbo)(?:-v\d|-turbo)*")
+_OPENAI_MODEL = re.compile(rf"(?:openai/whisper-)?(?P<size>{'|'.join(_SIZES)}|turbo)(?:-v\d|-turbo)*")
 
 
 def unheard_language(whisper: str, text: str, language: str | None, style: str = "") -> str | None:
-    """The text's language, if that Whisper is too poor in it. Others' checkpoints may be tuned for it."""
-    found = _OPENAIS.fullmatch(whisper)
-    if not found:
+    """Return the text's language if the model named `whisper` is too poor in it, and otherwise None.
+
+    A checkpoint that is not OpenAI's may be tuned for the language, and is trusted.
+    """
+    model = _OPENAI_MODEL.fullmatch(whisper)
+    if not model:
         return None
     language = language or likely_language(text)
-    if language == "zh" and _NAMED_DIALECT.search(style):
-        return "a Chinese dialect"
     if language == "zh":
-        language = next((name for name, own in _DIALECTS.items() if len(set(own) & set(text)) > 1), language)
-    size = _SIZES.index(found[1].replace("turbo", "large"))
-    unheard = _NEVER_HEARD.union(*(_FIRST_HEARD[larger].split() for larger in _SIZES[size + 1 :]))
-    return language if language in unheard else None
+        if _NAMED_DIALECT.search(style):
+            return "a Chinese dialect"
+        language = _dialect_of(text) or language
+    size = model["size"].replace("turbo", "large")
+    if language in _unheard_by(size):
+        return language
+    return None
+
+
+def _dialect_of(text: str) -> str | None:
+    """Return the first dialect of whose own characters the text has two or more."""
+    for dialect, characters in _DIALECTS.items():
+        if len(set(characters) & set(text)) >= 2:
+            return dialect
+    return None
+
+
+def _unheard_by(size: str) -> set[str]:
+    unheard = set(_NEVER_HEARD)
+    for larger in _SIZES[_SIZES.index(size) + 1 :]:
+        unheard.update(_FIRST_HEARD[larger].split())
+    return unheard

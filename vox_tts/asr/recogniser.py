@@ -1,4 +1,4 @@
-"""Transcripts of clips of any length, for many callers at once, from one thread that owns the model."""
+"""The recogniser, which transcribes clips of any length for many callers at once. One thread owns the model."""
 
 import asyncio
 import threading
@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from importlib.resources import files
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from vox_tts.asr.extra import check_installed
+from vox_tts.asr.normalizing import chinese_converter
 from vox_tts.asr.windows import Span, Transcript, Window, audible_windows
 from vox_tts.audio.decoding import Recording, decode
 from vox_tts.errors import InvalidRequestError, RecogniserError, VoxError
@@ -24,7 +25,8 @@ if TYPE_CHECKING:
 
     from vox_tts.asr.transcriber import Transcriber
 
-CPU_MODEL, GPU_MODEL = "openai/whisper-small", "openai/whisper-large-v3-turbo"
+CPU_MODEL = "openai/whisper-small"
+GPU_MODEL = "openai/whisper-large-v3-turbo"
 
 # "The quick brown fox jumps over the lazy dog.", in Piper's voice en_US-ljspeech-medium.
 _KNOWN_GOOD = files("vox_tts.asr") / "known_good.opus"
@@ -33,50 +35,59 @@ Result = TypeVar("Result")
 
 
 class TimedTranscript(NamedTuple):
+    """A recording's text, and when each of its words is said."""
+
     text: str
     language: str | None  # its name, in lower case; None if nothing was heard
     words: list[Word]
 
 
-class _Call:
+class _Job:
+    """One call's recordings, which are transcribed a window at a time, between those of other calls."""
+
     def __init__(self, recordings: Sequence[Recording], language: str | None, traditional: bool = False) -> None:
-        self.language = language
-        self.traditional = traditional or is_traditional(language)
-        self.clips = [(recording, Transcript()) for recording in recordings]
-        self.upcoming: Window | None = None  # cut ahead, so that the call can end with its last batch
+        self.transcripts = [Transcript() for _ in recordings]
+        self.next_window: Window | None = None  # cut ahead, so that the job can end with its last batch
+        self.future: Future[list[str]] = Future()  # never marked as running, so that it can always be cancelled
+        self._recordings = list(recordings)
+        self._language = language
+        self._traditional = traditional or is_traditional(language)
         self._windows: Iterator[Window] | None = None
-        self.outcome: Future[list[str]] = Future()  # never marked as running, so that it can always be cancelled
 
     def take_window(self, transcriber: "Transcriber") -> Window | None:
+        """Return the next window to transcribe, or None if there is no audible one."""
         if self._windows is None:
             self._windows = self._cut(transcriber)
-            self.upcoming = next(self._windows, None)
-        window, self.upcoming = self.upcoming, next(self._windows, None)
+            self.next_window = next(self._windows, None)
+        window = self.next_window
+        self.next_window = next(self._windows, None)
         return window
 
+    def finish(self) -> None:
+        texts = [self._text_of(transcript) for transcript in self.transcripts]
+        with suppress(InvalidStateError):  # it was cancelled, or has failed already
+            self.future.set_result(texts)
+
+    def fail(self, error: VoxError) -> None:
+        with suppress(InvalidStateError):
+            self.future.set_exception(error)
+
     def _cut(self, transcriber: "Transcriber") -> Iterator[Window]:
-        hint = hinted_language(self.language)
-        code = hint and transcriber.code_of(hint)
+        hint = hinted_language(self._language)
+        code = transcriber.code_of(hint) if hint else None
         if hint and not code:
-            raise InvalidRequestError(f"The recogniser does not know the language {self.language!r:.40}.", "language")
-        for recording, transcript in self.clips:
+            raise InvalidRequestError(f"The recogniser does not know the language {self._language!r:.40}.", "language")
+        for recording, transcript in zip(self._recordings, self.transcripts, strict=True):
             transcript.language = code
             yield from audible_windows(recording, transcript)
 
-    def in_script(self, text: str, language: str | None) -> str:
-        """Whisper writes Mandarin in either script, as chance has it."""
-        if language != "zh":
+    def _text_of(self, transcript: Transcript) -> str:
+        """Return the text, in the Chinese script that was asked for. Whisper writes either, as chance has it."""
+        text = join(transcript.parts)
+        if transcript.language != "zh":
             return text
-        from vox_tts.asr.normalizing import chinese_converter  # needs the extra
-
-        return chinese_converter("s2t" if self.traditional else "t2s")(text)
-
-    def finish(self, outcome: list[str] | VoxError) -> None:
-        with suppress(InvalidStateError):  # it was cancelled, or has failed already
-            if isinstance(outcome, VoxError):
-                self.outcome.set_exception(outcome)
-            else:
-                self.outcome.set_result(outcome)
+        convert = chinese_converter("s2t" if self._traditional else "t2s")
+        return convert(text)
 
 
 class Recogniser:
@@ -87,33 +98,36 @@ class Recogniser:
     """
 
     def __init__(self, model: str | None = None, device: str = "auto") -> None:
-        self._model, self._device = model, device
+        self._model = model
+        self._device = device
         self._transcriber: Transcriber | None = None
-        self._calls: deque[_Call] = deque()  # in the order of their turns
+        self._jobs: deque[_Job] = deque()  # in the order of their turns
         # Python waits for an executor's task at exit, and a task is one batch. A daemon inside torch would abort.
         self._thread = ThreadPoolExecutor(1, "recogniser")
         self._closed = threading.Event()
-        self._heard: WeakKeyDictionary[Recording, Transcript] = WeakKeyDictionary()
+        self._to_align: WeakKeyDictionary[Recording, Transcript] = WeakKeyDictionary()
 
     @property
     def name(self) -> str:
+        """The model that was asked for, or else the default for the device."""
         if not self._model:
-            with _blaming("The recogniser has no device"):
-                self._model = CPU_MODEL if _pick_device(self._device).type == "cpu" else GPU_MODEL
+            with _as_recogniser_error("The recogniser has no device"):
+                device = _pick_device(self._device)
+            self._model = CPU_MODEL if device.type == "cpu" else GPU_MODEL
         return self._model
 
     def transcribe(self, recordings: Sequence[Recording], language: str | None = None) -> list[str]:
-        """One transcript for each recording, in order. It is empty where nothing is said.
+        """Return a transcript for each recording, in order. It is empty where nothing is said.
 
         Raises:
-            InvalidRequestError: the checkpoint lacks the language, or the extra is not installed.
-            RecogniserError
+            InvalidRequestError: The checkpoint lacks the language, or the extra is not installed.
+            RecogniserError: Whisper can't be loaded, or does not work.
         """
-        outcome = self._submit(_Call(recordings, language))
+        future = self._submit(_Job(recordings, language))
         try:
-            return outcome.result()
+            return future.result()
         finally:
-            outcome.cancel()  # after Ctrl-C
+            future.cancel()  # after Ctrl-C
 
     async def atranscribe(
         self,
@@ -123,146 +137,172 @@ class Recogniser:
         traditional: bool = False,
         will_align: bool = False,
     ) -> list[str]:
-        """As `transcribe`. Cancelling it drops the windows that are left.
+        """`transcribe`, for asyncio. Cancelling it drops the windows that are left.
 
         With `will_align`, the encoder's work is kept for `aalign`, for as long as each recording is.
         """
-        call = _Call(recordings, language, traditional)
-        for recording, transcript in call.clips if will_align else ():
-            transcript.keeps_encoding = True
-            self._heard[recording] = transcript
-        return await asyncio.wrap_future(self._submit(call))
+        job = _Job(recordings, language, traditional)
+        if will_align:
+            for recording, transcript in zip(recordings, job.transcripts, strict=True):
+                transcript.keeps_encoding = True
+                self._to_align[recording] = transcript
+        return await asyncio.wrap_future(self._submit(job))
 
     async def atranscribe_timed(self, recording: Recording, language: str | None = None) -> TimedTranscript:
-        call = _Call([recording], language)
-        ((_, transcript),) = call.clips
+        """Transcribe one recording, and time its words."""
+        job = _Job([recording], language)
+        (transcript,) = job.transcripts
         transcript.words = {}
-        (text,) = await asyncio.wrap_future(self._submit(call))
-        words = [word for window in transcript.words.values() for word in window]
-        characters = iter("".join(text.split()))  # in the script that was asked for
-        words = [word._replace(word="".join(islice(characters, len(word.word)))) for word in words]
+        (text,) = await asyncio.wrap_future(self._submit(job))
         from vox_tts.asr.transcriber import language_name  # needs the extra
 
-        return TimedTranscript(text, language_name(transcript.language or "en") if text else None, words)
+        # The words are spelled again from the text, which is in the script that was asked for.
+        characters = iter("".join(text.split()))
+        words = []
+        for word in chain.from_iterable(transcript.words.values()):
+            spelling = "".join(islice(characters, len(word.word)))
+            words.append(word._replace(word=spelling))
+        name = language_name(transcript.language or "en") if text else None
+        return TimedTranscript(text, name, words)
 
     async def aalign(self, recording: Recording, words: Sequence[str], language: str | None = None) -> list[Span]:
-        """When each of the `words` is said, which joined are all of the speech. An unknown language is detected."""
+        """Return when each word is said. Joined, the `words` are all of the speech. An unknown language is detected."""
 
         def align() -> list[Span]:
-            transcriber, hint = self._load(), hinted_language(language)
-            heard = self._heard.pop(recording, None) or Transcript(hint and transcriber.code_of(hint))
-            with _blaming(f"The recogniser {self.name!r} does not work"):
-                return transcriber.align(recording, words, heard)
+            transcriber = self._load()
+            transcript = self._to_align.pop(recording, None)
+            if transcript is None:
+                hint = hinted_language(language)
+                transcript = Transcript(transcriber.code_of(hint) if hint else None)
+            with _as_recogniser_error(f"The recogniser {self.name!r} does not work"):
+                return transcriber.align(recording, words, transcript)
 
-        return await asyncio.wrap_future(self._schedule(align))
+        return await asyncio.wrap_future(self._run_in_thread(align))
 
     def knows(self, language: str) -> bool:
-        """Whether `transcribe` accepts it. This loads the model."""
-        transcriber = self._transcriber or self._schedule(self._load).result()
+        """Whether `transcribe` accepts the language. This loads the model."""
+        transcriber = self._transcriber or self._run_in_thread(self._load).result()
         hint = hinted_language(language)
         return hint is None or transcriber.code_of(hint) is not None
 
     def close(self) -> None:
-        """Waits for the batch in progress, fails the calls that are left, and releases the model for good."""
+        """Wait for the batch in progress, fail the calls that are left, and release the model for good."""
         self._closed.set()
         self._thread.shutdown()
         self._transcriber = None
 
-    def _submit(self, call: _Call) -> Future[list[str]]:
-        self._calls.append(call)
-        self._ask_for_turn()
-        return call.outcome
+    def _submit(self, job: _Job) -> Future[list[str]]:
+        self._jobs.append(job)
+        self._schedule_batch()
+        return job.future
 
-    def _schedule(self, task: Callable[[], Result]) -> Future[Result]:
+    def _run_in_thread(self, task: Callable[[], Result]) -> Future[Result]:
         try:
             return self._thread.submit(task)
         except RuntimeError:  # also when Python is exiting
             raise RecogniserError("The recogniser was closed.") from None
 
-    def _ask_for_turn(self) -> None:
+    def _schedule_batch(self) -> None:
         try:
-            self._schedule(self._take_turn)
+            self._run_in_thread(self._run_batch)
         except RecogniserError as error:
-            self._fail_waiting(error)
+            self._fail_all(error)
 
-    def _waiting(self) -> Iterator[_Call]:
-        """Takes each from the queue."""
-        with suppress(IndexError):
-            while True:
-                if not (call := self._calls.popleft()).outcome.done():
-                    yield call
+    def _pop_jobs(self) -> Iterator[_Job]:
+        """Take jobs from the queue until it is empty, and yield those that are still wanted."""
+        while True:
+            try:
+                job = self._jobs.popleft()
+            except IndexError:  # not tested for first, since another thread may take the last one
+                return
+            if not job.future.done():
+                yield job
 
-    def _fail_waiting(self, error: VoxError) -> None:
-        for call in self._waiting():
-            call.finish(error)
+    def _fail_all(self, error: VoxError) -> None:
+        for job in self._pop_jobs():
+            job.fail(error)
 
     def _load(self) -> "Transcriber":
+        """Return the model, after loading it if need be. Only the recogniser's thread calls this."""
         if self._closed.is_set():
             raise RecogniserError("The recogniser was closed.")
         if not self._transcriber:
             check_installed("Speech recognition")
-            with _blaming(f"The recogniser {self.name!r} could not be loaded"):
+            with _as_recogniser_error(f"The recogniser {self.name!r} could not be loaded"):
                 from vox_tts.asr.transcriber import Transcriber
 
                 self._transcriber = Transcriber(self.name, _pick_device(self._device))
         return self._transcriber
 
-    def _take_turn(self) -> None:
-        """Runs one batch, which takes a window from each call in rotation."""
-        if not self._calls:
+    def _run_batch(self) -> None:
+        """Transcribe one batch, and schedule the next if jobs are left."""
+        if not self._jobs:
             return
         try:
             transcriber = self._load()
         except VoxError as error:
-            self._fail_waiting(error)
+            self._fail_all(error)
             return
-        batch: list[tuple[_Call, Window]] = []
-        for call in self._waiting():
-            with self._failing([call]):
-                if window := call.take_window(transcriber):
-                    batch.append((call, window))
-                if call.upcoming:
-                    self._calls.append(call)
-                elif not window:
-                    self._conclude(call, transcriber)
+        batch = self._fill_batch(transcriber)
+        if batch:
+            self._transcribe_batch(batch, transcriber)
+        if self._jobs:
+            self._schedule_batch()
+
+    def _fill_batch(self, transcriber: "Transcriber") -> list[tuple[_Job, Window]]:
+        """Take a window from each job in rotation, so that a short clip need not wait for a long one."""
+        batch = []
+        for job in self._pop_jobs():
+            with self._failing_only([job]):
+                window = job.take_window(transcriber)
+                if window is None:
+                    self._finish(job, transcriber)
+                else:
+                    batch.append((job, window))
+                if job.next_window:
+                    self._jobs.append(job)
             if len(batch) == transcriber.batch_size:
                 break
-        if batch:
-            self._run(batch, transcriber)
-        if self._calls:
-            self._ask_for_turn()
+        return batch
 
-    def _run(self, batch: list[tuple[_Call, Window]], transcriber: "Transcriber") -> None:
-        calls, windows = zip(*batch, strict=True)
-        with self._failing(calls):
-            for window, words in zip(windows, transcriber.hear(windows), strict=True):
-                window.transcript.parts.append(words)
-        for call in dict.fromkeys(calls):
-            if not call.upcoming and not call.outcome.done():
-                with self._failing([call]):
-                    self._conclude(call, transcriber)
+    def _transcribe_batch(self, batch: list[tuple[_Job, Window]], transcriber: "Transcriber") -> None:
+        jobs = [job for job, _ in batch]
+        windows = [window for _, window in batch]
+        with self._failing_only(jobs):
+            for window, text in zip(windows, transcriber.hear(windows), strict=True):
+                window.transcript.parts.append(text)
+        for job in jobs:
+            if not job.next_window and not job.future.done():
+                with self._failing_only([job]):
+                    self._finish(job, transcriber)
 
-    def _conclude(self, call: _Call, transcriber: "Transcriber") -> None:
-        heard = [transcript.parts for _, transcript in call.clips]
-        if any(parts and not any(parts) for parts in heard):  # either the sound is not speech, or the model is deaf
-            known_good = list(audible_windows(decode(_KNOWN_GOOD.read_bytes()), Transcript()))
-            if not any(transcriber.hear(known_good)):
-                raise ValueError("it hears no words in a clip of clear speech")
-        call.finish([call.in_script(join(transcript.parts), transcript.language) for _, transcript in call.clips])
+    def _finish(self, job: _Job, transcriber: "Transcriber") -> None:
+        # Where audible sound gave no words, either it is not speech, or the model is deaf.
+        if any(transcript.parts and not any(transcript.parts) for transcript in job.transcripts):
+            _check_hearing(transcriber)
+        job.finish()
 
     @contextmanager
-    def _failing(self, calls: Sequence[_Call]) -> Iterator[None]:
-        """An error ends these calls, and no others."""
+    def _failing_only(self, jobs: Sequence[_Job]) -> Iterator[None]:
+        """Let an error in the block end these jobs, and no others."""
         try:
-            with _blaming(f"The recogniser {self.name!r} does not work"):
+            with _as_recogniser_error(f"The recogniser {self.name!r} does not work"):
                 yield
         except VoxError as error:
-            for call in calls:
-                call.finish(error)
+            for job in jobs:
+                job.fail(error)
+
+
+def _check_hearing(transcriber: "Transcriber") -> None:
+    """Raise if the model hears nothing in a clip that is known to be good."""
+    recording = decode(_KNOWN_GOOD.read_bytes())
+    windows = list(audible_windows(recording, Transcript()))
+    if not any(transcriber.hear(windows)):
+        raise ValueError("it hears no words in a clip of clear speech")
 
 
 def _pick_device(name: str) -> "torch.device":
-    """The engine's device, but never an Apple GPU: torch can abort the process when two threads use one."""
+    """Return the engine's device, but never an Apple GPU: torch can abort the process when two threads use one."""
     from vox_tts.voxcpm.device import pick_device
 
     device = pick_device(name)
@@ -270,11 +310,14 @@ def _pick_device(name: str) -> "torch.device":
 
 
 @contextmanager
-def _blaming(summary: str) -> Iterator[None]:
+def _as_recogniser_error(summary: str) -> Iterator[None]:
+    """Turn any error but a wrong request into a `RecogniserError`, with `summary` and the cause's first sentence."""
     try:
         yield
     except InvalidRequestError:
         raise
     except Exception as error:  # torch, transformers and the hub's client each raise their own
-        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".") or type(error).__name__
+        first_line = str(error).strip().partition("\n")[0]
+        first_sentence = first_line.partition(". ")[0].rstrip(".")
+        cause = first_sentence or type(error).__name__
         raise RecogniserError(f"{summary} ({cause}). Choose another with --asr-model.") from error

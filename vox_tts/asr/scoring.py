@@ -1,4 +1,4 @@
-"""How far a transcript is from its text."""
+"""Scoring a transcript against its text: the word or character error rate, and where the two differ."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,6 +8,8 @@ from typing import Literal
 
 from vox_tts.asr.normalizing import is_character, sound_alike, units
 from vox_tts.text.writing import DIRECTIVE
+
+Unit = Literal["words", "characters"]
 
 _SOUNDS_PER_DIRECTIVE = 3  # besides its own words, as when [laughing] is heard as "ha ha ha"
 
@@ -23,8 +25,10 @@ class Span:
 
 @dataclass(frozen=True)
 class Score:
+    """A comparison of a text with its transcript."""
+
     difference: tuple[Span, ...]  # all of the text and all of the transcript, in order
-    unit: Literal["words", "characters"]  # mixed text has both, and this names the commoner
+    unit: Unit  # mixed text has both, and this names the commoner
 
     @property
     def errors(self) -> int:
@@ -32,38 +36,53 @@ class Score:
 
     @property
     def length(self) -> int:
+        """The number of units in the text."""
         return sum(len(span.expected) for span in self.difference)
 
     @property
     def error_rate(self) -> float:
-        """WER or CER. Added words can take it above 1."""
+        """The WER or CER. Added words can take it above 1."""
         return self.errors / max(self.length, 1)
 
 
 def score(text: str, heard: str, language: str | None = None) -> Score:
-    """Phonemes and tags are not looked for in the transcript, and excuse a few words where they stand."""
-    expected: list[str] = []
-    excused: Counter[int] = Counter()  # by position in `expected`
-    for stretch, directive in zip(DIRECTIVE.split(text), [*DIRECTIVE.findall(text), None], strict=True):
+    """Compare `text` with `heard`, its transcript.
+
+    Phonemes and tags are not looked for in the transcript, and excuse a few words where they stand.
+    """
+    first, *stretches = DIRECTIVE.split(text)
+    expected = units(first, language)
+    excused: Counter[int] = Counter()  # added words that are no errors, by position in `expected`
+    for directive, stretch in zip(DIRECTIVE.findall(text), stretches, strict=True):
+        excused[len(expected)] += len(units(directive, language)) + _SOUNDS_PER_DIRECTIVE
         expected += units(stretch, language)
-        if directive:
-            excused[len(expected)] += len(units(directive, language)) + _SOUNDS_PER_DIRECTIVE
+
     found = units(DIRECTIVE.sub(" ", heard), language)  # Whisper writes sounds in brackets too: [Music]
+    return Score(tuple(_compare(expected, found, excused)), _commoner_unit(expected))
+
+
+def _commoner_unit(expected: list[str]) -> Unit:
     lettered = [unit for unit in expected if not unit.isdigit()]
-    by_character = 2 * sum(map(is_character, lettered)) >= max(len(lettered), 1)
-    return Score(tuple(_align(expected, found, excused)), "characters" if by_character else "words")
+    characters = [unit for unit in lettered if is_character(unit)]
+    if characters and 2 * len(characters) >= len(lettered):
+        return "characters"
+    return "words"
 
 
-def _align(expected: list[str], found: list[str], excused: Counter[int]) -> Iterator[Span]:
+def _compare(expected: list[str], found: list[str], excused: Counter[int]) -> Iterator[Span]:
+    """Yield the stretches in which the two lists of units are the same, and those in which they differ."""
     import jiwer
 
     (steps,) = jiwer.process_words(" ".join(expected), " ".join(found)).alignments
     for is_same, group in groupby(steps, lambda step: step.type == "equal"):
         run = list(group)
-        start, end = run[0].ref_start_idx, run[-1].ref_end_idx
-        ours, theirs = tuple(expected[start:end]), tuple(found[run[0].hyp_start_idx : run[-1].hyp_end_idx])
-        if is_same or sound_alike(ours, theirs):
-            yield Span(ours, theirs, 0)
+        start = run[0].ref_start_idx
+        end = run[-1].ref_end_idx
+        written = tuple(expected[start:end])
+        heard = tuple(found[run[0].hyp_start_idx : run[-1].hyp_end_idx])
+        if is_same or sound_alike(written, heard):
+            errors = 0
         else:
             spare = sum(excused[position] for position in range(start, end + 1))
-            yield Span(ours, theirs, max(len(ours), len(theirs) - spare))
+            errors = max(len(written), len(heard) - spare)
+        yield Span(written, heard, errors)

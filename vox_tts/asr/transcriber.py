@@ -1,4 +1,4 @@
-"""From a batch of windows to their words, by greedy decoding; and from known words to their times."""
+"""A loaded Whisper at work: it transcribes a batch of windows by greedy decoding, and times known words."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGU
 
 from vox_tts.asr.aligner import align
 from vox_tts.asr.extra import RESERVE_BYTES
-from vox_tts.asr.whisper_models import WhisperModel, open_whisper
+from vox_tts.asr.whisper_models import Step, WhisperModel, open_whisper
 from vox_tts.asr.windows import RATE, WINDOW, Span, Transcript, Window, audible_windows, for_whisper
 from vox_tts.audio.decoding import Recording
 from vox_tts.audio.shaping import Shaper
@@ -20,17 +20,21 @@ from vox_tts.text.words import Word, as_written, spoken_forms
 from vox_tts.text.writing import join
 from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory
 
+# Whisper's code for each language's name, and for the codes that it spells in its own way.
 _CODES = TO_LANGUAGE_CODE | {"fil": "tl", "filipino": "tl", "jv": "jw", "nb": "no"}
-_ENGLISH_ONLY_END = 50_256  # those models have GPT-2's vocabulary, and language tokens that they never learned
+# The end token of English-only models, which have GPT-2's vocabulary, and language tokens that they never learned.
+_ENGLISH_ONLY_END = 50_256
 
 # Tokens a second. English takes about 4, and Burmese and Khmer, which are spelled byte by byte, several times that.
-_BRISK, _IMPOSSIBLE = 6, 40
-_ECHO = 48  # tokens
-_ALIGNED = WINDOW - 2 * RATE  # samples: Whisper's attention loses its place at the very end of a window
+_BRISK_PACE = 6
+_IMPOSSIBLE_PACE = 40
+_ECHO_TOKENS = 48  # so many, decoded for the second time, may be a loop
+_LONGEST_ALIGNED = WINDOW - 2 * RATE  # samples: Whisper's attention loses its place at the very end of a window
 
 # A window has no speech if the model says so and also doubts its own words. The "Thank you for watching!" that it
 # hears in a click scores -0.9, and clear speech -0.1.
-_NO_SPEECH, _DOUBT = 0.6, -0.7  # a probability, and a mean log probability
+_NO_SPEECH_PROBABILITY = 0.6
+_DOUBTFUL_LOG_PROBABILITY = -0.7  # the mean over the tokens
 
 _CPU_BATCH = 4  # a larger one is little faster there, and keeps others waiting
 _LARGEST_BATCH = 16
@@ -41,33 +45,48 @@ def language_name(code: str) -> str:
 
 
 def gpu_batch_size(whisper: WhisperModel, free: int) -> int:
-    """Windows that fit beside the weights in what the engine has left for Whisper, or in a card's plenty.
+    """Return how many windows fit in the memory that the engine has left for Whisper, or in more if there is plenty.
 
     Not all that is `free` once Whisper is loaded is its own: the engine's caches have yet to fill.
     """
     room = max(RESERVE_BYTES - whisper.weight_bytes, free - RESERVE_BYTES)
-    return max(1, min(_LARGEST_BATCH, room // (whisper.window_values * torch.float16.itemsize)))
+    window_bytes = whisper.window_values * torch.float16.itemsize
+    return max(1, min(_LARGEST_BATCH, room // window_bytes))
 
 
 @dataclass
-class _Row:
+class Hypothesis:
+    """What has been decoded of one window so far. It is one row of a batch."""
+
     window: Window
-    no_speech: bool
+    no_speech: bool  # by the model's own guess, before any word
     tokens: list[int] = field(default_factory=list)
-    log_probability: float = 0
-    audio: Tensor = field(default_factory=Tensor)  # its encoding, [1, frames, width]
+    log_probability: float = 0  # of the tokens, and of the end token once that has come
+    audio: Tensor = field(default_factory=Tensor)  # the window's encoding, [1, frames, width]
 
     @property
     def is_invented(self) -> bool:
-        return self.no_speech and (self.log_probability / (len(self.tokens) + 1) < _DOUBT or self.is_runaway)
+        """Whether the model made up words for a sound that is not speech."""
+        if not self.no_speech:
+            return False
+        mean = self.log_probability / (len(self.tokens) + 1)
+        return mean < _DOUBTFUL_LOG_PROBABILITY or self.is_runaway
 
     @property
     def is_runaway(self) -> bool:
-        """People repeat themselves too, so in speech an echo counts only once the words outrun the time to say them."""
-        tokens = self.tokens
-        pace = len(tokens) * RATE / len(self.window.samples)
-        earlier = (tokens[start : start + _ECHO] for start in range(len(tokens) - _ECHO))
-        return pace > _IMPOSSIBLE or ((pace > _BRISK or self.no_speech) and tokens[-_ECHO:] in earlier)
+        """Whether the decoder is looping or rambling.
+
+        People repeat themselves too, so in speech an echo counts only once the words outrun the time to say them.
+        """
+        pace = len(self.tokens) * RATE / len(self.window.samples)
+        if pace > _IMPOSSIBLE_PACE:
+            return True
+        return (pace > _BRISK_PACE or self.no_speech) and self._ends_in_an_echo()
+
+    def _ends_in_an_echo(self) -> bool:
+        ending = self.tokens[-_ECHO_TOKENS:]
+        starts = range(len(self.tokens) - _ECHO_TOKENS)
+        return any(self.tokens[start : start + _ECHO_TOKENS] == ending for start in starts)
 
 
 class Transcriber:
@@ -77,125 +96,172 @@ class Transcriber:
         on_cuda = device.type == "cuda"
         if on_cuda:
             claim_gpu(device, priority=0)  # below the engine's, so that speech goes first
-        self._device, self._dtype = device, torch.float16 if on_cuda else torch.float32
-        self._whisper = whisper = open_whisper(model, device, self._dtype)
-        self.batch_size = gpu_batch_size(whisper, torch.cuda.mem_get_info(device)[0]) if on_cuda else _CPU_BATCH
-        self._mels = WhisperFeatureExtractor(whisper.mel_bins)
+        self._device = device
+        self._dtype = torch.float16 if on_cuda else torch.float32
+        self._whisper = open_whisper(model, device, self._dtype)
+        self._mels = WhisperFeatureExtractor(self._whisper.mel_bins)
+        self.batch_size = _CPU_BATCH
+        if on_cuda:
+            free, _ = torch.cuda.mem_get_info(device)
+            self.batch_size = gpu_batch_size(self._whisper, free)
 
-        controls = whisper.controls
-        self._start, self._end = controls["<|startoftranscript|>"], controls["<|endoftext|>"]
-        self._no_speech = [controls[name] for name in ("<|nospeech|>", "<|nocaptions|>") if name in controls]
+        special = self._whisper.special_tokens
+        self._start_token = special["<|startoftranscript|>"]
+        self._end_token = special["<|endoftext|>"]
+        self._no_speech_tokens = [special[name] for name in ("<|nospeech|>", "<|nocaptions|>") if name in special]
         # Times are never asked for: most fine-tuned models have forgotten them, and answer with nothing.
         task = ["<|notimestamps|>"]
-        self._languages: dict[str, int] = {}
-        if self._end != _ENGLISH_ONLY_END:
-            self._languages = {code: controls[f"<|{code}|>"] for code in _CODES.values() if f"<|{code}|>" in controls}
+        self._language_tokens: dict[str, int] = {}  # empty for an English-only model
+        if self._end_token != _ENGLISH_ONLY_END:
             task.insert(0, "<|transcribe|>")
-        self._task = [controls[name] for name in task if name in controls]
-        self._room = whisper.context - 2 - len(self._task)  # tokens
-        unspoken = [token for token in whisper.unspoken if 0 <= token < self._end]
-        self._unspoken = torch.tensor(unspoken, dtype=torch.long, device=device)
+            self._language_tokens = {
+                code: special[f"<|{code}|>"] for code in _CODES.values() if f"<|{code}|>" in special
+            }
+        self._task_tokens = [special[name] for name in task if name in special]
+        self._max_tokens = self._whisper.context - 2 - len(self._task_tokens)  # after the start and the language
+        suppressed = [token for token in self._whisper.non_speech_tokens if 0 <= token < self._end_token]
+        self._suppressed_tokens = torch.tensor(suppressed, dtype=torch.long, device=device)
 
     def code_of(self, language: str) -> str | None:
-        """The model's code for a lower-case code or name, if it has that language."""
+        """Return the model's code for a language's lower-case code or name, if it has that language."""
         code = _CODES.get(language, language)
-        return code if code in (self._languages or ["en"]) else None
+        known = self._language_tokens or ["en"]
+        return code if code in known else None
 
     def hear(self, windows: Sequence[Window]) -> list[str]:
+        """Return the text of each window. A batch that runs out of memory is done again in halves."""
         try:
-            return [self._words_of(row) for row in self._decode(windows)]
+            return [self._text_of(hypothesis) for hypothesis in self._decode(windows)]
         except Exception as error:
             if len(windows) == 1 or not is_out_of_memory(error):
                 raise
-        self.batch_size = half = len(windows) // 2  # the engine has the rest of the device, for good
+        half = len(windows) // 2
+        self.batch_size = half  # the engine has the rest of the device, for good
         return self.hear(windows[:half]) + self.hear(windows[half:])
 
     @torch.inference_mode()
     def align(self, recording: Recording, words: Sequence[str], heard: Transcript) -> list[Span]:
-        """`words` is all that is said, cut into pieces. Long speech is sped up to fit one window."""
+        """Return when each word is said. `words` is all that is said, cut into pieces.
+
+        Long speech is sped up to fit one window. `heard` may have the language, and the encoding.
+        """
         samples = for_whisper(recording)
-        speed = max(1, len(samples) / _ALIGNED)
+        speed = max(1, len(samples) / _LONGEST_ALIGNED)
         samples = Shaper(RATE, RATE, speed).push(samples, last=True)
-        audio = self._encode([samples]) if heard.encoding is None or speed > 1 else heard.encoding.to(self._device)
-        spans = self._align(audio, samples, words, heard.language)
+        audio = heard.encoding
+        if audio is None or speed > 1:
+            audio = self._encode([samples])
+        spans = self._align(audio.to(self._device), samples, words, heard.language)
         return [Span(start * speed, end * speed) for start, end in spans]
 
     @torch.inference_mode()
     def _align(self, audio: Tensor, samples: Samples, words: Sequence[str], language: str | None) -> list[Span]:
-        if self._languages and not language:
-            with self._whisper.listen(audio) as (step, _):
-                language = self._likeliest_language(step(torch.tensor([[self._start]], device=self._device))[0].cpu())
-        prompt = [self._start, *([self._languages[language]] if language in self._languages else []), *self._task]
-        return align(self._whisper, audio, samples, prompt, words)
+        prompt = [self._start_token]
+        if self._language_tokens:
+            language = language or self._detect_language(audio)
+            if language in self._language_tokens:
+                prompt.append(self._language_tokens[language])
+        return align(self._whisper, audio, samples, prompt + self._task_tokens, words)
 
-    def _words_of(self, row: _Row) -> str:
-        samples, transcript, start = row.window
-        if row.is_invented:
+    def _text_of(self, hypothesis: Hypothesis) -> str:
+        """Return a decoded window's text, and give its transcript the encoding and word times, if it wants them."""
+        window = hypothesis.window
+        transcript = window.transcript
+        if hypothesis.is_invented:
             return ""
-        if len(row.tokens) == self._room and not row.is_runaway:  # more was said than the decoder can hold
-            parts = audible_windows(Recording(samples, RATE), transcript, len(samples) * 2 // 3, start)
-            text, transcript.encoding = join(words for part in parts for words in self.hear([part])), None
-            return text
-        text = self._whisper.text(row.tokens).replace("\ufffd", "").strip()  # a character that was cut short
+        if len(hypothesis.tokens) == self._max_tokens and not hypothesis.is_runaway:
+            return self._hear_in_parts(window)
+        text = self._whisper.text(hypothesis.tokens)
+        text = text.replace("\ufffd", "").strip()  # a character that was cut short
         if transcript.keeps_encoding:
-            transcript.encoding = row.audio.to("cpu", copy=True)
+            transcript.encoding = hypothesis.audio.to("cpu", copy=True)
         if transcript.words is not None:
-            words = as_written(text)
-            spans = self._align(row.audio, samples, spoken_forms(words, text), transcript.language)
-            transcript.words[start] = [
-                Word(word, *(int(1000 * (start / RATE + time)) for time in span))
-                for (word, _), span in zip(words, spans, strict=True)
-            ]
+            transcript.words[window.start] = self._timed_words(text, hypothesis)
         return text
+
+    def _hear_in_parts(self, window: Window) -> str:
+        """Return the text of a window in which more is said than the decoder can hold."""
+        limit = len(window.samples) * 2 // 3
+        texts = []
+        for part in audible_windows(Recording(window.samples, RATE), window.transcript, limit, window.start):
+            texts += self.hear([part])
+        window.transcript.encoding = None  # it is only the last part's
+        return join(texts)
+
+    def _timed_words(self, text: str, hypothesis: Hypothesis) -> list[Word]:
+        """Return the words of a window's text, timed from the start of its clip."""
+        window = hypothesis.window
+        words = as_written(text)
+        spans = self._align(hypothesis.audio, window.samples, spoken_forms(words, text), window.transcript.language)
+        offset = window.start / RATE
+        return [
+            Word(written.word, int(1000 * (offset + span.start)), int(1000 * (offset + span.end)))
+            for written, span in zip(words, spans, strict=True)
+        ]
 
     def _encode(self, windows: list[Samples]) -> Tensor:
         mels = self._mels(windows, sampling_rate=RATE, return_tensors="pt").input_features
         return self._whisper.encode(mels.to(self._device, self._dtype))
 
     @torch.inference_mode()
-    def _decode(self, windows: Sequence[Window]) -> list[_Row]:
+    def _decode(self, windows: Sequence[Window]) -> list[Hypothesis]:
+        """Decode the windows together. Each leaves the batch as it ends."""
         audio = self._encode([window.samples for window in windows])
-        with self._whisper.listen(audio) as (step, keep):
-
-            def predict(tokens: list[list[int]]) -> Tensor:
-                return step(torch.tensor(tokens, device=self._device)).float()
-
-            opening = predict([[self._start]] * len(windows)).softmax(dim=-1).cpu()  # [rows, vocabulary]
-            if opening.isnan().any():
+        with self._whisper.decoding(audio) as (step, keep):
+            # What follows the start token tells the language, and whether there is speech: [rows, vocabulary].
+            first = self._predict(step, [[self._start_token]] * len(windows)).softmax(dim=-1).cpu()
+            if first.isnan().any():
                 raise ValueError("its output is NaN")
-            no_speech = (opening[:, self._no_speech].sum(dim=-1) > _NO_SPEECH).tolist()
-            rows = running = [
-                _Row(window, no_speech[row], audio=audio[row, None]) for row, window in enumerate(windows)
+            no_speech = (first[:, self._no_speech_tokens].sum(dim=-1) > _NO_SPEECH_PROBABILITY).tolist()
+            hypotheses = [
+                Hypothesis(window, no_speech[row], audio=audio[row, None]) for row, window in enumerate(windows)
             ]
-            inputs = list(map(self._prompt, rows, opening))
-            while running:
-                logits = predict(inputs)[:, : self._end + 1].index_fill(1, self._unspoken, -math.inf)
-                best = logits.log_softmax(dim=-1).max(dim=-1)
-                choices = zip(running, best.indices.tolist(), best.values.tolist(), strict=True)
-                going_on = [index for index, choice in enumerate(choices) if self._extend(*choice)]
-                if 0 < len(going_on) < len(running):
-                    keep(going_on)
-                running = [running[index] for index in going_on]
-                inputs = [row.tokens[-1:] for row in running]
-        return rows
 
-    def _prompt(self, row: _Row, probabilities: Tensor) -> list[int]:
-        """A clip's first window of speech settles its language."""
-        if not self._languages:
-            return self._task
-        transcript = row.window.transcript
+            running = hypotheses
+            inputs = [self._prompt(hypothesis, first[row]) for row, hypothesis in enumerate(hypotheses)]
+            while running:
+                unfinished = self._extend(running, self._predict(step, inputs))
+                if 0 < len(unfinished) < len(running):
+                    keep(unfinished)
+                running = [running[row] for row in unfinished]
+                inputs = [hypothesis.tokens[-1:] for hypothesis in running]
+        return hypotheses
+
+    def _predict(self, step: Step, tokens: list[list[int]]) -> Tensor:
+        return step(torch.tensor(tokens, device=self._device)).float()
+
+    def _extend(self, hypotheses: list[Hypothesis], logits: Tensor) -> list[int]:
+        """Give each hypothesis its likeliest token, and return the rows of those that go on."""
+        logits = logits[:, : self._end_token + 1]  # the other special tokens come after it
+        logits = logits.index_fill(1, self._suppressed_tokens, -math.inf)
+        best = logits.log_softmax(dim=-1).max(dim=-1)
+        tokens = best.indices.tolist()
+        log_probabilities = best.values.tolist()
+
+        unfinished = []
+        for row, hypothesis in enumerate(hypotheses):
+            hypothesis.log_probability += log_probabilities[row]
+            if tokens[row] == self._end_token:
+                continue
+            hypothesis.tokens.append(tokens[row])
+            if len(hypothesis.tokens) < self._max_tokens and not hypothesis.is_runaway:
+                unfinished.append(row)
+        return unfinished
+
+    def _prompt(self, hypothesis: Hypothesis, probabilities: Tensor) -> list[int]:
+        """Return the tokens that follow the start token. A clip's first window of speech settles its language."""
+        if not self._language_tokens:
+            return self._task_tokens
+        transcript = hypothesis.window.transcript
         language = transcript.language or self._likeliest_language(probabilities)
-        if not row.no_speech:
+        if not hypothesis.no_speech:
             transcript.language = language
-        return [self._languages[language], *self._task]
+        return [self._language_tokens[language], *self._task_tokens]
+
+    def _detect_language(self, audio: Tensor) -> str:
+        with self._whisper.decoding(audio) as (step, _):
+            logits = self._predict(step, [[self._start_token]])
+        return self._likeliest_language(logits[0].cpu())
 
     def _likeliest_language(self, scores: Tensor) -> str:
-        return max(self._languages, key=lambda code: scores[self._languages[code]].item())
-
-    def _extend(self, row: _Row, token: int, log_probability: float) -> bool:
-        """Whether the row goes on."""
-        row.log_probability += log_probability
-        if token == self._end:
-            return False
-        row.tokens.append(token)
-        return len(row.tokens) < self._room and not row.is_runaway
+        return max(self._language_tokens, key=lambda code: scores[self._language_tokens[code]].item())

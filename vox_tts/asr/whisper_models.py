@@ -13,41 +13,44 @@ from torch.nn import Module
 
 from vox_tts.utils import hub
 
-# From the next tokens of each row, [rows, tokens], to the logits after them, [rows, vocabulary].
+# Feeds the decoder the next tokens of each row, [rows, tokens], and returns the logits after them, [rows, vocabulary].
 Step = Callable[[Tensor], Tensor]
-# Drops all rows but these.
+# Drops all rows but these from the decoder's cache.
 Keep = Callable[[list[int]], None]
 
 _ENCODER_FRAMES = 1500  # of a 30 s window
 
 
 class WhisperModel(ABC):
+    """A Whisper's encoder, decoder and tokenizer."""
+
     mel_bins: int
     width: int
     decoder_layers: int
-    heads: int  # in each of those
+    heads: int  # in each decoder layer
     alignment_heads: list[tuple[int, int]]  # (layer, head) of those that are known to follow the speech; or none
     weight_bytes: int
-    context: int  # tokens, with the prompt
-    controls: dict[str, int]  # "<|endoftext|>" and its like
-    unspoken: list[int]  # brackets, notes and such, with which subtitles describe a sound
+    context: int  # the tokens that the decoder holds, with the prompt
+    special_tokens: dict[str, int]  # "<|endoftext|>" and its like
+    non_speech_tokens: list[int]  # brackets, notes and such, with which subtitles describe a sound
 
     @property
     def window_values(self) -> int:
-        """A bound on what one window takes: the decoder's caches, and the encoder's activations.
+        """A bound on the numbers that one window holds: the decoder's caches, and the encoder's activations.
 
         The encoder's MLP is four times as wide as its signal, before and after the activation, beside a few signals.
         """
         caches = 2 * self.decoder_layers * (_ENCODER_FRAMES + self.context)
-        return self.width * (caches + 12 * _ENCODER_FRAMES)
+        activations = 12 * _ENCODER_FRAMES
+        return self.width * (caches + activations)
 
     @abstractmethod
     def encode(self, mels: Tensor) -> Tensor:
-        """From [rows, mel bins, frames] to [rows, frames, width]."""
+        """Run the encoder, from [rows, mel bins, frames] to [rows, frames, width]."""
 
     @abstractmethod
-    def listen(self, audio: Tensor) -> AbstractContextManager[tuple[Step, Keep]]:
-        """Holds the decoder's cache for what `encode` gave."""
+    def decoding(self, audio: Tensor) -> AbstractContextManager[tuple[Step, Keep]]:
+        """Hold a decoder's cache for `audio`, which `encode` gave."""
 
     @abstractmethod
     def text(self, tokens: list[int]) -> str: ...
@@ -58,27 +61,44 @@ class WhisperModel(ABC):
     def cross_attention(
         self, tokens: list[int], audio: Tensor, heads: list[tuple[int, int]], frames: int
     ) -> Iterator[Tensor]:
-        """Each head's weights over the first frames, [tokens, frames]. The fused attention never makes them."""
-        outputs: dict[Module, Tensor] = {}
-        layers = self._queries_and_keys()
+        """Yield each head's weights over the first `frames`, [tokens, frames].
+
+        The fused attention never makes them, so they are computed here from its queries and keys.
+        """
+        outputs: dict[Module, Tensor] = {}  # [1, positions, width]
+
+        def remember(projection: Module, _inputs: object, output: Tensor) -> None:
+            outputs[projection] = output
+
+        def output_of(projection: Module, head: int) -> Tensor:
+            by_head = outputs[projection][0].unflatten(1, (self.heads, -1))
+            return by_head[:, head].float()
+
+        projections = self._queries_and_keys()
         with ExitStack() as hooks:
-            for projection in {projection for layer, _ in heads for projection in layers[layer]}:
-                hooks.enter_context(projection.register_forward_hook(lambda own, _, out: outputs.update({own: out})))
-            self._read(torch.tensor([tokens], device=audio.device), audio)
+            for layer in {layer for layer, _ in heads}:
+                for projection in projections[layer]:
+                    hooks.enter_context(projection.register_forward_hook(remember))
+            self._run_decoder(torch.tensor([tokens], device=audio.device), audio)
+
         for layer, head in heads:
-            query, key = (outputs[each][0].unflatten(1, (self.heads, -1))[:, head].float() for each in layers[layer])
-            yield (query @ key[:frames].T * query.shape[1] ** -0.5).softmax(dim=1)
+            query_projection, key_projection = projections[layer]
+            query = output_of(query_projection, head)
+            key = output_of(key_projection, head)[:frames]
+            scores = query @ key.T * query.shape[1] ** -0.5
+            yield scores.softmax(dim=1)
 
     @abstractmethod
     def _queries_and_keys(self) -> list[tuple[Module, Module]]:
-        """The projections of each layer's cross-attention."""
+        """Return the query and key projections of each layer's cross-attention."""
 
     @abstractmethod
-    def _read(self, tokens: Tensor, audio: Tensor) -> None:
-        """One pass of the decoder, over all of the tokens."""
+    def _run_decoder(self, tokens: Tensor, audio: Tensor) -> None:
+        """Run the decoder once, over all of the tokens."""
 
 
 def open_whisper(model: str, device: torch.device, dtype: torch.dtype) -> WhisperModel:
+    """Load a Whisper from a folder, a `.pt` file, an openai-whisper model name or a hub id."""
     path = Path(model).expanduser()
     if path.is_dir():
         return _Transformers(str(path), device, dtype)
@@ -96,13 +116,17 @@ def open_whisper(model: str, device: torch.device, dtype: torch.dtype) -> Whispe
 
 
 class _Transformers(WhisperModel):
-    """It never calls `generate`, which obeys generation configs that fine-tuning has left stale."""
+    """A Whisper that transformers runs.
+
+    It never calls `generate`, which obeys generation configs that fine-tuning has left stale.
+    """
 
     def __init__(self, source: str, device: torch.device, dtype: torch.dtype) -> None:
         from transformers import WhisperConfig, WhisperForConditionalGeneration, WhisperTokenizer
 
         # These classes, unlike the Auto ones, have no way to run a repository's code.
-        if WhisperConfig.get_config_dict(source)[0].get("model_type") != "whisper":
+        config, _ = WhisperConfig.get_config_dict(source)
+        if config.get("model_type") != "whisper":
             raise ValueError("it has no config.json of a Whisper model")
         self._tokenizer = WhisperTokenizer.from_pretrained(source)
         if self._tokenizer.vocab_size < 256:  # without its files it is built all the same, with not even the bytes
@@ -112,27 +136,34 @@ class _Transformers(WhisperModel):
             source, dtype=torch.float32, output_loading_info=True
         )
         model, report = loaded
-        if missing := report["missing_keys"]:
-            raise ValueError(f"its weights lack {min(missing)}")
+        if report["missing_keys"]:
+            raise ValueError(f"its weights lack {min(report['missing_keys'])}")
         self._model = model.to(device, dtype)
-        self.mel_bins, self.context = model.config.num_mel_bins, model.config.max_target_positions
-        self.width, self.decoder_layers = model.config.d_model, model.config.decoder_layers
-        self.weight_bytes = sum(weight.nbytes for weight in model.parameters())
-        vocabulary = self._tokenizer.get_vocab().items()
-        self.controls = {name: id for name, id in vocabulary if name.startswith("<|") and id < model.config.vocab_size}
-        self.unspoken = model.generation_config.suppress_tokens or []
+
+        self.mel_bins = model.config.num_mel_bins
+        self.width = model.config.d_model
+        self.decoder_layers = model.config.decoder_layers
         self.heads = model.config.decoder_attention_heads
+        self.context = model.config.max_target_positions
+        self.weight_bytes = sum(weight.nbytes for weight in model.parameters())
+        self.special_tokens = {
+            name: token
+            for name, token in self._tokenizer.get_vocab().items()
+            if name.startswith("<|") and token < model.config.vocab_size
+        }
+        self.non_speech_tokens = model.generation_config.suppress_tokens or []
+        self.alignment_heads = []
         named = getattr(model.generation_config, "alignment_heads", None) or []
-        # A distilled model may keep its teacher's list.
-        are_real = all(layer < self.decoder_layers and head < self.heads for layer, head in named)
-        self.alignment_heads = [(layer, head) for layer, head in named if are_real]
+        # A distilled model may keep its teacher's list, which names heads that it lacks.
+        if all(layer < self.decoder_layers and head < self.heads for layer, head in named):
+            self.alignment_heads = [(layer, head) for layer, head in named]
 
     def encode(self, mels: Tensor) -> Tensor:
         audio: Tensor = self._model.model.encoder(mels).last_hidden_state
         return audio
 
     @contextmanager
-    def listen(self, audio: Tensor) -> Iterator[tuple[Step, Keep]]:
+    def decoding(self, audio: Tensor) -> Iterator[tuple[Step, Keep]]:
         from transformers import DynamicCache, EncoderDecoderCache
 
         cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
@@ -159,36 +190,43 @@ class _Transformers(WhisperModel):
     def _queries_and_keys(self) -> list[tuple[Module, Module]]:
         return [(layer.encoder_attn.q_proj, layer.encoder_attn.k_proj) for layer in self._model.model.decoder.layers]
 
-    def _read(self, tokens: Tensor, audio: Tensor) -> None:
+    def _run_decoder(self, tokens: Tensor, audio: Tensor) -> None:
         self._model.model.decoder(tokens, None, audio, use_cache=False)
 
 
 class _OpenAi(WhisperModel):
+    """A Whisper that the openai-whisper package runs."""
+
     def __init__(self, source: str, device: torch.device, dtype: torch.dtype) -> None:
         if not find_spec("whisper"):
             raise ImportError("a model name or a .pt file needs `pip install openai-whisper`")
         import whisper
 
-        self._model = model = whisper.load_model(source, "cpu").to(device)
+        model = whisper.load_model(source, "cpu").to(device)
         for layer in model.modules():  # its norms compute in fp32, whatever they are given
             if isinstance(layer, torch.nn.Linear | torch.nn.Conv1d | torch.nn.Embedding):
                 layer.to(dtype)
+        self._model = model
         self._tokenizer = whisper.tokenizer.get_tokenizer(model.is_multilingual, num_languages=model.num_languages)
-        self.mel_bins, self.context = model.dims.n_mels, model.dims.n_text_ctx
-        self.width, self.decoder_layers = model.dims.n_text_state, model.dims.n_text_layer
-        self.weight_bytes = sum(weight.nbytes for weight in model.parameters())
-        self.controls = self._tokenizer.special_tokens
-        self.unspoken = list(self._tokenizer.non_speech_tokens)
+
+        self.mel_bins = model.dims.n_mels
+        self.width = model.dims.n_text_state
+        self.decoder_layers = model.dims.n_text_layer
         self.heads = model.dims.n_text_head
-        is_named = source in whisper.available_models()  # a file's list is only a guess
-        self.alignment_heads = [(layer, head) for layer, head in model.alignment_heads.indices().T.tolist() if is_named]
+        self.context = model.dims.n_text_ctx
+        self.weight_bytes = sum(weight.nbytes for weight in model.parameters())
+        self.special_tokens = self._tokenizer.special_tokens
+        self.non_speech_tokens = list(self._tokenizer.non_speech_tokens)
+        self.alignment_heads = []
+        if source in whisper.available_models():  # for a file, the package's list is only a guess
+            self.alignment_heads = [(layer, head) for layer, head in model.alignment_heads.indices().T.tolist()]
 
     def encode(self, mels: Tensor) -> Tensor:
         audio: Tensor = self._model.encoder(mels)
         return audio
 
     @contextmanager
-    def listen(self, audio: Tensor) -> Iterator[tuple[Step, Keep]]:
+    def decoding(self, audio: Tensor) -> Iterator[tuple[Step, Keep]]:
         cache, hooks = self._model.install_kv_cache_hooks()
 
         def step(tokens: Tensor) -> Tensor:
@@ -214,5 +252,5 @@ class _OpenAi(WhisperModel):
     def _queries_and_keys(self) -> list[tuple[Module, Module]]:
         return [(block.cross_attn.query, block.cross_attn.key) for block in self._model.decoder.blocks]
 
-    def _read(self, tokens: Tensor, audio: Tensor) -> None:
+    def _run_decoder(self, tokens: Tensor, audio: Tensor) -> None:
         self._model.decoder(tokens, audio)

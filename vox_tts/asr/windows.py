@@ -18,28 +18,33 @@ RATE = 16_000
 WINDOW = 30 * RATE  # samples
 FRAME = RATE // 50  # samples, for each of the encoder's outputs
 
-_PAUSE = 15  # frames: longer than the closure of a consonant, which is as quiet
+_PAUSE_FRAMES = 15  # longer than the closure of a consonant, which is as quiet
 _DIGITAL_SILENCE = 1e-10  # power, -100 dBFS
-_STEADY = 2  # the loudest frame's power over the quiet frames': 1.3 in hiss, and 6 in speech as loud as its hiss
+# The loudest frame's power over the quiet frames' is 1.3 in hiss, and 6 in speech that is as loud as its hiss.
+_STEADY_RATIO = 2
 
 
 class Span(NamedTuple):
-    start: float  # seconds
+    """When a word is said, in seconds."""
+
+    start: float
     end: float
 
 
 @dataclass
 class Transcript:
-    """What the windows of one clip share."""
+    """The transcript of one clip while it is being made, which the clip's windows share."""
 
     language: str | None = None  # Whisper's code, once it is given or detected
     parts: list[str] = field(default_factory=list)  # one for each window heard so far
     words: dict[int, list[Word]] | None = None  # if their times are wanted: each window's, by its start
-    keeps_encoding: bool = False
-    encoding: "Tensor | None" = None  # of the last window
+    keeps_encoding: bool = False  # for an alignment that will follow
+    encoding: "Tensor | None" = None  # the encoder's output for the last window
 
 
 class Window(NamedTuple):
+    """Up to 30 s of a clip, at `RATE`."""
+
     samples: Samples
     transcript: Transcript
     start: int = 0  # samples into its clip
@@ -48,6 +53,7 @@ class Window(NamedTuple):
 def audible_windows(
     recording: Recording, transcript: Transcript, limit: int = WINDOW, start: int = 0
 ) -> Iterator[Window]:
+    """Yield the windows that may hold speech, each of at most `limit` samples. The recording begins at `start`."""
     for part in cut(for_whisper(recording), limit):
         if is_audible(part):
             yield Window(part, transcript, start)
@@ -55,13 +61,20 @@ def audible_windows(
 
 
 def for_whisper(recording: Recording) -> Samples:
-    return Recording(np.nan_to_num(recording.samples, posinf=1, neginf=-1), recording.rate).resampled(RATE)
+    """Return the samples at Whisper's rate, with none that is NaN or infinite."""
+    finite = np.nan_to_num(recording.samples, posinf=1, neginf=-1)
+    return Recording(finite, recording.rate).resampled(RATE)
 
 
 def cut(samples: Samples, limit: int = WINDOW) -> Iterator[Samples]:
-    """Every sample once, in windows of at most `limit`. None is a scrap, since Whisper invents words for those."""
+    """Yield every sample once, in parts of at most `limit` that end in pauses.
+
+    No part is a scrap, since Whisper invents words for those.
+    """
+    shortest_rest = limit // 6
     while len(samples) > limit:
-        earliest, latest = limit // 2, min(limit, len(samples) - limit // 6)
+        earliest = limit // 2
+        latest = min(limit, len(samples) - shortest_rest)
         end = earliest + _quietest(samples[earliest:latest])
         yield samples[:end]
         samples = samples[end:]
@@ -69,19 +82,23 @@ def cut(samples: Samples, limit: int = WINDOW) -> Iterator[Samples]:
 
 
 def is_audible(samples: Samples) -> bool:
-    """Whether it may be speech. Hiss and hum are told by their steadiness, since speech can be quieter than they."""
+    """Whether the sound may be speech. Hiss and hum are told by their steadiness, since speech can be quieter."""
     power = frame_power(samples)
     power = power[power > _DIGITAL_SILENCE]
-    return not is_silent(samples) and len(power) > 0 and bool(power.max() > _STEADY * np.quantile(power, 0.1))
-
-
-def _quietest(samples: Samples) -> int:
-    """The middle of the quietest stretch."""
-    energy = np.convolve(frame_power(samples), np.ones(_PAUSE), "valid")
-    return int(energy.argmin()) * FRAME + _PAUSE * FRAME // 2
+    if is_silent(samples) or not len(power):
+        return False
+    quiet_power = np.quantile(power, 0.1)
+    return bool(power.max() > _STEADY_RATIO * quiet_power)
 
 
 def frame_power(samples: Samples) -> Samples:
-    """Of each whole frame, less any constant offset."""
-    frames = samples[: len(samples) - len(samples) % FRAME].reshape(-1, FRAME)
+    """Return the power of each whole frame, less any constant offset."""
+    left_over = len(samples) % FRAME
+    frames = samples[: len(samples) - left_over].reshape(-1, FRAME)
     return np.asarray(frames.var(axis=1))
+
+
+def _quietest(samples: Samples) -> int:
+    """Return the index of the sample in the middle of the quietest stretch."""
+    energy = np.convolve(frame_power(samples), np.ones(_PAUSE_FRAMES), "valid")
+    return int(energy.argmin()) * FRAME + _PAUSE_FRAMES * FRAME // 2
