@@ -27,7 +27,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 from torch.utils._pytree import tree_leaves
 
-from bench.workload import Case, Plan, Script
+from bench.workload import Case, Plan, RequestFactory
 from make_standin import config_document, make_standin
 from vox_tts.engine import Clip, Reference, Segment
 from vox_tts.voxcpm.config import ModelConfig, parse_config
@@ -166,7 +166,7 @@ def _count_launch(kernel: Any, grid: object) -> Callable[..., None]:
 
 
 def count(runner: Runner, tokenizer: Tokenizer, streams: int) -> Iterator[tuple[str, Tally]]:
-    script = Script(Plan((), patches=1, requests=1, seed=0), Case("plain"))
+    script = RequestFactory(Plan((), patches=1, requests=1, seed=0), Case("plain"))
 
     def prompt(kind: str) -> Prompt:
         request = script.request(kind, patches=1)

@@ -13,7 +13,6 @@ import math
 import re
 import string
 import sys
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -33,15 +32,27 @@ from vox_tts.voxcpm.tokenizer import AUDIO_START
 
 RELEASED_CONFIG = Path(__file__).with_name("voxcpm2_config.json")  # OpenBMB's file (OpenBMB, Apache-2.0)
 
+# The words that a stand-in's tokenizer knows whole.
 ENGLISH = "the and is of to this that Hello world Good evening morning library opens tomorrow voice warm"
 CHINESE = "你好 这是 一个 测试 程序 图书馆 明天 上午 开门 今天 天气 真好 温柔 女声 欢迎 使用 语音 世界"
 
+_CONTROL_TOKENS = {
+    0: "<unk>",
+    1: "<s>",
+    2: "</s>",
+    101: "<|audio_start|>",
+    102: "<|audio_end|>",
+    103: "<|audio_prompt_start|>",
+    104: "<|audio_prompt_end|>",
+}
+
 
 def make_standin(folder: Path, size: str = "tiny", seed: int = 0, stop_rate: float = 0.15) -> None:
-    """`stop_rate` is roughly the chance that a patch is the last; at 0 the model never stops."""
+    """Write a stand-in. `stop_rate` is roughly the chance that a patch is the last; at 0 the model never stops."""
     document = config_document(size)
     config = parse_config(document)
-    model_tensors, vae_tensors = RandomTensors(seed, torch.bfloat16), RandomTensors(seed + 1, torch.float32)
+    model_tensors = RandomTensors(seed, torch.bfloat16)
+    vae_tensors = RandomTensors(seed + 1, torch.float32)
     with torch.inference_mode():
         # Building the model asks for every tensor that it needs, which is what invents them.
         model = Model(config, model_tensors.weights, vae_tensors.weights, timesteps=2)
@@ -52,29 +63,40 @@ def make_standin(folder: Path, size: str = "tiny", seed: int = 0, stop_rate: flo
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.json").write_text(json.dumps(document, indent=2))
     save_file(model_tensors.tensors, folder / "model.safetensors")
-    torch.save({"state_dict": vae_tensors.tensors | _training_tensors(config, vae_tensors)}, folder / "audiovae.pth")
+    vae_state = vae_tensors.tensors | _training_tensors(config, vae_tensors)
+    torch.save({"state_dict": vae_state}, folder / "audiovae.pth")
     _write_tokenizer(folder)
 
 
 def make_lora(folder: Path, standin: Path, rank: int = 4, alpha: int = 6, size: float = 0.1, seed: int = 0) -> None:
-    """A LoRA as OpenBMB's trainer writes it. Each update's norm is about `size` times its weight's."""
+    """Write a LoRA as OpenBMB's trainer does. Each update's norm is about `size` times its weight's."""
     targets = ["q_proj", "v_proj", "o_proj", "up_proj", "down_proj"]  # some, not all, of each fused product
     stacks = rf"(base_lm|residual_lm|feat_decoder)\..*\.({'|'.join(targets)})"
     projections = r"(enc_to_lm|lm_to_dit|res_to_dit|fusion_concat)_proj"
-    generator, tensors = torch.Generator().manual_seed(seed), {}
+    generator = torch.Generator().manual_seed(seed)
+    tensors = {}
     for name, weight in sorted(load_file(standin / "model.safetensors").items()):
         if re.fullmatch(rf"({stacks}|{projections})\.weight", name):
-            layer, (outputs, inputs) = name.removesuffix(".weight"), weight.shape
+            layer = name.removesuffix(".weight")
+            outputs, inputs = weight.shape
             tensors[f"{layer}.lora_A"] = torch.randn(rank, inputs, generator=generator) / math.sqrt(inputs)
             tensors[f"{layer}.lora_B"] = torch.randn(outputs, rank, generator=generator) * size * rank**0.5 / alpha
-    enabled = dict.fromkeys(("enable_lm", "enable_dit", "enable_proj"), True)
-    settings = {"r": rank, "alpha": alpha, "target_modules_lm": targets, "target_modules_dit": targets, **enabled}
+    settings = {
+        "r": rank,
+        "alpha": alpha,
+        "target_modules_lm": targets,
+        "target_modules_dit": targets,
+        "enable_lm": True,
+        "enable_dit": True,
+        "enable_proj": True,
+    }
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "lora_config.json").write_text(json.dumps({"base_model": str(standin), "lora_config": settings}))
     save_file(tensors, folder / "lora_weights.safetensors")
 
 
 def config_document(size: str) -> dict[str, Any]:
+    """Return the contents of `config.json`: the released ones, shrunk if `size` is "tiny" or "small"."""
     document: dict[str, Any] = json.loads(RELEASED_CONFIG.read_text())
     if size == "tiny":
         # As awkward as the real one: heads that don't add up to the width, uneven RoPE, the same strides.
@@ -98,48 +120,68 @@ def config_document(size: str) -> dict[str, Any]:
 
 
 def _calibrate_stop_head(model: Model, tensors: dict[str, Tensor], rate: float, generator: torch.Generator) -> None:
-    """The head has no bias, so one hidden unit is held constant and made to serve as one."""
-    streams, text, length, constant = 4, 8, 24, 8.0
-    tokens = torch.randint(400, 500, (streams, length), generator=generator)
-    tokens[:, text], tokens[:, text + 1 :] = AUDIO_START, PATCH
-    patches = torch.randn(streams * length, *model.config.patch_shape, generator=generator).to(model.dtype)
-    audio = model.patch_encoder(patches).unflatten(0, (streams, length))
-    kv = Slots.allocate(model, streams).view(slice(None), length).kv
-    semantic, _ = model.backbone(tokens, audio, torch.arange(length).expand(streams, -1), kv)
-    margins = model.backbone.stop_margin(semantic[:, text + 1 :]).float()
-    offset = margins.quantile(1 - rate).item() if rate else 1000
+    """Shift the stop head's margin, so that it stops at this `rate` of the patches of some random streams.
 
+    The head has no bias, so one hidden unit is held constant and made to serve as one.
+    """
+    margins = _sample_stop_margins(model, generator)
+    offset = margins.quantile(1 - rate).item() if rate else 1000
+    constant = 8.0
     tensors["stop_proj.weight"][0] = 0
     tensors["stop_proj.bias"][0] = constant
     tensors["stop_head.weight"][:, 0] = torch.tensor([offset / constant, 0])
 
 
+def _sample_stop_margins(model: Model, generator: torch.Generator) -> Tensor:
+    """Run the language models over random text and then random audio, and return the margins: [streams, patches]."""
+    streams = 4
+    length = 24
+    text_length = 8
+    audio_from = text_length + 1
+    tokens = torch.randint(400, 500, (streams, length), generator=generator)
+    tokens[:, text_length] = AUDIO_START
+    tokens[:, audio_from:] = PATCH
+    patches = torch.randn(streams * length, *model.config.patch_shape, generator=generator).to(model.dtype)
+    audio = model.patch_encoder(patches).unflatten(0, (streams, length))
+    positions = torch.arange(length).expand(streams, -1)
+    kv = Slots.allocate(model, streams).view(slice(None), length).kv
+    semantic, _ = model.backbone(tokens, audio, positions, kv)
+    return model.backbone.stop_margin(semantic[:, audio_from:]).float()
+
+
 def _training_tensors(config: ModelConfig, source: RandomTensors) -> dict[str, Tensor]:
-    """What the released VAE file holds, though inference never reads it."""
-    log_variance = {
-        f"encoder.fc_logvar.{part}": source.tensors[f"encoder.fc_mu.{part}"].clone()
-        for part in ("weight_g", "weight_v", "bias")
-    }
-    boundaries = torch.tensor(config.vae.rate_boundaries, dtype=torch.int32)
-    return log_variance | {"decoder.sr_bin_boundaries": boundaries}
+    """Return the tensors that the released VAE file holds, though inference never reads them."""
+    tensors = {}
+    for part in ("weight_g", "weight_v", "bias"):
+        tensors[f"encoder.fc_logvar.{part}"] = source.tensors[f"encoder.fc_mu.{part}"].clone()
+    tensors["decoder.sr_bin_boundaries"] = torch.tensor(config.vae.rate_boundaries, dtype=torch.int32)
+    return tensors
+
+
+def _merges() -> list[tuple[str, str]]:
+    """Return the BPE merges that build each known word, a character at a time."""
+    marked_english = ["▁" + word for word in ENGLISH.split()]
+    merges = []
+    for word in [*marked_english, *CHINESE.split(), "<s>"]:
+        for end in range(1, len(word)):
+            merge = (word[:end], word[end])
+            if merge not in merges:
+                merges.append(merge)
+    # One of each kind that the split treats differently: a marked word, and a marked character.
+    merges += [("▁", "你好"), ("▁", "图书馆"), ("▁", "的")]
+    return merges
 
 
 def _write_tokenizer(folder: Path) -> None:
-    """SentencePiece-style BPE with byte fallback, and tokens for whole Chinese words."""
-    control = {0: "<unk>", 1: "<s>", 2: "</s>", 101: "<|audio_start|>", 102: "<|audio_end|>"}
-    control |= {103: "<|audio_prompt_start|>", 104: "<|audio_prompt_end|>"}
-    tokens = [control.get(number, f"<unused{number}>") for number in range(105)]
-    tokens += [f"<0x{byte:02X}>" for byte in range(256)]
-    tokens += "▁" + string.ascii_letters + string.digits + string.punctuation + "，。！？的"
-    tokens += CHINESE.replace(" ", "")
-    merges = [
-        (shorter, longer[-1])
-        for word in [*("▁" + word for word in ENGLISH.split()), *CHINESE.split(), "<s>"]
-        for shorter, longer in pairwise(word[:end] for end in range(1, len(word) + 1))
-    ]
-    # One of each kind that the split treats differently: a marked word, and a marked character.
-    merges = [*dict.fromkeys(merges), ("▁", "你好"), ("▁", "图书馆"), ("▁", "的")]
-    tokens += map("".join, merges)
+    """Write a SentencePiece-style BPE with byte fallback, and tokens for whole Chinese words."""
+    merges = _merges()
+    tokens = [_CONTROL_TOKENS.get(number, f"<unused{number}>") for number in range(max(_CONTROL_TOKENS) + 1)]
+    tokens.extend(f"<0x{byte:02X}>" for byte in range(256))
+    characters = (
+        "▁" + string.ascii_letters + string.digits + string.punctuation + "，。！？的" + CHINESE.replace(" ", "")
+    )
+    tokens.extend(characters)
+    tokens.extend(left + right for left, right in merges)
     vocabulary = {token: number for number, token in enumerate(dict.fromkeys(tokens))}
 
     tokenizer = tokenizers.Tokenizer(
@@ -147,7 +189,7 @@ def _write_tokenizer(folder: Path) -> None:
     )
     normalizers = tokenizers.normalizers
     tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
-    tokenizer.add_special_tokens(list(control.values()))
+    tokenizer.add_special_tokens(list(_CONTROL_TOKENS.values()))
     tokenizer.save(str(folder / "tokenizer.json"))
     special = {"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
     (folder / "special_tokens_map.json").write_text(json.dumps(special))

@@ -1,6 +1,6 @@
 """The least that one step must read and compute, from the config alone.
 
-Only products with weights count. Attention, norms and activations add about 1 % at full size.
+Only matrix products with weights count. Attention, norms and activations add about 1 % at full size.
 """
 
 from collections.abc import Iterator
@@ -14,57 +14,74 @@ _VAE_UNITS = 3  # residual units after each upsampling
 
 
 class Cost(NamedTuple):
+    """One step's memory traffic and arithmetic."""
+
     bytes: int  # of weights, which all streams share
     flop: int  # for each stream
 
 
-class _Product(NamedTuple):
+class _Matmul(NamedTuple):
+    """A number of weights, and the rows of input that are multiplied by them."""
+
     weights: int
     rows: int  # for each stream
 
 
 def step_cost(config: ModelConfig, timesteps: int, weight_bytes: int) -> Cost:
-    """The DiT's weights count once for each pass: at full size no cache holds them."""
-    passes = timesteps - max(1, int(0.04 * (timesteps + 1)))  # the solver's first intervals are idle
-    dense = [*_once_a_step(config), *list(_dit_pass(config)) * passes]
-    vae = list(_decoder(config))
-    return Cost(
-        bytes=sum(p.weights for p in dense) * weight_bytes + sum(p.weights for p in vae) * _VAE_WEIGHT_BYTES,
-        flop=2 * sum(p.weights * p.rows for p in dense + vae),
-    )
+    """Return the cost of one step. The DiT's weights count once for each pass: at full size no cache holds them."""
+    idle_intervals = max(1, int(0.04 * (timesteps + 1)))  # the solver's first ones
+    dense = list(_once_a_step(config))
+    for _ in range(timesteps - idle_intervals):
+        dense.extend(_dit_pass(config))
+    vae = list(_vae_decoder(config))
+
+    dense_bytes = sum(matmul.weights for matmul in dense) * weight_bytes
+    vae_bytes = sum(matmul.weights for matmul in vae) * _VAE_WEIGHT_BYTES
+    multiply_adds = sum(matmul.weights * matmul.rows for matmul in dense + vae)
+    return Cost(bytes=dense_bytes + vae_bytes, flop=2 * multiply_adds)
 
 
-def _stack(stack: StackConfig, rows: int, kept: int) -> Iterator[_Product]:
-    """In the last layer, only the `kept` rows need more than their keys and values."""
+def _transformer(stack: StackConfig, rows: int, output_rows: int) -> Iterator[_Matmul]:
+    """A stack of layers. In the last, only the `output_rows` need more than their keys and values."""
     keys_and_values = 2 * stack.width * stack.kv_heads * stack.head_size
     rest = stack.width * (2 * stack.heads * stack.head_size + 3 * stack.ffn_width)
-    yield _Product(stack.layers * keys_and_values + (stack.layers - 1) * rest, rows)
-    yield _Product(rest, kept)
+    yield _Matmul(stack.layers * keys_and_values + (stack.layers - 1) * rest, rows)
+    yield _Matmul(rest, output_rows)
 
 
-def _once_a_step(config: ModelConfig) -> Iterator[_Product]:
-    lm, encoder, dit = config.base_lm.width, config.encoder.width, config.dit.width
-    yield _Product(config.vae.latent_size * (encoder + dit), config.patch_frames)  # the last patch, into both
-    yield from _stack(config.encoder, 1 + config.patch_frames, kept=1)
-    yield from _stack(config.base_lm, 1, kept=1)
-    yield from _stack(config.residual_lm, 1, kept=1)
-    # From the encoder; the quantiser; the fusion; the stop head; the two conditions.
-    yield _Product(lm * (encoder + 2 * config.quantizer_size + 2 * lm + (lm + 2) + 2 * dit), 1)
+def _once_a_step(config: ModelConfig) -> Iterator[_Matmul]:
+    """The patch encoder, both language models, and the projections between them."""
+    lm = config.base_lm.width
+    encoder = config.encoder.width
+    dit = config.dit.width
+    yield _Matmul(config.vae.latent_size * (encoder + dit), config.patch_frames)  # the last patch, into both
+    yield from _transformer(config.encoder, rows=1 + config.patch_frames, output_rows=1)
+    yield from _transformer(config.base_lm, rows=1, output_rows=1)
+    yield from _transformer(config.residual_lm, rows=1, output_rows=1)
+    yield _Matmul(lm * encoder, 1)  # from the encoder
+    yield _Matmul(2 * lm * config.quantizer_size, 1)  # the quantiser
+    yield _Matmul(2 * lm * lm, 1)  # the fusion
+    yield _Matmul(lm * (lm + 2), 1)  # the stop head
+    yield _Matmul(2 * lm * dit, 1)  # the two conditions
 
 
-def _dit_pass(config: ModelConfig) -> Iterator[_Product]:
-    """Guidance doubles the rows."""
-    frames, projection = config.patch_frames, config.vae.latent_size * config.dit.width
-    yield _Product(projection, frames)
-    yield from _stack(config.dit, 2 * (3 + 2 * frames), kept=2 * frames)
-    yield _Product(projection, 2 * frames)
+def _dit_pass(config: ModelConfig) -> Iterator[_Matmul]:
+    """One pass of the diffusion transformer. Guidance doubles its rows."""
+    frames = config.patch_frames
+    projection = config.vae.latent_size * config.dit.width
+    yield _Matmul(projection, frames)
+    yield from _transformer(config.dit, rows=2 * (3 + 2 * frames), output_rows=2 * frames)
+    yield _Matmul(projection, 2 * frames)
 
 
-def _decoder(config: ModelConfig) -> Iterator[_Product]:
-    frames, width = config.patch_frames, config.vae.decoder_width
-    yield _Product(config.vae.latent_size * (_VAE_TAPS + width), frames)
+def _vae_decoder(config: ModelConfig) -> Iterator[_Matmul]:
+    """The convolutions. Each upsampling multiplies the frames by its stride, and halves the width."""
+    frames = config.patch_frames
+    width = config.vae.decoder_width
+    yield _Matmul(config.vae.latent_size * (_VAE_TAPS + width), frames)
     for stride in config.vae.decoder_strides:
-        yield _Product(2 * stride * width * (width // 2), frames)
-        frames, width = frames * stride, width // 2
-        yield _Product(_VAE_UNITS * width * (_VAE_TAPS + width), frames)
-    yield _Product(_VAE_TAPS * width, frames)
+        yield _Matmul(2 * stride * width * (width // 2), frames)
+        frames *= stride
+        width //= 2
+        yield _Matmul(_VAE_UNITS * width * (_VAE_TAPS + width), frames)
+    yield _Matmul(_VAE_TAPS * width, frames)

@@ -1,4 +1,4 @@
-"""OpenBMB's package, in this process. It keeps each voice in its own prompt cache, which is its fastest route."""
+"""OpenBMB's `voxcpm` package, as a subject."""
 
 from contextlib import closing
 from pathlib import Path
@@ -11,25 +11,29 @@ from bench.workload import Request, Voice
 
 
 class Makers(Subject):
+    """The model's makers' package, in this process. Each voice gets its own prompt cache, its fastest route."""
+
     batches = False
 
     def __init__(self, oracle: Any, timesteps: int, scratch: Path) -> None:
         super().__init__()
-        self._model, self._timesteps, self._scratch = oracle.tts_model, timesteps, scratch
+        self._model = oracle.tts_model
+        self._timesteps = timesteps
+        self._scratch = scratch
         self._prompt_caches: dict[Voice, object] = {}
         if str(self._model.device).startswith("cuda"):
             self.notes.add("Without torch.compile, which the package would use on CUDA by default.")
 
     def prepare(self, request: Request) -> Speech:
         if request.voice:  # they read clips only from files
-            self._path(request.voice).write_bytes(request.voice.wav())
+            self._clip_path(request.voice).write_bytes(request.voice.wav())
 
         async def speak(hear: OnChunk) -> None:
             # Never awaits, so a wave's requests run one after another, as the package's single KV cache demands.
             torch.manual_seed(request.seed)
             chunks = self._model.generate_with_prompt_cache_streaming(
                 target_text=request.text,
-                prompt_cache=self._prompt_cache(request.voice) if request.voice else None,
+                prompt_cache=self._prompt_cache(request.voice),
                 max_len=request.patches,
                 inference_timesteps=self._timesteps,
             )
@@ -40,13 +44,18 @@ class Makers(Subject):
 
         return speak
 
-    def _prompt_cache(self, voice: Voice) -> object:
+    def _prompt_cache(self, voice: Voice | None) -> object:
+        """Return the voice's prompt cache, which is built on its first use."""
+        if voice is None:
+            return None
         if voice not in self._prompt_caches:
-            clip = str(self._path(voice))
-            continued = {"prompt_wav_path": clip, "prompt_text": voice.transcript} if voice.transcript else {}
+            clip = str(self._clip_path(voice))
+            arguments = {"reference_wav_path": clip}
+            if voice.transcript:
+                arguments.update(prompt_wav_path=clip, prompt_text=voice.transcript)
             with torch.inference_mode():
-                self._prompt_caches[voice] = self._model.build_prompt_cache(reference_wav_path=clip, **continued)
+                self._prompt_caches[voice] = self._model.build_prompt_cache(**arguments)
         return self._prompt_caches[voice]
 
-    def _path(self, voice: Voice) -> Path:
+    def _clip_path(self, voice: Voice) -> Path:
         return self._scratch / f"{voice.seed}.wav"

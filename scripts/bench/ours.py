@@ -1,4 +1,7 @@
-"""Our engine, in this process."""
+"""Our engine, as a subject.
+
+With `--beside`, this file runs on an earlier commit's library, so it may use only names that those have too.
+"""
 
 from dataclasses import replace
 
@@ -9,6 +12,8 @@ from vox_tts.voxcpm.engine import VoxCpmEngine
 
 
 class Ours(Subject):
+    """The VoxCPM2 engine in this process, with no server or pipeline before it."""
+
     def __init__(self, config: EngineConfig, max_streams: int) -> None:
         super().__init__()
         # With a queue, since a stream that was hung up on holds its slot until the next step.
@@ -17,7 +22,7 @@ class Ours(Subject):
         self.notes.add("; ".join(f"{key}: {value}" for key, value in details.items() if value is not None))
 
     def prepare(self, request: Request) -> Speech:
-        reference = _reference(request.voice) if request.voice else None
+        reference = _reference(request.voice)
         segment = Segment(request.text, reference=reference, seed=request.seed, max_patches=request.patches)
 
         async def speak(hear: OnChunk) -> None:
@@ -35,7 +40,9 @@ class Ours(Subject):
         self._engine.close()
 
 
-def _reference(voice: Voice) -> Reference:
+def _reference(voice: Voice | None) -> Reference | None:
+    if voice is None:
+        return None
     clip = Clip(voice.samples())
-    _ = clip.digest  # a stored voice has its key already
+    _ = clip.digest  # computed before the clock starts, since a stored voice has its digest already
     return Reference(clip, voice.transcript, "both" if voice.transcript else "reference")

@@ -7,12 +7,12 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 from bench.ours import Ours
-from bench.peer import Address, Peer
+from bench.remote import Address, RemoteServer
 from bench.results import Overhead
+from bench.runner import send_wave
 from bench.subject import BenchmarkError
 from bench.timeline import spread
-from bench.trial import send_wave
-from bench.workload import Case, Plan, Request, Script
+from bench.workload import Case, Plan, Request, RequestFactory
 from vox_serving.child_server import live_server
 from vox_tts.engine import EngineConfig
 
@@ -20,45 +20,67 @@ _WARM_UP_PAIRS = 3
 
 
 def measure_overhead(config: EngineConfig, plan: Plan) -> Overhead:
-    """Each request goes both ways, back to back, so that a drift in the machine's speed cancels."""
-    model = str(Path(config.model).resolve()) if Path(config.model).is_dir() else config.model
-    flags = {"model": model, "device": config.device, "dtype": config.dtype, "timesteps": config.timesteps}
-    flags |= {"kernels": config.kernels, "max-streams": 1}
-    eager = ["--enforce-eager"] * config.enforce_eager
+    """Time each request from the engine and over HTTP, back to back, so that a drift in the machine's speed cancels."""
+    factory = RequestFactory(plan, Case("plain"))
+    direct = []
+    served = []
     with (
         closing(Ours(config, max_streams=1)) as ours,
-        live_server(*eager, *(f"--{name}={value}" for name, value in flags.items())) as server,
-        closing(Peer(Address(server.url), max_streams=1)) as peer,
-        closing(peer.connect()) as connection,
+        live_server(*_serve_flags(config)) as server,
+        closing(RemoteServer(Address(server.url), max_streams=1)) as remote,
+        closing(remote.connect()) as connection,
         asyncio.Runner() as loop,
     ):
-        script, direct, served = Script(plan, Case("plain")), [], []
         for number in range(_WARM_UP_PAIRS + plan.requests):
-            request = script.request("plain", plan.patches)
-            for over_http in (False, True) if number % 2 else (True, False):
-                if over_http:
-                    served.append(_over_http(peer, connection, request))
-                else:
-                    direct.append(loop.run(_direct(ours, request)))
-    direct, served = direct[_WARM_UP_PAIRS:], served[_WARM_UP_PAIRS:]
+            request = factory.request("plain", plan.patches)
+            if number % 2 == 0:  # the two take turns to go first
+                served.append(_time_over_http(remote, connection, request))
+                direct.append(loop.run(_time_directly(ours, request)))
+            else:
+                direct.append(loop.run(_time_directly(ours, request)))
+                served.append(_time_over_http(remote, connection, request))
+
+    del direct[:_WARM_UP_PAIRS]
+    del served[:_WARM_UP_PAIRS]
     added = [http - engine for engine, http in zip(direct, served, strict=True)]
     return Overhead(engine=spread(direct), http=spread(served), added=spread(added))
 
 
-async def _direct(ours: Ours, request: Request) -> float:
+def _serve_flags(config: EngineConfig) -> list[str]:
+    """Return the flags that give `vox-tts serve` the same engine."""
+    model = config.model
+    if Path(model).is_dir():
+        model = str(Path(model).resolve())  # the server runs in another folder
+    flags = [
+        f"--model={model}",
+        f"--device={config.device}",
+        f"--dtype={config.dtype}",
+        f"--timesteps={config.timesteps}",
+        f"--kernels={config.kernels}",
+        "--max-streams=1",
+    ]
+    if config.enforce_eager:
+        flags.append("--enforce-eager")
+    return flags
+
+
+async def _time_directly(ours: Ours, request: Request) -> float:
+    """Return the seconds until the engine's first audio."""
     (timeline,) = await send_wave(ours, [request])
     if timeline.failure:
         raise BenchmarkError(f"The engine failed: {timeline.failure}")
     return timeline.first_audio
 
 
-def _over_http(peer: Peer, connection: HTTPConnection, request: Request) -> float:
-    body, arrivals = peer.body(request), []
+def _time_over_http(remote: RemoteServer, connection: HTTPConnection, request: Request) -> float:
+    """Return the seconds until the server's first audio, on a connection that is already open."""
+    body = remote.body(request)
+    arrivals = []
 
     def hear(seconds: float) -> bool:
         arrivals.append(time.perf_counter())
         return True
 
     sent = time.perf_counter()
-    peer.listen(connection, body, hear)
+    remote.listen(connection, body, hear)
     return arrivals[0] - sent

@@ -1,23 +1,33 @@
-"""The results as text."""
+"""The results as text: a caption, a table for each thing that was measured, and remarks."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from bench.results import MAKERS, OURS, Outcome, Results, Run, Speed
-from bench.workload import Case
+from bench.results import OURS, Results, Runs, case_of, footprints_of, rivals, speeds_of, unequal_cases
 
-Row = Sequence[str]
+_Row = Sequence[str]
 
 
 def render(results: Results) -> str:
+    """Return the whole report. A section with nothing to say is left out."""
     runs = results["runs"]
-    tables = (_speeds(runs), _ratios(runs), _footprints(runs), _stutters(runs), _shares(results), _overhead(results))
-    sections = [caption(results), *(_table(*rows) for rows in (*tables, _host(results))), "\n".join(_remarks(runs))]
-    return "\n\n".join(filter(None, sections))
+    sections = [
+        caption(results),
+        _speed_table(runs),
+        _ratio_table(runs),
+        _footprint_table(runs),
+        _stutter_table(runs),
+        _roofline_table(results),
+        _overhead_table(results),
+        _host_table(results),
+        _remarks(runs),
+    ]
+    return "\n\n".join(section for section in sections if section)
 
 
 def caption(results: Results) -> str:
+    """Return one line that says what was run, and on which hardware."""
     setting = results["setting"]
     hardware = setting.get("gpu") or f"{setting['cores']} cores of {setting['cpu']}"
     if "host" in results:
@@ -28,145 +38,192 @@ def caption(results: Results) -> str:
     return f"Model {setting['model']} in {setting['dtype']}, {setting['timesteps']} timesteps, {patches}; {hardware}"
 
 
-def case_of(outcome: Outcome) -> Case:
-    return Case(outcome["kind"], outcome["streams"])
+def format_number(value: float | None) -> str:
+    """Write at least three significant digits, and never an exponent."""
+    if value is None:
+        return "-"
+    magnitude = math.floor(math.log10(abs(value) or 1))
+    decimals = max(0, 2 - magnitude)
+    return f"{value:,.{decimals}f}"
 
 
-def figure(value: float) -> str:
-    """Three significant digits, and never an exponent."""
-    return f"{value:,.{max(0, 2 - math.floor(math.log10(abs(value) or 1)))}f}"
-
-
-def duration(seconds: float | None) -> str:
+def format_seconds(seconds: float | None) -> str:
     if seconds is None:
         return "-"
-    return f"{figure(seconds)} s" if abs(seconds) >= 1 else f"{figure(seconds * 1000)} ms"
+    if abs(seconds) >= 1:
+        return f"{format_number(seconds)} s"
+    return f"{format_number(seconds * 1000)} ms"
 
 
-def speeds_of(run: Run | None) -> dict[Case, Speed]:
-    return {case_of(outcome): outcome["speed"] for outcome in (run["outcomes"] if run else []) if "speed" in outcome}
+def format_bytes(size: float | None) -> str:
+    if size is None:
+        return "-"
+    return f"{format_number(size / 1e9)} GB"
 
 
-def rivals(runs: dict[str, Run]) -> list[str]:
-    """The other subjects that ran in-process, and so were asked for the same patches."""
-    return [name for name, run in runs.items() if name == MAKERS or (name != OURS and "footprint" in run)]
+def _format_ratio(value: float | None, base: float | None) -> str:
+    if not value or not base:
+        return "-"
+    return f"{value / base:.2f}"
 
 
-def unequal_cases(runs: dict[str, Run]) -> list[tuple[str, Case]]:
-    """Those in which we and a rival did not make the same patches, so that no ratio would be fair."""
-    ours = speeds_of(runs.get(OURS))
-    return [
-        (name, case)
-        for name in rivals(runs)
-        for case, theirs in speeds_of(runs[name]).items()
-        if case in ours and ours[case]["patches"] != theirs["patches"]
-    ]
-
-
-def _table(header: Row, *rows: Row) -> str:
+def _table(header: _Row, rows: Sequence[_Row]) -> str:
+    """Lay the rows out in columns under the header. With no rows there is no table."""
     if not rows:
         return ""
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-    lines = (header, ["-" * width for width in widths], *rows)
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    rule = ["-" * width for width in widths]
+    lines = []
+    for row in (header, rule, *rows):
+        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        lines.append("  ".join(cells).rstrip())
+    return "\n".join(lines)
 
 
-def _speeds(runs: dict[str, Run]) -> Iterator[Row]:
-    yield "Subject", "Case", "Requests", "First audio", "p95", "RTF", "Audio s/s", "Underruns", "Longest gap"
+def _speed_table(runs: Runs) -> str:
+    rows = []
     for name, run in runs.items():
         for case, speed in speeds_of(run).items():
-            first = speed["first_audio"]
-            latency = str(first["samples"]), duration(first["median"]), duration(first["p95"])
-            playback = str(speed["underruns"]), duration(speed["longest_gap"])
-            yield name, str(case), *latency, figure(speed["rtf"]), figure(speed["throughput"]), *playback
+            first_audio = speed["first_audio"]
+            row = [
+                name,
+                str(case),
+                str(first_audio["samples"]),
+                format_seconds(first_audio["median"]),
+                format_seconds(first_audio["p95"]),
+                format_number(speed["rtf"]),
+                format_number(speed["throughput"]),
+                str(speed["underruns"]),
+                format_seconds(speed["longest_gap"]),
+            ]
+            rows.append(row)
+    header = ["Subject", "Case", "Requests", "First audio", "p95", "RTF", "Audio s/s", "Underruns", "Longest gap"]
+    return _table(header, rows)
 
 
-def _ratios(runs: dict[str, Run]) -> Iterator[Row]:
-    yield f"{OURS} against", "Case", "First audio", "Audio s/s"
-    ours, unequal = speeds_of(runs.get(OURS)), unequal_cases(runs)
+def _ratio_table(runs: Runs) -> str:
+    """Our speed against each rival's, in the cases where both made the same patches."""
+    ours = speeds_of(runs.get(OURS))
+    unequal = unequal_cases(runs)
+    rows = []
     for name in rivals(runs):
         for case, theirs in speeds_of(runs[name]).items():
-            if case in ours and (name, case) not in unequal:
-                sooner = theirs["first_audio"]["median"] / ours[case]["first_audio"]["median"]
-                faster = ours[case]["throughput"] / theirs["throughput"]
-                yield name, str(case), f"{sooner:.2f} times sooner", f"{faster:.2f} times"
+            if case not in ours or (name, case) in unequal:
+                continue
+            sooner = theirs["first_audio"]["median"] / ours[case]["first_audio"]["median"]
+            faster = ours[case]["throughput"] / theirs["throughput"]
+            rows.append([name, str(case), f"{sooner:.2f} times sooner", f"{faster:.2f} times"])
+    return _table([f"{OURS} against", "Case", "First audio", "Audio s/s"], rows)
 
 
-def _footprints(runs: dict[str, Run]) -> Iterator[Row]:
-    yield "Subject", "Start-up", "Peak resident", "Peak on the device"
-    footprints = {name: run["footprint"] for name, run in runs.items() if "footprint" in run}
-    for name, used in footprints.items():
-        yield name, duration(used["startup"]), _gigabytes(used["peak_resident"]), _gigabytes(used["peak_device"])
-    if ours := footprints.pop(OURS, None):
+def _footprint_table(runs: Runs) -> str:
+    """Each subject's start-up and memory, and then ours as a share of each other's."""
+    footprints = footprints_of(runs)
+    rows = []
+    for name, footprint in footprints.items():
+        startup = format_seconds(footprint["startup"])
+        resident = format_bytes(footprint["peak_resident"])
+        on_device = format_bytes(footprint["peak_device"])
+        rows.append([name, startup, resident, on_device])
+    if OURS in footprints:
+        ours = footprints.pop(OURS)
         for name, theirs in footprints.items():
-            memory = _ratio(ours["peak_resident"], theirs["peak_resident"])
-            on_device = _ratio(ours["peak_device"], theirs["peak_device"])
-            yield f"ratio to {name}", _ratio(ours["startup"], theirs["startup"]), memory, on_device
+            startup = _format_ratio(ours["startup"], theirs["startup"])
+            resident = _format_ratio(ours["peak_resident"], theirs["peak_resident"])
+            on_device = _format_ratio(ours["peak_device"], theirs["peak_device"])
+            rows.append([f"ratio to {name}", startup, resident, on_device])
+    return _table(["Subject", "Start-up", "Peak resident", "Peak on the device"], rows)
 
 
-def _stutters(runs: dict[str, Run]) -> Iterator[Row]:
-    yield "Beside a new 60 s clip", "Usual gap", "Longest gap", "Ratio", "The newcomer's first audio"
+def _stutter_table(runs: Runs) -> str:
+    rows = []
     for name, run in runs.items():
-        for found in (outcome["stutter"] for outcome in run["outcomes"] if "stutter" in outcome):
-            usual, longest = found["usual_gap"], found["longest_gap"]
-            wait = duration(found["newcomer_first_audio"])
-            yield name, duration(usual), duration(longest), _ratio(longest, usual), wait
+        for outcome in run["outcomes"]:
+            if "stutter" not in outcome:
+                continue
+            stutter = outcome["stutter"]
+            row = [
+                name,
+                format_seconds(stutter["usual_gap"]),
+                format_seconds(stutter["longest_gap"]),
+                _format_ratio(stutter["longest_gap"], stutter["usual_gap"]),
+                format_seconds(stutter["newcomer_first_audio"]),
+            ]
+            rows.append(row)
+    return _table(["Beside a new 60 s clip", "Usual gap", "Longest gap", "Ratio", "The newcomer's first audio"], rows)
 
 
-def _shares(results: Results) -> Iterator[Row]:
-    if not (roof := results.get("roofline")):
-        yield ()
-        return
-    yield (
+def _roofline_table(results: Results) -> str:
+    """The shares of the device's bandwidth and arithmetic that our steady step uses."""
+    roofline = results.get("roofline")
+    if not roofline:
+        return ""
+    rows = []
+    for case, speed in speeds_of(results["runs"].get(OURS)).items():
+        step = speed["steady_step"]
+        if not step:
+            continue
+        bandwidth_share = roofline["step_bytes"] / step / roofline["bandwidth"]
+        arithmetic_share = case.streams * roofline["step_flop"] / step / roofline["arithmetic"]
+        rows.append([str(case), format_seconds(step), f"{bandwidth_share:.0%}", f"{arithmetic_share:.0%}"])
+    step_gflop = format_number(roofline["step_flop"] / 1e9)
+    peak_gflop = format_number(roofline["arithmetic"] / 1e9)
+    header = [
         f"{OURS}, steady",
         "Step",
-        f"{_gigabytes(roof['step_bytes'])} a step, of {_gigabytes(roof['bandwidth'])}/s",
-        f"{figure(roof['step_flop'] / 1e9)} GFLOP a stream, of {figure(roof['arithmetic'] / 1e9)} GFLOP/s",
-    )
-    for case, speed in speeds_of(results["runs"].get(OURS)).items():
-        if step := speed["steady_step"]:
-            read = roof["step_bytes"] / step / roof["bandwidth"]
-            computed = case.streams * roof["step_flop"] / step / roof["arithmetic"]
-            yield str(case), duration(step), f"{read:.0%}", f"{computed:.0%}"
+        f"{format_bytes(roofline['step_bytes'])} a step, of {format_bytes(roofline['bandwidth'])}/s",
+        f"{step_gflop} GFLOP a stream, of {peak_gflop} GFLOP/s",
+    ]
+    return _table(header, rows)
 
 
-def _overhead(results: Results) -> Iterator[Row]:
-    yield "First pcm audio", "Requests", "Median", "p95"
-    if found := results.get("http_overhead"):
-        for name, times in (
-            ("from the engine", found["engine"]),
-            ("over HTTP", found["http"]),
-            ("added", found["added"]),
-        ):
-            yield name, str(times["samples"]), duration(times["median"]), duration(times["p95"])
+def _overhead_table(results: Results) -> str:
+    overhead = results.get("http_overhead")
+    if not overhead:
+        return ""
+    spreads = {"from the engine": overhead["engine"], "over HTTP": overhead["http"], "added": overhead["added"]}
+    rows = []
+    for name, times in spreads.items():
+        rows.append([name, str(times["samples"]), format_seconds(times["median"]), format_seconds(times["p95"])])
+    return _table(["First pcm audio", "Requests", "Median", "p95"], rows)
 
 
-def _host(results: Results) -> Iterator[Row]:
+def _host_table(results: Results) -> str:
+    """This checkout's figures, and with `--beside` the other commit's and the ratio."""
     host = results.get("host", {})
-    other = next((name for figures in host.values() for name in figures if name != OURS), None)
-    yield ("Load; measure", OURS, other, "Ratio") if other else ("Load; measure", OURS)
+    checkouts: set[str] = set()
+    for figures in host.values():
+        checkouts.update(figures)
+    others = sorted(checkouts - {OURS})
+
+    header = ["Load; measure", OURS]
+    for other in others:
+        header += [other, "Ratio"]
+    rows = []
     for measure, figures in host.items():
-        ours, theirs = (figure(figures[name]) if name in figures else "-" for name in (OURS, other or ""))
-        yield (measure, ours, theirs, _ratio(figures.get(OURS), figures.get(other))) if other else (measure, ours)
+        ours = figures.get(OURS)
+        row = [measure, format_number(ours)]
+        for other in others:
+            theirs = figures.get(other)
+            row += [format_number(theirs), _format_ratio(ours, theirs)]
+        rows.append(row)
+    return _table(header, rows)
 
 
-def _remarks(runs: dict[str, Run]) -> Iterator[str]:
+def _remarks(runs: Runs) -> str:
+    """The subjects' notes, and whatever was skipped, failed or can't be compared."""
+    lines = []
     for name, run in runs.items():
-        yield from (f"{name}: {note}" for note in run["notes"])
+        for note in run["notes"]:
+            lines.append(f"{name}: {note}")
         if "failure" in run:
-            yield f"{name} FAILED: {run['failure']}"
+            lines.append(f"{name} FAILED: {run['failure']}")
         for outcome in run["outcomes"]:
+            case = case_of(outcome)
             if "skipped" in outcome:
-                yield f"{name}, {case_of(outcome)}: skipped, as {outcome['skipped']}"
+                lines.append(f"{name}, {case}: skipped, as {outcome['skipped']}")
             for failure, count in Counter(outcome["failures"]).items():
-                yield f"{name}, {case_of(outcome)}: {count} FAILED: {failure}"
+                lines.append(f"{name}, {case}: {count} FAILED: {failure}")
     for name, case in unequal_cases(runs):
-        yield f"{case}: no ratio, as {OURS} and {name} made different numbers of patches"
-
-
-def _gigabytes(size: float | None) -> str:
-    return "-" if size is None else f"{figure(size / 1e9)} GB"
-
-
-def _ratio(value: float | None, base: float | None) -> str:
-    return f"{value / base:.2f}" if value and base else "-"
+        lines.append(f"{case}: no ratio, as {OURS} and {name} made different numbers of patches")
+    return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""What the benchmark needs of something that speaks."""
+"""The interface between the benchmark and the things that it measures."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
@@ -6,11 +6,11 @@ from collections.abc import Awaitable, Callable
 from bench.workload import Request
 
 OnChunk = Callable[[float], bool]  # hears each chunk's seconds of audio, on any thread; false hangs up
-Speech = Callable[[OnChunk], Awaitable[None]]
+Speech = Callable[[OnChunk], Awaitable[None]]  # sends a prepared request, and returns when it has ended
 
 
 class BenchmarkError(Exception):
-    """Its message is one line, for the user."""
+    """A failure whose message is one line, for the user."""
 
 
 class UnsupportedError(BenchmarkError):
@@ -18,6 +18,8 @@ class UnsupportedError(BenchmarkError):
 
 
 class Subject(ABC):
+    """Something that speaks, and is measured."""
+
     batches = True  # false if it serves a wave in turn
 
     def __init__(self) -> None:
@@ -32,5 +34,8 @@ class Subject(ABC):
 
 
 def describe(error: BaseException) -> str:
-    words = " ".join(str(error).split())
-    return words if isinstance(error, BenchmarkError) else f"{type(error).__name__}: {words}"
+    """Return the error as one line, with its type unless it is one of ours."""
+    message = " ".join(str(error).split())
+    if isinstance(error, BenchmarkError):
+        return message
+    return f"{type(error).__name__}: {message}"

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +13,16 @@ from vox_tts.engine import PATCH_SECONDS
 
 
 class Chunk(NamedTuple):
+    """One piece of a reply."""
+
     arrived: float  # on the clock
     seconds: float  # of audio
 
 
 @dataclass
 class Timeline:
+    """When one request was sent, and when each of its chunks arrived."""
+
     sent: float
     chunks: list[Chunk] = field(default_factory=list)
     failure: str | None = None
@@ -42,9 +46,11 @@ class Timeline:
     @property
     def underruns(self) -> int:
         """How often a player runs dry, if it starts at the first chunk and resumes as soon as it can."""
-        count, dry_at = 0, self.chunks[0].arrived
+        count = 0
+        dry_at = self.chunks[0].arrived
         for arrived, seconds in self.chunks:
-            count += arrived > dry_at
+            if arrived > dry_at:
+                count += 1
             dry_at = max(dry_at, arrived) + seconds
         return count
 
@@ -53,55 +59,74 @@ Wave = Sequence[Timeline]  # requests that were sent together
 
 
 def spread(values: Sequence[float]) -> Spread:
-    """The p95 is by nearest rank, so it is a value that was seen: the largest, of fewer than 20."""
+    """Summarise the values. The p95 is by nearest rank, so it was really seen: of fewer than 20, the largest."""
     p95 = float(np.percentile(values, 95, method="inverted_cdf"))
     return Spread(median=statistics.median(values), p95=p95, samples=len(values))
 
 
 def speed(waves: Sequence[Wave]) -> Speed | None:
-    """None if every request failed. A failed request's audio does not count, though its time does."""
-    whole = [timeline for wave in waves for timeline in wave if not timeline.failure]
-    if not whole:
+    """Return a case's figures, or None if every request failed. A failed request's time counts, but not its audio."""
+    succeeded: list[Timeline] = []
+    steps: list[float] = []
+    elapsed = 0.0
+    for wave in waves:
+        succeeded.extend(timeline for timeline in wave if not timeline.failure)
+        steps.extend(_steady_steps(wave))
+        elapsed += max(timeline.ended - timeline.sent for timeline in wave)
+    if not succeeded:
         return None
-    elapsed = sum(max(timeline.ended - timeline.sent for timeline in wave) for wave in waves)
-    steps = [step for wave in waves for step in _steady_steps(wave)]
+
+    gaps = []
+    for timeline in succeeded:
+        gaps.extend(timeline.gaps)
     return Speed(
-        first_audio=spread([timeline.first_audio for timeline in whole]),
-        rtf=statistics.median((timeline.ended - timeline.sent) / timeline.audio_seconds for timeline in whole),
-        throughput=sum(timeline.audio_seconds for timeline in whole) / elapsed,
-        underruns=sum(timeline.underruns for timeline in whole),
-        longest_gap=max((gap for timeline in whole for gap in timeline.gaps), default=None),
+        first_audio=spread([timeline.first_audio for timeline in succeeded]),
+        rtf=statistics.median((timeline.ended - timeline.sent) / timeline.audio_seconds for timeline in succeeded),
+        throughput=sum(timeline.audio_seconds for timeline in succeeded) / elapsed,
+        underruns=sum(timeline.underruns for timeline in succeeded),
+        longest_gap=max(gaps, default=None),
         steady_step=statistics.median(steps) if steps else None,
-        patches=[round(timeline.audio_seconds / PATCH_SECONDS, 1) for timeline in whole],
+        patches=[round(timeline.audio_seconds / PATCH_SECONDS, 1) for timeline in succeeded],
     )
 
 
 def _steady_steps(wave: Wave) -> list[float]:
-    """Each stream's time for a patch, from the last stream's first audio until the first stream ends."""
+    """Return each stream's time for a patch, from the last stream's first audio until the first stream ends."""
     if any(timeline.failure for timeline in wave):
         return []
-    start, end = max(timeline.chunks[0].arrived for timeline in wave), min(timeline.ended for timeline in wave)
-    steady = ([chunk for chunk in timeline.chunks if start <= chunk.arrived <= end] for timeline in wave)
-    return [
-        (chunks[-1].arrived - chunks[0].arrived) * PATCH_SECONDS / sum(chunk.seconds for chunk in chunks[1:])
-        for chunks in steady
-        if len(chunks) > 1
-    ]
+    start = max(timeline.chunks[0].arrived for timeline in wave)
+    end = min(timeline.ended for timeline in wave)
+    steps = []
+    for timeline in wave:
+        chunks = [chunk for chunk in timeline.chunks if start <= chunk.arrived <= end]
+        if len(chunks) > 1:
+            elapsed = chunks[-1].arrived - chunks[0].arrived
+            audio_seconds = sum(chunk.seconds for chunk in chunks[1:])
+            steps.append(elapsed * PATCH_SECONDS / audio_seconds)
+    return steps
 
 
 def stutter(running: Timeline, newcomer: Timeline) -> Stutter | None:
-    """None unless the running stream was heard both before the newcomer came and after it first spoke."""
-    earlier = sum(chunk.arrived <= newcomer.sent for chunk in running.chunks[1:])
-    if not earlier or running.ended <= newcomer.chunks[0].arrived:
+    """Compare the running stream's gaps before and after the newcomer came.
+
+    Returns None unless the running stream was heard both before the newcomer came and after it first spoke.
+    """
+    chunks_before = [chunk for chunk in running.chunks if chunk.arrived <= newcomer.sent]
+    gaps_before = len(chunks_before) - 1
+    if gaps_before < 1 or running.ended <= newcomer.chunks[0].arrived:
         return None
     return Stutter(
-        usual_gap=_usual(running.gaps[:earlier]),
-        longest_gap=max(running.gaps[earlier:]),
+        usual_gap=_usual_gap(running.gaps[:gaps_before]),
+        longest_gap=max(running.gaps[gaps_before:]),
         newcomer_first_audio=newcomer.first_audio,
     )
 
 
-def _usual(gaps: Sequence[float]) -> float:
-    """The median by time. A network splits chunks, and the pieces' tiny gaps would rule a plain median."""
-    gaps, half = sorted(gaps), sum(gaps) / 2
-    return next(gap for gap, total in zip(gaps, accumulate(gaps), strict=True) if total >= half)
+def _usual_gap(gaps: Sequence[float]) -> float:
+    """Return the median, weighted by time. A network splits chunks, and the tiny gaps would rule a plain median."""
+    remaining = sum(gaps) / 2
+    for gap in sorted(gaps):
+        remaining -= gap
+        if remaining <= 0:
+            break
+    return gap

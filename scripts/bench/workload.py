@@ -23,9 +23,9 @@ KINDS = {
 CLIP_RATE = 16_000  # Hz, as VoxCPM2 reads clips
 MAX_PATCHES = 250
 
-# Each word is one token for a stand-in, as for the released model. Other words would cost a stand-in a token a
-# letter, and make its prefill four times too long.
-_SLOTS = (
+# A sentence takes one phrase from each line. Each word is one token for a stand-in, as for the released model.
+# Other words would cost a stand-in a token a letter, and make its prefill four times too long.
+_PHRASE_CHOICES = (
     ("Hello world,", "Good morning,", "Good evening,"),
     ("the", "this", "that"),
     ("library opens", "world opens"),
@@ -46,16 +46,20 @@ _MAX_SENTENCES = 3  # a server may split a longer text
 
 @dataclass(frozen=True)
 class Case:
+    """One of the `KINDS` of request, and how many of them are sent at once."""
+
     kind: str
     streams: int = 1
 
     def __str__(self) -> str:
-        return self.kind if self.kind == "stutter" else f"{self.kind}:{self.streams}"
+        if self.kind == "stutter":
+            return self.kind
+        return f"{self.kind}:{self.streams}"
 
 
 @dataclass(frozen=True)
 class Voice:
-    """Seeded noise, which costs as much to clone as speech does."""
+    """A clip of seeded noise, which costs as much to clone as speech does."""
 
     seed: int
     seconds: int = 10
@@ -65,8 +69,11 @@ class Voice:
         return self._pcm().astype(np.float32) / np.float32(2**15)
 
     def wav(self) -> bytes:
-        with wave.open(file := io.BytesIO(), "wb") as writer:
-            writer.setparams((1, 2, CLIP_RATE, 0, "NONE", ""))
+        file = io.BytesIO()
+        with wave.open(file, "wb") as writer:
+            writer.setnchannels(1)
+            writer.setsampwidth(2)
+            writer.setframerate(CLIP_RATE)
             writer.writeframes(self._pcm().tobytes())
         return file.getvalue()
 
@@ -76,6 +83,8 @@ class Voice:
 
 @dataclass(frozen=True)
 class Request:
+    """A text to speak, for a set number of patches."""
+
     text: str
     patches: int
     seed: int
@@ -84,6 +93,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Plan:
+    """The work that every subject is given."""
+
     cases: tuple[Case, ...]
     patches: int  # asked for in each request
     requests: int  # in each case, rounded up to whole waves
@@ -94,26 +105,29 @@ class Plan:
 
     @property
     def most_streams(self) -> int:
+        """The most requests that any case has open at once."""
         return max(2 if case.kind == "stutter" else case.streams for case in self.cases)
 
 
-class Script:
-    """One case's requests. They depend only on the plan and the case, so every subject gets the same ones."""
+class RequestFactory:
+    """Makes one case's requests. They depend only on the plan and the case, so every subject gets the same ones."""
 
     def __init__(self, plan: Plan, case: Case, purpose: str = "measure") -> None:
         rng = random.Random(f"{plan.seed} {case} {purpose}")
-        sentences = [" ".join(words) for words in product(*_SLOTS)]
+        sentences = [" ".join(phrases) for phrases in product(*_PHRASE_CHOICES)]
         self._sentences = cycle(rng.sample(sentences, len(sentences)))
         self._seeds: Iterator[int] = count(rng.getrandbits(30))
-        self._known_clip = plan.seed
+        self._known_clip_seed = plan.seed
 
     def request(self, kind: str, patches: int) -> Request:
+        """Return the next request, with a new text that is about as long as `patches`."""
         sentences = min(math.ceil(patches / _PATCHES_A_SENTENCE), _MAX_SENTENCES)
-        text, seed = " ".join(next(self._sentences) for _ in range(sentences)), next(self._seeds)
+        text = " ".join(next(self._sentences) for _ in range(sentences))
+        seed = next(self._seeds)
         voices = {
             "plain": None,
-            "reference": Voice(self._known_clip),
-            "both": Voice(self._known_clip, transcript=_TRANSCRIPT),
+            "reference": Voice(self._known_clip_seed),
+            "both": Voice(self._known_clip_seed, transcript=_TRANSCRIPT),
             "new": Voice(seed),
             "stutter": Voice(seed, seconds=60),
         }

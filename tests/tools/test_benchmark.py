@@ -17,15 +17,16 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import benchmark
 import count_operators
-from bench import local, machine, provenance
+from bench import in_process, machine, provenance
 from bench.checkout import THIS_CHECKOUT
 from bench.cost import step_cost
+from bench.flags import parse_arguments, plan_from
 from bench.makers import Makers
 from bench.ours import Ours
 from bench.report import render
+from bench.runner import run_cases
 from bench.timeline import Chunk, Timeline, speed, spread, stutter
-from bench.trial import run_cases
-from bench.workload import Case, Plan, Script, Voice
+from bench.workload import Case, Plan, RequestFactory, Voice
 from make_standin import config_document
 from vox_tts.engine import EngineConfig, Segment
 from vox_tts.voxcpm.config import parse_config
@@ -86,7 +87,7 @@ def test_stutter_sets_the_longest_gap_after_the_newcomer_against_the_usual_one_b
 
 def test_requests_differ_from_each_other_and_not_between_subjects(standin):
     def requests(kind, seed=0):
-        script = Script(Plan((), 12, 1, seed), Case(kind))
+        script = RequestFactory(Plan((), 12, 1, seed), Case(kind))
         return [script.request(kind, 12) for _ in range(200)]
 
     new = requests("new")
@@ -99,8 +100,8 @@ def test_requests_differ_from_each_other_and_not_between_subjects(standin):
 
 
 def test_cases_take_their_own_streams_or_the_common_ones():
-    args = benchmark.parse_arguments(["--cases", "plain:1,8", "both", "stutter", "--streams", "2", "4"])
-    plan = benchmark.plan_from(args)
+    args = parse_arguments(["--cases", "plain:1,8", "both", "stutter", "--streams", "2", "4"])
+    plan = plan_from(args)
     assert list(map(str, plan.cases)) == ["plain:1", "plain:8", "both:2", "both:4", "stutter"]
     assert [plan.waves(case) for case in plan.cases[:4]] == [3, 1, 2, 1]
 
@@ -256,7 +257,7 @@ def test_our_server_is_measured_plain_and_cloned(against, server):
 
 
 def test_each_kind_of_kernel_is_a_subject_and_one_may_fail(endless_standin, tmp_path, monkeypatch):
-    for module in (benchmark, local):
+    for module in (benchmark, in_process):
         monkeypatch.setattr(module, "in_child", lambda function, *arguments: function(*arguments))
     for measure in ("bandwidth", "arithmetic"):
         monkeypatch.setattr(machine, measure, lambda *_: 1.0)
