@@ -1,6 +1,20 @@
-"""From raw text, whole or as it is being written, to segments."""
+"""Splitting text into segments: a whole text, one that is still being written, or a document's sections.
 
-from collections.abc import AsyncIterator, Iterator
+Text passes through these steps, in this order. Each holds back what it can't judge yet.
+
+    Visible          drops what has no width
+    Embedded         drops front matter and reasoning, and rewrites formulas
+    Blocks           reads Markdown's lines: paragraphs, headings, rows and code
+    Fragments        cuts the stream wherever a sentence might end
+    Markup           strips the markup inside a paragraph, and finds the marks
+    Spacing          drops emoji, and settles the white space
+    Sentences        finds where sentences end
+    SentencePacker   gathers sentences into segments
+
+A document's paragraphs have their structure already. They join at `Fragments`, and `LiteralMarkup` reads their marks.
+"""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from typing import Literal
@@ -13,10 +27,12 @@ from vox_tts.text.characters import HEADING, MARK, PARAGRAPH, SCENE, Spacing, Vi
 from vox_tts.text.cutting import Ending
 from vox_tts.text.embedded import Embedded
 from vox_tts.text.fragments import Fragments
+from vox_tts.text.literal import LiteralMarkup, lay_out
 from vox_tts.text.marks import Marks, Pause, VoiceChange
 from vox_tts.text.markup import Markup
 from vox_tts.text.packing import SentencePacker, TextSegment
 from vox_tts.text.sentences import Sentence, Sentences
+from vox_tts.text.structure import Markdown, Paragraph, Prose, Section
 from vox_tts.text.writing import CLOSERS, STOPS, join
 
 __all__ = ["BRIEF_CHARACTERS", "Ending", "Segmenter", "TextSegment", "WholeText", "join"]
@@ -46,12 +62,14 @@ class Segmenter:
         by_clause: bool = False,
         layout: Layout = "sections",
     ) -> None:
-        self._marks, self._layout = marks or Marks(), layout
+        self._marks = marks or Marks()
+        self._layout = layout
         self._visible = Visible()
         self._embedded = Embedded()
         self._blocks = Blocks()
         self._fragments = Fragments(by_clause)
         self._markup = Markup(self._marks)
+        self._literal_markup = LiteralMarkup(self._marks)
         self._spacing = Spacing()
         self._sentences = Sentences(by_clause)
         self._packer = SentencePacker(by_sentence or by_clause, layout == "paragraphs")
@@ -62,29 +80,52 @@ class Segmenter:
         return self._blocks.skipped_lines
 
     def feed(self, text: str) -> list[TextSegment]:
-        """The segments that `text` completes."""
-        return self._split(self._blocks.feed(self._embedded.feed(self._visible.feed(text))))
+        """Return the segments that `text` completes."""
+        text = self._visible.feed(text)
+        text = self._embedded.feed(text)
+        text = self._blocks.feed(text)
+        return self._split(text, self._markup)
+
+    def feed_paragraph(self, paragraph: Paragraph) -> list[TextSegment]:
+        """Return the segments that one of a document's paragraphs completes."""
+        if isinstance(paragraph, Markdown):
+            return self.feed(paragraph.text) + self._end_markdown()
+        return self._split(lay_out(paragraph), self._literal_markup)
 
     def finish(self) -> list[TextSegment]:
-        """The remaining segments. Text that is fed afterwards starts a new paragraph."""
-        rest = self._embedded.feed(self._visible.finish()) + self._embedded.finish()
-        return [*self._split(self._blocks.feed(rest) + self._blocks.finish()), *self._packer.finish()]
+        """Return the remaining segments. Text that is fed afterwards starts a new paragraph."""
+        segments = self._end_markdown()
+        segments.extend(self._packer.finish())
+        return segments
 
     def flush(self) -> list[TextSegment]:
-        """As `finish`, in the middle of a text: reasoning and code stay open, and a sentence may go on."""
-        segments = [
-            *self._split(self._blocks.feed(self._embedded.flush()) + self._blocks.flush()),
-            *self._packer.finish(),
-        ]
-        return segments[:-1] + [replace(last, ending=_ending_of(last.text)) for last in segments[-1:]]
+        """Return the remaining segments in the middle of a text. Reasoning, code and a sentence may go on."""
+        text = self._embedded.flush()
+        text = self._blocks.feed(text) + self._blocks.flush()
+        segments = self._split(text, self._markup)
+        segments.extend(self._packer.finish())
+        if segments:
+            last = segments[-1]
+            segments[-1] = replace(last, ending=_ending_of(last.text))
+        return segments
 
-    def _split(self, paragraphs: str) -> list[TextSegment]:
+    def _end_markdown(self) -> list[TextSegment]:
+        text = self._visible.finish()
+        text = self._embedded.feed(text) + self._embedded.finish()
+        text = self._blocks.feed(text) + self._blocks.finish()
+        return self._split(text, self._markup)
+
+    def _split(self, paragraphs: str, markup: Markup | LiteralMarkup) -> list[TextSegment]:
+        """Run the steps from `Fragments` on."""
         segments: list[TextSegment] = []
         for fragment, next_letter in self._fragments.feed(paragraphs):
-            *parts, last = _AT_MARKS.split(self._markup.feed(fragment))
-            for text, kind in zip(parts[::2], parts[1::2], strict=True):
-                segments += self._before_mark(text) if kind == MARK else self._before_structure(text, kind)
-            segments += self._pack(last, "" if self._markup.is_holding else next_letter)
+            *parts, last = _AT_MARKS.split(markup.feed(fragment))  # a text, a separator, a text, and so on
+            for text, separator in zip(parts[::2], parts[1::2], strict=True):
+                if separator == MARK:
+                    segments += self._before_mark(text)
+                else:
+                    segments += self._before_structure(text, separator)
+            segments += self._pack(last, "" if markup.is_holding else next_letter)
             self._fragments.wants_word = self._sentences.is_in_doubt
         return segments
 
@@ -93,13 +134,18 @@ class Segmenter:
         for sentence in self._sentences.feed(clean, self._spacing.glimpse(next_letter)):
             yield from self._packer.feed(sentence)
 
-    def _before_structure(self, text: str, kind: str) -> Iterator[TextSegment]:
+    def _before_structure(self, text: str, separator: str) -> Iterator[TextSegment]:
+        """Pack the text that comes before a scene break, or that ends a heading."""
         yield from self._pack(text)
-        if self._layout != "plain":
-            yield from self._packer.open_scene() if kind == SCENE else self._packer.make_heading()
+        if self._layout == "plain":
+            return
+        if separator == SCENE:
+            yield from self._packer.open_scene()
+        else:
+            yield from self._packer.make_heading()
 
     def _before_mark(self, text: str) -> Iterator[TextSegment]:
-        """A mark ends a sentence as the end of a paragraph would."""
+        """Pack the text that comes before a mark, which ends a sentence as the end of a paragraph would."""
         mark = self._marks.found.popleft()
         *sentences, last = self._sentences.feed(self._spacing.feed(text + PARAGRAPH), "")
         for sentence in sentences:
@@ -118,21 +164,40 @@ def _ending_of(text: str) -> Ending:
 
 
 class WholeText:
-    """A request's input, which is read as a `LiveText` is."""
+    """A text that is known in full, as segments. It is read as a `LiveText` is.
+
+    Args:
+        text: A request's input, or a document's sections: `WholeText(read_document(path).sections)`. No segment spans
+            two sections, but a voice goes on from one into the next. If any section has a title, the sections are the
+            chapters. Otherwise the headings are.
+
+    Attributes:
+        all: The segments.
+        style: The style that the text opens with, in its brackets, or nothing.
+        unverified: The languages in which `verify` can judge only the sound.
+    """
 
     is_live = False
 
     def __init__(
-        self, text: str, inline_style: bool | None = None, marks: Marks | None = None, layout: Layout = "sections"
+        self,
+        text: str | Sequence[Section],
+        inline_style: bool | None = None,
+        marks: Marks | None = None,
+        layout: Layout = "sections",
     ) -> None:
         self.marks = marks or Marks()
-        self.style = leading_style(text, inline_style) or ""
-        self.unverified: set[str] = set()  # languages in which `verify` can judge only the sound
+        self.unverified: set[str] = set()
         self._segmenter = Segmenter(self.marks, layout=layout)
-        self.all = self.split(text[len(self.style) :])
+        if isinstance(text, str):
+            self.style = leading_style(text, inline_style) or ""
+            self.all = self.split(text.removeprefix(self.style))
+        else:
+            self.style, sections = _take_style(text, inline_style)
+            self.all = self._split_sections(sections)
 
     def split(self, more: str) -> list[TextSegment]:
-        """The segments of a text that follows, such as another chapter. Its voice goes on from where this one ended."""
+        """Return the segments of a text that follows. Its voice goes on from where this one ended."""
         return self._segmenter.feed(more) + self._segmenter.finish()
 
     @property
@@ -145,22 +210,61 @@ class WholeText:
 
     @property
     def spoken(self) -> str:
-        """Without its leading style and its markup."""
+        """The text without its leading style and its markup."""
         return join(segment.text for segment in self.all)
 
     @property
     def paragraphs(self) -> str:
         """`spoken`, with a line end wherever a segment ends a paragraph, or a mark follows it."""
-        return join(
-            one.text + "\n" * _is_parted(one, following) for one, following in zip_longest(self.all, self.all[1:])
-        )
+        texts = []
+        for segment, following in zip_longest(self.all, self.all[1:]):
+            line_end = "\n" if _ends_line(segment, following) else ""
+            texts.append(segment.text + line_end)
+        return join(texts)
 
     async def segments(self, shortest: float = 0) -> AsyncIterator[TextSegment]:
-        """Its short sentences have been packed with their neighbours already."""
+        """Yield the segments. `shortest` is ignored, since short sentences are packed with their neighbours already."""
         for segment in self.all:
             yield segment
 
+    def _split_sections(self, sections: Sequence[Section]) -> list[TextSegment]:
+        has_titles = any(section.title for section in sections)
+        whole: list[TextSegment] = []
+        for section in sections:
+            segments: list[TextSegment] = []
+            for paragraph in section.paragraphs:
+                segments += self._segmenter.feed_paragraph(paragraph)
+            segments += self._segmenter.finish()
+            whole += _as_chapter(segments, section.title) if has_titles else segments
+        return whole
 
-def _is_parted(one: TextSegment, following: TextSegment | None) -> bool:
-    is_marked = following is not None and (following.voice != one.voice or following.pause_before is not None)
-    return is_marked or one.ending in ("heading", "paragraph")
+
+def _take_style(sections: Sequence[Section], inline_style: bool | None) -> tuple[str, Sequence[Section]]:
+    """Return the style that the first section opens with, and the sections without it."""
+    if not sections or not sections[0].paragraphs:
+        return "", sections
+    first, *others = sections[0].paragraphs
+    if not isinstance(first, Prose | Markdown):
+        return "", sections
+    text = "\n\n".join(paragraph.text for paragraph in sections[0].paragraphs)  # a style needs words after it
+    style = leading_style(text, inline_style)
+    if not style:
+        return "", sections
+    first = replace(first, text=first.text.removeprefix(style))
+    return style, [Section(sections[0].title, (first, *others)), *sections[1:]]
+
+
+def _as_chapter(segments: list[TextSegment], title: str | None) -> list[TextSegment]:
+    """Return the segments as one chapter, in which no heading starts another."""
+    chapter = [replace(segment, chapter=None) for segment in segments]
+    if chapter:
+        chapter[0] = replace(chapter[0], chapter=title, opens_scene=True)
+    return chapter
+
+
+def _ends_line(segment: TextSegment, following: TextSegment | None) -> bool:
+    if segment.ending in ("heading", "paragraph"):
+        return True
+    if following is None:
+        return False
+    return following.voice != segment.voice or following.pause_before is not None

@@ -1,7 +1,6 @@
-"""What `say --file` reads in a file, and which files it refuses."""
+"""What is read in a file, and which files are refused."""
 
 import gzip
-import html
 import struct
 import tracemalloc
 import zipfile
@@ -12,24 +11,29 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers.epubs import make_epub, make_zip, unzip, xhtml
-from vox_serving.commands.say.books import Book, Chapter, archive, open_book, tree
 from vox_tts import InvalidRequestError
-from vox_tts.text.segmenting import WholeText
+from vox_tts.documents import Document, archive, parse_document, read_document, tree
+from vox_tts.text.structure import Heading, Markdown, Prose, Row, SceneBreak, Section
 
 TWO = [("One", "<p>First.</p>"), ("Two", "<p>Second.</p>")]
-OPF, PAGE = "OPS/book.opf", "OPS/text/0.xhtml"
+OPF = "OPS/book.opf"
+PAGE = "OPS/text/0.xhtml"
+BREAK = SceneBreak()
 
 
 def chapters(data):
-    return [(chapter.title, chapter.text) for chapter in open_book(data, "a.epub").chapters]
+    sections = parse_document(data, "a.epub").sections
+    return [(section.title, *simplified(section)) for section in sections]
 
 
-def markdown(body):
-    return open_book(xhtml(body).encode(), "a.html").chapters[0].text
+def paragraphs(body):
+    (section,) = parse_document(xhtml(body).encode(), "a.html").sections
+    return simplified(section)
 
 
-def spoken(body):
-    return WholeText(markdown(body), inline_style=False).spoken
+def simplified(section):
+    """Its paragraphs, with plain strings for prose."""
+    return [each.text if isinstance(each, Prose) else each for each in section.paragraphs]
 
 
 def edited(path, old, new):
@@ -40,7 +44,7 @@ def edited(path, old, new):
 
 def refusal(data, name="a.epub"):
     with pytest.raises(InvalidRequestError) as error:
-        open_book(data, name)
+        parse_document(data, name)
     assert name in str(error.value)
     return str(error.value)
 
@@ -52,7 +56,7 @@ def with_encrypted(path):
 
 @pytest.mark.parametrize("text", ["# One\r\n\r\n*Hi* <b>you</b>\n", "", "1\n2\n", "<p>Hi</p>", "PK is a name."])
 def test_text_is_unchanged(text):
-    assert open_book(text.encode(), "a.md") == Book([Chapter(None, text)])
+    assert parse_document(text.encode(), "a.md") == Document((Section(None, (Markdown(text),)),))
 
 
 @pytest.mark.parametrize(
@@ -60,25 +64,58 @@ def test_text_is_unchanged(text):
     [
         ('title: "It: a tale"\nauthor: Ann O\'Hara # me', "It: a tale", "Ann O'Hara"),
         ("title: 'C#'\r\nauthor: Ann\r", "C#", "Ann"),
-        ("title: >\n  Long\nauthor: [A, B]", None, None),
+        ("title: >\n  Long\nauthor: [A, B]", "Long", "A, B"),
+        ("title: Dune: Messiah # the second\nauthor:\n  name: Ann", "Dune: Messiah", None),
+        ("title: 007\nauthor: No\ndate: 2020-13-45\n...\nText", "007", "No"),
+        ("A scene between two rules.", None, None),
     ],
 )
-def test_front_matter_names_the_book(fields, title, author):
+def test_front_matter_names_the_book(caplog, fields, title, author):
     text = f"---\n{fields}\n---\ntitle: No\n"
-    assert open_book(text.encode(), "a.md") == Book([Chapter(None, text)], title, author)
+    assert parse_document(text.encode(), "a.md") == Document.from_text(text, title, author)
+    assert not caplog.records
+
+
+def test_front_matter_may_have_any_line_ends():
+    assert parse_document(b"---\rtitle: It\r---\rHi.", "a.md").title == "It"
+
+
+@pytest.mark.parametrize("field", ["tags: [a", "tags: " + "[" * 3000], ids=["unclosed", "deep"])
+def test_broken_front_matter_is_reported(caplog, field):
+    text = f"---\ntitle: It\n{field}\n---\nHi."
+    assert parse_document(text.encode(), "a.md") == Document.from_text(text)
+    assert "a.md is not valid YAML" in caplog.text
+
+
+def test_a_path_is_read_or_refused_by_name(tmp_path):
+    path = tmp_path / "a.txt"
+    with pytest.raises(InvalidRequestError, match=r"a\.txt can't be read: No such file"):
+        read_document(path)
+    with pytest.raises(InvalidRequestError, match="is a folder"):
+        read_document(tmp_path)
+    path.write_bytes("Привет".encode("cp1251"))
+    assert read_document(path, "cp1251") == Document.from_text("Привет")
 
 
 @pytest.mark.parametrize(("start", "name"), [("", "A.HTM"), ("<!-- saved -->\n<!DOCTYPE html>", "Standard input")])
 def test_html_is_known_by_its_name_or_its_start(start, name):
     page = f'{start}<title>A &amp; B</title><meta name=Author content="Ann"><h1>One</h1><p>Hi<p>you</html>too'
-    assert open_book(page.encode(), name) == Book([Chapter(None, "# One\n\nHi\n\nyou\n\ntoo")], "A & B", "Ann")
+    section = Section(None, (Heading("One"), Prose("Hi"), Prose("you"), Prose("too")))
+    assert parse_document(page.encode(), name) == Document((section,), "A & B", "Ann")
 
 
 @pytest.mark.parametrize(
     ("declared", "actual", "text"),
     [
         ("ISO-8859-1", "cp1252", "“café”"),
+        ("latin1", "cp1252", "It’s"),
         ("gb2312", "gbk", "朱镕基"),
+        ("x-gbk", "gb18030", "𠮷"),
+        ("windows-874", "cp874", "ไทย"),
+        ("Windows-31J", "cp932", "①"),
+        ("x-sjis", "cp932", "日本"),
+        ("iso-2022-kr", "iso-2022-kr", "한국"),
+        ("cp437", "cp437", "café"),
         ("iso-2022-jp", "iso-2022-jp", "日本"),
         ("windows-1252", "utf-8", "café"),
         ("utf-8", "utf-16", "café"),
@@ -86,37 +123,46 @@ def test_html_is_known_by_its_name_or_its_start(start, name):
 )
 def test_html_encodings(declared, actual, text):
     page = f'<html><meta http-equiv="Content-Type" content="text/html; charset={declared}"><p>{text}'
-    assert open_book(page.encode(actual), "a").chapters[0].text == text
+    assert simplified(parse_document(page.encode(actual), "a").sections[0]) == [text]
+
+
+@pytest.mark.parametrize(("named", "actual"), [("latin1", "cp1252"), ("utf-16", "utf-16-be"), ("utf-32", "utf-32-le")])
+def test_a_named_encoding(named, actual):
+    bom = "\ufeff" if actual.startswith("utf") else ""
+    assert parse_document(f"{bom}It’s".encode(actual), "a.txt", named) == Document.from_text("It’s")
 
 
 def test_an_encoding_is_not_guessed():
     page = "<p>Привет".encode("cp1251")
     assert "--encoding" in refusal(page, "a.html")
-    assert open_book(page, "a.html", "cp1251").chapters[0].text == "Привет"
+    assert simplified(parse_document(page, "a.html", "cp1251").sections[0]) == ["Привет"]
 
 
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
-        ("<h2>Chapter 1<br/>The <i>End</i></h2>Go\n on", "## Chapter 1 The End\n\nGo on"),
-        ('<h1><img alt="One"/></h1><h1><img alt="leaf"/>Two</h1><img alt="fig.png"/>', "# One\n\n# Two"),
-        ('<p><span class="drop">T</span>he</p><p><img alt="O"/>nce</p>', "The\n\nOnce"),
-        ("a<hr/>b<p>* * *</p>c<p>⁂</p>d<p>…</p>", "a\n\n* * *\n\nb\n\n* * *\n\nc\n\n* * *\n\nd\n\n…"),
-        ("<p>A rose<br/>\n is red<br/> <br/>Next</p>", "A rose\nis red\n\nNext"),
-        ("<p>你\n好。<br/>\u3000\u3000再见。</p>", "你好。\n\n再见。"),
-        ("<pre># one\n  two\n\nthree</pre>", "\\# one\ntwo\n\nthree"),
-        ('<ol start="3"><li><p>a</p><ul><li>b</li></ul></li><li>c</li></ol>', "3. a\n\nb\n\n4. c"),
-        ("<table><tr><th>a|b</th><td/><td>c</td></tr><tr><td>d</td></tr></table>", "| a\\|b | c |\n\nd"),
-        ("<p><ruby>漢<rp>(</rp><rt>kan</rt><rp>)</rp></ruby>字</p>", "漢字"),
-        ("<p>10<sup>6</sup> on the 1<sup>st</sup>.<sup>2</sup></p>", "10⁶ on the 1st."),
-        ("<p>hy&shy;phen&nbsp;<![CDATA[a > b]]></p>", "hyphen a > b"),
-        ("<p>[voice:old_man]Hi [pause:2s] [x]</p>", "[voice:old_man]Hi [pause:2s] \\[x]"),
-        ('<p class="pagebreak">Yes.</p><h1 class="pagebreak">II</h1>', "Yes.\n\n# II"),
-        ('<p>See <a href="b.xhtml#c">2</a>, <a href="#d">this</a></p>', "See 2, this"),
+        ("<h2>Chapter 1<br/>The <i>End</i></h2>Go\n on", [Heading("Chapter 1 The End", level=2), "Go on"]),
+        (
+            '<h1><img alt="One"/></h1><h1><img alt="leaf"/>Two</h1><img alt="fig.png"/>',
+            [Heading("One"), Heading("Two")],
+        ),
+        ('<p><span class="drop">T</span>he</p><p><img alt="O"/>nce</p>', ["The", "Once"]),
+        ("a<hr/>b<p>* * *</p>c<p>⁂</p>d<p>…</p>", ["a", BREAK, "b", BREAK, "c", BREAK, "d", "…"]),
+        ("<p>A rose<br/>\n is red<br/> <br/>Next</p>", ["A rose\nis red", "Next"]),
+        ("<p>你\n好。<br/>\u3000\u3000再见。</p>", ["你好。", "再见。"]),
+        ("<pre># one\n  two\n\nthree</pre>", ["# one\ntwo", "three"]),
+        ('<ol start="3"><li><p>a</p><ul><li>b</li></ul></li><li>c</li></ol>', ["3. a", "b", "4. c"]),
+        ("<table><tr><th>a|b</th><td/><td>c</td></tr><tr><td>d</td></tr></table>", [Row(("a|b", "c")), "d"]),
+        ("<p><ruby>漢<rp>(</rp><rt>kan</rt><rp>)</rp></ruby>字</p>", ["漢字"]),
+        ("<p>10<sup>6</sup> on the 1<sup>st</sup>.<sup>2</sup></p>", ["10⁶ on the 1st."]),
+        ("<p>hy&shy;phen&nbsp;<![CDATA[a > b]]></p>", ["hyphen a > b"]),
+        ("<p>[voice:old_man]Hi [pause:2s] [x]</p>", ["[voice:old_man]Hi [pause:2s] [x]"]),
+        ('<p class="pagebreak">Yes.</p><h1 class="pagebreak">II</h1>', ["Yes.", Heading("II")]),
+        ('<p>See <a href="b.xhtml#c">2</a>, <a href="#d">this</a></p>', ["See 2, this"]),
     ],
 )
-def test_html_becomes_markdown(body, expected):
-    assert markdown(body) == expected
+def test_html_becomes_paragraphs(body, expected):
+    assert paragraphs(body) == expected
 
 
 @pytest.mark.parametrize(
@@ -138,26 +184,15 @@ def test_html_becomes_markdown(body, expected):
     ],
 )
 def test_what_a_narrator_leaves_out(part):
-    assert markdown(f"<div>Before{part} after.</div>") == "Before after."
-
-
-@settings(max_examples=100)
-@given(st.lists(st.sampled_from([*"*_`#>|[]()<&$\\~- ", "<b>", "&amp;", "<think>", "```", "word"]), max_size=12))
-def test_text_stays_text(pieces):
-    text = " ".join(f"Go {''.join(pieces)} on.".split())
-    assert spoken(f"<p>{html.escape(text)}</p>") == text
-
-
-@pytest.mark.parametrize("line", ["# one", "- one", "> one", "```one", "| one", "[one]: ./a"])
-def test_a_line_starts_no_markup(line):
-    assert spoken(f"<p>Go<br/>{html.escape(line)}</p>") == f"Go {line}"
+    assert paragraphs(f"<div>Before{part} after.</div>") == ["Before after."]
 
 
 @pytest.mark.parametrize("version", [2, 3])
 def test_an_epub(version):
     data = make_epub(TWO, title="Tom & Jerry", cover=b"picture", version=version)
-    expected = Book([Chapter("One", "First."), Chapter("Two", "Second.")], "Tom & Jerry", "Ann Author", b"picture")
-    assert open_book(data, "Standard input") == expected
+    sections = (Section("One", (Prose("First."),)), Section("Two", (Prose("Second."),)))
+    expected = Document(sections, "Tom & Jerry", "Ann Author", b"picture")
+    assert parse_document(data, "Standard input") == expected
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -173,11 +208,11 @@ def test_the_contents_cut_the_spine_into_chapters(version):
     links = {"D": "5.xhtml#lost", "A": "0.xhtml#%C3%A9", "B": "0.xhtml#b", "C": "../text/2.xhtml", "Map": "4.xhtml"}
     contents = [(title, f"text/{link}") for title, link in links.items()]
     data = make_epub([(None, page) for page in pages], contents=contents, version=version)
-    assert chapters(data) == [(None, "Motto"), ("A", "# A\n\na"), ("B", "b\n\nmore"), ("C", "c"), ("D", "d")]
+    assert chapters(data) == [(None, "Motto"), ("A", Heading("A"), "a"), ("B", "b", "more"), ("C", "c"), ("D", "d")]
 
 
 def test_a_book_without_contents_has_no_titles():
-    assert chapters(make_epub(TWO, contents=[])) == [(None, "First.\n\nSecond.")]
+    assert chapters(make_epub(TWO, contents=[])) == [(None, "First.", "Second.")]
 
 
 def test_pages_outside_the_reading_order_are_skipped():
@@ -242,11 +277,12 @@ def test_an_obfuscated_font_or_picture_is_no_lock(path):
 
 
 def test_nothing_outside_the_book_is_read(tmp_path):
-    (secret := tmp_path / "secret.xhtml").write_text("Secret")
+    secret = tmp_path / "secret.xhtml"
+    secret.write_text("Secret")
     for link in (secret, f"../../../../..{secret}", secret.as_uri()):
         assert "is missing" in refusal(make_zip(edited(OPF, "text/0.xhtml", str(link))))
     page = f'<!DOCTYPE html [<!ENTITY a SYSTEM "{secret.as_uri()}"><!ENTITY b "Grown">]><html><p>&a; &b;</p></html>'
-    assert chapters(make_zip(unzip(make_epub(TWO)) | {PAGE: page}))[0] == ("One", "\\&a; \\&b;")
+    assert chapters(make_zip(unzip(make_epub(TWO)) | {PAGE: page}))[0] == ("One", "&a; &b;")
 
 
 def test_the_unpacked_size_is_bounded_in_sum(monkeypatch):
@@ -268,7 +304,7 @@ def test_a_size_that_lies_unpacks_no_more():
 
 
 def test_elements_are_bounded_in_depth_and_number(monkeypatch):
-    assert markdown("<div>" * 990 + "Deep") == "Deep"
+    assert paragraphs("<div>" * 990 + "Deep") == ["Deep"]
     assert "deep" in refusal(b"<div>" * 100_000, "a.html")
     monkeypatch.setattr(tree, "MAX_ELEMENTS", 100)
     assert "more than 100 elements" in refusal(b"<br>" * 101, "a.html")
@@ -287,4 +323,4 @@ def test_damage_ends_in_a_book_or_a_refusal(data):
     path = data.draw(st.sampled_from(sorted(files)))
     for book in (damage(whole), make_zip(files | {path: damage(files[path])})):
         with suppress(InvalidRequestError):
-            assert open_book(book, "a.epub").chapters
+            assert parse_document(book, "a.epub").sections
