@@ -89,9 +89,9 @@ class VoiceFolder:
             self._folder.mkdir(parents=True, exist_ok=True)
             files.sweep(self._folder)
             if not self._marker.exists():
-                with files.writing(self._marker, replace=False) as file:
+                with files.writing(self._marker, replace=False, follow_symlinks=False) as file:
                     file.write(json.dumps({"format": archive.FORMAT}).encode())
-            with files.writing(path, replace=replace) as file:
+            with files.writing(path, replace=replace, follow_symlinks=False) as file:
                 archive.write(file, voice, recording)
 
     def remove(self, name: str) -> bool:
