@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 import frontmatter
-import yaml
+import yaml  # type: ignore[import-untyped]
 from frontmatter.default_handlers import YAMLHandler
 
 from vox_tts.documents.document import Document
