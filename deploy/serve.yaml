@@ -1,5 +1,6 @@
 # vox-tts on a Ray cluster, for `serve deploy` or the serveConfigV2 of a RayService. See docs/deployment.md.
 # Every node needs vox-tts[ray], and VOX_TTS_API_KEY in the environment of its `ray start`.
+# To serve without a key, add `keyless: true` to the args.
 http_options:
   host: 0.0.0.0
   port: 8000

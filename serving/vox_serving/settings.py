@@ -58,6 +58,7 @@ class Settings(BaseSettings):
         pattern=r"^(auto|[^/\s]+:\d{1,5})$",
         description="run the replicas on this Ray cluster: HOST:PORT or auto (default: a private Ray on this machine)",
     )
+    keyless: bool = Field(default=False, description="let the replicas on a Ray cluster serve without an API key")
     max_input_chars: int = Field(default=20_000, ge=1, description="the longest text that a request may hold")
     inline_style: bool | None = Field(
         default=None,

@@ -11,6 +11,7 @@ import sys
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import psutil
@@ -20,7 +21,7 @@ from websockets.exceptions import ConnectionClosedError, InvalidStatus
 
 from helpers.sockets import REALTIME, close_code, talk
 from helpers.support import VOX_TTS, data_url, recording, wait_until
-from helpers.wire import SHORT, events, http
+from helpers.wire import SHORT, events, http, post
 from vox_serving.child_server import live_server
 from vox_serving.commands.replicas import PRIVATE_RAY
 
@@ -52,6 +53,30 @@ with cluster.connected(None):
     sys.stdin.read()
 """
 
+# `serve deploy` and `serve status` go through Ray's dashboard, which these Rays lack. These are its own calls.
+DEPLOY_CONFIG = """
+import sys, time, ray
+from ray import serve
+from ray.serve.context import _get_global_client
+from ray.serve.schema import ServeDeploySchema
+
+ray.init(sys.argv[1])
+config = {"name": "configured", "import_path": "vox_serving.replicas.deployments:application"}
+_get_global_client().deploy_apps(ServeDeploySchema(applications=[config | {"args": {"model": "piper"}}]))
+while (app := serve.status().applications["configured"]).status not in ("RUNNING", "DEPLOY_FAILED"):
+    time.sleep(0.1)
+print(app.status, app.message)
+if app.status == "DEPLOY_FAILED":
+    serve.delete("configured")
+"""
+REPORT = """
+import sys, ray
+from ray.serve.context import _get_global_client
+
+ray.init(sys.argv[1])
+print(_get_global_client().get_serve_details())
+"""
+
 # Nothing that a client can send kills an engine, so this reaches into the replica.
 CLOSE_ENGINE = """
 import sys, ray
@@ -68,6 +93,7 @@ def ray_folder():
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("RAY_TMPDIR", folder)
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
+        patch.setenv("RAY_worker_niceness", "0")  # at Ray's 15, other tests starve its workers past its time limits
         yield Path(folder)
 
 
@@ -334,28 +360,49 @@ def test_a_model_that_cannot_load_is_one_clear_error(tmp_path):
     assert "Traceback" not in "".join(ours)
 
 
-def test_it_joins_a_cluster_and_removes_only_its_own_application(monkeypatch):
-    for name, value in PRIVATE_RAY.items():
-        monkeypatch.setenv(name, value)
+@pytest.fixture(scope="module")
+def neighbour():
+    """The cluster of `NEIGHBOUR`, whose node has no API key."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     command = [sys.executable, "-c", NEIGHBOUR, str(port)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as neighbour:
-        address = next(line.split()[1] for line in neighbour.stdout if line.startswith("address "))
-        with live_server("--model", "piper", "--ray-address", address) as server:
-            assert server.url == f"http://127.0.0.1:{port}"
-            second = run_serve("--model", "piper", "--ray-address", address, "--port", "0")
-            assert (second.returncode, "already has an application" in second.stderr) == (1, True)
-            assert speak(server).status_code == 200
-        assert server.process.returncode == 0
-        assert http.get(f"{server.url}/health").status_code == 404
-        assert http.get(f"{server.url}/theirs").text == "still here"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("VOX_TTS_API_KEY", raising=False)
+        for name, value in PRIVATE_RAY.items():
+            patch.setenv(name, value)
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+            address = next(line.split()[1] for line in process.stdout if line.startswith("address "))
+            yield SimpleNamespace(address=address, url=f"http://127.0.0.1:{port}")
+
+
+def test_it_joins_a_cluster_with_its_own_key_and_removes_only_its_own_application(neighbour, ray_folder):
+    flags = ["--model", "piper", "--ray-address", neighbour.address]
+    with live_server(*flags, "--api-key", KEY) as server:
+        assert server.url == neighbour.url
+        second = run_serve(*flags, "--keyless", "--port", "0")
+        assert (second.returncode, "already has an application" in second.stderr) == (1, True)
+        assert speak(server).status_code == 200
+        assert post(server).status_code == 401
+        report = subprocess.check_output([sys.executable, "-c", REPORT, neighbour.address], text=True)
+    assert server.process.returncode == 0
+    assert http.get(f"{server.url}/health").status_code == 404
+    assert http.get(f"{server.url}/theirs").text == "still here"
+    assert "vox-tts" in report
+    assert KEY not in report
+    assert not [path for path in ray_folder.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
+
+
+def test_a_config_serves_nothing_from_a_node_without_the_key(neighbour):
+    outcome = subprocess.check_output([sys.executable, "-c", DEPLOY_CONFIG, neighbour.address], text=True)
+    assert "DEPLOY_FAILED" in outcome
+    assert "VOX_TTS_API_KEY is not set" in outcome
+    assert post(neighbour).status_code == 404
 
 
 def test_a_cluster_that_is_not_there_is_named():
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
-        result = run_serve("--ray-address", address := f"127.0.0.1:{unheard.getsockname()[1]}")
+        result = run_serve("--keyless", "--ray-address", address := f"127.0.0.1:{unheard.getsockname()[1]}")
     assert result.returncode == 1
     assert f"Can't join the Ray cluster at {address}" in result.stderr
 

@@ -1,5 +1,6 @@
 """The Dockerfile and the Ray Serve config, as far as they can be checked without Docker or a GPU."""
 
+import socket
 import subprocess
 import sys
 import tomllib
@@ -8,9 +9,11 @@ from pathlib import Path
 import pytest
 import ray
 import yaml
+from ray import serve
 from ray._common.utils import import_attr
 from ray.serve.schema import ServeDeploySchema
 
+from vox_serving.cli import main
 from vox_serving.replicas.deployments import application, share_of_cluster
 from vox_serving.service import MAX_SOCKETS
 from vox_serving.settings import Settings
@@ -56,11 +59,28 @@ def test_the_images_context_holds_what_the_wheel_is_built_from():
     assert needed <= {line[1:] for line in (ROOT / ".dockerignore").read_text().splitlines() if line.startswith("!")}
 
 
-def test_the_serve_config_fits_rays_schema_and_builds(nodes):
+def test_the_serve_config_fits_rays_schema_and_builds(nodes, monkeypatch):
+    monkeypatch.setenv("VOX_TTS_API_KEY", "sk-node")
     (config,) = ServeDeploySchema.model_validate(yaml.safe_load((ROOT / "deploy/serve.yaml").read_text())).applications
     deployment = import_attr(config.import_path)(config.args | {"max_streams": 10, "max_queue": 5000})._bound_deployment
     assert (deployment.num_replicas, deployment.ray_actor_options["num_gpus"]) == (2, 1)
     assert deployment.max_ongoing_requests > 10 + 5000 + MAX_SOCKETS
+    assert deployment.init_args[0].api_key.get_secret_value() == "sk-node"
+
+
+def test_a_config_on_a_node_without_the_key_is_refused_unless_it_is_keyless(nodes, monkeypatch):
+    monkeypatch.setenv("VOX_TTS_API_KEY", "")  # as a missing secret leaves it
+    with pytest.raises(LoadError, match=r"VOX_TTS_API_KEY is not set .* keyless: true"):
+        application({})
+    assert isinstance(application({"keyless": True}), serve.Application)
+
+
+def test_the_command_joins_no_cluster_without_a_key(monkeypatch, capsys):
+    monkeypatch.delenv("VOX_TTS_API_KEY", raising=False)
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        assert main(["serve", "--ray-address", f"127.0.0.1:{unheard.getsockname()[1]}"]) == 1
+    assert "pass --keyless" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["api_key", "port", "max_stream"])

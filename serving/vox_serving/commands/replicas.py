@@ -28,6 +28,11 @@ PRIVATE_RAY = {
 def serve_replicas(settings: Settings) -> None:
     if not find_spec("ray"):
         raise LoadError(missing_extra("--ray-address" if settings.ray_address else "--replicas", "ray"))
+    if settings.ray_address and not (settings.api_key or settings.keyless):
+        raise LoadError(
+            "The replicas take their API key from this command, whatever the cluster's nodes have, and it has none. "
+            "Set VOX_TTS_API_KEY here. To serve without a key, pass --keyless."
+        )
     if settings.demo:
         check_demo_installed()
     if not settings.ray_address:

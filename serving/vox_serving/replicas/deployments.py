@@ -1,6 +1,7 @@
 """What Ray Serve is asked to run."""
 
 import math
+import socket
 from typing import Any, cast
 
 import ray
@@ -31,7 +32,15 @@ def application(args: dict[str, Any]) -> serve.Application:
     """The `import_path` of a Serve config. Its `args` are settings, such as `max_queue`."""
     for name in args.keys() & _NOT_ARGUMENTS:
         raise LoadError(f"{name} can't be among the args. {_NOT_ARGUMENTS[name]}.")
-    return api(Settings(**args))
+    settings = Settings(**args)
+    # Ray runs this once, on a node of its choice, and every replica gets these settings. So that node's key is the
+    # only one that counts, and one node without it would open them all.
+    if not (settings.api_key or settings.keyless):
+        raise LoadError(
+            f"VOX_TTS_API_KEY is not set on the node {socket.gethostname()}. Set it where each node's Ray is started. "
+            "To serve without a key, add keyless: true to the args."
+        )
+    return api(settings)
 
 
 def api(settings: Settings) -> serve.Application:
