@@ -1,3 +1,7 @@
+"""`vox-tts voices`."""
+
+import re
+
 import pytest
 
 from helpers.support import recording
@@ -37,6 +41,33 @@ def test_add_design_list_and_remove(run, tmp_path, terse_standin):
 def test_a_failure_is_a_line_and_a_status(run, words, cause):
     status, _, errors = run(*words)
     assert (status, cause in errors) == (1, True)
+
+
+@pytest.mark.parametrize("words", [["add", "anna", "gone.wav"], ["design", " ANNA", "calm", "--model", "/no/model"]])
+def test_a_stored_name_is_refused_before_any_work(run, tmp_path, words):
+    store = VoiceStore(tmp_path / "store")
+    voice = store.add("Anna", recording())
+    status, _, errors = run(*words)
+    assert status == 1
+    assert re.search("already a voice 'Anna'.*--replace", errors)
+    assert store.list() == [voice]
+
+
+def test_replace_replaces(run, tmp_path, terse_standin):
+    store = VoiceStore(tmp_path / "store")
+    store.add("Anna", recording())
+    (tmp_path / "me.wav").write_bytes(recording())
+    run("add", "anna", "me.wav", "--replace")
+    assert [voice.name for voice in store.list()] == ["anna"]
+    run("design", "ANNA", "calm", "--replace", "--model", str(terse_standin), "--device", "cpu")
+    assert [voice.name for voice in store.list()] == ["ANNA"]
+
+
+def test_a_damaged_voice_does_not_hold_its_name(run, tmp_path):
+    (tmp_path / "me.wav").write_bytes(recording())
+    run("add", "Anna", "me.wav")
+    next(tmp_path.glob("store/*.voice")).write_bytes(b"rot")
+    assert run("add", "Anna", "me.wav")[0] == 0
 
 
 def test_a_newer_store_stops_the_server_before_it_loads(tmp_path, capsys):

@@ -103,6 +103,24 @@ def test_an_unreasonable_name_is_refused(store, name):
         store.add(name, recording())
 
 
+def test_a_replaced_voice_stays_private(store):
+    store.add("narrator", recording())
+    the_file(store).chmod(0o600)
+    store.add("narrator", recording())
+    assert the_file(store).stat().st_mode & 0o777 == 0o600
+
+
+def test_a_link_in_the_store_leads_no_write_outside_it(store, tmp_path):
+    store.add("narrator", recording())
+    path = the_file(store)
+    outside = path.rename(tmp_path / "outside")
+    before = outside.read_bytes()
+    path.symlink_to(outside)
+    voice = store.add("narrator", recording(), ref_text="new")
+    assert store.list() == [voice]
+    assert outside.read_bytes() == before
+
+
 def test_a_refused_clip_leaves_the_old_voice(store):
     voice = store.add("narrator", recording())
     with pytest.raises(InvalidRequestError, match="audio_sample is silent"):

@@ -76,6 +76,13 @@ class VoiceFolder:
     def has(self, name: str) -> bool:
         return os.path.exists(self._path(name))  # noqa: PTH110 (it is False, too, for a folder that can't be read)
 
+    def find(self, name: str) -> Voice | None:
+        """Return the details of the voice that has this name in any spelling, unless it is missing or damaged."""
+        self.check_format()
+        with suppress(FileNotFoundError, DamagedVoiceError), self._open(self._path(name)) as (voice, _, _):
+            return voice
+        return None
+
     def load(self, name: str, sample_rate: int) -> tuple[Voice, Clip] | None:
         self.check_format()
         with suppress(FileNotFoundError), self._open(self._path(name)) as (voice, contents, version):

@@ -10,6 +10,7 @@ from vox_serving.settings import Settings
 from vox_tts import InvalidRequestError, Synthesizer, Voice, VoiceStore
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.loading import load_engine
+from vox_tts.voices.folder import VoiceFolder
 from vox_tts.voices.voice import check_name
 
 
@@ -26,6 +27,7 @@ def show(settings: Settings, _: Namespace) -> None:
 
 def add(settings: Settings, options: Namespace) -> None:
     store = VoiceStore(settings.voices_dir, recogniser=Recogniser(settings.asr_model, settings.device))
+    _check_name(options, store)
     notes = {"ref_text": options.ref_text, "description": options.description, "consent": options.consent}
     try:
         _report(store.add(options.name, options.audio, **notes), store)
@@ -34,8 +36,8 @@ def add(settings: Settings, options: Namespace) -> None:
 
 
 def design(settings: Settings, options: Namespace) -> None:
-    check_name(options.name)  # before a model is loaded for nothing
     store = VoiceStore(settings.voices_dir)
+    _check_name(options, store)
     with Synthesizer(load_engine(replace(settings.engine_config, max_streams=1)), store) as tts:
         _report(
             tts.design_voice(options.name, options.description, ref_text=options.ref_text, seed=options.seed), store
@@ -47,6 +49,16 @@ def remove(settings: Settings, options: Namespace) -> None:
     if not store.remove(options.name):
         raise InvalidRequestError(f"There is no stored voice {options.name!r} in {store.folder}.")
     print(f"Removed {options.name!r} from {store.folder}.")
+
+
+def _check_name(options: Namespace, store: VoiceStore) -> None:
+    """Refuse a name that is bad or taken, before a clip is read or a model is loaded for nothing."""
+    name = check_name(options.name)
+    stored = VoiceFolder(store.folder).find(name)
+    if stored and not options.replace:
+        raise InvalidRequestError(
+            f"There is already a voice {stored.name!r} in {store.folder}. Use another name, or add --replace."
+        )
 
 
 def _report(voice: Voice, store: VoiceStore) -> None:
