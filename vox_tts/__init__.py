@@ -30,13 +30,21 @@ if TYPE_CHECKING:
     from vox_tts.voices.store import VoiceStore
     from vox_tts.voices.voice import Voice
 else:
-    _HOMES = {"Synthesizer": "synthesizer", "Voice": "voices.voice", "VoiceStore": "voices.store", "Word": "text.words"}
+    # These are imported on first use: they bring in the audio libraries, which `vox_tts.voxcpm` must run without.
+    _LAZY_MODULES = {
+        "BlockingSpeechStream": "vox_tts.speech",
+        "Speech": "vox_tts.speech",
+        "SpeechStream": "vox_tts.speech",
+        "Synthesizer": "vox_tts.synthesizer",
+        "Voice": "vox_tts.voices.voice",
+        "VoiceStore": "vox_tts.voices.store",
+        "Word": "vox_tts.text.words",
+    }
 
     def __getattr__(name: str) -> object:
-        # These bring in the audio libraries, which `vox_tts.voxcpm` must be able to run without.
-        if name not in __all__:
+        if name not in _LAZY_MODULES:
             raise AttributeError(f"module 'vox_tts' has no attribute {name!r}")
-        return getattr(import_module(f"vox_tts.{_HOMES.get(name, 'speech')}"), name)
+        return getattr(import_module(_LAZY_MODULES[name]), name)
 
 
 __all__ = [

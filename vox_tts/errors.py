@@ -1,4 +1,4 @@
-"""What can go wrong, by who can mend it."""
+"""The errors that vox-tts raises, divided by who can mend them, and two helpers for their messages."""
 
 
 class VoxError(Exception):
@@ -17,10 +17,12 @@ class InvalidRequestError(VoxError, ValueError):
         self.param = param
 
     def renamed(self, **names: str) -> "InvalidRequestError":
-        """The same refusal, for a caller who knows the field by another name."""
+        """Return the same refusal for a caller who knows the field by another name. `names` maps ours to theirs."""
         if self.param not in names:
             return type(self)(str(self), self.param)
-        return type(self)(str(self).replace(self.param, names[self.param], 1), names[self.param])
+        name = names[self.param]
+        message = str(self).replace(self.param, name, 1)
+        return type(self)(message, name)
 
 
 class TooLargeError(InvalidRequestError):
@@ -63,10 +65,17 @@ class VerificationError(SynthesisError):
 
 
 def missing_extra(feature: str, extra: str) -> str:
-    """However vox-tts was installed, pip finds it there, and adds only what the extra names."""
+    """Return the message for a feature whose extra is not installed.
+
+    Its command works however vox-tts was installed: pip finds it there, and adds only what the extra names.
+    """
     return f"{feature} needs the {extra} extra. Where vox-tts is installed, run: pip install 'vox-tts[{extra}]'"
 
 
 def summarize(error: BaseException) -> str:
-    """Another library's error, in one line."""
-    return f"{type(error).__name__}: {next(iter(str(error).strip().splitlines()), '')}".removesuffix(": ")
+    """Describe another library's error in one line."""
+    name = type(error).__name__
+    lines = str(error).strip().splitlines()
+    if not lines:
+        return name
+    return f"{name}: {lines[0]}"

@@ -1,4 +1,4 @@
-"""From the name of a model to a running engine. Each engine's libraries are imported only when it is chosen."""
+"""Choosing and loading an engine by its model's name. An engine's libraries are imported only when it is chosen."""
 
 import logging
 from dataclasses import replace
@@ -15,17 +15,26 @@ _WAYS_OUT = (
 
 
 def load_engine(config: EngineConfig) -> Engine:
+    """Load the model that `config` names: `piper`, `piper:VOICE`, a VoxCPM2 checkpoint, or `auto`."""
     if config.model == "auto":
         config = replace(config, model=_choose_model(config.device))
+    if config.model == "piper" or config.model.startswith("piper:"):
+        return _load_piper(config)
+    return _load_voxcpm(config)
 
-    if config.model.partition(":")[0] == "piper":
-        from vox_tts.piper import PiperEngine
 
-        if config.lora or config.kernels == "fused":
-            flag = "--lora" if config.lora else "--kernels fused"
-            raise LoadError(f"{flag} needs VoxCPM2, not Piper. Name the checkpoint, as in --model {DEFAULT_MODEL}.")
-        return PiperEngine(config)
+def _load_piper(config: EngineConfig) -> Engine:
+    from vox_tts.piper import PiperEngine
 
+    needs_voxcpm = f"needs VoxCPM2, not Piper. Name the checkpoint, as in --model {DEFAULT_MODEL}."
+    if config.lora:
+        raise LoadError(f"--lora {needs_voxcpm}")
+    if config.kernels == "fused":
+        raise LoadError(f"--kernels fused {needs_voxcpm}")
+    return PiperEngine(config)
+
+
+def _load_voxcpm(config: EngineConfig) -> Engine:
     from vox_tts.voxcpm.engine import VoxCpmEngine
 
     try:
@@ -35,9 +44,11 @@ def load_engine(config: EngineConfig) -> Engine:
 
 
 def _choose_model(device: str) -> str:
+    """Return the model for `auto`: VoxCPM2 on a GPU, and otherwise Piper."""
     from vox_tts.voxcpm.device import pick_device
 
-    if (chosen := pick_device(device)).type != "cpu":
+    chosen = pick_device(device)
+    if chosen.type != "cpu":
         logger.info("Chose %s, for the GPU %s. Change this with --model.", DEFAULT_MODEL, chosen)
         return DEFAULT_MODEL
     logger.info(

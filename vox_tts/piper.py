@@ -1,4 +1,4 @@
-"""A small CPU engine, so that a machine without a GPU speaks in real time. Its voices are Piper's, not VoxCPM2's."""
+"""The Piper engine: small voices that speak in real time on a CPU. They are Piper's, and not VoxCPM2's."""
 
 import asyncio
 import hashlib
@@ -8,7 +8,7 @@ import unicodedata
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from weakref import WeakSet
 
@@ -22,48 +22,54 @@ Phonemes = list[str]
 
 DEFAULT_VOICE = "en_US-ljspeech-medium"
 
+_REPOSITORY = "rhasspy/piper-voices"
 _VOICE_NAME = re.compile(r"(?P<locale>(?P<language>[a-z]+)_[A-Z]+)-(?P<speaker>\w+)-(?P<quality>\w+)")
 _MAX_PHONEMES = 400  # in one pass, about 25 s; the model's memory grows with the square of this
 
-# The scripts, as Unicode names begin, that a language's voices read besides Latin.
-_SCRIPTS = {
-    language: set(scripts.split())
-    for scripts, languages in {
-        "ARABIC": "ar fa ku ur",
-        "ARMENIAN": "hy",
-        "BENGALI": "bn",
-        "CJK IDEOGRAPHIC": "zh",
-        "CJK IDEOGRAPHIC HIRAGANA KATAKANA": "ja",
-        "CYRILLIC": "bg kk ru sr uk",
-        "DEVANAGARI": "hi mr ne",
-        "GEORGIAN": "ka",
-        "GREEK": "el",
-        "HANGUL": "ko",
-        "HEBREW": "he",
-        "MALAYALAM": "ml",
-        "TELUGU": "te",
-        "THAI": "th",
-    }.items()
-    for language in languages.split()
+# Each script besides Latin, as Unicode's names for its letters begin, and the languages whose voices read it.
+_LANGUAGES_OF_SCRIPT = {
+    "ARABIC": ["ar", "fa", "ku", "ur"],
+    "ARMENIAN": ["hy"],
+    "BENGALI": ["bn"],
+    "CJK": ["ja", "zh"],
+    "CYRILLIC": ["bg", "kk", "ru", "sr", "uk"],
+    "DEVANAGARI": ["hi", "mr", "ne"],
+    "GEORGIAN": ["ka"],
+    "GREEK": ["el"],
+    "HANGUL": ["ko"],
+    "HEBREW": ["he"],
+    "HIRAGANA": ["ja"],
+    "IDEOGRAPHIC": ["ja", "zh"],
+    "KATAKANA": ["ja"],
+    "MALAYALAM": ["ml"],
+    "TELUGU": ["te"],
+    "THAI": ["th"],
 }
 
 
 class PiperEngine(Engine):
+    """An engine for one Piper voice, which it runs a sentence at a time on a pool of threads.
+
+    What follows `piper:` in the model is a name in the hub's rhasspy/piper-voices, or an `.onnx` file.
+    """
+
     def __init__(self, config: EngineConfig) -> None:
-        """What follows `piper:` in the model is a name in the hub's rhasspy/piper-voices, or an `.onnx` file."""
         try:
             from piper import PiperVoice
         except ImportError as error:
             raise LoadError(missing_extra("The piper model, which is GPL-3.0,", "piper")) from error
-        model, details = _find_voice(config.model.partition(":")[2] or DEFAULT_VOICE)
+        _, _, name = config.model.partition(":")
+        model, voice_config = _find_voice(name or DEFAULT_VOICE)
         try:
-            self._voice = PiperVoice.load(model, details)
-            language = json.loads(details.read_bytes()).get("language", {}).get("family")
-            self._voice.phoneme_ids_to_audio(self._voice.phonemes_to_ids(self._voice.phonemize("1")[0]))
+            self._voice = PiperVoice.load(model, voice_config)
+            language = json.loads(voice_config.read_bytes()).get("language", {}).get("family")
+            trial = self._voice.phonemize("1")[0]
+            self._voice.phoneme_ids_to_audio(self._voice.phonemes_to_ids(trial))
         except Exception as error:  # onnxruntime's errors share no base class
-            raise LoadError(f"{model} and {details.name} are not a working Piper voice: {error}") from error
+            raise LoadError(f"{model} and {voice_config.name} are not a working Piper voice: {error}") from error
         language = language or self._voice.config.espeak_voice.partition("-")[0]
-        self._scripts = {"LATIN", *_SCRIPTS.get(language, ())}
+        self._scripts = {script for script, languages in _LANGUAGES_OF_SCRIPT.items() if language in languages}
+        self._scripts.add("LATIN")
         self.info = EngineInfo(
             model=f"piper:{model.stem}",
             sample_rate=self._voice.config.sample_rate,
@@ -75,7 +81,7 @@ class PiperEngine(Engine):
             language=language,
         )
         # Not in `info`: kept speech is filed under a hash of Piper's empty `info.fingerprint`.
-        self.fingerprint = fingerprint(model, details)
+        self.fingerprint = fingerprint(model, voice_config)
         self._max_queue = config.max_queue
         self._threads = ThreadPoolExecutor(self.info.max_streams, "piper")
         self._streams: WeakSet[_SentenceStream] = WeakSet()
@@ -84,15 +90,17 @@ class PiperEngine(Engine):
     async def start(self, segment: Segment, *, admitted: bool = False) -> AudioStream:
         sentences = await asyncio.to_thread(self._phonemize, segment.text)
         self._check_running()
-        if not admitted and self._streams_in_line() >= self.info.max_streams + self._max_queue:
+        if not admitted and self._count_open_streams() >= self.info.max_streams + self._max_queue:
             raise BusyError
-        limit = segment.max_patches and segment.max_patches * round(PATCH_SECONDS * self.info.sample_rate)
-        stream = _SentenceStream(sentences, self._speak, limit)
+        max_samples = None
+        if segment.max_patches is not None:
+            max_samples = segment.max_patches * round(PATCH_SECONDS * self.info.sample_rate)
+        stream = _SentenceStream(sentences, self._speak, max_samples)
         self._streams.add(stream)
         return stream
 
     def status(self) -> EngineStatus:
-        streams = self._streams_in_line()
+        streams = self._count_open_streams()
         active = min(streams, self.info.max_streams)
         details = {"device": "cpu", "execution": "onnxruntime"}
         return EngineStatus(active, streams - active, self._failure, details)
@@ -101,30 +109,33 @@ class PiperEngine(Engine):
         self._failure = "The engine was closed."
         self._threads.shutdown()
 
-    def _streams_in_line(self) -> int:
-        return sum(stream.is_open for stream in list(self._streams))
+    def _count_open_streams(self) -> int:
+        streams = list(self._streams)  # a copy, since another thread may start one
+        return len([stream for stream in streams if stream.is_open])
 
     def _check_running(self) -> None:
         if self._failure:
             raise UnavailableError(self._failure)
 
     def _phonemize(self, text: str) -> list[Phonemes]:
-        """The phonemes of each sentence, with overlong sentences cut between words."""
+        """Return the phonemes of each sentence, with overlong sentences cut between words."""
         self.check(text)
         text = unicodedata.normalize("NFKC", text)
         # espeak stops at a NUL, and Piper takes what is inside [[ ]] for phonemes.
         text = re.sub(r"[\s\x00-\x1f]+|(?<=\[)(?=\[)", " ", text)
-        pieces = [piece for sentence in self._voice.phonemize(text) for piece in _cut(sentence)]
-        if not any(phoneme.isalpha() for piece in pieces for phoneme in piece):
+        pieces: list[Phonemes] = []
+        for sentence in self._voice.phonemize(text):
+            pieces.extend(_cut(sentence))
+        if not any(phoneme.isalpha() for phoneme in chain.from_iterable(pieces)):
             raise InvalidRequestError(f"input has nothing that {self.info.model} can pronounce.", "input")
         return pieces
 
     def check(self, text: str) -> None:
-        """Given another script, espeak says "Chinese letter" once for each character."""
+        """Refuse a script that the voice can't read. espeak would say "Chinese letter" once for each character."""
         for script, letters in groupby(unicodedata.normalize("NFKC", text), _script_of):
             word = "".join(letters)
-            symbol = script == "GREEK" and len(word) == 1  # π and μ are read by name
-            if script and script not in self._scripts and not symbol:
+            is_symbol = script == "GREEK" and len(word) == 1  # π and μ are read by name
+            if script and script not in self._scripts and not is_symbol:
                 raise InvalidRequestError(
                     f"{self.info.model} can't read {word[:20]!r}. Serve VoxCPM2, which speaks 30 languages, "
                     "with --model openbmb/VoxCPM2, or a Piper voice of that language with --model piper:NAME.",
@@ -139,22 +150,23 @@ class PiperEngine(Engine):
 
 
 class _SentenceStream(AudioStream):
-    """Speaks a sentence only when it is asked for, so that streams take turns."""
+    """A segment's audio, with a chunk for each sentence. Each is made only when asked for, so streams take turns."""
 
     def __init__(
-        self, sentences: list[Phonemes], speak: Callable[[Phonemes], Awaitable[Samples]], limit: int | None
+        self, sentences: list[Phonemes], speak: Callable[[Phonemes], Awaitable[Samples]], max_samples: int | None
     ) -> None:
         self._sentences = deque(sentences)
         self._speak = speak
-        self._samples_left = limit
+        self._samples_left = max_samples
         self.is_open = True
 
     async def __anext__(self) -> Samples:
         if not self._sentences or self._samples_left == 0:
             self.close()
             raise StopAsyncIteration
-        audio = (await self._speak(self._sentences.popleft()))[: self._samples_left]
+        audio = await self._speak(self._sentences.popleft())
         if self._samples_left is not None:
+            audio = audio[: self._samples_left]
             self._samples_left -= len(audio)
         return audio
 
@@ -164,8 +176,10 @@ class _SentenceStream(AudioStream):
 
 
 def _cut(sentence: Phonemes) -> Iterator[Phonemes]:
+    """Yield the sentence in pieces that each fit one pass, cut at a space where there is one."""
     while len(sentence) > _MAX_PHONEMES:
-        end = next((index for index in range(_MAX_PHONEMES, 0, -1) if sentence[index] == " "), _MAX_PHONEMES)
+        spaces = [index for index in range(1, _MAX_PHONEMES + 1) if sentence[index] == " "]
+        end = max(spaces, default=_MAX_PHONEMES)
         yield sentence[:end]
         sentence = sentence[end:]
     if sentence:
@@ -173,20 +187,24 @@ def _cut(sentence: Phonemes) -> Iterator[Phonemes]:
 
 
 def _script_of(character: str) -> str:
-    is_letter = character.isalpha() and unicodedata.category(character) != "Lm"
-    return unicodedata.name(character, "UNNAMED").split()[0] if is_letter else ""
+    """Return the first word of a letter's Unicode name, or "" for a modifier letter and for any other character."""
+    if not character.isalpha() or unicodedata.category(character) == "Lm":
+        return ""
+    return unicodedata.name(character, "UNNAMED").split()[0]
 
 
 def _find_voice(voice: str) -> tuple[Path, Path]:
-    """The model and its JSON config."""
+    """Return the paths of a voice's model and its JSON config, after downloading them if need be."""
     if voice.endswith(".onnx"):
         model = Path(voice).expanduser()
         return model, model.with_suffix(".onnx.json")
-    if not (name := _VOICE_NAME.fullmatch(voice)):
+    name = _VOICE_NAME.fullmatch(voice)
+    if not name:
         raise LoadError(f"{voice!r} is neither a Piper voice's name, such as {DEFAULT_VOICE}, nor an .onnx file.")
-    stem = name.expand(rf"\g<language>/\g<locale>/\g<speaker>/\g<quality>/{voice}")
+    stem = f"{name['language']}/{name['locale']}/{name['speaker']}/{name['quality']}/{voice}"
     try:
-        config, model = (hub.download("rhasspy/piper-voices", stem + end) for end in (".onnx.json", ".onnx"))
+        config = hub.download(_REPOSITORY, f"{stem}.onnx.json")
+        model = hub.download(_REPOSITORY, f"{stem}.onnx")
     except LoadError as error:
         raise LoadError(
             f"{error}\nYou can set HF_ENDPOINT to a mirror of the hub, or name a voice on disk with "

@@ -1,4 +1,4 @@
-"""What a caller asks for, checked once for both Python and HTTP."""
+"""`SpeechRequest`, its options and their checks, which Python and HTTP share; and finding a request's style."""
 
 import os
 import re
@@ -13,18 +13,22 @@ from vox_tts.styles import describes_voice
 
 CloneMode = Literal["reference", "continuation", "both"]
 
-MIN_SEED, MAX_SEED = -(2**63), 2**63 - 1
-MIN_SPEED, MAX_SPEED = 0.25, 4
+MIN_SEED = -(2**63)
+MAX_SEED = 2**63 - 1
+MIN_SPEED = 0.25
+MAX_SPEED = 4
 DEFAULT_CFG = 2.0
 DEFAULT_VOICE = "default"
 MAX_PRONUNCIATIONS = 20_000
-MAX_WORD, MAX_REPLACEMENT = 100, 200  # characters
+MAX_WORD = 100  # characters, of a word in `pronunciations`
+MAX_REPLACEMENT = 200  # characters
 
-# Not an item's number or an area code, as in (1), (a), （一） or (555); nor an aside of several paragraphs.
-_LABEL = r"[\d +.-]+|[a-zA-Z]|[ivx]+|[一二三四五六七八九十]+"
-_LEADING_STYLE = re.compile(rf"[\s\ufeff]*+[(（](?!(?:{_LABEL})[)）])((?:(?!\n\r?\n)[^()（）])*+)[)）]")
-
-_OPEN_STYLE = re.compile(r"[\s\ufeff]*+(?:[(（](?:(?!\n\r?\n)[^()（）])*+)?")
+# A leading bracket may be a style, unless it holds a label or runs over several paragraphs.
+_BLANK = r"[\s\ufeff]*+"
+_LABEL = r"[\d +.-]+|[a-zA-Z]|[ivx]+|[一二三四五六七八九十]+"  # an item's number or an area code: (1), (a), (555)
+_IN_BRACKETS = r"(?:(?!\n\r?\n)[^()（）])*+"  # up to a bracket, or a blank line
+_LEADING_STYLE = re.compile(rf"{_BLANK}[(（](?!(?:{_LABEL})[)）])(?P<description>{_IN_BRACKETS})[)）]")
+_UNFINISHED_STYLE = re.compile(rf"{_BLANK}(?:[(（]{_IN_BRACKETS})?")  # the start of a text that may yet have one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,8 +53,10 @@ class SpeechOptions:
     word_timestamps: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("voice", "instructions", "ref_text", "language"):
-            if (text := getattr(self, name)) is not None or name == "voice":
+        check_text("voice", self.voice)
+        for name in ("instructions", "ref_text", "language"):
+            text = getattr(self, name)
+            if text is not None:
                 check_text(name, text)
         _check_number("seed", self.seed, Integral, MIN_SEED, MAX_SEED)
         _check_number("cfg_value", self.cfg_value, Real, 0, 10)
@@ -80,7 +86,7 @@ class SpeechOptions:
 
 @dataclass(frozen=True)
 class _Input:
-    """A base of its own, so that it comes first among the fields."""
+    """The `input` field, in a base class of its own so that it comes first among a request's fields."""
 
     input: str
 
@@ -117,33 +123,42 @@ class SpeechRequest(SpeechOptions, _Input):
         if not is_visible(self.input):
             raise InvalidRequestError("input has no text to speak.", "input")
         super().__post_init__()
-        style_of(self, leading_style(self.input, self.inline_style) or "")
+        style_of(self, leading_style(self.input, self.inline_style) or "")  # for its check
 
 
 def leading_style(text: str, inline_style: bool | None) -> str | None:
-    """With its brackets, or empty. None if that depends on what is yet to come: a bracket alone is spoken."""
+    """Return the `(description)` that the text starts with, with its brackets, or "" if it has none.
+
+    None means that this depends on text that is yet to come. A bracket with nothing after it is spoken.
+    """
     if inline_style is False:
         return ""
-    if match := _LEADING_STYLE.match(text):
-        if not (inline_style or describes_voice(match[1])):
-            return ""
-        return match[0] if any(map(str.isalnum, text[match.end() :])) else None
-    return None if _OPEN_STYLE.fullmatch(text) else ""
+    match = _LEADING_STYLE.match(text)
+    if not match:
+        return None if _UNFINISHED_STYLE.fullmatch(text) else ""
+    if not inline_style and not describes_voice(match["description"]):
+        return ""
+    rest = text[match.end() :]
+    if not any(map(str.isalnum, rest)):
+        return None
+    return match[0]
 
 
 def style_of(options: SpeechOptions, leading: str = "") -> str:
-    """The instructions and a `leading_style`, as one description; empty when there is neither.
+    """Return the instructions and a `leading_style` as one description, which is empty when there is neither.
 
     Raises:
         InvalidRequestError: The clone mode can't have a style.
     """
+    parts = []
     instructions = (options.instructions or "").strip()
+    if instructions != "None":  # which is Home Assistant's way of sending none
+        parts.append(instructions)
     match = _LEADING_STYLE.match(leading)
-    parts = [
-        "" if instructions == "None" else instructions,  # "None" is Home Assistant's way of sending none
-        match[1].strip() if match else "",
-    ]
-    if (style := ", ".join(filter(is_visible, parts))) and options.clone_mode in ("continuation", "both"):
+    if match:
+        parts.append(match["description"].strip())
+    style = ", ".join(part for part in parts if is_visible(part))
+    if style and options.clone_mode in ("continuation", "both"):
         raise InvalidRequestError(
             f"clone_mode {options.clone_mode} would read the style aloud. Use clone_mode reference, or leave out "
             "instructions and any leading (description).",
@@ -153,7 +168,10 @@ def style_of(options: SpeechOptions, leading: str = "") -> str:
 
 
 def transcript_of(options: SpeechOptions) -> str:
-    return options.ref_text if options.ref_text and is_visible(options.ref_text) else ""
+    """Return `ref_text`, or "" if it is absent or blank."""
+    if options.ref_text and is_visible(options.ref_text):
+        return options.ref_text
+    return ""
 
 
 def is_visible(text: str) -> bool:
@@ -162,6 +180,7 @@ def is_visible(text: str) -> bool:
 
 
 def check_text(name: str, text: object) -> None:
+    """Refuse the field `name` unless it is a string of valid Unicode."""
     if not isinstance(text, str):
         raise InvalidRequestError(f"{name} must be a string.", name)
     try:
@@ -173,6 +192,7 @@ def check_text(name: str, text: object) -> None:
 
 
 def check_pronunciations(entries: object) -> None:
+    """Refuse `pronunciations` unless it maps words to their replacements, within the limits."""
     name = "pronunciations"
     if not isinstance(entries, Mapping) or len(entries) > MAX_PRONUNCIATIONS:
         raise InvalidRequestError(f"{name} must map up to {MAX_PRONUNCIATIONS:,} words to their replacements.", name)
@@ -187,9 +207,11 @@ def check_pronunciations(entries: object) -> None:
 
 
 def _check_number(name: str, value: float | None, kind: type, low: float, high: int | None) -> None:
+    """Refuse the field `name` unless it is None, or a number of that `kind` from `low` to `high`."""
     if value is None:
         return
-    if not (isinstance(value, kind) and low <= value and (high is None or value <= high)):  # NaN fails too
-        noun = "a whole number" if kind is Integral else "a number"
-        span = f"of {low:,} or more" if high is None else f"from {low:,} to {high:,}"
-        raise InvalidRequestError(f"{name} must be {noun} {span}.", name)
+    if isinstance(value, kind) and low <= value and (high is None or value <= high):  # NaN is in no range
+        return
+    noun = "a whole number" if kind is Integral else "a number"
+    span = f"of {low:,} or more" if high is None else f"from {low:,} to {high:,}"
+    raise InvalidRequestError(f"{name} must be {noun} {span}.", name)

@@ -1,4 +1,4 @@
-"""What a caller gets back: speech whole, or as it is made."""
+"""The results that a caller gets: a whole `Speech`, or a stream of it. Also the event loop behind blocking calls."""
 
 import asyncio
 import os
@@ -72,18 +72,23 @@ class SpeechStream:
         self._warnings = warnings
         self._audio = audio
         self._shaper = shaper
-        self._threads = FIRST_AUDIO
+        self._threads = FIRST_AUDIO  # for shaping; later chunks are less urgent, and use another pool
         self._ended = False
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return self._warnings + (self._timing.warnings if self._timing else ())
+        if not self._timing:
+            return self._warnings
+        return self._warnings + self._timing.warnings
 
     @property
     def words(self) -> tuple[Word, ...]:
-        return tuple(self._timing.words) if self._timing else ()
+        if not self._timing:
+            return ()
+        return tuple(self._timing.words)
 
     def close(self) -> None:
+        """Cancel whatever is left. Any thread may call it, at any time."""
         self._end()
         if self._timing:
             self._timing.cancel()
@@ -95,13 +100,15 @@ class SpeechStream:
         return self
 
     async def __anext__(self) -> Samples:
-        if (chunk := await self._read()) is not None:
+        chunk = await self._read()
+        if chunk is not None:
             return chunk
         if self._timing:
             await self._timing.finish()
         raise StopAsyncIteration
 
     async def _read(self) -> Samples | None:
+        """Return the next chunk, at its final speed and rate, or None at the end of the audio."""
         while not self._ended:
             await asyncio.sleep(0)  # a backlog must not hold the loop; first, so that a cancelled read loses nothing
             chunk = await anext(self._audio, None)
@@ -109,9 +116,8 @@ class SpeechStream:
                 self._end()
                 chunk = await offload(self._shaper.flush, unless=self._shaper.is_brief(0), to=self._threads)
             else:
-                chunk = await offload(
-                    self._shaper.push, chunk, unless=self._shaper.is_brief(len(chunk)), to=self._threads
-                )
+                is_brief = self._shaper.is_brief(len(chunk))
+                chunk = await offload(self._shaper.push, chunk, unless=is_brief, to=self._threads)
             if len(chunk):
                 self._threads = LATER_AUDIO
                 return chunk
@@ -165,15 +171,17 @@ class BlockingSpeechStream:
 
 
 async def next_chunk(stream: SpeechStream) -> Samples | None:
-    """For a server, which sends audio and words apart: None comes at the audio's end, before the last words do."""
+    """Return the next chunk, or None at the audio's end, without waiting for the last words as `anext` does."""
     return await stream._read()
 
 
 def timing_of(stream: SpeechStream) -> Timing | None:
+    """Return what times the stream's words, for a reader that takes audio and words apart."""
     return stream._timing
 
 
 async def read_all(stream: SpeechStream) -> Speech:
+    """Read a stream to its end, and close it."""
     async with stream:
         chunks = [chunk async for chunk in stream]
     samples = await asyncio.to_thread(np.concatenate, chunks)
@@ -181,7 +189,7 @@ async def read_all(stream: SpeechStream) -> Speech:
 
 
 def run_blocking(work: Coroutine[Any, Any, Result]) -> Result:
-    """Wait for `work` on a loop of our own, which serves in a notebook too, where `asyncio.run` refuses."""
+    """Run `work` on the library's own event loop, and wait. Unlike `asyncio.run`, this works in a notebook."""
     future = run_in_background(work)
     try:
         return future.result()
@@ -190,12 +198,13 @@ def run_blocking(work: Coroutine[Any, Any, Result]) -> Result:
 
 
 def run_in_background(work: Coroutine[Any, Any, Result]) -> Future[Result]:
+    """Start `work` on the library's own event loop."""
     with _LOOP_LOCK:  # `cache` alone would let two threads start one each, and a stream belongs to one loop
-        return asyncio.run_coroutine_threadsafe(work, _start_loop())
+        return asyncio.run_coroutine_threadsafe(work, _background_loop())
 
 
 @cache
-def _start_loop() -> asyncio.AbstractEventLoop:
+def _background_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="vox-tts-loop", daemon=True).start()
     return loop

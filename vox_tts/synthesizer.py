@@ -1,4 +1,4 @@
-"""The public entry: a request in, speech out, over any engine."""
+"""`Synthesizer`, the library's entry point: it speaks requests with any engine."""
 
 import os
 from pathlib import Path
@@ -17,10 +17,10 @@ from vox_tts.voices.voice import Voice
 
 
 class Synthesizer:
-    """Speaks requests, batching those that overlap. Make one with `load`, and share it between threads or tasks.
+    """A loaded model that speaks requests, and batches those that overlap.
 
-    Each way of speaking takes a `SpeechRequest` or plain text, of any length, and raises `InvalidRequestError`,
-    `BusyError` or `UnavailableError` before any audio is made.
+    Make one with `load`, and share it between threads or tasks. Each way of speaking takes a `SpeechRequest` or plain
+    text, of any length, and raises `InvalidRequestError`, `BusyError` or `UnavailableError` before any audio is made.
 
     Attributes:
         voices: The store in which a request's `voice` is looked up.
@@ -54,16 +54,18 @@ class Synthesizer:
             LoadError: With the cause, and the ways out.
             VoiceStoreError: A newer release wrote `voices_dir`.
         """
-        recogniser = Recogniser(None if asr_model is None else os.fspath(asr_model), device)
+        if isinstance(model, Path):
+            model = str(model.absolute())  # so that it is not taken for a hub id
+        recogniser = Recogniser(_path_or_none(asr_model), device)
         voices = VoiceStore(voices_dir, recogniser=recogniser)
         config = EngineConfig(
-            str(model.absolute()) if isinstance(model, Path) else model,
+            model,
             device=device,
             dtype=dtype,
             timesteps=timesteps,
             max_streams=max_streams,
             max_queue=max_queue,
-            lora=None if lora is None else os.fspath(lora),
+            lora=_path_or_none(lora),
             kernels=kernels,
             enforce_eager=enforce_eager,
             reserve=memory_reserve(),
@@ -71,11 +73,11 @@ class Synthesizer:
         return cls(load_engine(config), voices, recogniser)
 
     def speak(self, request: SpeechRequest | str) -> Speech:
-        """The whole speech. A segment in which the model fails to stop is tried again, three times in all."""
+        """Return the whole speech. A segment in which the model fails to stop is tried again, three times in all."""
         return run_blocking(self.aspeak(request))
 
     def stream(self, request: SpeechRequest | str, *, realtime: bool = True) -> BlockingSpeechStream:
-        """The speech in chunks, as it is made.
+        """Return the speech in chunks, as it is made.
 
         With `realtime=False`, each segment comes only once it is complete, and so can always be tried again.
         That gives what `speak` does, without holding all of it.
@@ -94,7 +96,8 @@ class Synthesizer:
 
     async def astream(self, request: SpeechRequest | str, *, realtime: bool = True) -> SpeechStream:
         """`stream`, for asyncio."""
-        request = request if isinstance(request, SpeechRequest) else SpeechRequest(request)
+        if not isinstance(request, SpeechRequest):
+            request = SpeechRequest(request)
         return await self._pipeline.stream(request, Client(joins_chunks=False), realtime=realtime)
 
     async def adesign_voice(
@@ -113,3 +116,7 @@ class Synthesizer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _path_or_none(path: str | os.PathLike[str] | None) -> str | None:
+    return None if path is None else os.fspath(path)
