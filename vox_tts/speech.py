@@ -5,17 +5,19 @@ import os
 import threading
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast, get_args
 
 import numpy as np
 
-from vox_tts.audio.encoding import encode, format_of
+from vox_tts.audio.encoding import FORMATS, Format, encode
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Samples
+from vox_tts.errors import InvalidRequestError
 from vox_tts.narration.timing import Timing
+from vox_tts.subtitles import SubtitleFormat, compose
 from vox_tts.text.words import Word
 from vox_tts.utils.offloading import FIRST_AUDIO, LATER_AUDIO, offload
 
@@ -41,13 +43,40 @@ class Speech:
     seed: int | None
     warnings: tuple[str, ...]
     words: tuple[Word, ...] = ()
+    _text: str | None = field(default=None, repr=False)  # with `word_timestamps`, the clean text that has the words
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file in the format that its name ends with: mp3, opus, aac, flac, wav, pcm, mulaw or alaw."""
-        format = format_of(Path(path))
+        """Write a file in the format that its name ends with.
+
+        Audio may be mp3, opus, aac, flac, wav, pcm, mulaw or alaw. Subtitles, srt or vtt, need `word_timestamps`.
+
+        Raises:
+            InvalidRequestError: There is no such format, or the words were not timed. Nothing is written.
+        """
+        path = Path(path)
+        extension = path.suffix.lower().removeprefix(".")
+        if extension in FORMATS:
+            content = self._audio_file(FORMATS[extension])
+        elif extension in get_args(SubtitleFormat):
+            content = self._subtitle_file(cast(SubtitleFormat, extension))
+        else:
+            known = [*FORMATS, *get_args(SubtitleFormat)]
+            raise InvalidRequestError(f"The name must end in .{', .'.join(known)}: {path}")
+        path.write_bytes(content)
+
+    def _audio_file(self, format: Format) -> bytes:
         rate = format.rate_for(self.sample_rate)
         samples = Shaper(self.sample_rate, rate, speed=1).push(self.samples, last=True)
-        Path(path).write_bytes(encode(samples, format, rate))
+        return encode(samples, format, rate)
+
+    def _subtitle_file(self, format: SubtitleFormat) -> bytes:
+        param = "word_timestamps"
+        if self._text is None:
+            raise InvalidRequestError(f"Subtitles need each word's time. Speak with {param}=True.", param)
+        for warning in self.warnings:
+            if warning.startswith(param):  # Whisper is missing, or failed part of the way
+                raise InvalidRequestError(f"Subtitles need each word's time, but {warning}", param)
+        return compose(self.words, self._text, format).encode()
 
 
 class SpeechStream:

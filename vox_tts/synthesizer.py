@@ -1,6 +1,8 @@
 """`Synthesizer`, the library's entry point: it speaks requests with any engine."""
 
+import asyncio
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -11,7 +13,9 @@ from vox_tts.loading import load_engine
 from vox_tts.narration.client import Client
 from vox_tts.pipeline import Pipeline
 from vox_tts.request import SpeechRequest
-from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, read_all, run_blocking
+from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
+from vox_tts.text.marks import Marks
+from vox_tts.text.segmenting import WholeText
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.voice import Voice
 
@@ -92,7 +96,14 @@ class Synthesizer:
 
     async def aspeak(self, request: SpeechRequest | str) -> Speech:
         """`speak`, for asyncio."""
-        return await read_all(await self.astream(request, realtime=False))
+        if not isinstance(request, SpeechRequest):
+            request = SpeechRequest(request)
+        speech = await self._pipeline.speak(request)
+        if not request.word_timestamps:
+            return speech
+        marks = Marks(self._pipeline.voices.knows)
+        text = await asyncio.to_thread(WholeText, request.input, request.inline_style, marks)
+        return replace(speech, _text=text.paragraphs)
 
     async def astream(self, request: SpeechRequest | str, *, realtime: bool = True) -> SpeechStream:
         """`stream`, for asyncio."""

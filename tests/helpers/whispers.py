@@ -1,11 +1,20 @@
-"""Checkpoints in the shapes that people bring, all made from openai/whisper-tiny, so that each really hears."""
+"""Checkpoints in the shapes that people bring, all made from openai/whisper-tiny, so that each really hears.
+
+`EvenRecogniser` is for tests of what becomes of word times, which need them to be known.
+"""
 
 import json
+import math
 import re
+from itertools import pairwise
 
 import numpy as np
 import torch
 from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration, WhisperTokenizer
+
+from vox_tts import RecogniserError
+from vox_tts.asr.recogniser import Recogniser
+from vox_tts.asr.windows import Span
 
 TINY = "openai/whisper-tiny"
 
@@ -28,9 +37,25 @@ _OPENAI_NAMES = {
 }
 
 
+class EvenRecogniser(Recogniser):
+    """It spreads a recording's words evenly over it, and fails after so many `calls`."""
+
+    def __init__(self, calls=math.inf):
+        super().__init__()
+        self.calls_left = calls
+
+    async def aalign(self, recording, words, language=None):
+        self.calls_left -= 1
+        if self.calls_left < 0:
+            raise RecogniserError("The test's fault.")
+        edges = np.linspace(0, recording.seconds, len(words) + 1)
+        return [Span(start, end) for start, end in pairwise(edges)]
+
+
 @torch.no_grad()
 def fine_tuned(folder, *changes):
-    model, tokenizer = WhisperForConditionalGeneration.from_pretrained(TINY), WhisperTokenizer.from_pretrained(TINY)
+    model = WhisperForConditionalGeneration.from_pretrained(TINY)
+    tokenizer = WhisperTokenizer.from_pretrained(TINY)
     for change in changes:
         change(model, tokenizer)
     model.save_pretrained(folder)
@@ -82,7 +107,8 @@ def force_translation_from_german(folder):
 
 def as_pt(path):
     model = WhisperForConditionalGeneration.from_pretrained(TINY)
-    config, weights = model.config, {}
+    config = model.config
+    weights = {}
     for name, weight in model.model.state_dict().items():
         for ours, theirs in _OPENAI_NAMES.items():
             name = re.sub(ours, theirs, name)
