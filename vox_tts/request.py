@@ -3,15 +3,19 @@
 import os
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import AsyncIterable, Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import Generic, Literal, get_args
+
+from typing_extensions import TypeVar  # with a default, as in Python 3.13
 
 from vox_tts.errors import InvalidRequestError
 from vox_tts.styles import describes_voice
 
 CloneMode = Literal["reference", "continuation", "both"]
+Pieces = Iterable[str] | AsyncIterable[str]  # a text that is still being written, cut anywhere
+Input = TypeVar("Input", bound=str | Pieces, default=str, covariant=True)
 
 MIN_SEED = -(2**63)
 MAX_SEED = 2**63 - 1
@@ -85,18 +89,19 @@ class SpeechOptions:
 
 
 @dataclass(frozen=True)
-class _Input:
+class _Input(Generic[Input]):
     """The `input` field, in a base class of its own so that it comes first among a request's fields."""
 
-    input: str
+    input: Input
 
 
 @dataclass(frozen=True)
-class SpeechRequest(SpeechOptions, _Input):
+class SpeechRequest(SpeechOptions, _Input[Input]):
     """A text, and how to speak it. The fields are those of `POST /v1/audio/speech`.
 
     Attributes:
         input: The text, of any length, plain or Markdown. A leading `(description)` of a voice is a style.
+            It may also be an iterable or async iterable of strings, which is spoken while it is being written.
         voice: A stored or built-in voice's name. With `default`, the seed draws the speaker.
         instructions: A description of the voice or its manner.
         ref_audio: A recording to clone, with 1 to 60 s of speech: an audio file's bytes, or its path.
@@ -119,6 +124,10 @@ class SpeechRequest(SpeechOptions, _Input):
     """
 
     def __post_init__(self) -> None:
+        if not isinstance(self.input, str):
+            _check_pieces(self.input)
+            super().__post_init__()
+            return
         check_text("input", self.input)
         if not is_visible(self.input):
             raise InvalidRequestError("input has no text to speak.", "input")
@@ -204,6 +213,16 @@ def check_pronunciations(entries: object) -> None:
                 f"In {name}, the replacement for {word!r} must be text of up to {MAX_REPLACEMENT} characters.", name
             )
     check_text(name, "".join([*entries, *entries.values()]))
+
+
+def _check_pieces(pieces: object) -> None:
+    """Refuse an input that can't be a text in pieces. The pieces themselves are checked as they come."""
+    is_iterable = isinstance(pieces, Iterable | AsyncIterable)
+    if not is_iterable or isinstance(pieces, bytes | bytearray | memoryview | Mapping | Set):
+        raise InvalidRequestError(
+            f"input must be a string, or an iterable or async iterable of strings, not {type(pieces).__name__}.",
+            "input",
+        )
 
 
 def _check_number(name: str, value: float | None, kind: type, low: float, high: int | None) -> None:

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -235,5 +236,12 @@ def run_in_background(work: Coroutine[Any, Any, Result]) -> Future[Result]:
 @cache
 def _background_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="vox-tts-loop", daemon=True).start()
+    threading.Thread(target=_run_forever, args=[loop], name="vox-tts-loop", daemon=True).start()
     return loop
+
+
+def _run_forever(loop: asyncio.AbstractEventLoop) -> None:
+    """Outlast a caller's iterator that exits. asyncio stops the loop for that, and every later call would hang."""
+    while True:
+        with suppress(SystemExit, KeyboardInterrupt):  # its task has it too, and hands it to the caller
+            loop.run_forever()

@@ -4,20 +4,23 @@ import asyncio
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeGuard
 
 from vox_tts.asr.extra import memory_reserve
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.engine import DEFAULT_MODEL, Engine, EngineConfig, Kernels
+from vox_tts.live_speech import speak_live, stream_live
 from vox_tts.loading import load_engine
 from vox_tts.narration.client import Client
 from vox_tts.pipeline import Pipeline
-from vox_tts.request import SpeechRequest
+from vox_tts.request import Pieces, SpeechRequest
 from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
 from vox_tts.text.marks import Marks
 from vox_tts.text.segmenting import WholeText
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.voice import Voice
+
+Request = SpeechRequest[str | Pieces] | str | Pieces
 
 
 class Synthesizer:
@@ -25,6 +28,7 @@ class Synthesizer:
 
     Make one with `load`, and share it between threads or tasks. Each way of speaking takes a `SpeechRequest` or plain
     text, of any length, and raises `InvalidRequestError`, `BusyError` or `UnavailableError` before any audio is made.
+    The text may be an iterable or async iterable of strings. What depends on that text is raised as it is spoken.
 
     Attributes:
         voices: The store in which a request's `voice` is looked up.
@@ -76,11 +80,11 @@ class Synthesizer:
         )
         return cls(load_engine(config), voices, recogniser)
 
-    def speak(self, request: SpeechRequest | str) -> Speech:
+    def speak(self, request: Request) -> Speech:
         """Return the whole speech. A segment in which the model fails to stop is tried again, three times in all."""
         return run_blocking(self.aspeak(request))
 
-    def stream(self, request: SpeechRequest | str, *, realtime: bool = True) -> BlockingSpeechStream:
+    def stream(self, request: Request, *, realtime: bool = True) -> BlockingSpeechStream:
         """Return the speech in chunks, as it is made.
 
         With `realtime=False`, each segment comes only once it is complete, and so can always be tried again.
@@ -94,10 +98,11 @@ class Synthesizer:
         """Speak `ref_text` or a stock line once, as described, and store that as a voice. The same name replaces."""
         return run_blocking(self.adesign_voice(name, description, ref_text=ref_text, seed=seed))
 
-    async def aspeak(self, request: SpeechRequest | str) -> Speech:
+    async def aspeak(self, request: Request) -> Speech:
         """`speak`, for asyncio."""
-        if not isinstance(request, SpeechRequest):
-            request = SpeechRequest(request)
+        request = _as_request(request)
+        if not _is_whole(request):
+            return await speak_live(self._pipeline, request)
         speech = await self._pipeline.speak(request)
         if not request.word_timestamps:
             return speech
@@ -105,10 +110,11 @@ class Synthesizer:
         text = await asyncio.to_thread(WholeText, request.input, request.inline_style, marks)
         return replace(speech, _text=text.paragraphs)
 
-    async def astream(self, request: SpeechRequest | str, *, realtime: bool = True) -> SpeechStream:
+    async def astream(self, request: Request, *, realtime: bool = True) -> SpeechStream:
         """`stream`, for asyncio."""
-        if not isinstance(request, SpeechRequest):
-            request = SpeechRequest(request)
+        request = _as_request(request)
+        if not _is_whole(request):
+            return await stream_live(self._pipeline, request, realtime=realtime)
         return await self._pipeline.stream(request, Client(joins_chunks=False), realtime=realtime)
 
     async def adesign_voice(
@@ -127,6 +133,16 @@ class Synthesizer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _as_request(request: Request) -> SpeechRequest[str | Pieces]:
+    if isinstance(request, SpeechRequest):
+        return request
+    return SpeechRequest(request)
+
+
+def _is_whole(request: SpeechRequest[str | Pieces]) -> TypeGuard[SpeechRequest[str]]:
+    return isinstance(request.input, str)
 
 
 def _path_or_none(path: str | os.PathLike[str] | None) -> str | None:

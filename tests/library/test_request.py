@@ -16,6 +16,10 @@ CLIP = {"ref_audio": b"clip"}
         ({"input": "a\ud800"}, "input"),
         ({"speed": 0}, "speed"),
         ({"input": None}, "input"),
+        ({"input": b"Hello."}, "input"),
+        ({"input": {"role": "assistant", "content": "Hello."}}, "input"),
+        ({"input": {"Hello", " there."}}, "input"),
+        ({"input": ["Hello."], "speed": 0}, "speed"),
         ({"instructions": "\udfff"}, "instructions"),
         ({"seed": -(2**63) - 1}, "seed"),
         ({"seed": 2**63}, "seed"),
@@ -55,8 +59,6 @@ def test_a_refusal_names_its_field(fields, param):
     ],
 )
 def test_styles(text, instructions, style, spoken):
-    request = SpeechRequest(text, instructions=instructions)
-    assert (style_of(request, leading := leading_style(text, inline_style=True) or ""), text[len(leading) :]) == (
-        style,
-        spoken,
-    )
+    leading = leading_style(text, inline_style=True) or ""
+    assert style_of(SpeechRequest(text, instructions=instructions), leading) == style
+    assert text[len(leading) :] == spoken

@@ -71,7 +71,7 @@ class WhisperModel(ABC):
             outputs[projection] = output
 
         def output_of(projection: Module, head: int) -> Tensor:
-            by_head = outputs[projection][0].unflatten(1, (self.heads, -1))
+            by_head: Tensor = outputs[projection][0].unflatten(1, (self.heads, -1))
             return by_head[:, head].float()
 
         projections = self._queries_and_keys()
