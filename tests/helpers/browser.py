@@ -109,7 +109,9 @@ CONTRASTS = """() => {
 @contextmanager
 def chromium(microphone):
     """`microphone` is a wav file, which it hears in a loop."""
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
+    # Chrome first: on Ubuntu the other two are a snap, which can't read the tests' temporary files.
+    program = shutil.which("google-chrome") or shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
         pytest.skip("no Chromium on the PATH")
     flags = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream", "--disable-background-networking"]
     with sync_playwright() as playwright:
