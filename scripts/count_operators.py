@@ -17,7 +17,6 @@ from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Any, cast
-from unittest import mock
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare checkout will do
 
@@ -41,8 +40,10 @@ from vox_tts.voxcpm.weights import Weights
 
 DEVICE = torch.device("meta")
 
-_TOGETHER = 8  # short prompts
+_TOGETHER = 8  # short prompts that are admitted in one pass
 
+# Operators, by name.
+_COPIES = {"copy_", "to", "_to_copy"}
 _SCALAR_READS = {"item", "_local_scalar_dense", "is_nonzero", "equal", "allclose"}
 _SIZED_BY_VALUES = {"nonzero", "nonzero_numpy", "argwhere", "masked_select", "_unique2", "bincount"}
 _INDEXING = {"index", "index_put", "index_put_"}
@@ -51,13 +52,15 @@ _ALLOCATING = {"empty", "empty_like", "new_empty", "new_empty_strided"}
 
 @dataclass
 class Tally:
+    """The calls that were made, sorted by what they would cost on a GPU."""
+
     work: Counter[str] = field(default_factory=Counter)  # by operator
     views: int = 0  # calls that only describe memory anew, or reserve it
     syncs: Counter[str] = field(default_factory=Counter)  # by cause
 
 
 class PretendGpu(TorchDispatchMode):
-    """Tallies each call, and makes up the values that the host reads from the device."""
+    """A dispatch mode that tallies each call, and makes up the values that the host reads from the device."""
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -66,15 +69,16 @@ class PretendGpu(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: object, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
     ) -> Any:
-        name, kwargs = func.overloadpacket.__name__, kwargs or {}
-        named = dict(zip((argument.name for argument in func._schema.arguments), args, strict=False)) | dict(kwargs)
-        cause = _cause_of_sync(name, named)
-        if cause == "scalar read":  # the answers that a sound model would give its checks
-            result = named["self"].dtype == torch.bool or 0.0
-        elif cause == "copy to the host" and name == "copy_":
-            result = named["self"].zero_()
+        kwargs = kwargs or {}
+        name = func.overloadpacket.__name__
+        parameters = [argument.name for argument in func._schema.arguments]
+        arguments = dict(zip(parameters, args, strict=False)) | dict(kwargs)
+
+        cause = _cause_of_sync(name, arguments)
+        if cause == "scalar read":
+            result = _made_up_scalar(arguments["self"])
         elif cause == "copy to the host":
-            result = torch.zeros(named["self"].shape, dtype=named.get("dtype") or named["self"].dtype)
+            result = _made_up_copy(name, arguments)
         elif cause == "size read" or (cause == "boolean index" and name == "index"):
             raise NotImplementedError(f"{name} would sync, and its result's shape can't be made up.")
         else:
@@ -82,8 +86,7 @@ class PretendGpu(TorchDispatchMode):
 
         if cause:
             self.tally.syncs[cause] += 1
-        writes = func._schema.is_mutable and torch.Tag.inplace_view not in func.tags
-        if name in _ALLOCATING or (not writes and (outputs := _memory(result)) and outputs <= _memory(args)):
+        if name in _ALLOCATING or _is_view(func, args, result):
             self.tally.views += 1
         else:
             self.tally.work[name] += 1
@@ -91,7 +94,7 @@ class PretendGpu(TorchDispatchMode):
 
 
 class _VisibleUploads(TorchFunctionMode):
-    """`torch.tensor(values, device=...)` makes its copy out of the dispatcher's sight, so it is spelt out."""
+    """A mode that spells out the copy in `torch.tensor(values, device=...)`, which the dispatcher would not see."""
 
     def __torch_function__(
         self, func: Any, types: object, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
@@ -103,37 +106,88 @@ class _VisibleUploads(TorchFunctionMode):
         return func(*args, **kwargs)
 
 
-def _cause_of_sync(name: str, named: Mapping[str, Any]) -> str | None:
-    """Why CUDA would make the host wait for this call, if it would."""
-    if not isinstance(subject := named.get("self"), Tensor):
+def _cause_of_sync(name: str, arguments: Mapping[str, Any]) -> str | None:
+    """Return why CUDA would make the host wait for this call, if it would."""
+    tensor = arguments.get("self")
+    if not isinstance(tensor, Tensor):
         return None
-    if name in ("copy_", "to", "_to_copy"):
-        source = named.get("src", subject)
-        target = subject.device if name == "copy_" else named.get("device") or named.get("other", subject).device
-        if source.is_meta and target != DEVICE:  # even if it doesn't block, the host must wait before reading
-            return "copy to the host"
-        return "blocking upload" if not source.is_meta and target == DEVICE and not named.get("non_blocking") else None
-    if not subject.is_meta:
+    if name in _COPIES:
+        return _cause_in_copy(name, arguments)
+    if not tensor.is_meta:
         return None
     if name in _INDEXING:
-        indices = [index for index in named["indices"] if index is not None]
+        indices = [index for index in arguments["indices"] if index is not None]
         if any(index.dtype == torch.bool for index in indices):
             return "boolean index"
-        return None if all(index.is_meta for index in indices) else "blocking upload"
-    return "scalar read" if name in _SCALAR_READS else "size read" if name in _SIZED_BY_VALUES else None
+        if not all(index.is_meta for index in indices):
+            return "blocking upload"
+    if name in _SCALAR_READS:
+        return "scalar read"
+    if name in _SIZED_BY_VALUES:
+        return "size read"
+    return None
 
 
-def _memory(tree: object) -> set[int]:
+def _cause_in_copy(name: str, arguments: Mapping[str, Any]) -> str | None:
+    if name == "copy_":
+        source = arguments["src"]
+        target = arguments["self"].device
+    else:
+        source = arguments["self"]
+        target = arguments.get("device") or arguments.get("other", source).device
+    if source.is_meta and target != DEVICE:  # even if it doesn't block, the host must wait before reading
+        return "copy to the host"
+    if not source.is_meta and target == DEVICE and not arguments.get("non_blocking"):
+        return "blocking upload"
+    return None
+
+
+def _made_up_scalar(tensor: Tensor) -> Any:
+    """Return the answer that a sound model would give its checks: every condition holds, and every error is zero."""
+    return True if tensor.dtype == torch.bool else 0.0
+
+
+def _made_up_copy(name: str, arguments: Mapping[str, Any]) -> Tensor:
+    """Return zeros on the host, as the result of a copy from the device."""
+    tensor: Tensor = arguments["self"]
+    if name == "copy_":
+        return tensor.zero_()
+    return torch.zeros(tensor.shape, dtype=arguments.get("dtype") or tensor.dtype)
+
+
+def _is_view(func: Any, args: Sequence[Any], result: object) -> bool:
+    """Return whether the call wrote nothing, and gave back only its arguments' memory."""
+    if func._schema.is_mutable and torch.Tag.inplace_view not in func.tags:
+        return False
+    outputs = _storages(result)
+    return bool(outputs) and outputs <= _storages(args)
+
+
+def _storages(tree: object) -> set[int]:
     return {leaf.untyped_storage()._cdata for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)}
 
 
 @contextmanager
 def counting() -> Iterator[Tally]:
+    """Run the block on the pretend GPU, and tally its calls."""
     with torch.inference_mode(), _VisibleUploads(), PretendGpu() as gpu:
         yield gpu.tally
 
 
+@contextmanager
+def _generators_on_the_host() -> Iterator[None]:
+    """Make `torch.Generator(device)` give a CPU one. The graphs' check asks for one, and the meta device has none."""
+    real = torch.Generator
+    vars(torch)["Generator"] = lambda device="cpu": real()
+    try:
+        yield
+    finally:
+        vars(torch)["Generator"] = real
+
+
 def pretend_model(config: ModelConfig, timesteps: int) -> Model:
+    """Build the model on the meta device, so that its weights take no memory."""
+
     def weights(dtype: torch.dtype) -> Weights:
         return Weights(lambda name, shape: torch.empty(shape, dtype=dtype, device=DEVICE), DEVICE, dtype)
 
@@ -142,7 +196,7 @@ def pretend_model(config: ModelConfig, timesteps: int) -> Model:
 
 
 def pretend_runner(size: str, timesteps: int, streams: int, graphs: bool, kernels: str = "plain") -> Runner:
-    """With `graphs`, a replay does nothing, which leaves the calls that the host makes around it."""
+    """Build a runner over a pretend model. With `graphs` a replay does nothing, which leaves the calls around it."""
 
     def capture(function: Callable[[], object]) -> Callable[[], None]:
         return lambda: None
@@ -151,30 +205,36 @@ def pretend_runner(size: str, timesteps: int, streams: int, graphs: bool, kernel
     if kernels == "fused":
         from vox_tts.voxcpm.kernels.networks import fuse
 
+        plan = {case: by_rule(model.config, case) for case in CASES}
         with counting():
-            model = fuse(model, {case: by_rule(model.config, case) for case in CASES}, _count_launch)
-    # The graphs' check wants a generator on the device, and the meta device has none.
-    with counting(), mock.patch("torch.Generator", return_value=torch.Generator()):
+            model = fuse(model, plan, _count_launch)
+    with counting(), _generators_on_the_host():
         return Runner(model, streams, capture if graphs else None)
 
 
 def _count_launch(kernel: Any, grid: object) -> Callable[..., None]:
-    def count(*arguments: object, **options: object) -> None:
-        cast(PretendGpu, _get_current_dispatch_mode()).tally.work[f"triton{kernel.__name__}"] += 1
+    """Take the place of a Triton kernel's launch, and tally it as one call."""
 
-    return count
+    def launch(*arguments: object, **options: object) -> None:
+        gpu = cast(PretendGpu, _get_current_dispatch_mode())
+        gpu.tally.work[f"triton{kernel.__name__}"] += 1
+
+    return launch
 
 
 def count(runner: Runner, tokenizer: Tokenizer, streams: int) -> Iterator[tuple[str, Tally]]:
-    script = RequestFactory(Plan((), patches=1, requests=1, seed=0), Case("plain"))
+    """Yield a label and a tally for each way of admitting a prompt, and then for a step of `streams`."""
+    factory = RequestFactory(Plan((), patches=1, requests=1, seed=0), Case("plain"))
+    samples_per_patch = runner.model.config.input_samples_per_patch
 
     def prompt(kind: str) -> Prompt:
-        request = script.request(kind, patches=1)
+        request = factory.request(kind, patches=1)
         reference = Reference(Clip(request.voice.samples())) if request.voice else None
-        segment = Segment(request.text, reference=reference)
-        return build_prompt(segment, tokenizer, runner.model.config.input_samples_per_patch)
+        return build_prompt(Segment(request.text, reference=reference), tokenizer, samples_per_patch)
 
-    for label, kind in ("plain", "plain"), ("a new 10 s clip", "reference"), ("a cached clip", "reference"):
+    # The last two have the same clip.
+    kinds = {"plain": "plain", "a new 10 s clip": "reference", "a cached clip": "reference"}
+    for label, kind in kinds.items():
         with counting() as tally:
             row = runner.admit(prompt(kind), seed=0, cfg=2.0)
         yield f"admit, {label}", tally
@@ -182,7 +242,7 @@ def count(runner: Runner, tokenizer: Tokenizer, streams: int) -> Iterator[tuple[
             runner.release(row)
 
     with counting() as tally:
-        short = build_prompt(Segment("Good evening, world."), tokenizer, runner.model.config.input_samples_per_patch)
+        short = build_prompt(Segment("Good evening, world."), tokenizer, samples_per_patch)
         rows = runner.admit_together([Newcomer(short, seed, 2.0) for seed in range(_TOGETHER)])
     yield f"admit, {_TOGETHER} together", tally
     with counting():
@@ -212,18 +272,24 @@ def main(arguments: Sequence[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         make_standin(Path(folder))  # for its tokenizer, which is the same at both sizes
         tokenizer = Tokenizer(Path(folder) / "tokenizer.json")
+
     print(f"{'':40}{'Work':>7}{'Views':>7}{'Syncs':>7}")
+    max_streams = max(args.streams, _TOGETHER)
     for kernels, path in product(args.kernels, ("eager", "graphs")):
-        runner = pretend_runner(args.size, args.timesteps, max(args.streams, _TOGETHER), path == "graphs", kernels)
-        if path == "graphs" and runner.eager_reason:
+        graphs = path == "graphs"
+        runner = pretend_runner(args.size, args.timesteps, max_streams, graphs, kernels)
+        if graphs and runner.eager_reason:
             sys.exit(f"The graph path could not be counted: {runner.eager_reason}")
         for label, tally in count(runner, tokenizer, args.streams):
-            counts = f"{tally.work.total():7}{tally.views:7}{tally.syncs.total():7}"
-            print(
-                f"{f'{kernels}, {path}: {label}':40}{counts}  {_listed(tally.syncs.most_common())}".rstrip(), flush=True
-            )
-            if args.top:
-                print(f"    {_listed(tally.work.most_common(args.top))}")
+            _print_tally(f"{kernels}, {path}: {label}", tally, args.top)
+
+
+def _print_tally(label: str, tally: Tally, top: int) -> None:
+    counts = f"{tally.work.total():7}{tally.views:7}{tally.syncs.total():7}"
+    causes = _listed(tally.syncs.most_common())
+    print(f"{label:40}{counts}  {causes}".rstrip(), flush=True)
+    if top:
+        print(f"    {_listed(tally.work.most_common(top))}")
 
 
 def _listed(counts: Sequence[tuple[str, int]]) -> str:

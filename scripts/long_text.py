@@ -45,61 +45,80 @@ _WHERE = [
 ]
 _WHEN = ["before breakfast", "last winter", "after the storm", "on Monday", "early this morning", "during the night"]
 
+# How a phrase, and a block of three sentences, may be marked up. Plain ones are repeated to make them likelier.
+_PHRASE_TEMPLATES = ["{}"] * 4 + ["**{}**", "*{}*", "`{}`", "[{}](https://example.com/a_page?id=7)"]
+_BLOCK_TEMPLATES = ["{} {} {}"] * 3 + ["## {}\n\n{} {} 🍐", "- {}\n- {}\n- {}", "> {}\n> {}\n\n---\n\n{}"]
+
+_PCM_BYTES_A_SECOND = 2 * 24_000
+
 
 def markdown(characters: int) -> tuple[str, str]:
-    """A seeded document of nearly that length, and the words in it that should be heard."""
+    """Return a seeded document of nearly that length, and the words in it that should be heard."""
     rng = random.Random(0)
-    inline = ["{}"] * 4 + ["**{}**", "*{}*", "`{}`", "[{}](https://example.com/a_page?id=7)"]
-
-    def sentence() -> tuple[str, str]:
-        who, *rest = (rng.choice(words) for words in (_WHO, _DID, _WHAT, _WHERE, _WHEN))
-        parts = [who.capitalize(), *rest]
-        return " ".join(rng.choice(inline).format(part) for part in parts) + ".", " ".join(parts) + "."
-
-    source, words = "", ""
+    source = ""
+    words = ""
     while True:
-        template = rng.choice(["{} {} {}"] * 3 + ["## {}\n\n{} {} 🍐", "- {}\n- {}\n- {}", "> {}\n> {}\n\n---\n\n{}"])
-        marked, plain = zip(*(sentence() for _ in range(3)), strict=True)
+        template = rng.choice(_BLOCK_TEMPLATES)
+        sentences = [_sentence(rng) for _ in range(3)]
+        marked, plain = zip(*sentences, strict=True)
         block = template.format(*marked) + "\n\n"
         if len(source + block + LAST_SENTENCE) > characters:
             return source + LAST_SENTENCE, words + LAST_SENTENCE
-        source, words = source + block, words + " ".join(plain) + " "
+        source += block
+        words += " ".join(plain) + " "
+
+
+def _sentence(rng: random.Random) -> tuple[str, str]:
+    """Return a random sentence, with its Markdown and without."""
+    phrases = [rng.choice(choices) for choices in (_WHO, _DID, _WHAT, _WHERE, _WHEN)]
+    phrases[0] = phrases[0].capitalize()
+    marked = [rng.choice(_PHRASE_TEMPLATES).format(phrase) for phrase in phrases]
+    return " ".join(marked) + ".", " ".join(phrases) + "."
 
 
 @dataclass(frozen=True)
-class Run:
-    characters: int
+class Measurement:
+    """What streaming one text took."""
+
     audio_seconds: float
     seconds: float
-    peak_megabytes: int
+    peak_megabytes: int  # of the server's resident memory
 
 
-def stream(url: str, server: psutil.Process, text: str) -> Run:
-    peak, done = server.memory_info().rss, threading.Event()
+def measure(url: str, server: psutil.Process, text: str) -> Measurement:
+    """Stream the text's speech, while a thread samples the server's memory."""
+    peak = server.memory_info().rss
+    done = threading.Event()
 
-    def watch() -> None:
+    def sample_memory() -> None:
         nonlocal peak
         while not done.wait(0.05):
             peak = max(peak, server.memory_info().rss)
 
-    threading.Thread(target=watch, daemon=True).start()
-    start, body = time.perf_counter(), {"input": text, "response_format": "pcm", "seed": 0}
+    threading.Thread(target=sample_memory, daemon=True).start()
+    body = {"input": text, "response_format": "pcm", "seed": 0}
+    start = time.perf_counter()
     with httpx.stream("POST", f"{url}/v1/audio/speech", json=body, timeout=None) as reply:
-        size = sum(map(len, reply.raise_for_status().iter_bytes()))
+        reply.raise_for_status()
+        size = sum(len(chunk) for chunk in reply.iter_bytes())
     done.set()
-    return Run(len(text), size / 2 / 24_000, time.perf_counter() - start, peak // 2**20)
+    return Measurement(size / _PCM_BYTES_A_SECOND, time.perf_counter() - start, peak // 2**20)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--model", default="piper", help="as for vox-tts serve; a folder's path must be absolute")
-    with live_server("--model", parser.parse_args().model) as server:
+    args = parser.parse_args()
+
+    short, _ = markdown(2_000)
+    long, _ = markdown(20_000)
+    with live_server("--model", args.model) as server:
         process = psutil.Process(server.process.pid)
-        stream(server.url, process, markdown(2_000)[0])  # so that neither run pays for first use
-        for characters in (2_000, 20_000):
-            run = stream(server.url, process, markdown(characters)[0])
+        measure(server.url, process, short)  # so that neither run pays for first use
+        for text in (short, long):
+            run = measure(server.url, process, text)
             print(
-                f"{run.characters:6,} characters: {run.audio_seconds:5.0f} s of audio in {run.seconds:5.1f} s, "
+                f"{len(text):6,} characters: {run.audio_seconds:5.0f} s of audio in {run.seconds:5.1f} s, "
                 f"with at most {run.peak_megabytes} MB resident"
             )
 

@@ -1,4 +1,4 @@
-"""How far the word timestamps of Piper's speech are from two references, and what finding them costs.
+"""Measure how far the word timestamps of Piper's speech are from two references, and what finding them costs.
 
 One is the durations that Piper gave its phonemes. The other is a forced alignment by wav2vec2, which knows only English
 letters, so the text must have its numbers in words.
@@ -10,7 +10,6 @@ import argparse
 import asyncio
 import re
 import time
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -27,66 +26,112 @@ from vox_tts.text.words import count_letters, spoken_forms
 
 WAV2VEC2 = "facebook/wav2vec2-base-960h"
 
+_SILENT_PHONEMES = ' ^$,.:;!?()"'
+_NO_WORD = -1
+
 
 class Wav2Vec2:
+    """A forced aligner, which spells words out with wav2vec2's CTC labels."""
+
     def __init__(self) -> None:
         self._model = Wav2Vec2ForCTC.from_pretrained(WAV2VEC2)
-        self._ids: dict[str, int] = Wav2Vec2CTCTokenizer.from_pretrained(WAV2VEC2).get_vocab()
+        self._label_of: dict[str, int] = Wav2Vec2CTCTokenizer.from_pretrained(WAV2VEC2).get_vocab()
 
     @torch.inference_mode()
     def spans(self, recording: Recording, words: list[str]) -> list[Span]:
-        """From each word's first letter to its last, on the likeliest path that spells them all."""
+        """Return each word's span, from its first letter to its last, on the likeliest path that spells them all."""
         samples = torch.from_numpy(recording.resampled(RATE))
-        scores = self._model(((samples - samples.mean()) / samples.std())[None]).logits[0].log_softmax(-1).numpy()
-        letters = [
-            (self._ids[letter], -1 if letter == "|" else index)
-            for index, word in enumerate(words)
-            for letter in re.sub("[^A-Z']", "", word.upper()) + "|"
-        ]
-        blank = (self._ids["<pad>"], -1)
-        labels, owners = np.array([blank, *(state for letter in letters for state in (letter, blank))]).T
-        owner_at = owners[_viterbi(scores[:, labels], may_skip=labels != np.roll(labels, 2))]
-        frames = (np.flatnonzero(owner_at == index) for index in range(len(words)))
-        return [Span(own[0] * FRAME / RATE, (own[-1] + 1) * FRAME / RATE) for own in frames]
+        samples = (samples - samples.mean()) / samples.std()
+        scores = self._model(samples[None]).logits[0].log_softmax(-1).numpy()  # [frames, labels]
+
+        labels, word_of_state = self._states(words)
+        path = _viterbi(scores[:, labels], may_skip=labels != np.roll(labels, 2))
+        word_of_frame = word_of_state[path]
+        spans = []
+        for index in range(len(words)):
+            frames = np.flatnonzero(word_of_frame == index)
+            spans.append(Span(frames[0] * FRAME / RATE, (frames[-1] + 1) * FRAME / RATE))
+        return spans
+
+    def _states(self, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """Return each CTC state's label and word. A `|` follows each word, and blanks lie around each label."""
+        blank = (self._label_of["<pad>"], _NO_WORD)
+        word_break = (self._label_of["|"], _NO_WORD)
+        states = [blank]
+        for index, word in enumerate(words):
+            for letter in re.findall("[A-Z']", word.upper()):
+                states += [(self._label_of[letter], index), blank]
+            states += [word_break, blank]
+        labels, word_of_state = np.array(states).T
+        return labels, word_of_state
 
 
 def _viterbi(scores: np.ndarray, may_skip: np.ndarray) -> list[int]:
-    """The state at each frame. Each frame stays, moves on by one, or skips the blank between two unlike letters."""
-    best, moves = np.where(np.arange(scores.shape[1]) < 2, scores[0], -np.inf), []
+    """Return the state at each frame, on the best path through `scores`, which is [frames, states].
+
+    Each frame stays, moves on by one, or skips the blank between two unlike letters.
+    The path starts in one of the first two states, and ends in one of the last two.
+    """
+    states = scores.shape[1]
+    best = np.where(np.arange(states) < 2, scores[0], -np.inf)
+    moves = []  # for each later frame, how far the best path to each state has just moved
     for frame in scores[1:]:
         padded = np.pad(best, (2, 0), constant_values=-np.inf)
-        choices = np.stack([best, padded[1:-1], np.where(may_skip, padded[:-2], -np.inf)])
+        moving_on = padded[1:-1]
+        skipping = np.where(may_skip, padded[:-2], -np.inf)
+        choices = np.stack([best, moving_on, skipping])
         moves.append(choices.argmax(axis=0))
         best = choices.max(axis=0) + frame
-    path = [len(best) - 2 + int(best[-2:].argmax())]
+
+    state = states - 2 + int(best[-2:].argmax())
+    path = [state]
     for move in reversed(moves):
-        path.append(path[-1] - int(move[path[-1]]))
+        state -= int(move[state])
+        path.append(state)
     return path[::-1]
 
 
 def piper_spans(chunks: list[AudioChunk], start: float) -> list[Span]:
-    """A span for each run of phonemes. Piper runs some words together, as in "of the"."""
+    """Return a span for each run of phonemes, counted from `start`. Piper runs some words together, as in "of the"."""
     spans: list[Span] = []
     is_in_word = False
     for chunk in chunks:
-        for each in chunk.phoneme_alignments or ():
-            end = start + each.num_samples / chunk.sample_rate
-            if is_sound := each.phoneme not in ' ^$,.:;!?()"':
-                spans.append(Span(spans.pop().start if is_in_word else start, end))
-            start, is_in_word = end, is_sound
+        for alignment in chunk.phoneme_alignments or ():
+            end = start + alignment.num_samples / chunk.sample_rate
+            is_sound = alignment.phoneme not in _SILENT_PHONEMES
+            if is_sound and is_in_word:
+                spans[-1] = Span(spans[-1].start, end)
+            elif is_sound:
+                spans.append(Span(start, end))
+            is_in_word = is_sound
+            start = end
     return spans
 
 
 def speak(voice: PiperVoice, text: str) -> tuple[Recording, list[Span]]:
-    """The spans are NaN in a sentence whose words can't be told apart."""
-    rate, audio, spans = voice.config.sample_rate, np.zeros(0, np.float32), []
+    """Return Piper's speech and its own span for each word: NaN in a sentence whose words can't be told apart."""
+    rate = voice.config.sample_rate
+    audio = np.zeros(0, np.float32)
+    spans = []
     segmenter = Segmenter(by_sentence=True)
     for sentence in segmenter.feed(text) + segmenter.finish():
         chunks = list(voice.synthesize(sentence.text, include_alignments=True))
-        found, count = piper_spans(chunks, len(audio) / rate), sum(word.letters > 0 for word in sentence.words)
-        spans += found if len(found) == count else [Span(np.nan, np.nan)] * count
+        found = piper_spans(chunks, start=len(audio) / rate)
+        words = [word for word in sentence.words if word.letters > 0]
+        if len(found) == len(words):
+            spans += found
+        else:
+            spans += [Span(np.nan, np.nan)] * len(words)
         audio = np.concatenate([audio, *(chunk.audio_float_array for chunk in chunks)])
     return Recording(audio, rate), spans
+
+
+def print_errors(reference: str, errors: np.ndarray) -> None:
+    """Print the median and p90 of `errors`, which is [words, start and end], in seconds."""
+    starts_ms, ends_ms = 1000 * np.abs(errors).T
+    for edge, values in (("starts", starts_ms), ("ends", ends_ms)):
+        median, p90 = np.nanpercentile(values, [50, 90])
+        print(f"{reference}, {np.isfinite(values).sum()} {edge}: median {median:.0f} ms, p90 {p90:.0f} ms")
 
 
 def main() -> None:
@@ -96,24 +141,31 @@ def main() -> None:
     options = parser.parse_args()
 
     voice = PiperVoice.load(*_find_voice(DEFAULT_VOICE), include_alignments=True)
-    wav2vec2, recogniser = Wav2Vec2(), Recogniser(options.asr_model, "cpu")
+    wav2vec2 = Wav2Vec2()
+    recogniser = Recogniser(options.asr_model, "cpu")
     recogniser.knows("en")  # so that loading is not timed
     segments = WholeText(options.text.read_text(encoding="utf-8")).all
-    errors: defaultdict[str, list[np.ndarray]] = defaultdict(list)
-    spoken = spent = 0.0
+
+    ours: list[Span] = []
+    from_piper: list[Span] = []
+    from_wav2vec2: list[Span] = []
+    audio_seconds = 0.0
+    cpu_seconds = 0.0
     for segment in segments:
         recording, durations = speak(voice, segment.text)
-        forms, began = spoken_forms(segment.words, segment.text), time.process_time()
+        forms = spoken_forms(segment.words, segment.text)
+        began = time.process_time()
         spans = asyncio.run(recogniser.aalign(recording, forms, "en"))
-        spoken, spent = spoken + recording.seconds, spent + time.process_time() - began
-        ours = np.array([span for form, span in zip(forms, spans, strict=True) if count_letters(form)])
-        errors["Piper's durations"].append(ours - np.array(durations))
-        errors["wav2vec2"].append(ours - np.array(wav2vec2.spans(recording, list(filter(count_letters, forms)))))
-    for reference, parts in errors.items():
-        for edge, each in zip(("starts", "ends"), 1000 * np.abs(np.concatenate(parts)).T, strict=True):
-            median, p90 = np.nanpercentile(each, [50, 90])
-            print(f"{reference}, {np.isfinite(each).sum()} {edge}: median {median:.0f} ms, p90 {p90:.0f} ms")
-    print(f"{spent:.1f} s of CPU time for {spoken:.0f} s of speech in {len(segments)} segments")
+        cpu_seconds += time.process_time() - began
+        audio_seconds += recording.seconds
+
+        ours += [span for form, span in zip(forms, spans, strict=True) if count_letters(form)]
+        from_piper += durations
+        from_wav2vec2 += wav2vec2.spans(recording, [form for form in forms if count_letters(form)])
+
+    print_errors("Piper's durations", np.array(ours) - np.array(from_piper))
+    print_errors("wav2vec2", np.array(ours) - np.array(from_wav2vec2))
+    print(f"{cpu_seconds:.1f} s of CPU time for {audio_seconds:.0f} s of speech in {len(segments)} segments")
 
 
 if __name__ == "__main__":
