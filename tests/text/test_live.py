@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import selectors
 
 import pytest
 from hypothesis import given
@@ -11,46 +12,63 @@ from vox_tts.text import live
 from vox_tts.text.live import LiveText
 
 PAUSE = None
+# fmt: off
 WORDS = [
-    *("www.example.com.", "https://example.com/a."),
-    *("Dr. Lee", "costs 3.50", "Hello", "world.", "Really?", "e.g. oats,", "1,000", "at 3:30;", "**bold words.**"),
-    *(
-        "你好，",
-        "这是一个测试程序。",
-        "“好的。”",
-        "{zhong4}",
-        "[laughing]",
-        "(an aside)",
-        "No. 5",
-        "etc. and",
-        "\n\n",
-        "\n- ",
-    ),
+    "www.example.com.", "https://example.com/a.", "Dr. Lee", "costs 3.50", "Hello", "world.", "Really?", "e.g. oats,",
+    "1,000", "at 3:30;", "**bold words.**", "你好，", "这是一个测试程序。", "“好的。”", "{zhong4}", "[laughing]",
+    "(an aside)", "No. 5", "etc. and", "\n\n", "\n- ",
 ]
+# fmt: on
 texts = st.lists(st.sampled_from(WORDS), min_size=1, max_size=14).map(" ".join)
 
 
+class SimulatedLoop(asyncio.SelectorEventLoop):
+    """An event loop that calls `when_idle` instead of sleeping. It has no threads, and its clock is moved by hand."""
+
+    def __init__(self, when_idle):
+        class Selector(selectors.DefaultSelector):
+            def select(self, timeout=None):
+                if timeout != 0:
+                    when_idle()
+                return []
+
+        self.now = 0.0
+        super().__init__(Selector())
+
+    def time(self):
+        return self.now
+
+    def run_in_executor(self, executor, function, *arguments):
+        future = self.create_future()
+        future.set_result(function(*arguments))
+        return future
+
+
 def read(pieces, by_clause=False):
-    """The style, and each sentence with the number of pieces that had been written when it came."""
+    """The style, and each sentence with the writer's steps until it came. Each piece is a step, and so is the end.
 
-    class Text(LiveText):
-        """The writer goes on exactly when the reader waits, so no clock is involved."""
+    The writer takes a step exactly when the reader waits.
+    """
+    text = LiveText(by_clause=by_clause)
+    steps = 0
 
-        async def _arrival(self):
-            while not (self._unread or self._ended):
-                written.append(piece := pieces[len(written)] if pieces[len(written) :] else "")
-                self.write(piece or "") if piece != "" else self.end()
+    def take_step():
+        nonlocal steps
+        if steps == len(pieces):
+            text.end()
+        elif pieces[steps] is PAUSE:
+            loop.now += 2 * live.PATIENCE_SECONDS
+        else:
+            text.write(pieces[steps])
+        steps += 1
 
-        async def _has_paused(self):
-            return not self._unread and pieces[len(written) :][:1] == [PAUSE] and not written.append(PAUSE)
-
-    async def run():
-        text = Text(by_clause=by_clause)
+    async def read_all():
         await text.read_style(None)
-        return text.style, [(part.text, len(written)) async for part in text.segments()]
+        return text.style, [(segment.text, steps) async for segment in text.segments()]
 
-    written = []
-    return asyncio.run(run())
+    loop = SimulatedLoop(take_step)
+    with asyncio.Runner(loop_factory=lambda: loop) as runner:
+        return runner.run(read_all())
 
 
 def sentences(pieces, **options):
@@ -65,9 +83,14 @@ def test_one_character_at_a_time_gives_the_same_sentences_as_the_whole(text, by_
 
 @given(texts, st.sets(st.integers(0, 120), max_size=30), st.booleans())
 def test_pauses_lose_and_repeat_nothing(text, pauses, by_clause):
-    pieces = [piece for place, letter in enumerate(text) for piece in [letter, PAUSE][: 1 + (place in pauses)]]
-    paused, whole = (re.findall(r"\w", "".join(sentences(each, by_clause=by_clause))) for each in (pieces, [text]))
-    assert paused == whole
+    pieces = []
+    for place, character in enumerate(text):
+        pieces.append(character)
+        if place in pauses:
+            pieces.append(PAUSE)
+    paused = "".join(sentences(pieces, by_clause=by_clause))
+    whole = "".join(sentences([text], by_clause=by_clause))
+    assert re.findall(r"\w", paused) == re.findall(r"\w", whole)
 
 
 def test_a_sentence_comes_as_soon_as_the_next_begins():
@@ -99,7 +122,8 @@ def test_a_guess_that_the_text_does_not_bear_out_takes_nothing_from_what_follows
 
 def test_the_pause_is_noticed_on_a_real_clock(monkeypatch):
     async def first():
-        (text := LiveText()).write("Let me check.")
+        text = LiveText()
+        text.write("Let me check.")
         return (await anext(text.segments())).text
 
     monkeypatch.setattr(live, "PATIENCE_SECONDS", 0.01)
