@@ -110,11 +110,13 @@ def test_respelling_keeps_each_mark_at_its_end():
     ]
 
 
+# fmt: off
 PIECES = [
-    *("[pause:1s]", "[pause: 2.5s]", "[voice:a]", '<break time="1s"/>', '<voice name="b">', "</voice>", "<speak>"),
-    *('<sub alias="x. Y">', "</sub>", "<s>", "</s>", "# ", "\n", "\n\n", "---", "Chapter 1", "Word", ". ", " ", "好。"),
-    *("`", "[", "]", "\\", "**", LONG),
+    "[pause:1s]", "[pause: 2.5s]", "[voice:a]", '<break time="1s"/>', '<voice name="b">', "</voice>", "<speak>",
+    '<sub alias="x. Y">', "</sub>", "<s>", "</s>", "# ", "\n", "\n\n", "---", "Chapter 1", "Word", ". ", " ", "好。",
+    "`", "[", "]", "\\", "**", LONG,
 ]
+# fmt: on
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join), st.booleans())

@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from vox_tts.errors import InvalidRequestError
-from vox_tts.text.normalizing import check_available, covers, normalize
+from vox_tts.text.normalizing import Normalizer, check_available, covers
+from vox_tts.text.segment import TextSegment
 
 SPELLED = [
     ("会议定在2031-04-17。", "会议定在二零三一年四月十七日。"),
@@ -26,6 +27,10 @@ SPELLED = [
     ("They sold 1,200 or 21,000.", "They sold one thousand two hundred or twenty one thousand."),
     ("The word 你好 has 2 characters in it.", "The word 你好 has two characters in it."),
 ]
+
+
+def normalize(text, language):
+    return Normalizer(language)(TextSegment(text, "sentence")).text
 
 
 @pytest.mark.parametrize(("text", "expected"), SPELLED)

@@ -4,9 +4,8 @@ from hypothesis import strategies as st
 
 from helpers.support import split
 from vox_tts import InvalidRequestError
-from vox_tts.text.cutting import MAX_MILLISECONDS
 from vox_tts.text.pronouncing import Lexicon, Pronouncer
-from vox_tts.text.segmenting import TextSegment
+from vox_tts.text.segment import MAX_MILLISECONDS, TextSegment
 from vox_tts.text.writing import milliseconds
 
 

@@ -5,17 +5,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers.support import split
-from vox_tts.text.cutting import MAX_MILLISECONDS
 from vox_tts.text.markup import escape
-from vox_tts.text.segmenting import Segmenter, TextSegment, join
-from vox_tts.text.writing import milliseconds
+from vox_tts.text.segment import MAX_MILLISECONDS, TextSegment
+from vox_tts.text.segmenting import Segmenter
+from vox_tts.text.writing import join, milliseconds
 
 SENTENCE = "The library opens at nine on every day of the week."  # 3.6 s
 
 
 def segment(parts, by_sentence):
     segmenter = Segmenter(by_sentence=by_sentence)
-    return [part for part in parts for part in segmenter.feed(part)] + segmenter.finish()
+    segments = []
+    for part in parts:
+        segments += segmenter.feed(part)
+    return segments + segmenter.finish()
 
 
 def texts(segments):
@@ -186,42 +189,15 @@ def test_join(parts, expected):
     assert join(parts) == expected
 
 
+# fmt: off
 FRAGMENTS = [
     *'aI1 .!?,:\n\r*_`~[](){}<>#|\\&"。，“”（好は…🍐\u200d\u0301\ufeff\0\u20e3\u3000',
-    *["word ", ". Next ", "**", "```", "http://a.b", "&amp;", "<br>", "](x)", "\n1. ", "\n- ", "\n\n", "ครับ "],
-    *[
-        "\n```",
-        "\n```md\n",
-        "~~~",
-        "\n> ",
-        "\n**a",
-        "**:",
-        "\x1b",
-        "\x1b[3",
-        "m",
-        "【4†",
-        "】",
-        "<p>",
-        "\n第一章",
-        "]: /a",
-    ],
-    *[
-        "<think>",
-        "</think>",
-        "$",
-        "$$",
-        "$x^2$",
-        "\\(",
-        "\\)",
-        "\\[",
-        "\\]",
-        "\\frac",
-        "<speak>",
-        "---\na: b\n",
-        "\n---\n",
-    ],
-    *["字" * 40, "long words " * 9],
+    "word ", ". Next ", "**", "```", "http://a.b", "&amp;", "<br>", "](x)", "\n1. ", "\n- ", "\n\n", "ครับ ",
+    "\n```", "\n```md\n", "~~~", "\n> ", "\n**a", "**:", "\x1b", "\x1b[3", "m", "【4†", "】", "<p>", "\n第一章",
+    "]: /a", "<think>", "</think>", "$", "$$", "$x^2$", "\\(", "\\)", "\\[", "\\]", "\\frac", "<speak>",
+    "---\na: b\n", "\n---\n", "字" * 40, "long words " * 9,
 ]
+# fmt: on
 messy_texts = st.lists(st.sampled_from(FRAGMENTS), min_size=30, max_size=120).map("".join)
 words = st.sampled_from(["the", "Library", "opens,", "nine.", "Why?", "1984.", "Dr.", "3.50", "**very**", "naïve"])
 paragraphs = st.lists(st.lists(words, min_size=20, max_size=120).map(" ".join), min_size=1, max_size=4)

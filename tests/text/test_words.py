@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vox_tts.text.normalizing import Normalizer
-from vox_tts.text.packing import TextSegment
 from vox_tts.text.pronouncing import Lexicon, Pronouncer
+from vox_tts.text.segment import TextSegment
 from vox_tts.text.words import count_letters, split_words, spoken_forms
 
 ENTRIES = {"SQL": "sequel", "DB": "data base", "New York": "Big Apple City", "um": "", "&": "and", "X": "ex, " * 40}

@@ -11,8 +11,8 @@ import regex
 from vox_tts.text.writing import UNSPACED
 
 
-class Verdict(NamedTuple):
-    """Whether a mark ends its sentence, and the words that turn this round by coming next."""
+class EndDecision(NamedTuple):
+    """Whether a mark ends its sentence. If the next word is one of `unless`, the opposite holds."""
 
     ends: bool
     unless: frozenset[str] = frozenset()
@@ -23,9 +23,18 @@ def _words(words: str) -> frozenset[str]:
 
 
 def _any_of(words: str) -> str:
-    """A pattern for the words as they are, or as a sentence would start with them."""
-    forms = {form for word in words.split() for form in (word, word[0].upper() + word[1:])}
-    return "(?:" + "|".join(regex.escape(form).replace(r"\.", r"\.\ ?") for form in sorted(forms)) + ")"
+    """Return a pattern for the words, as they are or with a capital. A space may follow a stop inside one: z. B."""
+    forms = set()
+    for word in words.split():
+        forms.add(word)
+        forms.add(word[0].upper() + word[1:])
+    patterns = [regex.escape(form).replace(r"\.", r"\.\ ?") for form in sorted(forms)]
+    return "(?:" + "|".join(patterns) + ")"
+
+
+def _at_end(pattern: str) -> regex.Pattern[str]:
+    """Compile a verbose pattern whose `match` is anchored at the end of a text."""
+    return regex.compile(f"(?V1rx) {pattern}")
 
 
 # Words that have a capital only because they open a sentence. Those that also start surnames (De, La, Van) stay out.
@@ -53,12 +62,12 @@ _OPENERS = _words(
     अब आप इस उस उसने क्या फिर मैं यह लेकिन वह वे हम
     """
 )
-_MONTHS = _words("Januar Jänner Februar März April Mai Juni Juli August September Oktober November Dezember")
-_MONTH_NUMBERS = frozenset(f"{month:0{width}}." for month in range(1, 13) for width in (1, 2))
+_GERMAN_MONTHS = _words("Januar Jänner Februar März April Mai Juni Juli August September Oktober November Dezember")
+_MONTH_NUMBERS = _words("1. 2. 3. 4. 5. 6. 7. 8. 9. 01. 02. 03. 04. 05. 06. 07. 08. 09. 10. 11. 12.")
 
-ENDS = Verdict(ends=True)
-GOES_ON = Verdict(ends=False)
-IN_DOUBT = Verdict(ends=False, unless=_OPENERS)  # a missed end costs less than a pause in the middle of a name
+ENDS = EndDecision(ends=True)
+GOES_ON = EndDecision(ends=False)
+IN_DOUBT = EndDecision(ends=False, unless=_OPENERS)  # a missed end costs less than a pause in the middle of a name
 
 # These stand before what they belong to: titles, parts of addresses, and words such as "versus".
 _LEADING_WORDS = """
@@ -102,11 +111,6 @@ _AFTER_NUMBER = r"(?<=\d\ ?)"
 # Not the tail of it's, km/h, R&D, 4K or °C.
 _WORD_START = rf"(?<!{_LETTER}|[\d°/&])(?<!\p{{L}}['’])"
 
-
-def _at_end(pattern: str) -> regex.Pattern[str]:
-    return regex.compile(f"(?V1rx) {pattern}")
-
-
 _LEADING = _at_end(
     rf"""(?: {_WORD_START} | [Ll]['’] ) (?: {_any_of(_LEADING_WORDS)} | ad\ es | (?i:il|al|d[ae]l)\ sig )
     | (?<![เ-ไ]) [[ก-ฮ]--[อว]] [ก-ฮ]  # Thai consonants with no vowel, which need no space before them
@@ -149,21 +153,22 @@ _BEFORE_NUMBER = _at_end(
 # sentence ends in a verb rather than a number.
 _ORDINAL = _at_end(
     r"""(?<!\w) (?i:
-        (?<!\bI\ )am | im | vom | zum | zur | beim | ins | ans | das | die | de[mnrs] | (?:[mds]?ein|ihr|unser)e[mnrs]?
-        | [ms]ein | ihr | unser | (?:jed|dies)e[mnrs]? | \d{1,3}\.\ (?:und|oder|bis)
-    ) \ \d{1,3}
-    | \d \.\ ? [\-–/] \ ? \d{1,3}  # 3.-5. Mai
-    | (?: [ğış] .* | \b(?:[Bb]u|ve) ) \ (?: \d{1,3} | [IVX]{2,5} )
-    | \d{4} \.\ \d\d? \.\ \d\d?  # a Korean date
+        (?<!\bI\ )am | im | vom | zum | zur | beim | ins | ans
+        | das | die | de[mnrs] | (?:[mds]?ein|ihr|unser)e[mnrs]? | [ms]ein | ihr | unser | (?:jed|dies)e[mnrs]?
+        | \d{1,3}\.\ (?:und|oder|bis)
+    ) \ \d{1,3}                                                      # am 3. Mai
+    | \d \.\ ? [\-–/] \ ? \d{1,3}                                    # 3.-5. Mai
+    | (?: [ğış] .* | \b(?:[Bb]u|ve) ) \ (?: \d{1,3} | [IVX]{2,5} )   # a number in Turkish
+    | \d{4} \.\ \d\d? \.\ \d\d?                                      # a Korean date
     """
 )
-# A number that ends its sentence, unless a month follows.
+# These numbers end their sentence, unless a month follows.
 _DAY = _at_end(r"(?: [,:]\ | \( | \b(?i:ab|bis|seit|von|stand|\w+tag|mittwoch)\ ) [0-3]?\d")
 _DAY_OR_YEAR = _at_end(r"(?<![\d.,]) (?: [0-3]?\d | \d{4} )")
 
 
-def judge_full_stop(before: str, following: str) -> Verdict:
-    """`before` is the sentence up to the full stop, and `following` the next letter or digit."""
+def judge_full_stop(before: str, following: str) -> EndDecision:
+    """Judge a full stop by the sentence `before` it, and the letter or digit `following` it."""
     if _LEADING.match(before):
         return GOES_ON
     if _WHOLE_WORD.match(before):
@@ -171,10 +176,15 @@ def judge_full_stop(before: str, following: str) -> Verdict:
     is_measure = _MEASURE.match(before)
     if not is_measure and (_DOUBTFUL.match(before) or _ORDINAL.match(before)):
         return IN_DOUBT
-    if (following.islower() or following.isdigit()) and (is_measure or _TRAILING.match(before)):
+    looks_continued = following.islower() or following.isdigit()
+    if looks_continued and (is_measure or _TRAILING.match(before)):
         return GOES_ON
-    if not following.isdigit():
-        return Verdict(ends=True, unless=_MONTHS) if _DAY.match(before) else ENDS
-    if _BEFORE_NUMBER.match(before):
-        return GOES_ON
-    return Verdict(ends=True, unless=_MONTH_NUMBERS) if _DAY_OR_YEAR.match(before) else ENDS
+
+    if following.isdigit():
+        if _BEFORE_NUMBER.match(before):
+            return GOES_ON
+        if _DAY_OR_YEAR.match(before):
+            return EndDecision(ends=True, unless=_MONTH_NUMBERS)
+    elif _DAY.match(before):
+        return EndDecision(ends=True, unless=_GERMAN_MONTHS)
+    return ENDS

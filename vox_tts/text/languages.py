@@ -1,4 +1,4 @@
-"""Tells Chinese and English from the model's other languages."""
+"""Reading a request's language hint, and telling Chinese and English from the model's other languages."""
 
 from functools import cache
 from typing import TYPE_CHECKING
@@ -8,54 +8,77 @@ import regex
 if TYPE_CHECKING:
     from py3langid.langid import LanguageIdentifier
 
-_NAMES = {"chinese": "zh", "mandarin": "zh", "zho": "zh", "cmn": "zh", "中文": "zh", "english": "en", "eng": "en"}
-_IN_LATIN_SCRIPT = "da de en es fi fr id it ms nl no pl pt sv sw tl tr vi"
+_CODES = {"chinese": "zh", "mandarin": "zh", "zho": "zh", "cmn": "zh", "中文": "zh", "english": "en", "eng": "en"}
+_TRADITIONAL_SUBTAGS = {"hant", "tw", "hk", "mo", "traditional"}
+_IN_LATIN_SCRIPT = "da de en es fi fr id it ms nl no pl pt sv sw tl tr vi"  # of the model's languages
 
 # A few words say little, so English counts when it is nearly as likely as the best guess.
 _BENEFIT_OF_THE_DOUBT = 1.5
 
-_SUBTAG = regex.compile(r"\p{L}+")
-_HAN = regex.compile(r"\p{Han}")
-_KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
-_LATIN_WORD = regex.compile(r"\p{Latin}+")
+HAN = regex.compile(r"\p{Han}")
+KANA = regex.compile(r"[\p{Hiragana}\p{Katakana}]")
+LATIN_WORD = regex.compile(r"\p{Latin}+")
 _OTHER_WORD = regex.compile(r"(?V1)[\p{L}--\p{Latin}--\p{Han}--\p{Common}]+")
+_SUBTAG = regex.compile(r"\p{L}+")
 
 
 def hinted_language(hint: str | None) -> str | None:
-    """`zh` for `zh-CN` or `Chinese`, and `en` likewise; None for no hint."""
-    name = _SUBTAG.search((hint or "").casefold())
-    return None if name is None or name[0] == "auto" else _NAMES.get(name[0], name[0])
+    """Return the language that a hint names, or None for no hint or `auto`.
+
+    `zh-CN` and `Chinese` give `zh`, and English likewise gives `en`. Any other hint gives its first word.
+    """
+    subtags = _subtags(hint)
+    if not subtags or subtags[0] == "auto":
+        return None
+    return _CODES.get(subtags[0], subtags[0])
 
 
 def is_traditional(hint: str | None) -> bool:
-    """Whether it asks for Chinese in Traditional characters, as `zh-TW` and `zh-Hant` do."""
-    subtags = set(_SUBTAG.findall((hint or "").casefold()))
-    return "hans" not in subtags and not subtags.isdisjoint({"hant", "tw", "hk", "mo", "traditional"})
+    """Whether a hint asks for Chinese in Traditional characters, as `zh-TW` and `zh-Hant` do."""
+    subtags = _subtags(hint)
+    return "hans" not in subtags and not _TRADITIONAL_SUBTAGS.isdisjoint(subtags)
 
 
 def language_of(text: str, hinted: str | None) -> str | None:
-    """The language to read numbers in; None if it is neither hinted nor known. Only the script overrules a hint."""
-    han, latin, other = (script.findall(text) for script in (_HAN, _LATIN_WORD, _OTHER_WORD))
-    if _KANA.search(text) or len(other) > len(han) + len(latin):
+    """Return the hinted language, unless the text's script overrules it. Without a hint, return `zh`, `en` or None.
+
+    Telling English from other languages in Latin script needs the `text` extra.
+    """
+    han = HAN.findall(text)
+    latin_words = len(LATIN_WORD.findall(text))
+    other_words = len(_OTHER_WORD.findall(text))
+    if KANA.search(text) or other_words > len(han) + latin_words:
         return None
-    if len(han) > len(latin) and hinted in (None, "en"):
-        return None if other or any(map(_is_japanese_form, han)) else "zh"
+    if len(han) > latin_words and hinted in (None, "en"):
+        if other_words or any(_is_japanese_form(character) for character in han):
+            return None
+        return "zh"
     if hinted:
         return hinted
-    if han and len(han) == len(latin):
+    if han and len(han) == latin_words:
         return "zh"
-    return "en" if latin and _is_english(text) else None
+    if latin_words and _is_english(text):
+        return "en"
+    return None
+
+
+def _subtags(hint: str | None) -> list[str]:
+    return _SUBTAG.findall((hint or "").casefold())
 
 
 def _is_japanese_form(character: str) -> bool:
-    """Whether it is one of those, such as 円 and 駅, that Japan's character set has and China's and Taiwan's lack."""
-    japan, china, taiwan = (character.encode(codec, "ignore") for codec in ("shift_jis", "gb2312", "big5"))
-    return bool(japan and not china and not taiwan)
+    """Whether a character, such as 円 or 駅, is in Japan's character set and in neither China's nor Taiwan's."""
+    in_japan = character.encode("shift_jis", "ignore")
+    in_china = character.encode("gb2312", "ignore")
+    in_taiwan = character.encode("big5", "ignore")
+    return bool(in_japan) and not in_china and not in_taiwan
 
 
 def _is_english(text: str) -> bool:
     likelihoods: dict[str, float] = dict(_identifier().rank(text))
-    return likelihoods["en"] * _BENEFIT_OF_THE_DOUBT >= max(likelihoods.values()) > min(likelihoods.values())
+    best = max(likelihoods.values())
+    has_evidence = best > min(likelihoods.values())
+    return has_evidence and likelihoods["en"] * _BENEFIT_OF_THE_DOUBT >= best
 
 
 @cache

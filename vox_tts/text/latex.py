@@ -4,81 +4,140 @@ import unicodedata
 
 import regex
 
-# Another command is read as its name, as \sin and \lim should be. These symbols mean nothing in Markdown.
+# Any other command is read as its name, as \sin and \lim should be. These symbols mean nothing in Markdown.
+# fmt: off
 _SYMBOLS = {
-    **{"times": "×", "cdot": "×", "ast": "×", "*": "×", "div": "÷", "pm": "±", "mp": "∓", "-": "\u2212", "|": "∣"},
-    **{"le": "≤", "leq": "≤", "ge": "≥", "geq": "≥", "ne": "≠", "neq": "≠", "approx": "≈", "sim": "∼", "equiv": "≡"},
-    **{"sum": "∑", "prod": "∏", "int": "∫", "partial": "∂", "nabla": "∇", "infty": "∞", "sqrt": "√", "propto": "∝"},
-    **{"in": "∈", "notin": "∉", "subset": "⊂", "subseteq": "⊆", "cup": "∪", "cap": "∩", "mid": "∣", "circ": "∘"},
-    **{"to": "→", "rightarrow": "→", "Rightarrow": "⇒", "implies": "⇒", "iff": "⇔", "forall": "∀", "exists": "∃"},
-    **{"dots": "…", "ldots": "…", "cdots": "…", "angle": "∠", "prime": "′", "%": "%", "\\": "; ", "[": "(", "]": ")"},
-    **{"{": "(", "}": ")", "lt": "<", "gt": ">", "leqslant": "≤", "geqslant": "≥", "ll": "≪", "gg": "≫"},
-    **{"lfloor": "⌊", "rfloor": "⌋", "lceil": "⌈", "rceil": "⌉", "langle": "⟨", "rangle": "⟩", "cong": "≅"},
-    **{"perp": "⊥", "top": "T", "pmod": " mod ", "bmod": " mod ", "lvert": "∣", "rvert": "∣", "vert": "∣"},
+    # Operators.
+    "times": "×", "cdot": "×", "ast": "×", "*": "×", "div": "÷", "pm": "±", "mp": "∓", "-": "\u2212", "circ": "∘",
+    "sum": "∑", "prod": "∏", "int": "∫", "partial": "∂", "nabla": "∇", "sqrt": "√", "pmod": " mod ", "bmod": " mod ",
+    # Relations.
+    "lt": "<", "le": "≤", "leq": "≤", "leqslant": "≤", "ll": "≪",
+    "gt": ">", "ge": "≥", "geq": "≥", "geqslant": "≥", "gg": "≫",
+    "ne": "≠", "neq": "≠", "approx": "≈", "sim": "∼", "equiv": "≡", "cong": "≅", "propto": "∝", "perp": "⊥",
+    # Sets and logic.
+    "in": "∈", "notin": "∉", "subset": "⊂", "subseteq": "⊆", "cup": "∪", "cap": "∩",
+    "to": "→", "rightarrow": "→", "Rightarrow": "⇒", "implies": "⇒", "iff": "⇔", "forall": "∀", "exists": "∃",
+    # Brackets and bars.
+    "[": "(", "]": ")", "{": "(", "}": ")", "langle": "⟨", "rangle": "⟩",
+    "lfloor": "⌊", "rfloor": "⌋", "lceil": "⌈", "rceil": "⌉",
+    "|": "∣", "mid": "∣", "vert": "∣", "lvert": "∣", "rvert": "∣",
+    # The rest.
+    "dots": "…", "ldots": "…", "cdots": "…", "infty": "∞", "angle": "∠", "prime": "′", "top": "T", "%": "%", "\\": "; ",
 }
+# fmt: on
+_SUPERSCRIPTS = {"2": "²", "3": "³", "\\circ": "°", "\\prime": "′"}
+
+# Commands that only change how a formula looks.
 _LAYOUT = regex.compile(
-    r"\\(?:(?:begin\{array\}\s*+\{[^{}]*+\})|(?:begin|end|label|tag|(?:text)?color|[hv]space)\*?\{[^{}]*+\}|"
-    r"(?:left|right)\.|(?<=\d\\),(?=\d{3})|"  # a thin space between thousands
-    r"(?:(?:math|text|[Bb]ig)[a-z]*+|left|right|operatorname|boldsymbol|boxed|displaystyle|(?:no)?limits)(?![a-zA-Z]))"
+    r"""(?x) \\ (?:
+        begin\{array\} \s*+ \{ [^{}]*+ \}
+        | (?:begin|end|label|tag|(?:text)?color|[hv]space) \*? \{ [^{}]*+ \}
+        | (?:left|right) \.
+        | (?<=\d\\) , (?=\d{3})  # a thin space between thousands
+        | (?: (?:math|text|[Bb]ig)[a-z]*+ | left|right|operatorname|boldsymbol|boxed|displaystyle|(?:no)?limits )
+          (?![a-zA-Z])
+    )"""
 )
-_DEEPEST = 8  # nested fractions, roots and powers; those deeper lose their brackets
-# Recursion without a limit would read to the end from every brace that never closes.
-_GROUP = r"\{(?:[^{}]++|" * _DEEPEST + "(?!)" + r")*+\}" * _DEEPEST
-_ARGUMENT = rf"\s*+({_GROUP}|\\[a-zA-Z]++|[^\s{{}}])"
-_FRACTION = regex.compile(rf"\\[dtc]?frac{_ARGUMENT}{_ARGUMENT}")
-_RAISED = regex.compile(rf"(\^|(?<!\\)_|\\sqrt(?:\[[^\]]*+\])?+(?![a-zA-Z])){_ARGUMENT}")
-_TOKEN = regex.compile(
-    r"(?s)\\(?P<command>\\)\[[\d.]++[a-z]{2}\]|\\(?P<command>[a-zA-Z]++|.?)|(?<=\d)\}\{(?=\d)|[*|\[\]\-{}_&~$`#]"
-)
-_DIVISION = regex.compile(r"(?r)(?:\\div|/)\s*")
 _LONG_POWER = regex.compile(r"(?<=\^)[0-9]{2,}")  # TeX raises one digit of 2^10, but its writer meant both
-_ONE_TERM = regex.compile(r"\s*+(?:\\?[a-zA-Z]++|[0-9.]++)\s*+")
-_POWERS = {"2": "²", "3": "³", "\\circ": "°", "\\prime": "′"}
+
+_DEEPEST = 8  # nested fractions, roots and powers; those deeper lose their brackets
+
+
+def _braces(depth: int) -> str:
+    """Return a pattern for balanced braces. Unlimited recursion would read to the end from each that never closes."""
+    if depth == 0:
+        return "(?!)"
+    return r"\{(?:[^{}]++|" + _braces(depth - 1) + r")*+\}"
+
+
+_ARGUMENT = rf"(?: {_braces(_DEEPEST)} | \\[a-zA-Z]++ | [^\s{{}}] )"
+_FRACTION = regex.compile(rf"(?x) \\[dtc]?frac \s*+ (?P<above>{_ARGUMENT}) \s*+ (?P<below>{_ARGUMENT})")
+_SCRIPT_OR_ROOT = regex.compile(
+    rf"""(?x)
+    (?P<operator> \^ | (?<!\\)_ | \\sqrt (?: \[ [^\]]*+ \] )?+ (?![a-zA-Z]) )
+    \s*+ (?P<argument>{_ARGUMENT})
+    """
+)
+_ENDS_IN_DIVISION = regex.compile(r"(?r)(?:\\div|/)\s*")
+_ONE_TERM = regex.compile(r"(?x) \s*+ (?: \\?[a-zA-Z]++ | [0-9.]++ ) \s*+")
+_TOKEN = regex.compile(
+    r"""(?sx)
+    \\ (?P<command> \\ ) \[ [\d.]++ [a-z]{2} \]  # a line break with its height
+    | \\ (?P<command> [a-zA-Z]++ | .? )
+    | (?<=\d) \}\{ (?=\d)                        # two numbers, which must not run together
+    | [*|\[\]\-{}_&~$`#]
+    """
+)
 
 
 def as_symbols(formula: str) -> str:
-    text = _LONG_POWER.sub(r"{\g<0>}", _LAYOUT.sub("", formula))
+    r"""Rewrite a formula without LaTeX: `\pi r^2` as `π r²`, and `\frac{a+b}{2}` as `(a+b)/2`."""
+    text = _LAYOUT.sub("", formula)
+    text = _LONG_POWER.sub(r"{\g<0>}", text)
     for _ in range(_DEEPEST):
-        text = _FRACTION.sub(_fraction, text)
-    text = _raise(text, _DEEPEST)
-    return " ".join(_TOKEN.sub(_symbol, text).split()).replace("( ", "(").replace(" )", ")")
+        text = _FRACTION.sub(_plain_fraction, text)
+    text = _plain_scripts_and_roots(text, _DEEPEST)
+    text = _TOKEN.sub(_plain_token, text)
+    text = " ".join(text.split())
+    return text.replace("( ", "(").replace(" )", ")")
 
 
-def _fraction(found: regex.Match[str]) -> str:
-    text, fraction = found.string, f"{_bracketed(found[1])}/{_bracketed(found[2])}"
-    would_split = text.startswith("^", found.end()) or _DIVISION.match(text, 0, found.start())  # 6 ÷ 1/2 is 3
-    return f" ({fraction})" if would_split else f" {fraction} "
+def _plain_fraction(found: regex.Match[str]) -> str:
+    fraction = f"{_bracketed(found['above'])}/{_bracketed(found['below'])}"
+    is_raised = found.string.startswith("^", found.end())
+    is_divisor = _ENDS_IN_DIVISION.match(found.string, 0, found.start())
+    if is_raised or is_divisor:  # without brackets, 6 ÷ 1/2 is 3
+        return f" ({fraction})"
+    return f" {fraction} "
 
 
-def _raise(text: str, depth: int) -> str:
+def _plain_scripts_and_roots(text: str, depth: int) -> str:
+    """Rewrite subscripts, superscripts and roots, and those nested up to `depth` within them."""
+    if depth == 0:
+        return text
+
     def plain(found: regex.Match[str]) -> str:
-        operator, argument = found[1], _bracketed(_raise(found[2], depth - 1))
+        operator = found["operator"]
+        argument = _bracketed(_plain_scripts_and_roots(found["argument"], depth - 1))
         if operator == "_":
-            return f" {argument}{' ' * (not text.startswith('^', found.end()))}"
+            is_raised = text.startswith("^", found.end())
+            return f" {argument}" if is_raised else f" {argument} "
         if operator == "^":
-            return _POWERS.get(argument, f"^{argument} ")
+            return _SUPERSCRIPTS.get(argument, f"^{argument} ")
         degree = operator.removeprefix("\\sqrt").strip("[]")
-        return f"{argument}^(1/{degree}) " if degree else f"√{argument} "
+        if degree:
+            return f"{argument}^(1/{degree}) "
+        return f"√{argument} "
 
-    return _RAISED.sub(plain, text) if depth else text
+    return _SCRIPT_OR_ROOT.sub(plain, text)
 
 
 def _bracketed(argument: str) -> str:
+    """Return an argument without its braces, and in parentheses if it has more than one term."""
     inside = argument.removeprefix("{").removesuffix("}")
-    return inside.strip() if _ONE_TERM.fullmatch(inside) else f"({inside})"
+    if _ONE_TERM.fullmatch(inside):
+        return inside.strip()
+    return f"({inside})"
 
 
-def _symbol(token: regex.Match[str]) -> str:
-    if (command := token["command"]) is None:
-        return "" if token[0] in ("{", "}") else _SYMBOLS.get(token[0], " ")
+def _plain_token(token: regex.Match[str]) -> str:
+    if token["command"] is not None:
+        return _plain_command(token["command"])
+    if token[0] in ("{", "}"):
+        return ""
+    return _SYMBOLS.get(token[0], " ")
+
+
+def _plain_command(command: str) -> str:
     if command in _SYMBOLS:
         return _SYMBOLS[command]
     if command == "$":  # escaped, and so a price's
         return command
     if not command.isalpha() or command in ("quad", "qquad"):
         return " "
-    name = command.removeprefix("var").upper().replace("LAMBDA", "LAMDA")
+    case = "CAPITAL" if command[0].isupper() else "SMALL"
+    name = command.removeprefix("var").upper().replace("LAMBDA", "LAMDA")  # as Unicode spells it
     try:
-        return unicodedata.lookup(f"GREEK {'CAPITAL' if command[0].isupper() else 'SMALL'} LETTER {name}")
+        return unicodedata.lookup(f"GREEK {case} LETTER {name}")
     except KeyError:
         return f" {command} "

@@ -1,4 +1,4 @@
-"""Text that is spoken while it is still being written."""
+"""Live text: text that is spoken while it is still being written."""
 
 import asyncio
 import copy
@@ -12,7 +12,8 @@ import regex
 from vox_tts.request import is_visible, leading_style
 from vox_tts.text.dividing import joined_if_short
 from vox_tts.text.marks import Marks
-from vox_tts.text.segmenting import BRIEF_CHARACTERS, Segmenter, TextSegment
+from vox_tts.text.segment import TextSegment
+from vox_tts.text.segmenting import BRIEF_CHARACTERS, Segmenter
 from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, SPEAKABLE, STOPS
 from vox_tts.utils.offloading import offload
 
@@ -20,58 +21,121 @@ from vox_tts.utils.offloading import offload
 # like an end, as a chat model does to call a tool, is not waited for.
 PATIENCE_SECONDS = 0.4
 
-_FLUSH = ""  # among the texts that are unread
+_FLUSH = ""  # stands for a flush, among the texts that are unread
 
 _MAY_GO_ON = regex.compile(r"(?ri)\d[.,:．，：]|www\.|https?:")  # at the text's end: "3." may become "3.50"
-_END_OF_SAID = regex.compile(rf"^[\p{{M}}{STOPS}{CLAUSE_MARKS}{CLOSERS}]*+ ?\(?")  # a bracket would open a style
+_TAIL = len("https:")  # characters: the most that this pattern looks at
+_NEW_SENTENCE = " The A"  # an opener and the start of a second word, which settle any end that is in doubt
+# What is left of a sentence after its last letter. A bracket after it goes too, since it would open a style.
+_END_OF_SAID = regex.compile(rf"^[\p{{M}}{STOPS}{CLAUSE_MARKS}{CLOSERS}]*+ ?\(?")
 
 
 class LiveText:
-    """Written bit by bit, and read once, as segments. Writing never waits, so the writer must bound it."""
+    """A text that one task writes bit by bit, while another reads it, once, as segments.
+
+    Writing never waits, so the writer must bound it.
+
+    Attributes:
+        marks: What its pauses and voices have asked for, and the warnings about them.
+        length: How many characters have been written.
+        style: Its leading `(description)`, once `read_style` has returned.
+        unverified: The languages in which `verify` could judge only the sound.
+    """
 
     is_live = True
 
     def __init__(self, *, by_clause: bool = False, knows_voice: Callable[[str], bool] = lambda _: False) -> None:
         self.marks = Marks(knows_voice, is_live=True)
-        self.length = self._flushed = 0  # characters written so far, and by the last flush
-        self._is_blank, self._has_words = True, False
+        self.length = 0
         self.style = ""
-        self.unverified: set[str] = set()  # languages in which `verify` could judge only the sound
+        self.unverified: set[str] = set()
+        self._flushed_length = 0
+        self._is_blank = True
+        self._has_segments = False
         self._unread: deque[str] = deque()
         self._ended = False
         self._changed = asyncio.Event()
         self._segmenter = Segmenter(self.marks, by_sentence=True, by_clause=by_clause)
-        self._said_early: deque[str] = deque()  # the letters of segments that the segmenter still holds
+        self._said_early: deque[str] = deque()  # the letters of guessed segments, which the segmenter still holds
 
     @property
     def skipped_lines(self) -> int:
+        """How many lines of fenced code were left out."""
         return self._segmenter.skipped_lines
 
     @property
     def is_wordless(self) -> bool:
         """Whether it has had something visible, and yet given no segment."""
-        return not (self._is_blank or self._has_words)
+        return not self._is_blank and not self._has_segments
+
+    # The writer's side.
 
     def write(self, text: str) -> None:
-        if text:
-            self.length += len(text)
-            self._is_blank = self._is_blank and not is_visible(text)
-            self._unread.append(text)
-            self._changed.set()
+        if not text:
+            return
+        self.length += len(text)
+        if self._is_blank and is_visible(text):
+            self._is_blank = False
+        self._unread.append(text)
+        self._changed.set()
 
     def flush(self) -> None:
         """Have what has been written spoken, without waiting for the end of its sentence."""
-        if self.length > self._flushed:
-            self._flushed = self.length
+        if self.length > self._flushed_length:
+            self._flushed_length = self.length
             self._unread.append(_FLUSH)
             self._changed.set()
 
     def end(self) -> None:
+        """Say that nothing more will be written."""
         self._ended = True
         self._changed.set()
 
+    # The reader's side.
+
+    async def read_style(self, inline_style: bool | None) -> None:
+        """Move the leading `(description)`, if there is one, from the text to `style`."""
+        text = ""
+        style = leading_style(text, inline_style)  # None while that depends on what is yet to come
+        while style is None:
+            more = await self._read()
+            if more is None:
+                break
+            # After a flush an open bracket, which one more letter would not settle, is waited for no longer.
+            if more == _FLUSH and leading_style(text + "A", inline_style) is None:
+                self._unread.appendleft(_FLUSH)
+                break
+            text += more
+            style = leading_style(text, inline_style)
+        self.style = style or ""
+        rest = text[len(self.style) :]
+        if rest:
+            self._unread.appendleft(rest)
+
+    async def segments(self, shortest: float = 0) -> AsyncIterator[TextSegment]:
+        """Yield each segment as soon as it is complete.
+
+        A word or two of under `shortest` milliseconds joins a neighbour that has been written, and waits for none.
+        """
+        batches = self._batches()
+        ready: deque[TextSegment] = deque()
+        while True:
+            while not ready or (shortest and len(ready) == 1 and self._can_read()):
+                batch = await anext(batches, None)
+                if batch is None:
+                    break
+                ready.extend(batch)
+            if not ready:
+                return
+            segment = ready.popleft()
+            joined = joined_if_short(segment, ready[0], shortest) if ready else None
+            if joined:
+                ready[0] = joined
+            else:
+                yield segment
+
     async def parts(self) -> AsyncIterator[str]:
-        """Instead of segments: all that is unread, as far as each flush and the end."""
+        """Yield the raw text up to each flush, and then up to the end. This is for a reader that wants no segments."""
         texts: list[str] = []
         while (text := await self._read()) is not None:
             texts.append(text)
@@ -80,98 +144,89 @@ class LiveText:
                 texts.clear()
         yield "".join(texts)
 
-    async def read_style(self, inline_style: bool | None) -> None:
-        """Moves the leading `(description)`, if there is one, from the text to `style`."""
-        text = ""
-        while (style := leading_style(text, inline_style)) is None and (more := await self._read()) is not None:
-            # An open bracket is waited for no longer.
-            if more == _FLUSH and leading_style(text + "A", inline_style) is None:
-                self._unread.appendleft(_FLUSH)
-                break
-            text += more
-        self.style = style or ""
-        if rest := text[len(self.style) :]:
-            self._unread.appendleft(rest)
-
-    async def segments(self, shortest: float = 0) -> AsyncIterator[TextSegment]:
-        """A word or two of under `shortest` milliseconds joins a neighbour that is there, and waits for none."""
-        batches, ready = self._batches(), deque[TextSegment]()
-
-        async def take_in() -> None:
-            """Waits only while nothing is ready."""
-            while not ready or (shortest and len(ready) < 2 and (self._unread or self._ended)):
-                if (batch := await anext(batches, None)) is None:
-                    return
-                ready.extend(batch)
-
-        await take_in()
-        while ready:
-            segment = ready.popleft()
-            if ready and (both := joined_if_short(segment, ready[0], shortest)):
-                ready[0] = both
-            else:
-                yield segment
-            await take_in()
-
     async def _batches(self) -> AsyncIterator[list[TextSegment]]:
-        """The segments that each arrival of text, or pause in it, completes."""
-        tail = ""
+        """Yield the segments that each arrival of text, or pause in it, completes."""
+        tail = ""  # the last characters since any flush
         while True:
             if tail and await self._has_paused() and not _MAY_GO_ON.match(tail):
                 yield await asyncio.to_thread(self._guess)
-            if (text := await self._read()) is None:
+            text = await self._read()
+            if text is None:
                 break
-            tail = text and (tail + text)[-len("https:") :]
+            tail = "" if text == _FLUSH else (tail + text)[-_TAIL:]
             yield await offload(self._feed, text, unless=len(text) <= BRIEF_CHARACTERS)
-        yield await asyncio.to_thread(lambda: self._unsaid(self._segmenter.finish()))
+        yield await asyncio.to_thread(self._finish)
 
     async def _read(self) -> str | None:
-        """All that has come since the last call, up to a flush; or that flush; or None at the end."""
-        await self._arrival()
+        """Wait for, and return, all the unread text up to a flush; or that flush; or None at the end."""
+        await self._wait_until_readable()
         if not self._unread:
             return None
-        texts = [self._unread.popleft()]
-        while self._unread and _FLUSH not in (texts[0], self._unread[0]):
+        if self._unread[0] == _FLUSH:
+            return self._unread.popleft()
+        texts = []
+        while self._unread and self._unread[0] != _FLUSH:
             texts.append(self._unread.popleft())
         return "".join(texts)
 
-    async def _arrival(self) -> None:
-        while not (self._unread or self._ended):
+    def _can_read(self) -> bool:
+        return bool(self._unread) or self._ended
+
+    async def _wait_until_readable(self) -> None:
+        while not self._can_read():
             self._changed.clear()
             await self._changed.wait()
 
     async def _has_paused(self) -> bool:
+        """Wait for the writer, and return whether patience ran out first."""
         with suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE_SECONDS):
-                await self._arrival()
-        return not (self._unread or self._ended)
+                await self._wait_until_readable()
+        return not self._can_read()
+
+    # Segmenting, which may run in a thread.
 
     def _feed(self, text: str) -> list[TextSegment]:
-        return self._unsaid(self._segmenter.flush() if text == _FLUSH else self._segmenter.feed(text))
+        if text == _FLUSH:
+            return self._unsaid(self._segmenter.flush())
+        return self._unsaid(self._segmenter.feed(text))
+
+    def _finish(self) -> list[TextSegment]:
+        return self._unsaid(self._segmenter.finish())
 
     def _guess(self) -> list[TextSegment]:
-        """What a new sentence would complete. A copy is asked, so that the real text reads as if it never paused."""
-        if not (completed := copy.deepcopy(self._segmenter).feed(" The A")):
+        """Return the segments that a new sentence would complete.
+
+        A copy of the segmenter is asked, so that the real text reads as if it had never paused.
+        """
+        completed = copy.deepcopy(self._segmenter).feed(_NEW_SENTENCE)
+        if not completed:
             return []
-        guessed = self._unsaid(completed)
+        unsaid = self._unsaid(completed)
         self._said_early = deque(_letters(segment.text) for segment in completed)
-        return guessed
+        return unsaid
 
     def _unsaid(self, segments: list[TextSegment]) -> list[TextSegment]:
-        """Where a segment is not what was guessed, it is better repeated than lost."""
-        kept = []
+        """Drop what a guess has given out already. A segment that was guessed wrongly is better repeated than lost."""
+        unsaid = []
         for segment in segments:
-            letters, said = _letters(segment.text), self._said_early.popleft() if self._said_early else ""
+            letters = _letters(segment.text)
+            said = self._said_early.popleft() if self._said_early else ""
             if letters and said.startswith(letters):
                 continue
             if said and letters.startswith(said):  # the sentence went on after all
-                last_said = list(SPEAKABLE.finditer(segment.text))[len(said) - 1]
-                rest = _END_OF_SAID.sub("", segment.text[last_said.end() :], count=1)
-                segment = replace(segment, text=rest, pause_before=None, opens_scene=False)
-            kept.append(segment)
-        self._has_words |= bool(kept)
-        return kept
+                segment = _after_letters(segment, len(said))
+            unsaid.append(segment)
+            self._has_segments = True
+        return unsaid
 
 
 def _letters(text: str) -> str:
     return "".join(SPEAKABLE.findall(text))
+
+
+def _after_letters(segment: TextSegment, count: int) -> TextSegment:
+    """Return the rest of a segment whose first `count` letters and digits have been said."""
+    last_said = list(SPEAKABLE.finditer(segment.text))[count - 1]
+    rest = _END_OF_SAID.sub("", segment.text[last_said.end() :], count=1)
+    return replace(segment, text=rest, pause_before=None, opens_scene=False)

@@ -1,4 +1,4 @@
-"""A user's list of words, each with what is to be said in its place."""
+"""Pronunciations: a user's list of words, each with what is to be said in its place."""
 
 import unicodedata
 from collections import defaultdict
@@ -9,59 +9,81 @@ import regex
 
 from vox_tts.errors import InvalidRequestError
 from vox_tts.text.markup import escape
-from vox_tts.text.segmenting import Segmenter, TextSegment
-from vox_tts.text.words import Edit, Written, count_letters, take_words, with_edits
-from vox_tts.text.writing import LONGEST_DIRECTIVE, THAI_OR_LAO, UNSPACED
+from vox_tts.text.segment import TextSegment
+from vox_tts.text.segmenting import Segmenter
+from vox_tts.text.words import Edit, WrittenWord, count_letters, take_words, with_edits
+from vox_tts.text.writing import PHONEMES, THAI_OR_LAO, UNSPACED
 
 ALLOWED_GROWTH = 2_000  # characters that replacements may add to a text, beyond doubling it
 
-_IN_WORD = rf"[\w--[{UNSPACED}{THAI_OR_LAO}\p{{Khmer}}\p{{Myanmar}}\p{{Hangul}}]]"
-# Korean joins its particles to foreign words too. A mark belongs to the letter before it.
-_INSIDE = rf"(?<={_IN_WORD}){_IN_WORD}|(?<=\p{{Hangul}})\p{{Hangul}}|\p{{M}}|(?<=\d)[.,]\d|(?<=\d[.,])\d"
-_INSIDE_WORD = regex.compile(f"(?V1){_INSIDE}")
-_DIRECTIVE = rf"\{{[^{{}}]{{1,{LONGEST_DIRECTIVE}}}\}}|\[\p{{Lu}}?[a-z\-]{{1,30}}\]"
-_WORD_START = regex.compile(rf"(?V1){_DIRECTIVE}(*SKIP)(*FAIL)|(?!{_INSIDE})\S")
-_JOINED = regex.compile(f"(?V1){_IN_WORD}{{2}}")
+# A character of a script in which spaces part words. Korean has spaces, but joins its particles to foreign words.
+_SPACED = rf"[\w--[{UNSPACED}{THAI_OR_LAO}\p{{Khmer}}\p{{Myanmar}}\p{{Hangul}}]]"
+_NO_BOUNDARY = rf"""
+    (?<={_SPACED}) {_SPACED}
+    | (?<=\p{{Hangul}}) \p{{Hangul}}
+    | \p{{M}}                            # an accent belongs to the letter before it
+    | (?<=\d) [.,] \d | (?<=\d[.,]) \d   # 3.5
+"""
+_INSIDE_WORD = regex.compile(f"(?V1x){_NO_BOUNDARY}")
+_SOUND_TAG = r"\[\p{Lu}?[a-z\-]{1,30}\]"  # [sigh], but not [SQL]
+_WORD_START = regex.compile(
+    rf"""(?V1x)
+    {PHONEMES}                     # one word, so that nothing inside is replaced
+    | {_SOUND_TAG} (*SKIP)(*FAIL)  # never replaced
+    | (?!{_NO_BOUNDARY}) \S
+    """
+)
+_TWO_SPACED = regex.compile(f"(?V1){_SPACED}{{2}}")
 
 
 class Lexicon:
-    """A look-up costs the same however many entries there are."""
+    """A list of pronunciations, indexed so that a look-up costs the same however many entries there are."""
 
     def __init__(self, entries: Mapping[str, str]) -> None:
-        self._capitals: dict[str, str] = {}  # these match only as they are
-        self._others: dict[str, str] = {}
+        self._exact: dict[str, str] = {}  # entries all in capitals, which match only as they are
+        self._caseless: dict[str, str] = {}
         lengths = defaultdict(set)
         for written, replacement in entries.items():
-            written = " ".join(written.replace("’", "'").split())
-            for key in (written,) if written.isascii() else _encodings(written):
-                folded = _fold(key)
-                (self._capitals if key.isupper() else self._others)[key if key.isupper() else folded] = replacement
+            for key in _keys_for(written):
+                folded = _fold_case(key)
+                if key.isupper():
+                    self._exact[key] = replacement
+                else:
+                    self._caseless[folded] = replacement
                 lengths[folded[0]].add(len(key))
+        # For each first character, the lengths of its keys, longest first.
         self._lengths = {initial: sorted(each, reverse=True) for initial, each in lengths.items()}
 
-    def longest(self, text: str, folded: str, start: int) -> tuple[int, str] | None:
-        """The end and the replacement of the longest entry at `start`."""
+    def longest_match(self, text: str, folded: str, start: int) -> Edit | None:
+        """Return the edit for the longest entry at `start`. `folded` is `text` with its case folded."""
         for length in self._lengths.get(folded[start], ()):
-            if (end := start + length) <= len(text):
-                found = self._capitals.get(text[start:end], self._others.get(folded[start:end]))
-                if found is not None and not _INSIDE_WORD.match(text, end):
-                    return end, found
+            end = start + length
+            if end > len(text):
+                continue
+            replacement = self._exact.get(text[start:end])
+            if replacement is None:
+                replacement = self._caseless.get(folded[start:end])
+            if replacement is not None and not _INSIDE_WORD.match(text, end):
+                return Edit(start, end, replacement)
         return None
 
 
 class Pronouncer:
-    """For one text's segments in turn. Of entries that are equally long, the earlier lexicon's wins."""
+    """Applies lexicons to one text's segments in turn. It is false if it has no lexicon.
+
+    The longest entry wins, and of those that are equally long, the earlier lexicon's.
+    """
 
     def __init__(self, *lexicons: Lexicon | None) -> None:
         self._lexicons = [lexicon for lexicon in lexicons if lexicon]
-        self._room = ALLOWED_GROWTH
-        self._unplaced: tuple[Written, ...] = ()  # for which nothing is said, so that the next segment has them
+        self._room = ALLOWED_GROWTH  # characters that the text may still grow by
+        self._unplaced: tuple[WrittenWord, ...] = ()  # words for which nothing was said, which the next segment gets
 
     def __bool__(self) -> bool:
         return bool(self._lexicons)
 
     def segments(self, segment: TextSegment) -> list[TextSegment]:
-        """It may have grown too long to be one, or have nothing left to say."""
+        """Return the segment with its words replaced: as several if it grew too long, or none if nothing is left."""
         spoken = segment.edited(self.edits(segment.text))
         self._room += 2 * len(segment.text) - len(spoken.text)
         if self._room < 0:
@@ -70,45 +92,75 @@ class Pronouncer:
             )
         if spoken is segment and not self._unplaced:
             return [segment]
+
         self._unplaced += spoken.words
-        segmenter = Segmenter(layout="plain")
-        parts = segmenter.feed(escape(" ".join(spoken.text.split()))) + segmenter.finish()
-        for index, part in enumerate(parts[:-1]):
-            written, self._unplaced = take_words(self._unplaced, count_letters(part.text))
-            parts[index] = replace(part, written=written)
+        parts = _split_again(spoken.text)
         if parts:
-            parts[-1], self._unplaced = replace(parts[-1], written=self._unplaced), ()
-        elif segment.pause_before or segment.chapter:
+            return segment.in_parts(self._place_words(parts))
+        if segment.pause_before or segment.chapter:
             return [replace(segment, text="", written=())]
-        return segment.in_parts(parts)
+        return []
 
     def apply(self, text: str) -> str:
+        """Return a plain text with its words replaced."""
         return " ".join(with_edits(text, self.edits(text)).split())
 
     def edits(self, text: str) -> list[Edit]:
-        """A key may begin or end with a mark, as .NET does, and its replacement with a letter, which needs a space."""
+        """Return the edits that replace a text's listed words."""
         edits = []
         for start, end, replacement in self._matches(text):
-            joints = text[start - 1 : start] + replacement[:1], replacement[-1:] + text[end : end + 1]
-            before, after = (" " * bool(_JOINED.match(joint)) for joint in joints)
-            edits.append((start, end, before + replacement + after))
+            # An entry may begin or end with a symbol, as .NET does. A letter in its place needs a space.
+            before = _space_if_joined(text[start - 1 : start], replacement[:1])
+            after = _space_if_joined(replacement[-1:], text[end : end + 1])
+            edits.append(Edit(start, end, before + replacement + after))
         return edits
 
     def _matches(self, text: str) -> Iterator[Edit]:
-        text, position = text.replace("’", "'"), 0
-        folded = _fold(text)
+        text = text.replace("’", "'")
+        folded = _fold_case(text)
+        position = 0
         while word := _WORD_START.search(text, position):
-            found = filter(None, (lexicon.longest(text, folded, word.start()) for lexicon in self._lexicons))
-            position, replacement = max(found, key=lambda entry: entry[0], default=(word.end(), None))
-            if replacement is not None:
-                yield word.start(), position, replacement
+            longest = None
+            for lexicon in self._lexicons:
+                match = lexicon.longest_match(text, folded, word.start())
+                if match and (longest is None or match.end > longest.end):
+                    longest = match
+            if longest:
+                yield longest
+                position = longest.end
+            else:
+                position = word.end()
+
+    def _place_words(self, parts: list[TextSegment]) -> list[TextSegment]:
+        """Give each part the written words that it is said for. The last takes all that remain."""
+        placed = []
+        for part in parts[:-1]:
+            written, self._unplaced = take_words(self._unplaced, count_letters(part.text))
+            placed.append(replace(part, written=written))
+        placed.append(replace(parts[-1], written=self._unplaced))
+        self._unplaced = ()
+        return placed
 
 
-def _encodings(text: str) -> set[str]:
-    """An accent may be a character of its own."""
-    return {unicodedata.normalize(form, text) for form in ("NFC", "NFD")}
+def _split_again(text: str) -> list[TextSegment]:
+    """Make segments of a text that is already clean, but for what has been put into it."""
+    segmenter = Segmenter(layout="plain")
+    single_spaced = " ".join(text.split())
+    return segmenter.feed(escape(single_spaced)) + segmenter.finish()
 
 
-def _fold(text: str) -> str:
-    """In lower case, and as long as it was."""
+def _space_if_joined(left: str, right: str) -> str:
+    return " " if _TWO_SPACED.match(left + right) else ""
+
+
+def _keys_for(written: str) -> set[str]:
+    """Return the forms in which an entry may stand in clean text, where an accent may be a character of its own."""
+    key = " ".join(written.replace("’", "'").split())
+    if key.isascii():
+        return {key}
+    return {unicodedata.normalize("NFC", key), unicodedata.normalize("NFD", key)}
+
+
+def _fold_case(text: str) -> str:
+    """Return the text in lower case, and as long as it was."""
     return text.replace("İ", "i").lower().replace("ς", "σ")

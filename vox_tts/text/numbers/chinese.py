@@ -1,173 +1,243 @@
-"""Which kind a number in Chinese text is of, from its form and its neighbours, and how that is read."""
+"""The rules for numbers in Chinese text. Each tells a kind of number by its form and its neighbours, and spells it."""
 
 import regex
-from cn2an import an2cn
 
 from vox_tts.text.numbers import chinese_cues as cues
-from vox_tts.text.numbers.grammar import INTEGER, MINUS, NUMBER, TO, Grammar, Span, is_plainly_an_amount, value_of
-
-# A mark is part of a token only between other parts of it, and a comma only where it could part thousands.
-_CLINGS = (
-    r"(?:[\p{Latin}\p{Greek}\p{N}\p{Sc}%％‰°℃+\-−–~～/\\*×÷=^_#@&]"
-    r"|(?<=[\p{Latin}\d])[.:](?=[\p{Latin}\d])|\.(?=\d)|(?<=\d)(?:[：．](?=\d)|[,，](?=\d{3}(?!\d))| (?=\d)"
-    r"|(?: [-–+*/=×÷:] |—{1,2})(?=\d)))"
+from vox_tts.text.numbers import chinese_words as words
+from vox_tts.text.numbers.chinese_words import CURRENCIES, UNITS, cardinal, digits
+from vox_tts.text.numbers.grammar import (
+    DAY,
+    INTEGER,
+    MINUS,
+    MONTH_NUMBER,
+    NUMBER,
+    TO,
+    YEAR,
+    Grammar,
+    Span,
+    fails_to_rise,
+    is_plainly_an_amount,
+    range_ends,
+    value_of,
 )
+
+# What is part of a token, if it touches one.
+_CLINGS = r"""(?x:
+    [\p{Latin}\p{Greek}\p{N}\p{Sc}%％‰°℃+\-−–~～/\\*×÷=^_#@&]
+    # Punctuation is, only between other parts of it.
+    | (?<=[\p{Latin}\d]) [.:] (?=[\p{Latin}\d])
+    | \. (?=\d)
+    | (?<=\d) (?:
+        [：．] (?=\d)
+        | [,，] (?= \d{3} (?!\d) )  # a comma that could part thousands
+        | [ ] (?=\d)
+        | (?: [ ] [-–+*/=×÷:] [ ] | —{1,2} ) (?=\d)
+    )
+)"""
 CHINESE = Grammar(token=f"{_CLINGS}++", end=f"(?!{_CLINGS})")
 
-_CURRENCIES = {"¥": "元", "￥": "元", "$": "美元", "€": "欧元", "£": "英镑"}
-_UNITS = {
-    **{"mg": "毫克", "g": "克", "kg": "千克", "mm": "毫米", "cm": "厘米", "km": "公里", "km/h": "公里每小时"},
-    **{"ml": "毫升", "mL": "毫升", "ms": "毫秒", "Hz": "赫兹", "kW": "千瓦", "kWh": "千瓦时", "mAh": "毫安时"},
-    **{"°": "度", "°C": "摄氏度", "℃": "摄氏度", "°F": "华氏度"},
-}
-_UNIT = "|".join(sorted(_UNITS, key=len, reverse=True))
-_YEAR, _MONTH, _DAY = "1[0-9]{3}|20[0-9]{2}", "0?[1-9]|1[0-2]", "0?[1-9]|[12][0-9]|3[01]"
+_UNIT = "|".join(sorted(UNITS, key=len, reverse=True))
 _TIME = r"(?P<hour>[01]?[0-9]|2[0-4])[:：](?P<minute>[0-5][0-9])"
+# After most characters a dash is no minus, since it may also join a name, or two ends of a range: 歼-20, 8点-17点.
+_SIGN = rf"(?P<minus>(?<=^|[\s\p{{P}}是为為温溫至到达達约約了低])(?<!\d\p{{Han}}{{1,2}} ){MINUS})?"
+_LOW = rf"(?P<low>{NUMBER})(?P<low_unit>[%％℃]|°C?)?(?:{TO}| {TO} |—{{1,2}})"
+_NUMBER_OR_RANGE = rf"(?:{_LOW})?(?P<number>{NUMBER})"
 
-
-def _cardinal(number: str, counts: bool = False) -> str:
-    whole, point, decimals = number.replace(",", "").partition(".")
-    if number == "2" and counts:
-        return "两"
-    return regex.sub("^二(?=[千万亿])", "两", an2cn(whole)) + (point and f"点{_digits(decimals)}")
-
-
-def _digits(number: str) -> str:
-    return number.translate(str.maketrans("0123456789", "零一二三四五六七八九"))
-
-
-def _amount(span: Span, counts: bool) -> str | None:
-    """A number, or a range of two. One that falls is something else."""
-    low, number = span["low"], span["number"]
-    if low and value_of(low) >= value_of(number):
-        return None
-    return "到".join(_cardinal(each, counts) for each in (low, number) if each)
+_MOBILE_NUMBER = regex.compile("1[3-9][0-9]{9}(?<!0000)")
+_NETWORK_OR_MEMORY = regex.compile("(?:[2-5]|64|128|256|512)g")
+_RECENT_YEAR = regex.compile(rf"(?:19[1-9][0-9]|20(?!00)[0-9]{{2}})(?:\.(?:{MONTH_NUMBER}))?")  # 2024, or 2024.5
+_MONTH_AND_DAY = regex.compile(rf"(?:{MONTH_NUMBER})\.(?:{DAY})")
 
 
 @CHINESE.rule(r"[0-9]{3,20}(?:[- ][0-9]{3,8}){0,4}")
 def _code(span: Span) -> str | None:
-    is_telephone = cues.after_telephone(span) or regex.fullmatch("1[3-9][0-9]{9}(?<!0000)", span[0])
+    """A telephone number, in which 1 is 幺, or another code: 验证码是482913."""
+    is_telephone = cues.after_telephone(span) or _MOBILE_NUMBER.fullmatch(span[0])
     if cues.measuring(span) or not (is_telephone or cues.after_code(span)):
         return None
-    digits = _digits(span[0]).replace("-", " ")
-    return digits.replace("一", "幺") if is_telephone else digits
+    spelled = digits(span[0]).replace("-", " ")
+    if is_telephone:
+        return spelled.replace("一", "幺")
+    return spelled
 
 
-@CHINESE.rule(rf"(?P<year>{_YEAR})(?P<mark>[-/.])(?P<month>{_MONTH})(?P=mark)(?P<day>{_DAY})[日号號]?")
+@CHINESE.rule(rf"(?P<year>{YEAR})(?P<mark>[-/.])(?P<month>{MONTH_NUMBER})(?P=mark)(?P<day>{DAY})[日号號]?")
 def _date(span: Span) -> str:
-    return f"{_digits(span['year'])}年{an2cn(int(span['month']))}月{an2cn(int(span['day']))}日"
+    """A date: 2031-04-17."""
+    return words.date(span["year"], span["month"], span["day"])
 
 
 @CHINESE.rule(r"0(?P<number>[1-9])(?= ?[月日号號])|(?<=[点點时時分] ?)0[1-9](?= ?[分秒])")
 def _padded(span: Span) -> str:
-    return _digits(span["number"] or span[0])
+    """A leading zero, which is dropped in a date and said in a time: 04月, 3点05分."""
+    return digits(span["number"] or span[0])
 
 
 @CHINESE.rule(rf"{_TIME}(?: ?{TO} ?{_TIME})?")
 def _time(span: Span) -> str | None:
-    hours, minutes = span.captures("hour"), span.captures("minute")
-    is_time = len(hours) > 1 or cues.after_time_of_day(span) or "0" in (hours[0][0], minutes[0][0])
-    if not (is_time or (minutes == ["30"] and int(hours[0]) > 1)) or cues.ratio(span) or cues.after_timing(span):
+    """A time of day, or a range of two: 下午3:15, 9:00-17:00."""
+    if cues.ratio(span) or cues.after_stopwatch(span):
         return None
-    return "到".join(map(_clock, hours, minutes))
-
-
-def _clock(hour: str, minute: str) -> str:
-    past = "" if minute == "00" else (_digits(minute) if minute[0] == "0" else _cardinal(minute)) + "分"
-    return f"{_cardinal(str(int(hour)), counts=True)}点{past}"
+    hours = span.captures("hour")
+    minutes = span.captures("minute")
+    is_range = len(hours) > 1
+    is_padded = hours[0].startswith("0") or minutes[0].startswith("0")
+    is_half_past = minutes[0] == "30" and int(hours[0]) > 1
+    if is_range or is_padded or is_half_past or cues.after_time_of_day(span):
+        return "到".join(map(words.clock, hours, minutes))
+    return None
 
 
 @CHINESE.rule(rf"(?P<left>{INTEGER})[:：](?P<right>{INTEGER})")
 def _ratio(span: Span) -> str | None:
-    is_ratio = cues.ratio(span) or len(span["right"]) == 1
-    return f"{_cardinal(span['left'])}比{_cardinal(span['right'])}" if is_ratio else None
+    """A ratio or a score: 3:2."""
+    if cues.ratio(span) or len(span["right"]) == 1:
+        return f"{cardinal(span['left'])}比{cardinal(span['right'])}"
+    return None
 
 
 @CHINESE.rule("[1-9]0(?= ?年代)")
 def _decade(span: Span) -> str:
-    return _cardinal(span[0])
+    return cardinal(span[0])
 
 
-@CHINESE.rule(rf"(?:(?P<low>{INTEGER}) ?(?:{TO}|—{{1,2}}) ?)?(?P<number>{INTEGER})(?={cues.NEXT}年(?![级級]))")
+@CHINESE.rule(rf"(?:(?P<low>{INTEGER}) ?(?:{TO}|—{{1,2}}) ?)?(?P<number>{INTEGER})(?={cues.OR_SO}年(?![级級]))")
 def _years(span: Span) -> str | None:
-    """A date is read digit by digit, and a duration as an amount."""
-    years = [each for each in (span["low"], span["number"]) if each]
-    first, is_round = value_of(years[0]), years[0].endswith("00")
-    is_long = cues.before_duration(span) or cues.after_duration(span)
-    if not regex.fullmatch(_YEAR, years[0]):
-        is_plain = first <= 12 or first >= 3000 or (first < 60 and first % 5 == 0) or is_round  # not 98年, 618年
-        if first >= 10 and not cues.before_ago(span):  # nor 15年毕业, 到2100年
-            is_plain = is_plain and not (cues.after_when(span) or (first < 100 and cues.before_event(span)))
-        is_duration = not cues.before_month(span) and (is_long or is_plain) and not cues.after_era(span)
-        return _amount(span, counts=not cues.after_ordinal(span)) if is_duration else None
-    if cues.before_duration(span) and (is_round or first < 1900):
-        return _amount(span, counts=True)
-    is_doubtful = cues.before_duration(span) or ((is_round or first < 1900) and (is_long or cues.before_ago(span)))
-    is_dated = cues.before_month(span) or cues.after_when(span) or not is_round or first == 2000
-    return "到".join(map(_digits, years)) if is_dated and not is_doubtful else None
+    """A number before 年. A date is read digit by digit, and a duration as an amount."""
+    years = range_ends(span)
+    first = value_of(years[0])
+    is_round = years[0].endswith("00")
+    if not regex.fullmatch(YEAR, years[0]):
+        if _is_duration(span, first, is_round):
+            return _amount(span, counts=not cues.after_ordinal(span))
+        return None
+
+    may_be_duration = is_round or first < 1900
+    if cues.before_duration(span):
+        return _amount(span, counts=True) if may_be_duration else None
+    if may_be_duration and (cues.after_duration(span) or cues.before_ago(span)):
+        return None
+    if not is_round or first == 2000 or cues.before_month(span) or cues.after_when(span):
+        return "到".join(digits(year) for year in years)
+    return None
 
 
-# After a character, a dash may also join a name, or two ends of a range: 歼-20, 8点-17点.
-_SIGN = rf"(?P<minus>(?<=^|[\s\p{{P}}是为為温溫至到达達约約了低])(?<!\d\p{{Han}}{{1,2}} ){MINUS})?"
-_RANGE = rf"(?:(?P<low>{NUMBER})(?P<same>[%％℃]|°C?)?(?:{TO}| {TO} |—{{1,2}}))?(?P<number>{NUMBER})"
+def _is_duration(span: Span, years: float, is_round: bool) -> bool:
+    """Whether a number before 年, which is outside 1000 to 2099, is certainly a length of time."""
+    if cues.before_month(span) or cues.after_era(span):
+        return False
+    if cues.before_duration(span) or cues.after_duration(span):
+        return True
+    may_be_date = cues.after_when(span) or (years < 100 and cues.before_event(span))  # 到2100年, 15年毕业
+    if years >= 10 and may_be_date and not cues.before_ago(span):
+        return False
+    return years <= 12 or years >= 3000 or is_round or (years < 60 and years % 5 == 0)  # not 98年, 618年
 
 
-@CHINESE.rule(rf"{_SIGN}{_RANGE} ?(?P<unit>[%％‰])")
-@CHINESE.rule(rf"{_SIGN}(?P<low>{NUMBER})(?P<same>) ?[到至] ?(?P<number>{NUMBER}) ?(?P<unit>[%％‰])")
+@CHINESE.rule(rf"{_SIGN}{_NUMBER_OR_RANGE} ?(?P<unit>[%％‰])")
+@CHINESE.rule(rf"{_SIGN}(?P<low>{NUMBER})(?P<low_unit>) ?[到至] ?(?P<number>{NUMBER}) ?(?P<unit>[%％‰])")
 def _percentage(span: Span) -> str | None:
-    if not (amount := _amount(span, counts=False)) or (span["minus"] and span["low"]):
+    """A share of a hundred or a thousand: 25%, 10-15%, 10到15%."""
+    amount = _amount(span, counts=False)
+    if not amount or (span["minus"] and span["low"]):
         return None
     share = "千分之" if span["unit"] == "‰" else "百分之"
-    return ("负" if span["minus"] else "") + share + (amount.replace("到", f"到{share}") if span["same"] else amount)
+    if span["low_unit"]:
+        amount = amount.replace("到", f"到{share}")
+    return _sign(span) + share + amount
 
 
-@CHINESE.rule(rf"{_SIGN}{_RANGE} ?(?P<unit>{_UNIT})")
+@CHINESE.rule(rf"{_SIGN}{_NUMBER_OR_RANGE} ?(?P<unit>{_UNIT})")
 def _measure(span: Span) -> str | None:
-    unit = _UNITS[span["unit"]]
-    is_giga = regex.fullmatch("(?:[2-5]|64|128|256|512)g", span[0]) or cues.before_data(span)  # networks, memory
-    if is_giga or not (amount := _amount(span, counts="度" not in unit)):
+    """An amount with its unit: 5kg, -3℃."""
+    if _NETWORK_OR_MEMORY.fullmatch(span[0]) or cues.before_data(span):  # that g is no gram
         return None
-    return ("" if not span["minus"] else "零下" if "氏" in unit else "负") + amount + unit
+    unit = UNITS[span["unit"]]
+    amount = _amount(span, counts="度" not in unit)
+    if not amount:
+        return None
+    is_temperature = "氏" in unit
+    if span["minus"] and is_temperature:
+        return "零下" + amount + unit
+    return _sign(span) + amount + unit
 
 
-@CHINESE.rule(rf"(?P<currency>[¥￥$€£]){_RANGE}(?P<scale>[百千]?[万萬亿億]{{0,2}}+)(?![百千万萬亿億])")
+@CHINESE.rule(rf"(?P<currency>[¥￥$€£]){_NUMBER_OR_RANGE}(?P<scale>[百千]?[万萬亿億]{{0,2}}+)(?![百千万萬亿億])")
 def _money(span: Span) -> str | None:
-    amount = None if cues.before_currency(span) or cues.after_currency(span) else _amount(span, counts=True)
-    return amount and amount + span["scale"] + _CURRENCIES[span["currency"]]
+    """Money whose currency no word nearby names as well: ¥1,200, $5万."""
+    if cues.before_currency(span) or cues.after_currency(span):
+        return None
+    amount = _amount(span, counts=True)
+    if not amount:
+        return None
+    return amount + span["scale"] + CURRENCIES[span["currency"]]
 
 
 @CHINESE.rule(r"(?P<above>[1-9][0-9]?)/(?P<below>[1-9][0-9]?|1000?)")
 def _fraction(span: Span) -> str | None:
-    """Else it may be a date, or a page."""
-    above, below = span["above"], span["below"]
-    is_fraction = int(above) < int(below) and (cues.after_share(span) or (cues.share(span) and int(below) <= 10))
-    return f"{_cardinal(below)}分之{_cardinal(above)}" if is_fraction else None
+    """A fraction, as in 约1/3. Without a cue it may be a date, or a page."""
+    above = span["above"]
+    below = span["below"]
+    is_share = cues.after_share(span) or (cues.before_share(span) and int(below) <= 10)
+    if int(above) >= int(below) or not is_share:
+        return None
+    return f"{cardinal(below)}分之{cardinal(above)}"
 
 
 @CHINESE.rule(rf"(?<=\d ?(?P<measure>\p{{Han}}{{1,2}}) ?){TO}(?P<number>{INTEGER})(?= ?(?:(?P=measure)|月))")
 def _end_of_range(span: Span) -> str | None:
+    """The dash and the second number of a range whose ends each have their measure word: 8点-17点."""
     number = span["number"]
-    is_year = span["measure"] == "年" and regex.fullmatch(_YEAR, number) and not cues.before_duration(span)
-    return "到" + (_digits(number) if is_year else _cardinal(number, cues.counting(span)))
+    if span["measure"] == "年" and regex.fullmatch(YEAR, number) and not cues.before_duration(span):
+        return "到" + digits(number)
+    return "到" + cardinal(number, counts=cues.counting(span))
 
 
-@CHINESE.rule(rf"{_SIGN}{_RANGE}")
+@CHINESE.rule(rf"{_SIGN}{_NUMBER_OR_RANGE}")
 def _number(span: Span) -> str | None:
-    low, number, is_ordinal = span["low"], span["number"], cues.after_ordinal(span)
-    has_measure = is_ordinal or cues.measuring(span) or (cues.ranking(span) and len(number) <= 2)
-    if span["same"] or cues.before_year(span) or cues.before_latin(span) or (cues.in_digits(span) and not is_ordinal):
+    """A bare number, or a range of two: 第2名, 3-5天."""
+    is_ordinal = cues.after_ordinal(span)
+    if _may_be_another_kind(span, is_ordinal) or not (is_ordinal or _is_amount(span)):
         return None
-    may_be_year = regex.fullmatch(rf"(?:19[1-9][0-9]|20(?!00)[0-9]{{2}})(?:\.(?:{_MONTH}))?", number)
-    if may_be_year and not (is_ordinal or cues.after_total(span) or cues.before_yuan(span)):
-        return None  # a year may come before any word: 2024台北
-    if (low or number == "2") and cues.after_label(span):
+    amount = _amount(span, counts=cues.counting(span) and not is_ordinal)
+    if not amount:
         return None
-    if has_measure:
-        is_certain = is_ordinal or "2" not in (low, number) or cues.counting(span) or cues.ranking(span)  # not 2层
-    elif "." in number:
-        is_certain = not low and not (cues.before_han(span) and regex.fullmatch(rf"(?:{_MONTH})\.(?:{_DAY})", number))
-    else:  # not 985高校, 房间302 or 2室
-        is_amount = is_plainly_an_amount(number) or (cues.after_total(span) and not cues.before_han(span))
-        is_certain = not low and is_amount and not (number == "2" and cues.before_han(span))
-    amount = _amount(span, cues.counting(span) and not is_ordinal) if is_certain else None
-    return amount and ("负" if span["minus"] else "") + amount
+    return _sign(span) + amount
+
+
+def _may_be_another_kind(span: Span, is_ordinal: bool) -> bool:
+    """Whether a bare number's neighbours show that it may be a year, a name or a code."""
+    if span["low_unit"] or cues.before_year(span) or cues.before_latin(span):
+        return True
+    if (span["low"] or span["number"] == "2") and cues.after_label(span):
+        return True
+    if is_ordinal:
+        return False
+    if cues.in_digits(span):
+        return True
+    # A year may come before any word: 2024台北.
+    return bool(_RECENT_YEAR.fullmatch(span["number"])) and not cues.after_total(span) and not cues.before_yuan(span)
+
+
+def _is_amount(span: Span) -> bool:
+    """Whether a bare number is certainly an amount, and if it is 2, certainly either 两 or 二."""
+    number = span["number"]
+    has_measure_word = cues.measuring(span) or (cues.ranking(span) and len(number) <= 2)
+    if has_measure_word:
+        return "2" not in range_ends(span) or cues.counting(span) or cues.ranking(span)  # not 2层
+    if span["low"]:
+        return False
+    if cues.before_han(span):  # not 3.15晚会, 985高校 or 2室
+        return is_plainly_an_amount(number) and number != "2" and not _MONTH_AND_DAY.fullmatch(number)
+    return is_plainly_an_amount(number) or cues.after_total(span)  # not 房间302
+
+
+def _amount(span: Span, counts: bool) -> str | None:
+    """Spell a number, or a range of two. One that fails to rise is something else."""
+    if fails_to_rise(span):
+        return None
+    return "到".join(cardinal(end, counts) for end in range_ends(span))
+
+
+def _sign(span: Span) -> str:
+    return "负" if span["minus"] else ""

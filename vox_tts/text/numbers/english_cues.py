@@ -1,10 +1,10 @@
-"""What the words around a number say about it, in English."""
+"""Cues: tests of the English words around a number. `after_month` holds for a number that comes after a month."""
 
 from vox_tts.text.numbers.english_words import MONTHS
-from vox_tts.text.numbers.grammar import NUMBER, beside, follows, precedes
+from vox_tts.text.numbers.grammar import DAY, NUMBER, beside, follows, precedes
 
-MONTH = "|".join([*MONTHS, *(rf"{month[:3]}\.?" for month in MONTHS if month != "May"), r"Sept\.?"])
-DAY = "0?[1-9]|[12][0-9]|3[01]"
+_SHORT_MONTHS = [rf"{month[:3]}\.?" for month in MONTHS if month != "May"]
+MONTH = "|".join([*MONTHS, *_SHORT_MONTHS, r"Sept\.?"])
 
 # These are never what a number counts.
 _FUNCTION_WORD = (
@@ -14,9 +14,10 @@ _FUNCTION_WORD = (
 )
 _PLURAL = rf"(?!{_FUNCTION_WORD})(?:[a-z]{{2,30}}(?<![siu])s|people|men|women|children|feet|percent|yen|yuan)\b"
 _ROUGHLY = "about|around|only|just|over|under|than|nearly|almost|roughly|approximately|exactly"
+# Words that may have a capital before a number, and yet are no name.
 _OPENER = rf"{_FUNCTION_WORD}|{_ROUGHLY}|some|all|another|add|take|use|buy|get|give|pay|send|page|chapter"
 _DETERMINER = r"\b(?i:an?|the|this|that|his|her|its|our|your|their|my) "
-_OR_SO = rf"(?: (?:to|and|or) {NUMBER})?"
+_OR_SO = rf"(?: (?:to|and|or) {NUMBER})?"  # in "2 or 3 cats", both have the one noun
 _SCALE = r"(?i:hundred|thousand|[a-z]{1,5}illion|lakh|crore|grand|mil|mio)s?\b"
 _IS = "(?: is| was|:)? "
 
@@ -32,7 +33,14 @@ before_more_money = precedes(
 )
 # The model knows 100 m or 5 dB better than it would "one hundred m".
 before_symbol = precedes(
-    r" (?:(?![aAI]\b)\p{L}\b|in\.|[b-df-hj-np-tv-xz]{2,4}\b|\p{Ll}{1,3}\p{Lu}|[KMGT]B\b|[%°\p{Sc}\p{No}])"
+    r"""(?x) \ (?:
+        (?![aAI]\b) \p{L} \b         # one letter
+        | in\.
+        | [b-df-hj-np-tv-xz]{2,4} \b  # no vowel: rpm
+        | \p{Ll}{1,3} \p{Lu}          # dB
+        | [KMGT]B \b
+        | [%°\p{Sc}\p{No}]
+    )"""
 )
 before_own_stop = precedes(r"\. [\p{Ll}\d]")  # 5 ft. 3 in.
 after_a = follows(r"\b(?:an?|(?<!\w )An?) ")  # not Vitamin A
@@ -45,7 +53,7 @@ after_range_word = follows(r"\b(?i:pages|ages?|aged|chapters|lines|steps|grades|
 # Names and codes.
 before_name = precedes(rf" (?!{_FUNCTION_WORD})\p{{Lu}}")
 after_name = follows(rf"\b(?!(?i:{_OPENER}) )\p{{Lu}}[\w+#]{{0,30}} ")
-# No. 5, rgb(255,255,255), 27" and 5! is
+# No. 5, rgb(255,255,255), a size such as 27" that closes no quotation, or a factorial: 5! is
 in_notation = beside(r"\b[Nn]os?\. |[\w)]\(", r"""(?<!\B["“'‘][^"“”]{0,100})["”'’]|! \p{Ll}""")
 after_label = follows(
     r"\b(?i:room|flight|route|highway|bus|gate|suite|unit|model|version|section|error|status|code|port|form|"

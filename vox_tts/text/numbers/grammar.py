@@ -7,22 +7,28 @@ import regex
 from vox_tts.text.words import Edit
 from vox_tts.text.writing import DIRECTIVE
 
-Span = regex.Match[str]
+Span = regex.Match[str]  # a number, as a rule's form has matched it
 Rule = Callable[[Span], str | None]  # gives the words, or None if the span may be of another kind
-Cue = Callable[[Span], bool]
+Cue = Callable[[Span], bool]  # tests the text around a span
 
-INTEGER = r"(?:[1-9][0-9]{0,2}(?:,[0-9]{3}){1,4}|[1-9][0-9]{0,14}|0)"
+INTEGER = r"(?:[1-9][0-9]{0,2}(?:,[0-9]{3}){1,4}|[1-9][0-9]{0,14}|0)"  # with commas or without; no leading zero
 NUMBER = rf"{INTEGER}(?:\.[0-9]{{1,12}})?"
 MINUS = r"[-\u2212]"
-TO = "[-–~～]"
+TO = "[-–~～]"  # between the ends of a range
+
+YEAR = "1[0-9]{3}|20[0-9]{2}"
+MONTH_NUMBER = "0?[1-9]|1[0-2]"
+DAY = "0?[1-9]|[12][0-9]|3[01]"
 
 
 class Grammar:
-    """A *token* is a number with all that clings to it, such as `130/85mmHg`. It is spelled whole, or not at all.
+    """One language's rules for reading numbers.
+
+    A *token* is a number with all that clings to it, such as `130/85mmHg`. It is spelled whole, or not at all.
 
     Args:
-        token: Finds the tokens.
-        end: Matches where a span may end without leaving part of a token.
+        token: The pattern that finds the tokens.
+        end: The pattern for where a span may end without leaving part of a token.
     """
 
     def __init__(self, token: str, end: str) -> None:
@@ -31,7 +37,7 @@ class Grammar:
         self._rules: list[tuple[regex.Pattern[str], Rule]] = []
 
     def rule(self, form: str) -> Callable[[Rule], Rule]:
-        """Adds a rule for the spans of this form. The first that gives words counts."""
+        """Return a decorator that adds a rule for the spans of this form. The first rule that gives words counts."""
 
         def add(rule: Rule) -> Rule:
             self._rules.append((regex.compile(f"(?:{form}){self._end}"), rule))
@@ -40,32 +46,56 @@ class Grammar:
         return add
 
     def spellings(self, text: str) -> Iterator[Edit]:
+        """Yield an edit for each number that a rule is certain of."""
         position = 0
         while token := self._tokens.search(text, position):
-            position = token.end()
-            for form, rule in self._rules:
-                if (span := form.match(text, token.start())) and (words := rule(span)):
-                    yield *span.span(), words
-                    position = span.end()
-                    break
+            edit = self._spell(text, token.start())
+            if edit:
+                yield edit
+                position = edit.end
+            else:
+                position = token.end()
+
+    def _spell(self, text: str, start: int) -> Edit | None:
+        for form, rule in self._rules:
+            span = form.match(text, start)
+            if not span:
+                continue
+            words = rule(span)
+            if words:
+                return Edit(span.start(), span.end(), words)
+        return None
 
 
-def follows(text: str) -> Cue:
-    """Whether a span comes right after this pattern."""
-    pattern = regex.compile(f"(?<={text})")
+def follows(before: str) -> Cue:
+    """Make a cue for a span that comes right after this pattern."""
+    pattern = regex.compile(f"(?<={before})")
     return lambda span: bool(pattern.match(span.string, span.start()))
 
 
-def precedes(text: str) -> Cue:
-    """Whether a span comes right before this pattern."""
-    pattern = regex.compile(text)
+def precedes(after: str) -> Cue:
+    """Make a cue for a span that comes right before this pattern."""
+    pattern = regex.compile(after)
     return lambda span: bool(pattern.match(span.string, span.end()))
 
 
 def beside(before: str, after: str) -> Cue:
-    """Whether it has either neighbour."""
-    cues = follows(before), precedes(after)
-    return lambda span: any(cue(span) for cue in cues)
+    """Make a cue for a span that has either neighbour."""
+    has_before = follows(before)
+    has_after = precedes(after)
+    return lambda span: has_before(span) or has_after(span)
+
+
+def range_ends(span: Span) -> list[str]:
+    """Return a span's `number`, after its `low` if it is a range."""
+    if span["low"]:
+        return [span["low"], span["number"]]
+    return [span["number"]]
+
+
+def fails_to_rise(span: Span) -> bool:
+    """Whether a span has a `low` that is not below its `number`, and so is no range."""
+    return bool(span["low"]) and value_of(span["low"]) >= value_of(span["number"])
 
 
 def value_of(number: str) -> float:
@@ -73,5 +103,5 @@ def value_of(number: str) -> float:
 
 
 def is_plainly_an_amount(number: str) -> bool:
-    """By its form alone. Other integers may be names or codes, which are read in other ways: 747, 90210."""
+    """Whether a number's form alone shows an amount. Others may be names or codes, read in other ways: 747, 90210."""
     return len(number) <= 2 or "," in number or "." in number or number.endswith("00")
