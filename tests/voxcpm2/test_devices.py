@@ -134,7 +134,7 @@ def test_an_apple_gpu_needs_a_recent_torch(apple, monkeypatch, caplog):
         (lambda model: model.backbone.residual_lm.norm.weight, "lm network"),
         (lambda model: model.flow.stack.norm.weight, "dit network"),
         (lambda model: model.audio_decoder.layers[-1].taps, "decoder network"),
-        (lambda model: model.backbone._stop_head.weight, "stop head"),
+        (lambda model: model.backbone.stop_head.weight, "stop head"),
         (lambda model: model.audio_encoder.layers[-1].linear.weight, "clip encoder"),
     ],
 )

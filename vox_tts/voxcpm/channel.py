@@ -11,32 +11,38 @@ Item = Samples | VoxError | None  # audio, the error that ends a stream, or its 
 
 
 class Channel(AudioStream):
-    """It belongs to the event loop that made it."""
+    """The audio stream of one job. It belongs to the event loop that made it, and is filled through an `Outbox`."""
 
     def __init__(self) -> None:
         self.loop = asyncio.get_running_loop()
         self.closed = False
         self._items: deque[Item] = deque()  # bounded by the runaway cap
-        self._arrival: asyncio.Future[None] | None = None
+        self._arrival: asyncio.Future[None] | None = None  # what a reader awaits while there is no item
 
     def deliver(self, item: Item) -> None:
+        """Add an item, and wake the reader. Call it on the channel's loop."""
         if not self.closed:
             self._items.append(item)
         if self._arrival and not self._arrival.done():
             self._arrival.set_result(None)
 
     async def __anext__(self) -> Samples:
-        if not (self._items or self.closed):
+        if not self._items and not self.closed:
             self._arrival = self.loop.create_future()
             await self._arrival
-        item = None if self.closed else self._items.popleft()
-        if not (item is None or isinstance(item, VoxError)):
-            return item
-        self.closed = True
-        raise item or StopAsyncIteration
+        if self.closed:
+            raise StopAsyncIteration
+        item = self._items.popleft()
+        if item is None:
+            self.closed = True
+            raise StopAsyncIteration
+        if isinstance(item, VoxError):
+            self.closed = True
+            raise item
+        return item
 
     def close(self) -> None:
-        """From any thread."""
+        """End the stream, which cancels its job. Any thread may call it."""
         if not self.closed:
             self.closed = True
             with suppress(RuntimeError):  # the loop is gone, and the reader with it
@@ -48,7 +54,7 @@ class Channel(AudioStream):
 
 
 class Outbox:
-    """Gathers what a step has for all its channels, so that each loop is woken once."""
+    """The worker's items that are not sent yet. They are gathered by event loop, so that a step wakes each once."""
 
     def __init__(self) -> None:
         self._items: dict[asyncio.AbstractEventLoop, list[tuple[Channel, Item]]] = defaultdict(list)

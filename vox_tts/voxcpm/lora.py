@@ -23,28 +23,31 @@ _FACTORS = ("lora_A", "lora_B")
 
 @dataclass(frozen=True)
 class Lora:
+    """A LoRA that has been read, with its scale folded into each update."""
+
     name: str
     path: Path
     updates: dict[str, Update]  # by layer, such as base_lm.layers.0.self_attn.q_proj
 
     @property
     def tensors(self) -> dict[str, Tensor]:
-        """All that sets it apart from another LoRA, alpha included."""
-        return {
-            f"{layer}.{factor}": tensor
-            for layer, update in self.updates.items()
-            for factor, tensor in zip(_FACTORS, (update.a, update.b), strict=True)
-        }
+        """Its factors by name. They hold all that sets it apart from another LoRA, alpha included."""
+        tensors = {}
+        for layer, update in self.updates.items():
+            tensors[f"{layer}.lora_A"] = update.a
+            tensors[f"{layer}.lora_B"] = update.b
+        return tensors
 
     @property
     def kept_apart(self) -> int:
-        """Layers, once the model is built."""
-        return sum(update.merged is False for update in self.updates.values())
+        """The number of layers that did not merge their updates, once the model is built."""
+        return len([update for update in self.updates.values() if update.merged is False])
 
     def check_fits(self, model: Mapping[str, Tensor]) -> None:
-        """Needs only the shapes of the checkpoint's tensors, so it can refuse before gigabytes are read."""
+        """Refuse a LoRA that was made for another model. It needs only shapes, so it can come before any loading."""
         for layer, update in self.updates.items():
-            weight, shape = model.get(f"{layer}.weight"), [len(update.b), update.a.shape[1]]
+            weight = model.get(f"{layer}.weight")
+            shape = [len(update.b), update.a.shape[1]]
             if weight is None:
                 raise LoadError(f"{self.path} adapts {layer}, which this model does not have.")
             if list(weight.shape) != shape:
@@ -54,9 +57,10 @@ class Lora:
                 )
 
     def check_applied(self) -> None:
-        """Once the model is built: refuses an update that no layer took, and logs what became of the rest."""
-        if left := [layer for layer, update in self.updates.items() if update.merged is None]:
-            raise LoadError(f"{self.path} adapts {left[0]}, which is not a dense layer of this model.")
+        """Refuse an update that no layer of the built model took, and log what became of the rest."""
+        for layer, update in self.updates.items():
+            if update.merged is None:
+                raise LoadError(f"{self.path} adapts {layer}, which is not a dense layer of this model.")
         logger.info(
             "LoRA %s: %d layers merged, %d kept apart because merging would round their updates",
             self.name,
@@ -66,7 +70,7 @@ class Lora:
 
 
 def read_lora(location: str) -> Lora:
-    """`location` is the folder, or the weights file in it."""
+    """Read and check the LoRA at `location`, which is its folder or a file in that."""
     path = Path(location).expanduser()
     if not path.exists():
         raise LoadError(f"There is no LoRA folder {location}.")
@@ -78,13 +82,16 @@ def read_lora(location: str) -> Lora:
 
 
 def _read_config(path: Path) -> tuple[int, float]:
+    """Return the LoRA's rank and its alpha."""
     try:
         document = json.loads(path.read_bytes())
     except (OSError, ValueError) as error:
         raise LoadError(f"{path} is not readable JSON: {error}") from error
     match document:
         case {"lora_config": {"r": rank, "alpha": alpha}}:
-            if type(rank) is int and type(alpha) in (int, float) and rank > 0 and 0 < alpha < math.inf:
+            is_rank_valid = type(rank) is int and rank > 0
+            is_alpha_valid = type(alpha) in (int, float) and 0 < alpha < math.inf
+            if is_rank_valid and is_alpha_valid:
                 return rank, alpha
             raise LoadError(
                 f"In {path}, r must be a positive whole number and alpha a positive number, not {rank!r} and {alpha!r}."
@@ -93,6 +100,7 @@ def _read_config(path: Path) -> tuple[int, float]:
 
 
 def _read_updates(path: Path, rank: int, alpha: float) -> dict[str, Update]:
+    """Return each layer's update, with `alpha / rank` folded into its B."""
     # torch.compile puts its wrapper's name into the keys of the modules that it wraps.
     tensors = {name.replace("_orig_mod.", ""): tensor for name, tensor in read_tensors(path).items()}
     others = [name for name in tensors if name.rpartition(".")[2] not in _FACTORS]
@@ -101,23 +109,28 @@ def _read_updates(path: Path, rank: int, alpha: float) -> dict[str, Update]:
     if others:
         raise LoadError(f"{path} holds {others[0]}, which is no part of a LoRA and would not be applied.")
 
-    def factor(name: str) -> Tensor:
-        if name not in tensors:
-            raise LoadError(f"{path} has only half of a pair: {name} is missing.")
-        if not tensors[name].is_floating_point():
-            raise LoadError(f"In {path}, {name} is {tensors[name].dtype}; quantised LoRAs are not supported.")
-        tensor = tensors[name].detach().to(torch.float32, copy=True)  # the source may be a map of the file
-        if not tensor.isfinite().all():
-            raise LoadError(f"In {path}, {name} holds NaN or infinity: its training diverged, or the file is damaged.")
-        return tensor
-
-    def update(layer: str) -> Update:
-        a, b = (factor(f"{layer}.{name}") for name in _FACTORS)
+    updates = {}
+    layers = {name.rpartition(".")[0] for name in tensors}
+    for layer in sorted(layers):
+        a = _checked_factor(path, tensors, f"{layer}.lora_A")
+        b = _checked_factor(path, tensors, f"{layer}.lora_B")
         if a.shape[:-1] != (rank,) or b.shape[1:] != (rank,):
             raise LoadError(
                 f"In {path}, the factors of {layer} have the shapes {list(a.shape)} and {list(b.shape)}, "
                 f"but lora_config.json gives the rank r = {rank}."
             )
-        return Update(a, b * (alpha / rank))
+        updates[layer] = Update(a, b * (alpha / rank))
+    return updates
 
-    return {layer: update(layer) for layer in sorted({name.rpartition(".")[0] for name in tensors})}
+
+def _checked_factor(path: Path, tensors: Mapping[str, Tensor], name: str) -> Tensor:
+    """Return an fp32 copy of the named factor. `path` is its file, for the errors."""
+    if name not in tensors:
+        raise LoadError(f"{path} has only half of a pair: {name} is missing.")
+    stored = tensors[name]
+    if not stored.is_floating_point():
+        raise LoadError(f"In {path}, {name} is {stored.dtype}; quantised LoRAs are not supported.")
+    factor = stored.detach().to(torch.float32, copy=True)  # the source may be a map of the file
+    if not factor.isfinite().all():
+        raise LoadError(f"In {path}, {name} holds NaN or infinity: its training diverged, or the file is damaged.")
+    return factor

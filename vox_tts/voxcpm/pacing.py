@@ -8,29 +8,42 @@ import time
 
 from vox_tts.voxcpm.runner import Step
 
-_FADING = 0.95  # of the lead, at each step: a hold-up is remembered for some twenty
+_LEAD_DECAY = 0.95  # at each step, so that a hold-up is remembered for some twenty
 
 
 class Pacer:
+    """Predicts when the running step will end, and sleeps until the next must be launched to follow it at once."""
+
     def __init__(self) -> None:
-        self._fastest: dict[int, float] = {}  # seconds on the device, by rows. Too few only launches early
-        self._lead = 0.0  # the longest that the host has lately taken, from when a launch was due until it was made
-        self._due: float | None = None
-        self._began = 0.0  # the running step
+        # A step's fewest seconds on the device, by its rows. An estimate that is too short only launches early.
+        self._fastest: dict[int, float] = {}
+        self._lead = (
+            0.0  # the most seconds that the host has lately taken, from when a launch was due until it was made
+        )
+        self._due: float | None = None  # when the next launch is
+        self._began = 0.0  # when the running step did
 
     def launched(self) -> None:
+        """Note that a step has just been launched, and how late that was."""
         self._began = time.perf_counter()
         if self._due is not None:
-            self._lead, self._due = max(self._began - self._due, self._lead * _FADING), None
+            delay = self._began - self._due
+            self._lead = max(delay, self._lead * _LEAD_DECAY)
+            self._due = None
 
-    def ended(self, step: Step) -> None:
-        """Waits for that."""
-        self._fastest[len(step.rows)] = min(step.timer.wait(), self._fastest.get(len(step.rows), math.inf))
-        self._began, self._due = time.perf_counter(), None
+    def wait_for_end(self, step: Step) -> None:
+        """Wait for the step to end, and note how long it took. A step that is queued behind it begins now."""
+        seconds = step.timer.wait()
+        rows = len(step.rows)
+        self._fastest[rows] = min(seconds, self._fastest.get(rows, math.inf))
+        self._began = time.perf_counter()
+        self._due = None
 
     def sleep_during(self, step: Step) -> None:
-        if step.timer.wait_for_start():  # behind a prefill
+        """Sleep until the launch after this step is due."""
+        if step.timer.wait_for_start():  # it was behind a prefill
             self._began = time.perf_counter()
         ends = self._began + self._fastest.get(len(step.rows), 0)
-        self._due = max(ends - self._lead, now := time.perf_counter())
+        now = time.perf_counter()
+        self._due = max(ends - self._lead, now)
         time.sleep(self._due - now)

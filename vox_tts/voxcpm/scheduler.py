@@ -1,4 +1,4 @@
-"""Who runs next. Policy alone: no tensors, threads or I/O."""
+"""The scheduler, which decides which jobs run. It is policy alone, with no tensors, threads or I/O."""
 
 from collections import deque
 from typing import Generic, Protocol, TypeVar
@@ -7,6 +7,8 @@ from vox_tts.errors import BusyError
 
 
 class Schedulable(Protocol):
+    """All that the scheduler knows of a job."""
+
     @property
     def cancelled(self) -> bool: ...
 
@@ -15,7 +17,7 @@ Job = TypeVar("Job", bound=Schedulable)
 
 
 class Scheduler(Generic[Job]):
-    """First come, first served, into a fixed number of slots. Nothing is preempted."""
+    """A bounded queue before a fixed number of slots. Jobs are served as they came, and none is preempted."""
 
     def __init__(self, max_streams: int, max_queue: int) -> None:
         self._max_streams = max_streams
@@ -24,11 +26,12 @@ class Scheduler(Generic[Job]):
         self.running: list[Job] = []
 
     def add(self, job: Job, *, admitted: bool = False) -> None:
-        """Queue the job. One that continues an `admitted` request is never refused, but waits its turn.
+        """Queue the job, or raise BusyError if the queue is full.
 
-        At the front, a few long texts would pass the slots among themselves until they ended.
+        A job that continues an `admitted` request is never refused, but waits its turn. If it went to the front, a few
+        long texts would pass the slots among themselves until they ended.
         """
-        if not admitted and sum(not other.cancelled for other in (*self.running, *self.waiting)) >= self._capacity:
+        if not admitted and self._is_full():
             raise BusyError
         self.waiting.append(job)
 
@@ -46,4 +49,9 @@ class Scheduler(Generic[Job]):
             self.running.append(self.waiting.popleft())
 
     def finish(self, job: Job) -> None:
+        """Free the job's slot."""
         self.running.remove(job)
+
+    def _is_full(self) -> bool:
+        live = [job for job in (*self.running, *self.waiting) if not job.cancelled]
+        return len(live) >= self._capacity

@@ -20,7 +20,9 @@ _ALIGNMENT = 16  # bytes. Triton compiles a kernel anew for a pointer that lacks
 
 
 def allocate_kv(model: Model, rows: int, span: int = MAX_POSITIONS) -> Tensor:
-    lm, layers = model.config.base_lm, model.config.base_lm.layers + model.config.residual_lm.layers
+    """Return an empty KV cache for both LMs, [layers, 2, rows, kv_heads, span, head_size]."""
+    lm = model.config.base_lm
+    layers = lm.layers + model.config.residual_lm.layers
     return large_zeros((layers, 2, rows, lm.kv_heads, span, lm.head_size), model.dtype, model.device)
 
 
@@ -35,17 +37,25 @@ class Inputs(NamedTuple):
 
     @classmethod
     def allocate(cls, model: Model, rows: int, device: torch.device) -> Self:
-        fields = [((), torch.long), ((), torch.long), (model.config.patch_shape, model.dtype), ((), torch.float32)]
-        padded = rows + -rows % _ALIGNMENT
-        sizes = [padded * math.prod(shape) * dtype.itemsize for shape, dtype in fields]
+        """Allocate the bytes, and lay the other fields over them, one after another."""
+        fields = [  # the shape of one row, and the dtype
+            ((), torch.long),  # token
+            ((), torch.long),  # position
+            (model.config.patch_shape, model.dtype),  # noise
+            ((), torch.float32),  # cfg
+        ]
+        padded_rows = rows + -rows % _ALIGNMENT  # so that every field is aligned
+        sizes = [padded_rows * math.prod(shape) * dtype.itemsize for shape, dtype in fields]
         packed = torch.zeros(sum(sizes), dtype=torch.uint8, device=device)
-        parts = zip(packed.split(sizes), fields, strict=True)
-        return cls(packed, *(part.view(dtype).view(padded, *shape)[:rows] for part, (shape, dtype) in parts))
+        views = []
+        for part, (shape, dtype) in zip(packed.split(sizes), fields, strict=True):
+            views.append(part.view(dtype).view(padded_rows, *shape)[:rows])
+        return cls(packed, *views)
 
 
 @dataclass(frozen=True)
 class Slots:
-    """One row for each stream."""
+    """A step's buffers, with one row for each stream."""
 
     # Written by the host before each step.
     inputs: Tensor  # all rows of the next four, as bytes
@@ -60,21 +70,25 @@ class Slots:
     # Read by the host after each step.
     outputs: Tensor  # [B, samples + 1]: the audio, and then the stop margin
 
-    # The plain attention masks out what lies beyond a position, but one NaN left there would still spread.
+    # Whether any call takes the plain attention. That masks out what lies beyond a position, but one NaN left there
+    # would still spread.
     needs_clear_rows: bool
 
     @classmethod
     def allocate(cls, model: Model, rows: int, span: int = MAX_POSITIONS) -> Self:
-        config, lm = model.config, model.backbone.base_lm
-        steps = (lm.reads_whole_span(streams, 1) for streams in range(1, rows + 1))
-        prefills = (lm.reads_whole_span(1, length) for length in range(BLOCK, MAX_POSITIONS, BLOCK))
+        config = model.config
+        inputs = Inputs.allocate(model, rows, model.device)
         return cls(
-            *Inputs.allocate(model, rows, model.device),
+            inputs=inputs.packed,
+            token=inputs.token,
+            position=inputs.position,
+            noise=inputs.noise,
+            cfg=inputs.cfg,
             kv=allocate_kv(model, rows, span),
             patch=large_zeros((rows, *config.patch_shape), model.dtype, model.device),
             history=model.audio_decoder.new_history(rows),
             outputs=large_zeros((rows, config.output_samples_per_patch + 1), torch.float32, model.device),
-            needs_clear_rows=any(steps) or any(prefills),
+            needs_clear_rows=_uses_plain_attention(model, rows),
         )
 
     def __len__(self) -> int:
@@ -90,17 +104,28 @@ class Slots:
 
     @property
     def carried(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The state that passes from step to step."""
         return self.kv, self.patch, self.history
 
     def view(self, rows: slice, span: int) -> Self:
-        """These rows, and the first `span` positions of their KV, on the same memory."""
-        by_row = ("token", "position", "noise", "cfg", "patch", "history", "outputs")
-        return replace(self, kv=self.kv[:, :, rows, :, :span], **{name: getattr(self, name)[rows] for name in by_row})
+        """Return these rows, with the first `span` positions of their KV, on the same memory."""
+        return replace(
+            self,
+            kv=self.kv[:, :, rows, :, :span],
+            token=self.token[rows],
+            position=self.position[rows],
+            noise=self.noise[rows],
+            cfg=self.cfg[rows],
+            patch=self.patch[rows],
+            history=self.history[rows],
+            outputs=self.outputs[rows],
+        )
 
     def move(self, source: int, target: int, span: int) -> None:
-        """Carry on the stream of one row, which has `span` positions, in another."""
+        """Copy the stream in row `source`, which has `span` positions, to row `target`."""
         self.kv[:, :, target, :, :span] = self.kv[:, :, source, :, :span]
-        self.patch[target], self.history[target] = self.patch[source], self.history[source]
+        self.patch[target] = self.patch[source]
+        self.history[target] = self.history[source]
 
     def vacate(self, row: int, span: int) -> None:
         """Ready a row for another stream, when no more than `span` positions have been written."""
@@ -112,9 +137,17 @@ class Slots:
             tensor.zero_()
 
 
+def _uses_plain_attention(model: Model, rows: int) -> bool:
+    """Return whether a step of up to `rows` streams, or a prefill of any length, runs without the fused attention."""
+    lm = model.backbone.base_lm
+    in_a_step = any(lm.reads_whole_span(streams, 1) for streams in range(1, rows + 1))
+    in_a_prefill = any(lm.reads_whole_span(1, length) for length in range(BLOCK, MAX_POSITIONS, BLOCK))
+    return in_a_step or in_a_prefill
+
+
 @dataclass(frozen=True)
 class PrefillBuffers:
-    """One pass of prefill: pieces of prompts, one after another, each in whole blocks."""
+    """The buffers of one pass of prefill. Pieces of prompts lie in them one after another, each in whole blocks."""
 
     indices: Tensor  # the next three, which one upload sends
     tokens: Tensor  # [T]: ids, or PATCH
@@ -125,7 +158,8 @@ class PrefillBuffers:
 
     @classmethod
     def allocate(cls, model: Model, length: int, kv: Tensor) -> Self:
-        tokens, positions, rows = indices = torch.zeros(3, length, dtype=torch.long, device=model.device)
+        indices = torch.zeros(3, length, dtype=torch.long, device=model.device)
+        tokens, positions, rows = indices
         audio = kv.new_zeros(length, model.config.base_lm.width)
         return cls(indices, tokens, positions, rows[: length // BLOCK], audio, kv)
 
@@ -133,9 +167,19 @@ class PrefillBuffers:
         return len(self.tokens)
 
     def view(self, rows: slice, span: int, blocks: int | None = None) -> Self:
-        """The first positions, in so many equal `blocks`; by default, of BLOCK each."""
-        tokens, owners = self.tokens[rows], self.rows[: blocks or rows.stop // BLOCK]
-        return type(self)(self.indices, tokens, self.positions[rows], owners, self.audio[rows], self.kv[..., :span, :])
+        """Return the pass's first positions, `rows`, over `span` positions of the KV, on the same memory.
+
+        They are cut into so many equal `blocks`; by default, into blocks of BLOCK positions.
+        """
+        blocks = blocks or rows.stop // BLOCK
+        return replace(
+            self,
+            tokens=self.tokens[rows],
+            rows=self.rows[:blocks],
+            positions=self.positions[rows],
+            audio=self.audio[rows],
+            kv=self.kv[..., :span, :],
+        )
 
     def clear(self) -> None:
         for tensor in (self.indices, self.audio, self.kv):

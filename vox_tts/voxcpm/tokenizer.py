@@ -16,9 +16,13 @@ from vox_tts.errors import LoadError
 
 logger = logging.getLogger(__name__)
 
-AUDIO_START, AUDIO_END, REFERENCE_START, REFERENCE_END = 101, 102, 103, 104
+# The ids of the control tokens.
+AUDIO_START = 101
+AUDIO_END = 102
+REFERENCE_START = 103
+REFERENCE_END = 104
 
-_SPACE = "▁"
+_SPACE = "▁"  # the vocabulary's marker for one
 _IDEOGRAPHS = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af]{2,}")
 
 # The released vocabulary's ids, as independent ports of the model record them.
@@ -26,13 +30,14 @@ RELEASED_IDS = {
     "Hello world.": [21045, 2809, 72],
     "你好，这是测试。": [59320, 59496, 59495, 65, 59431, 59390, 59972, 59865, 66],
     "(温柔的女声)今天天气真好。": [
-        *(1426, 60020, 60917, 59350, 59694, 60068, 59347),
-        *(59856, 59534, 59534, 59754, 59704, 59495, 66),
+        1426, 60020, 60917, 59350, 59694, 60068, 59347, 59856, 59534, 59534, 59754, 59704, 59495, 66,
     ],
-}
+}  # fmt: skip
 
 
 class Tokenizer:
+    """A checkpoint's `tokenizer.json`, with the splitting that training applied. Threads may share it."""
+
     def __init__(self, path: Path) -> None:
         try:
             self._tokenizer = tokenizers.Tokenizer.from_file(str(path))
@@ -41,18 +46,19 @@ class Tokenizer:
         self.size: int = self._tokenizer.get_vocab_size()
         self._control_ids = {AUDIO_START, AUDIO_END, REFERENCE_START, REFERENCE_END}
         self._control_ids.update(self._tokenizer.get_added_tokens_decoder())
-        self._splits: dict[int, list[int]] | None = None
+        self._splits: dict[int, list[int]] | None = None  # built on first use
         self._splits_lock = threading.Lock()
         self._check_released_ids()
 
     def encode(self, text: str) -> list[int]:
-        """The one way from text to ids: no BOS, Chinese split, and never a control token."""
+        """Return the text's ids: with no BOS, with Chinese words split, and never with a control token."""
         # Straight to the BPE model, since the full pipeline would turn a typed "<s>" into a control token.
         marked = _SPACE + text.removeprefix(" ").replace(" ", _SPACE)
         ids: list[int] = []
         for token in self._tokenizer.model.tokenize(marked):
             if token.id in self._control_ids:  # merges can arrive at one too
-                ids += [piece.id for letter in token.value for piece in self._tokenizer.model.tokenize(letter)]
+                for letter in token.value:
+                    ids += [piece.id for piece in self._tokenizer.model.tokenize(letter)]
             else:
                 ids.append(token.id)
         return self.split(ids)
@@ -62,25 +68,35 @@ class Tokenizer:
         with self._splits_lock:
             if self._splits is None:
                 self._splits = build_split_map(self._tokenizer.get_vocab())
-        return [part for token in ids for part in self._splits.get(token, (token,))]
+        parts: list[int] = []
+        for token in ids:
+            parts += self._splits.get(token, (token,))
+        return parts
 
     def _check_released_ids(self) -> None:
-        if self.size != 73_448 or self._tokenizer.token_to_id("你好") != 23_523:
+        """Warn if this looks like the released vocabulary, but gives other ids than that is known to."""
+        looks_released = self.size == 73_448 and self._tokenizer.token_to_id("你好") == 23_523
+        if not looks_released:
             return
         for text, expected in RELEASED_IDS.items():
-            if (ids := self.encode(text)) != expected:
+            ids = self.encode(text)
+            if ids != expected:
                 logger.warning(
                     "SPEECH MAY BE GARBLED: this looks like the released vocabulary, but %r became %s, not %s",
-                    *(text, ids, expected),
+                    text,
+                    ids,
+                    expected,
                 )
 
 
 def build_split_map(vocabulary: dict[str, int]) -> dict[int, list[int]]:
-    """From the id of each word of ideographs to its characters' ids. A word's space marker is dropped."""
+    """Map the id of each word of ideographs to its characters' ids. A word's space marker is dropped."""
     splits = {}
     for token, token_id in vocabulary.items():
         word = token.replace(_SPACE, "")
+        if not _IDEOGRAPHS.fullmatch(word):
+            continue
         # Training split a marked word only when its bare form was a token too.
-        if _IDEOGRAPHS.fullmatch(word) and all(part in vocabulary for part in (word, *word)):
+        if word in vocabulary and all(character in vocabulary for character in word):
             splits[token_id] = [vocabulary[character] for character in word]
     return splits

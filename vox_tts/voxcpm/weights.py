@@ -23,14 +23,15 @@ from vox_tts.voxcpm.device import large_zeros
 
 logger = logging.getLogger(__name__)
 
-# In order of size, so that a wrong repository fails before gigabytes are fetched.
+# The names that each of a `Checkpoint`'s files may have.
+# They are in order of size, so that a wrong repository fails before gigabytes are fetched.
 _FILES = (
     ("config.json",),
     ("tokenizer.json",),
     ("audiovae.safetensors", "audiovae.pth"),
     ("model.safetensors",),
 )
-_TRAINING_ONLY = ("encoder.fc_logvar.", "decoder.sr_bin_boundaries")
+_TRAINING_ONLY = ("encoder.fc_logvar.", "decoder.sr_bin_boundaries")  # tensors that are rightly unused
 _MAX_BUILDERS = 8  # threads; each holds up to 200 MB of a layer that it has not packed yet
 
 Layer = TypeVar("Layer")
@@ -38,6 +39,8 @@ Layer = TypeVar("Layer")
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A model's name, and its files on this machine."""
+
     name: str
     config: Path
     tokenizer: Path
@@ -46,18 +49,21 @@ class Checkpoint:
 
 
 def find_checkpoint(model: str) -> Checkpoint:
-    """The files of a folder, or of a hub repository. None of a repository's code is fetched."""
+    """Find the files in a folder, or download those of a hub repository. None of a repository's code is fetched."""
     folder = Path(model).expanduser()
     if folder.is_dir():
-        return Checkpoint(folder.resolve().name, *(first_present(folder, names) for names in _FILES))
+        files = [first_present(folder, names) for names in _FILES]
+        return Checkpoint(folder.resolve().name, *files)
     if folder.exists():
         raise LoadError(f"{model} is a file; name the checkpoint's folder.")
     if model.startswith((".", "/", "~")) or model.count("/") != 1:
         raise LoadError(f"{model!r} is neither a folder nor a hub id such as openbmb/VoxCPM2.")
-    return Checkpoint(model, *(hub.download(model, *names) for names in _FILES))
+    files = [hub.download(model, *names) for names in _FILES]
+    return Checkpoint(model, *files)
 
 
 def first_present(folder: Path, names: tuple[str, ...], whole: str = "VoxCPM2 checkpoint") -> Path:
+    """Return the first of these files that the folder has. `whole` is what the error calls such a folder."""
     for name in names:
         if (folder / name).is_file():
             return folder / name
@@ -65,7 +71,7 @@ def first_present(folder: Path, names: tuple[str, ...], whole: str = "VoxCPM2 ch
 
 
 def fingerprint(tensors: Mapping[str, Tensor]) -> str:
-    """Tells sets of weights apart, by each tensor's name, size and a few evenly spaced runs of its values.
+    """Return a short hash of each tensor's name, its size and a few evenly spaced runs of its values.
 
     Sampling each tensor, not the file, notices a fine-tune of one small layer and ignores how the file was
     written. Folders on users' disks are named after the result, so the recipe must never change.
@@ -73,8 +79,11 @@ def fingerprint(tensors: Mapping[str, Tensor]) -> str:
     digest = hashlib.sha256()
     for name in sorted(tensors):
         values = tensors[name].flatten()
-        runs = values.unfold(0, min(len(values), 64), max(len(values) // 4, 1))
-        digest.update(f"{name} {len(values)} ".encode() + runs.float().numpy().astype("<f4").tobytes())
+        run_length = min(len(values), 64)
+        spacing = max(len(values) // 4, 1)
+        runs = values.unfold(0, run_length, spacing)
+        digest.update(f"{name} {len(values)} ".encode())
+        digest.update(runs.float().numpy().astype("<f4").tobytes())
     return digest.hexdigest()[:12]
 
 
@@ -86,51 +95,60 @@ class Update:
     b: Tensor  # [outputs, rank]
     merged: bool | None = None  # set by the layer that takes it
 
+    @property
+    def rank(self) -> int:
+        return len(self.a)
+
 
 @dataclass(frozen=True)
 class Weights:
     """What a layer is built from, chiefly the tensors under one prefix: `(weights / "norm").get("weight", 2048)`."""
 
-    fetch: Callable[[str, tuple[int, ...]], Tensor]
+    fetch: Callable[[str, tuple[int, ...]], Tensor]  # gives the tensor of a full name, which must have this shape
     device: torch.device
     dtype: torch.dtype
     prefix: str = ""
     updates: Mapping[str, Update] = field(default_factory=dict)  # by layer
-    builders: Executor | None = None
+    builders: Executor | None = None  # threads that build layers side by side
     pack: bool = True  # whether dense layers may trade their matrices for a CPU library's own layout
 
     def __truediv__(self, name: str | int) -> "Weights":
         return replace(self, prefix=f"{self.prefix}{name}.")
 
     def get(self, name: str, *shape: int) -> Tensor:
+        """Return the named tensor, which must have this shape, on the device and in the dtype."""
         # Copied, because the source may be a map of a file that someone later overwrites.
         return self._read_into(large_zeros(shape, self.dtype, self.device), name)
 
     def join(self, columns: int, rows: Mapping[str, int]) -> Tensor:
-        """The named matrices, one below another."""
+        """Return several matrices as one, each below the last. `rows` gives each one's name and its number of rows."""
         joined = large_zeros((sum(rows.values()), columns), self.dtype, self.device)
         for name, part in zip(rows, joined.split(list(rows.values())), strict=True):
             self._read_into(part, name)
         return joined
 
     def build_each(self, build: Callable[["Weights"], Layer], names: Iterable[str | int]) -> list[Layer]:
-        """A layer from the tensors under each name, side by side where there are builders."""
-        return list((self.builders.map if self.builders else map)(build, [self / name for name in names]))
+        """Build a layer from the tensors under each name, side by side where there are builders."""
+        parts = [self / name for name in names]
+        if self.builders:
+            return list(self.builders.map(build, parts))
+        return [build(part) for part in parts]
 
     def update(self, inputs: int, outputs: int) -> Update:
-        """The change to the dense layer at this prefix; of rank 0 where there is none."""
+        """Return the LoRA's change to the dense layer at this prefix. It has rank 0 where there is none."""
         unchanged = Update(torch.empty(0, inputs), torch.empty(outputs, 0))
         return self.updates.get(self.prefix.removesuffix("."), unchanged)
 
     def _read_into(self, tensor: Tensor, name: str) -> Tensor:
-        if not tensor.copy_(self.fetch(self.prefix + name, tuple(tensor.shape))).sum().isfinite():
+        tensor.copy_(self.fetch(self.prefix + name, tuple(tensor.shape)))
+        if not tensor.sum().isfinite():
             raise LoadError(f"The tensor {self.prefix}{name} holds NaN or infinity: its file is damaged.")
         return tensor
 
 
 @contextmanager
 def open_weights(path: Path, device: torch.device, dtype: torch.dtype) -> Iterator[Weights]:
-    """The file's tensors. On leaving, warns of those that nobody asked for."""
+    """Open a file's tensors for building layers. On leaving, it warns of those that nobody asked for."""
     tensors = read_tensors(path)
     unused = {name for name in tensors if not name.startswith(_TRAINING_ONLY)}
 
@@ -151,24 +169,27 @@ def open_weights(path: Path, device: torch.device, dtype: torch.dtype) -> Iterat
         return mapped
 
     # Packing weights for the CPU is most of a load there, and each weight is packed on one core.
-    with ThreadPoolExecutor(min(torch.get_num_threads(), _MAX_BUILDERS), "voxcpm-builder") as builders:
+    threads = min(torch.get_num_threads(), _MAX_BUILDERS)
+    with ThreadPoolExecutor(threads, "voxcpm-builder") as builders:
         yield Weights(fetch, device, dtype, builders=builders if device.type == "cpu" else None)
     if unused:
         logger.warning("%s has %d unused tensors, such as %s", path, len(unused), min(unused))
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
-    """A safetensors file is only mapped, so its values cost nothing until they are used."""
+    """Return a file's tensors by name. A safetensors file is only mapped, so its values cost nothing until used."""
     try:
         if path.suffix == ".safetensors":
             return safetensors.torch.load_file(path)
         saved = torch.load(path, map_location="cpu", weights_only=True)
-        return {str(name): value for name, value in saved.get("state_dict", saved).items() if isinstance(value, Tensor)}
+        state = saved.get("state_dict", saved)
+        return {str(name): value for name, value in state.items() if isinstance(value, Tensor)}
     except Exception as error:  # a damaged pickle or archive can raise nearly anything
         raise LoadError(f"{path} can't be read as tensors: {_diagnose(path, error)}") from error
 
 
 def _diagnose(path: Path, error: Exception) -> str:
+    """Say why the file could not be read, and what to do about it."""
     if isinstance(error, PermissionError):
         return "permission denied."
     with path.open("rb") as file:

@@ -21,7 +21,7 @@ from vox_tts.voxcpm.scheduler import Scheduler
 
 logger = logging.getLogger(__name__)
 
-_MIN_PATCHES = 4  # the stop head is not heeded sooner
+_MIN_PATCHES = 4  # of a stream, before its stop flag is heeded
 
 # The work on new voices and long prompts between two steps, in prompt positions. With the one pass that the other
 # newcomers share, it bounds the pause that running streams hear. It must cover a full pass, or that would never run.
@@ -30,6 +30,8 @@ PREFILL_BUDGET = PASS_POSITIONS
 
 @dataclass(eq=False)
 class Job:
+    """A segment that waits or is being spoken, with the channel that its audio goes to."""
+
     segment: Segment
     prompt: Prompt
     channel: Channel
@@ -41,14 +43,19 @@ class Job:
 
 
 class Worker:
-    _scheduler: Scheduler[Job]
+    """The thread that speaks jobs. Each round of its loop admits the newcomers, and then steps all streams.
+
+    Its public methods can be called from any thread.
+    """
+
+    _scheduler: Scheduler[Job]  # made once the runner is, which knows the number of streams
 
     def __init__(self, build_runner: Callable[[], Runner], max_queue: int) -> None:
-        """Returns once the runner is built, or raises what building it raised."""
-        self._failure: str | None = None
-        self._changed = threading.Condition()  # guards it and the scheduler; never held while the device works
+        """Start the thread, and wait until it has built the runner. Raises what building it raised."""
+        self._failure: str | None = None  # why the worker has stopped
+        self._changed = threading.Condition()  # guards `_failure` and the scheduler; never held while the device works
         self._rows: dict[Job, Row] = {}
-        self._running: Step | None = None
+        self._running: Step | None = None  # launched, and not yet collected
         self._outbox = Outbox()
         self._pacer = Pacer()
         built: Future[None] = Future()
@@ -64,6 +71,7 @@ class Worker:
             raise
 
     def submit(self, job: Job, *, admitted: bool) -> None:
+        """Queue the job. Raises if the worker has stopped, or if the queue is full and the job is not `admitted`."""
         with self._changed:
             if self._failure:
                 raise UnavailableError(self._failure)
@@ -75,11 +83,13 @@ class Worker:
             return EngineStatus(len(self._scheduler.running), len(self._scheduler.waiting), self._failure)
 
     def close(self) -> None:
+        """Fail the jobs that are left, and wait for the thread to end."""
         self._stop("The engine was closed.")
         self._thread.join()
         atexit.unregister(self.close)
 
     def _stop(self, reason: str) -> None:
+        """Tell the thread to end. The first reason given is the one that callers are told."""
         with self._changed:
             self._failure = self._failure or reason
             self._changed.notify()
@@ -100,18 +110,24 @@ class Worker:
         except Exception as error:
             logger.exception("The engine has failed")
             self._stop(f"The engine has failed with {type(error).__name__}; its log has the details.")
+        self._fail_remaining_jobs()
+
+    def _fail_remaining_jobs(self) -> None:
         with self._changed:
             for jobs in (self._scheduler.running, self._scheduler.waiting):
                 while jobs:
-                    self._outbox.put(jobs.pop().channel, UnavailableError(self._failure))
+                    job = jobs.pop()
+                    self._outbox.put(job.channel, UnavailableError(self._failure))
         self._outbox.send()
 
     def _wait_for_work(self) -> bool:
+        """Wait until there is a job, and return True; or until the worker is stopped, and return False."""
         with self._changed:
             self._changed.wait_for(lambda: self._failure or self._scheduler.running or self._scheduler.waiting)
             return self._failure is None
 
     def _admit(self, runner: Runner) -> None:
+        """Free the rows of cancelled jobs, and start or prepare the jobs that have a slot but no row yet."""
         with self._changed:
             dropped = self._scheduler.drop_cancelled()
             self._scheduler.admit()
@@ -119,9 +135,13 @@ class Worker:
         for job in dropped:
             self._release(runner, job)
 
-        sharing, unprepared, room = [], [], PASS_POSITIONS
-        for job in sorted(newcomers, key=lambda job: job.segment.is_extra):
-            if (positions := runner.room_for(job.prompt)) is None:
+        # Those that are ready share one pass. Whoever finds no room in it waits for the next round.
+        sharing = []
+        unprepared = []
+        room = PASS_POSITIONS
+        for job in sorted(newcomers, key=lambda job: job.segment.is_extra):  # a client's further segments go last
+            positions = runner.room_for(job.prompt)
+            if positions is None:
                 unprepared.append(job)
             elif positions <= room:
                 sharing.append(job)
@@ -132,21 +152,25 @@ class Worker:
             self._prepare(runner, unprepared)
 
     def _prepare(self, runner: Runner, jobs: list[Job]) -> None:
+        """Spend one round's budget on new voices and long prompts, and start each job that becomes ready."""
         self._collect(runner)  # encoding a clip takes the host many calls, which no audio must wait for
         self._outbox.send()
         budget: float = PREFILL_BUDGET
-        for job in sorted(jobs, key=lambda job: job.prompt is not runner.preparing):
+        for job in sorted(jobs, key=lambda job: job.prompt is not runner.preparing):  # the one under way first
             try:
-                if (budget := runner.prepare(job.prompt, budget)) < 0:
-                    return
+                budget = runner.prepare(job.prompt, budget)
             except Exception as error:
                 self._survive(error, runner, [job])
-            else:
-                self._start(runner, [job])
+                continue
+            if budget < 0:
+                return
+            self._start(runner, [job])
 
     def _start(self, runner: Runner, jobs: list[Job]) -> None:
+        """Give the jobs their rows, in one pass."""
+        newcomers = [Newcomer(job.prompt, job.segment.seed, job.segment.cfg) for job in jobs]
         try:
-            rows = runner.admit_together([Newcomer(job.prompt, job.segment.seed, job.segment.cfg) for job in jobs])
+            rows = runner.admit_together(newcomers)
         except Exception as error:
             self._survive(error, runner, jobs)
         else:
@@ -158,17 +182,20 @@ class Worker:
         self._collect(runner)
         self._outbox.send()
         self._running = launched
+
         # Without graphs a launch takes as long as the step, which audio must not wait for.
         runs_ahead = runner.eager_reason is None
         if launched and runs_ahead and len(self._rows) > 1:
             self._pacer.sleep_during(launched)
             return
+
         # A lone stream's step in vain would hold up the next sentence, so its stop flag is read first.
         self._collect(runner)
-        if not (runs_ahead and self._rows):
+        if not runs_ahead or not self._rows:  # else the audio leaves just after the next launch
             self._outbox.send()
 
     def _launch(self, runner: Runner) -> Step | None:
+        """Launch a step. Returns None if there is no stream, or if the device ran out of memory."""
         if not self._rows:
             return None
         try:
@@ -181,16 +208,18 @@ class Worker:
 
     def _collect(self, runner: Runner) -> None:
         """Wait for the running step, if there is one, and put its audio in the outbox."""
-        step, self._running = self._running, None
-        if step:
-            self._pacer.ended(step)
-            patches = step.patches()
-            for job, row in list(self._rows.items()):
-                if row in patches:
-                    self._record(runner, job, patches[row])
+        step = self._running
+        if step is None:
+            return
+        self._running = None
+        self._pacer.wait_for_end(step)
+        patches = step.patches()
+        for job, row in list(self._rows.items()):
+            if row in patches:  # a row that joined after the launch has none
+                self._record(runner, job, patches[row])
 
     def _survive(self, error: Exception, runner: Runner, jobs: list[Job]) -> None:
-        """Out of memory fails only these jobs. Any other error may have spoilt the device itself."""
+        """Fail only these jobs if the error is a lack of memory. Raise any other, which may have spoilt the device."""
         if not is_out_of_memory(error):
             raise error
         logger.error("Out of memory; failing %d requests. Lower --max-streams if this recurs.", len(jobs))
@@ -199,9 +228,11 @@ class Worker:
         torch.cuda.empty_cache()  # cuBLAS and the driver allocate beside torch, and can't have what it holds in reserve
 
     def _record(self, runner: Runner, job: Job, patch: Patch) -> None:
+        """Put the patch's audio in the outbox, and finish the job if that was its last."""
         self._outbox.put(job.channel, patch.audio)
         job.patches += 1
-        if (patch.wants_stop and job.patches >= _MIN_PATCHES) or job.patches == job.segment.max_patches:
+        stops = patch.wants_stop and job.patches >= _MIN_PATCHES
+        if stops or job.patches == job.segment.max_patches:
             self._finish(runner, job, None)
         elif job.patches == job.prompt.runaway_patches:
             seconds = job.patches * PATCH_SECONDS
@@ -209,11 +240,13 @@ class Worker:
             self._finish(runner, job, RunawayError(message))
 
     def _finish(self, runner: Runner, job: Job, error: VoxError | None) -> None:
+        """Free the job's row and its slot, and end its stream, with the error if there is one."""
         self._release(runner, job)
         with self._changed:
             self._scheduler.finish(job)
         self._outbox.put(job.channel, error)
 
     def _release(self, runner: Runner, job: Job) -> None:
-        if row := self._rows.pop(job, None):  # it has none until its prompt is ready
+        row = self._rows.pop(job, None)
+        if row is not None:  # a job has none until its prompt is ready
             runner.release(row)

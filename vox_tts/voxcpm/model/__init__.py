@@ -19,6 +19,8 @@ from vox_tts.voxcpm.weights import Checkpoint, Weights, open_weights, read_tenso
 
 
 class Model:
+    """VoxCPM2's five networks, on one device. It holds weights, and no stream's state."""
+
     def __init__(self, config: ModelConfig, weights: Weights, vae_weights: Weights, timesteps: int) -> None:
         self.config = config
         self.device = weights.device
@@ -39,14 +41,18 @@ def load_model(
     lora: Lora | None = None,
     pack: bool = True,
 ) -> Model:
+    """Build the model from the checkpoint's files. With `pack`, a CPU's dense layers take a library's own layout."""
+    updates = {}
     if lora:
         lora.check_fits(read_tensors(checkpoint.model))
+        updates = lora.updates
     with (
         open_weights(checkpoint.model, device, dtype) as weights,
         open_weights(checkpoint.vae, device, torch.float32) as vae_weights,  # half precision is audible here
     ):
-        weights = replace(weights, updates=lora.updates if lora else {}, pack=pack)
-        model = Model(config, weights, replace(vae_weights, pack=pack), timesteps)
+        weights = replace(weights, updates=updates, pack=pack)
+        vae_weights = replace(vae_weights, pack=pack)
+        model = Model(config, weights, vae_weights, timesteps)
     if lora:
         lora.check_applied()
     return model

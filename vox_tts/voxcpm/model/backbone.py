@@ -1,4 +1,4 @@
-"""The autoregressive half: from the text and the speech so far to the conditions of the next patch."""
+"""The model's autoregressive half, which turns the text and the speech so far into the conditions of the next patch."""
 
 import torch
 import torch.nn.functional as F
@@ -11,23 +11,27 @@ from vox_tts.voxcpm.weights import Weights
 
 PATCH = -1  # in place of a token id: this position holds audio
 
-# Room for a 60 s clip twice over, its transcript and a segment's speech; 75 MB a stream in bf16.
+# The length of a stream's KV cache, which is 75 MB in bf16.
+# It has room for a 60 s clip twice over, its transcript and a segment's speech.
 MAX_POSITIONS = 2048
 
 
 class PatchEncoder:
-    """Patches [N, frames, latent] to what the language models read in their place, [N, C]."""
+    """The network that turns patches [N, frames, latent] into the embeddings [N, C] that the language models read."""
 
     def __init__(self, weights: Weights, config: ModelConfig) -> None:
-        own, width = weights / "feat_encoder", config.encoder.width
+        own = weights / "feat_encoder"
+        width = config.encoder.width
         self._summary_token = own.get("special_token", 1, 1, 1, width)[0]
         self._project_in = Linear.load(own / "in_proj", config.vae.latent_size, width)
         self.stack = FullStack(own / "encoder", config.encoder, 1 + config.patch_frames)
         self._project_out = Linear.load(weights / "enc_to_lm_proj", width, config.base_lm.width)
 
     def __call__(self, patches: Tensor) -> Tensor:
-        x = torch.cat([self._summary_token.expand(len(patches), -1, -1), self._project_in(patches)], 1)
-        return self._project_out(self.stack(x, keep=slice(0, 1))[:, 0])
+        summary_tokens = self._summary_token.expand(len(patches), -1, -1)
+        x = torch.cat([summary_tokens, self._project_in(patches)], 1)
+        summaries = self.stack(x, keep=slice(0, 1))[:, 0]
+        return self._project_out(summaries)
 
 
 class Backbone:
@@ -44,12 +48,12 @@ class Backbone:
         self._fuse = Linear.load(weights / "fusion_concat_proj", 2 * width, width)
         self.residual_lm = CausalStack(weights / "residual_lm", config.residual_lm, MAX_POSITIONS)
         self._stop_hidden = Linear.load(weights / "stop_proj", width, width)
-        self._stop_head = Linear.load(weights / "stop_head", width, 2, bias=False)
+        self.stop_head = Linear.load(weights / "stop_head", width, 2, bias=False)
 
     def __call__(
         self, tokens: Tensor, audio: Tensor, positions: Tensor, kv: Tensor, rows: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Both LMs' outputs, each [B, T, C].
+        """Run both LMs, and return the base LM's semantic output and the residual LM's, each [B, T, C].
 
         Args:
             tokens: [B, T] ids, or PATCH.
@@ -63,13 +67,16 @@ class Backbone:
         semantic = self.base_lm(x, positions, kv[: self._base_layers], rows)
         semantic = torch.where(is_patch, self.quantize(semantic), semantic)
         fused = self._fuse(torch.cat([semantic, audio.masked_fill(~is_patch, 0)], -1))
-        return semantic, self.residual_lm(fused, positions, kv[self._base_layers :], rows)
+        residual = self.residual_lm(fused, positions, kv[self._base_layers :], rows)
+        return semantic, residual
 
     def quantize(self, x: Tensor) -> Tensor:
+        """Apply finite scalar quantisation: narrow `x`, round each value to one of a few levels, and widen it again."""
         levels = (self._quantize_in(x).tanh() * self._quantizer_scale).round()
         return self._quantize_out(levels / self._quantizer_scale)
 
     def stop_margin(self, semantic: Tensor) -> Tensor:
-        """[B, C] to [B]: above zero when the patch that `semantic` conditions should be the last."""
-        go_on, stop = self._stop_head(F.silu(self._stop_hidden(semantic))).unbind(-1)
+        """Return the stop margin [B], above zero if the patch that `semantic` [B, C] conditions is the last."""
+        hidden = F.silu(self._stop_hidden(semantic))
+        go_on, stop = self.stop_head(hidden).unbind(-1)
         return stop - go_on

@@ -16,20 +16,23 @@ from vox_tts.voxcpm.weights import Weights
 
 
 def time_grid(timesteps: int, dtype: torch.dtype, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The starting time and the length of each interval in which the DiT is called."""
-    u = torch.linspace(1, 0, timesteps + 1, dtype=dtype, device=device)
-    targets = u + ((torch.cos(math.pi / 2 * u) - 1) + u)
-    t, starts, lengths = targets[0], [], []
+    """Return the starting time and the length of each interval in which the DiT is called."""
+    uniform = torch.linspace(1, 0, timesteps + 1, dtype=dtype, device=device)
+    targets = uniform + ((torch.cos(math.pi / 2 * uniform) - 1) + uniform)
+    starts = []
+    lengths = []
+    t = targets[0]
     for target in targets[1:]:
+        length = t - target
         starts.append(t)
-        lengths.append(t - target)
-        t = t - lengths[-1]
+        lengths.append(length)
+        t = t - length  # which rounding can set apart from the target
     idle = max(1, int(0.04 * (timesteps + 1)))  # the first intervals leave the noise as it is
     return torch.stack(starts)[idle:], torch.stack(lengths)[idle:]
 
 
 def time_features(t: Tensor, width: int) -> Tensor:
-    """[N] to sines and cosines [N, width]."""
+    """Return the sinusoidal embedding [N, width] of the times [N]."""
     pairs = width // 2
     exponents = torch.arange(pairs, dtype=t.dtype, device=t.device) * -(math.log(10_000) / (pairs - 1))
     angles = (1000 * t)[:, None] * exponents.exp()
@@ -37,18 +40,27 @@ def time_features(t: Tensor, width: int) -> Tensor:
 
 
 class Flow:
+    """The DiT, with the schedule on which it is solved.
+
+    Attributes:
+        intervals: The time token [C] and the length of each Euler step, which are the same for every patch.
+    """
+
     def __init__(self, weights: Weights, config: ModelConfig, timesteps: int) -> None:
-        own, width, latent = weights / "feat_decoder.estimator", config.dit.width, config.vae.latent_size
+        own = weights / "feat_decoder.estimator"
+        width = config.dit.width
+        latent = config.vae.latent_size
         self.project_semantic = Linear.load(weights / "lm_to_dit_proj", config.base_lm.width, width)
         self.project_residual = Linear.load(weights / "res_to_dit_proj", config.base_lm.width, width)
         self.project_previous = Linear.load(own / "cond_proj", latent, width)
         self.project_in = Linear.load(own / "in_proj", latent, width)
         self.project_out = Linear.load(own / "out_proj", width, latent)
-        # Two conditions, the time, the previous patch and the noisy one.
+        # Its positions are two conditions, the time, and the frames of the previous patch and of the noisy one.
         self.stack = FullStack(own / "decoder", config.dit, 3 + 2 * config.patch_frames)
 
         def embed(name: str, t: Tensor) -> Tensor:
-            first, second = (Linear.load(own / name / f"linear_{n}", width, width) for n in (1, 2))
+            first = Linear.load(own / name / "linear_1", width, width)
+            second = Linear.load(own / name / "linear_2", width, width)
             return second(F.silu(first(time_features(t, width))))
 
         starts, lengths = time_grid(timesteps, weights.dtype, weights.device)
@@ -56,7 +68,7 @@ class Flow:
         self.intervals: list[tuple[Tensor, float]] = list(zip(time_tokens, lengths.tolist(), strict=True))
 
     def solve(self, semantic: Tensor, residual: Tensor, previous: Tensor, noise: Tensor, cfg: Tensor) -> Tensor:
-        """The next patch, by Euler steps under classifier-free guidance.
+        """Return the next patch, found by Euler steps under classifier-free guidance.
 
         `semantic` and `residual` are [B, C]; `previous`, `noise` and the result [B, frames, latent]; `cfg` [B].
         """
@@ -64,17 +76,23 @@ class Flow:
         # Rows B to 2B repeat the first B without their conditions.
         conditions = torch.cat([conditions, torch.zeros_like(conditions)])
         context = self.project_previous(previous).repeat(2, 1, 1)
+        noisy_frames = slice(-noise.shape[1], None)
         x = noise
         for time_token, length in self.intervals:
             time = time_token.expand(len(conditions), 1, -1)
             tokens = torch.cat([conditions, time, context, self.project_in(x).repeat(2, 1, 1)], 1)
-            velocities = self.project_out(self.stack(tokens, keep=slice(-x.shape[1], None)))
+            velocities = self.project_out(self.stack(tokens, keep=noisy_frames))
             x = torch.sub(x, _guide(velocities, cfg), alpha=length).to(x.dtype)
         return x
 
 
 def _guide(velocities: Tensor, cfg: Tensor) -> Tensor:
-    """Push away from the unconditioned velocity, first scaled to its best fit of the conditioned one."""
-    conditioned, free = velocities.float().chunk(2)
-    fit = (conditioned * free).sum((1, 2), keepdim=True) / (free.square().sum((1, 2), keepdim=True) + 1e-8)
-    return torch.lerp(fit * free, conditioned, cfg[:, None, None])
+    """Return the guided velocity [B, frames, latent], from B conditioned velocities and B unconditioned ones.
+
+    Guidance pushes away from the unconditioned one, which is first scaled to its best fit of the conditioned one.
+    """
+    conditioned, unconditioned = velocities.float().chunk(2)
+    dot = (conditioned * unconditioned).sum((1, 2), keepdim=True)
+    squared_norm = unconditioned.square().sum((1, 2), keepdim=True)
+    scale = dot / (squared_norm + 1e-8)
+    return torch.lerp(scale * unconditioned, conditioned, cfg[:, None, None])

@@ -14,7 +14,7 @@ _MERGE_TOLERANCE = 4
 
 
 class Linear:
-    """`x @ weight.T + bias`, with any LoRA.
+    """A dense layer, `x @ weight.T + bias`, with any LoRA's update.
 
     Attributes:
         weight: [outputs, inputs], with any LoRA merged in. None where no such matrix is the whole layer: it was
@@ -24,23 +24,32 @@ class Linear:
     def __init__(
         self, weight: Tensor, bias: Tensor | None = None, updates: Sequence[Update] = (), pack: bool = True
     ) -> None:
-        """`updates` are a LoRA's, one for each of the layers that are stacked in `weight`."""
+        """Prepare the product. `updates` are a LoRA's, one for each of the layers that are stacked in `weight`."""
         weight = weight.contiguous()
         library = fastest_library(weight) if pack else Unpacked
-        is_adapted = any(len(update.a) for update in updates)
-        merged = _merge(library, weight, updates) if is_adapted else weight
-        self._product = _KeptApart(weight, bias, library, updates) if merged is None else library(merged, bias)
+        merged: Tensor | None = weight
+        if any(update.rank for update in updates):
+            merged = _merge(library, weight, updates)
+
+        self._product: Product
+        if merged is None:
+            self._product = _KeptApart(weight, bias, library, updates)
+        else:
+            self._product = library(merged, bias)
         self.weight = merged if library is Unpacked else None
         self.bias = bias
 
     @classmethod
     def load(cls, weights: Weights, inputs: int, outputs: int, *, bias: bool = True) -> "Linear":
-        weight, updates = weights.get("weight", outputs, inputs), [weights.update(inputs, outputs)]
-        return cls(weight, weights.get("bias", outputs) if bias else None, updates, weights.pack)
+        """Build the layer whose tensors lie at the prefix of `weights`."""
+        weight = weights.get("weight", outputs, inputs)
+        update = weights.update(inputs, outputs)
+        bias_vector = weights.get("bias", outputs) if bias else None
+        return cls(weight, bias_vector, [update], weights.pack)
 
     @classmethod
     def fuse(cls, weights: Weights, inputs: int, **outputs: int) -> "Linear":
-        """Several layers without bias that read the same input, as one product."""
+        """Build one layer from several that read the same input and have no bias, each given as `name=outputs`."""
         weight = weights.join(inputs, {f"{name}.weight": size for name, size in outputs.items()})
         updates = [(weights / name).update(inputs, size) for name, size in outputs.items()]
         return cls(weight, None, updates, weights.pack)
@@ -54,11 +63,13 @@ class Linear:
 
 
 class _KeptApart(Product):
-    """A weight, with a LoRA's factors beside it. Two thin products cost less than a wider storage would."""
+    """A product with a LoRA's factors beside its weight. Two thin products cost less than a wider storage would."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, library: Library, updates: Sequence[Update]) -> None:
         self._base = library(weight, None)
-        self._a, self._b = (factor.to(weight.dtype) for factor in _factors(updates, weight.device))
+        a, b = _factors(updates, weight.device)
+        self._a = a.to(weight.dtype)
+        self._b = b.to(weight.dtype)
         self._bias = bias
 
     def __call__(self, x: Tensor) -> Tensor:
@@ -68,13 +79,14 @@ class _KeptApart(Product):
 
 
 def _factors(updates: Sequence[Update], device: torch.device) -> tuple[Tensor, Tensor]:
-    """[ranks, inputs] and [outputs, ranks]."""
-    a, b = torch.cat([update.a for update in updates]), torch.block_diag(*(update.b for update in updates))
+    """Join the updates of stacked layers into one pair of factors, [ranks, inputs] and [outputs, ranks]."""
+    a = torch.cat([update.a for update in updates])
+    b = torch.block_diag(*(update.b for update in updates))
     return a.to(device), b.to(device)
 
 
 def _merge(library: Library, weight: Tensor, updates: Sequence[Update]) -> Tensor | None:
-    """The weight with its updates, or None if its storage would lose them.
+    """Return the weight with its updates merged in, or None if its storage would lose them. Notes which in each update.
 
     Merging is free at run time, but bf16 garbles a sixth of an update that is 1 % of the weight, and FBGEMM's
     fp16 is far from the fp32 that it stands for.
@@ -82,8 +94,11 @@ def _merge(library: Library, weight: Tensor, updates: Sequence[Update]) -> Tenso
     a, b = _factors(updates, weight.device)
     change = b @ a
     exact = weight + change
-    stored = exact.to(torch.float16 if library is Fbgemm else weight.dtype)
-    merged = bool(torch.dist(stored, exact) <= _MERGE_TOLERANCE * torch.finfo(weight.dtype).eps * change.norm())
+    storage_dtype = torch.float16 if library is Fbgemm else weight.dtype
+    stored = exact.to(storage_dtype)
+    lost = torch.dist(stored, exact)
+    allowed = _MERGE_TOLERANCE * torch.finfo(weight.dtype).eps * change.norm()
+    can_merge = bool(lost <= allowed)
     for update in updates:
-        update.merged = merged
-    return stored.to(weight.dtype) if merged else None
+        update.merged = can_merge
+    return stored.to(weight.dtype) if can_merge else None

@@ -17,7 +17,7 @@ _TYPICAL_ROWS = 22  # one stream's DiT pass, which is most of the arithmetic
 
 
 class Product(ABC):
-    """`x @ weight.T + bias`, for one weight."""
+    """One library's way to compute `x @ weight.T + bias`, for one weight."""
 
     @abstractmethod
     def __call__(self, x: Tensor) -> Tensor: ...
@@ -27,7 +27,7 @@ class Product(ABC):
         return total.add_(self(x))
 
 
-Library = Callable[[Tensor, Tensor | None], Product]  # from a weight and a bias
+Library = Callable[[Tensor, Tensor | None], Product]  # makes a product from a weight and a bias
 
 
 class Unpacked(Product):
@@ -48,7 +48,7 @@ class Unpacked(Product):
 
 
 class Fbgemm(Product):
-    """fp32 arithmetic on a weight stored in fp16: half the memory, and half the bytes read in each step."""
+    """FBGEMM's product, in fp32 on a weight stored in fp16: half the memory, and half the bytes read in each step."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         self._packed = torch.ops.quantized.linear_prepack_fp16(weight, bias)
@@ -75,6 +75,7 @@ class OneDnn(Product):
 
 
 def fastest_library(weight: Tensor) -> Library:
+    """Return the fastest library that works here and loses nothing of this weight."""
     if not weight.is_cpu:
         return Unpacked
     if weight.dtype == torch.float32 and works(Fbgemm, weight.dtype) and fits_fp16(weight):
@@ -85,22 +86,23 @@ def fastest_library(weight: Tensor) -> Library:
 
 
 def fits_fp16(weight: Tensor) -> bool:
-    """Whether fp16 storage costs no more than an fp32 product's own rounding.
+    """Return whether storing the weight in fp16 loses no more than an fp32 product's own rounding does.
 
     It holds for weights that were saved in bf16, as the released ones were: fp16 has more digits, and
     loses some only below 1e-5. Weights that use fp32's digits miss the bound a hundredfold.
     """
-    lost = whole = 0.0  # sums of squares
+    lost = 0.0  # both are sums of squares
+    whole = 0.0
     for piece in weight.view(-1).split(2**19):  # so that the temporaries stay in the cache
         error = piece.half().float().sub_(piece)
         lost += error.dot(error).item()
         whole += piece.dot(piece).item()
-    return lost <= 1e-12 * whole < math.inf
+    return math.isfinite(whole) and lost <= 1e-12 * whole
 
 
 @cache
 def works(library: Library, dtype: torch.dtype) -> bool:
-    """Whether a small product comes out right.
+    """Return whether the library gets a small product right.
 
     These operators are not torch's stable interface, and some builds and CPUs lack them.
     """

@@ -18,24 +18,31 @@ from vox_tts.voxcpm.config import VaeConfig
 from vox_tts.voxcpm.model.linear import Linear
 from vox_tts.voxcpm.weights import Weights
 
-_KERNEL = 7
+_KERNEL = 7  # taps
 _DILATIONS = (1, 3, 9)
 
 
 class Layer(Protocol):
+    """One layer of a `CausalNetwork`."""
+
     past_shape: tuple[int, int]  # frames, channels
 
     def __call__(self, x: Tensor, past: Tensor) -> Tensor: ...
 
 
 class CausalNetwork:
+    """A chain of layers that takes a signal a piece at a time, and carries each stream's history between pieces."""
+
     def __init__(self, layers: Sequence[Layer], device: torch.device) -> None:
         self.layers = layers
         self.past_sizes = [math.prod(layer.past_shape) for layer in layers]
         self._device = device
 
     def new_history(self, streams: int) -> Tensor:
-        """[B, N], for streams that have not begun: all layers' pasts in one row, so that one copy moves a stream."""
+        """Return the history [B, N] of streams that have not begun.
+
+        All layers' pasts lie in one row, so that one copy moves a stream.
+        """
         return torch.zeros(streams, sum(self.past_sizes), device=self._device)
 
     def __call__(self, x: Tensor, history: Tensor) -> Tensor:
@@ -45,7 +52,7 @@ class CausalNetwork:
 
 
 def build_encoder(weights: Weights, config: VaeConfig) -> CausalNetwork:
-    """Samples [B, T, 1] to latents [B, T / 640, latent]."""
+    """Build the network that turns samples [B, T, 1] into latents [B, T / 640, latent]."""
     width = config.encoder_width
     layers: list[Layer] = [Conv.load(weights / "block.0", 1, width, _KERNEL)]
     for number, stride in enumerate(config.encoder_strides, 1):
@@ -58,8 +65,9 @@ def build_encoder(weights: Weights, config: VaeConfig) -> CausalNetwork:
 
 
 def build_decoder(weights: Weights, config: VaeConfig) -> CausalNetwork:
-    """Latents [B, T, latent] to samples [B, T * 1920, 1]."""
-    width, model = config.decoder_width, weights / "model"
+    """Build the network that turns latents [B, T, latent] into samples [B, T * 1920, 1]."""
+    model = weights / "model"
+    width = config.decoder_width
     layers: list[Layer] = [DecoderInput(model, config.latent_size, width)]
     for number, stride in enumerate(config.decoder_strides, 2):
         stage = model / number / "block"
@@ -72,24 +80,29 @@ def build_decoder(weights: Weights, config: VaeConfig) -> CausalNetwork:
 
 
 def _kernel(weights: Weights, *shape: int) -> Tensor:
-    """A convolution's weight, with its weight norm folded in."""
+    """Read a convolution's weight, and fold its weight norm in."""
     direction = weights.get("weight_v", *shape)
     norm: Tensor = torch.linalg.vector_norm(direction, dim=(1, 2), keepdim=True)
-    return direction * (weights.get("weight_g", shape[0], 1, 1) / norm)
+    magnitude = weights.get("weight_g", shape[0], 1, 1)
+    return direction * (magnitude / norm)
 
 
 def _pointwise(weights: Weights, inputs: int, outputs: int) -> Linear:
-    return Linear(_kernel(weights, outputs, inputs, 1)[..., 0], weights.get("bias", outputs), pack=weights.pack)
+    """Read a convolution of one tap, as a dense layer."""
+    weight = _kernel(weights, outputs, inputs, 1)[..., 0]
+    return Linear(weight, weights.get("bias", outputs), pack=weights.pack)
 
 
 def _continue_from(past: Tensor, x: Tensor) -> Tensor:
-    """`x` with its past in front. Leaves in `past` what the next piece will need."""
+    """Return `x` with its past in front, and leave in `past` what the next piece will need."""
     joined = torch.cat([past, x], 1)
     past.copy_(joined[:, -past.shape[1] :])
     return joined
 
 
 class Snake:
+    """The activation `x + sin(alpha * x) ** 2 / alpha`, with an alpha for each channel."""
+
     def __init__(self, weights: Weights, channels: int) -> None:
         self.alpha = weights.get("alpha", 1, channels, 1).flatten()
         self.inverse = (self.alpha + 1e-9).reciprocal()
@@ -108,7 +121,8 @@ class Conv:
 
     @classmethod
     def load(cls, weights: Weights, inputs: int, outputs: int, taps: int) -> "Conv":
-        return cls(_kernel(weights, outputs, inputs, taps).mT, weights.get("bias", outputs), weights.pack)
+        kernel = _kernel(weights, outputs, inputs, taps).mT
+        return cls(kernel, weights.get("bias", outputs), weights.pack)
 
     def __call__(self, x: Tensor, past: Tensor) -> Tensor:
         windows = _continue_from(past, x).unfold(1, self._taps, 1).mT  # [B, T, taps, inputs]
@@ -116,6 +130,8 @@ class Conv:
 
 
 class DepthwiseConv:
+    """A dilated convolution that filters each channel by itself."""
+
     def __init__(self, weights: Weights, channels: int, dilation: int) -> None:
         self.kernel = _kernel(weights, channels, 1, _KERNEL)[:, :, None]  # [channels, 1, 1, taps], oldest first
         self.bias = weights.get("bias", channels)
@@ -130,6 +146,8 @@ class DepthwiseConv:
 
 
 class ResidualUnit:
+    """A depthwise and a pointwise convolution, each after a snake, whose result is added to the input."""
+
     def __init__(self, weights: Weights, channels: int, dilation: int) -> None:
         self.snake_in = Snake(weights / "block.0", channels)
         self.depthwise = DepthwiseConv(weights / "block.1", channels, dilation)
@@ -138,35 +156,51 @@ class ResidualUnit:
         self.past_shape = self.depthwise.past_shape
 
     def __call__(self, x: Tensor, past: Tensor) -> Tensor:
-        return self.mix.add_to(x, self.snake_out(self.depthwise(self.snake_in(x), past)))
+        branch = self.snake_in(x)
+        branch = self.depthwise(branch, past)
+        branch = self.snake_out(branch)
+        return self.mix.add_to(x, branch)
 
 
 class Downsample:
-    """Kernel 2s at stride s: a two-tap convolution over frames that each hold s of the input's."""
+    """A snake and a convolution of 2s taps at stride s, which doubles the channels.
+
+    It runs as a convolution of two taps, over frames that each hold s of the input's.
+    """
 
     def __init__(self, stage: Weights, channels: int, stride: int) -> None:
         self.snake = Snake(stage / 3, channels)
-        kernel = _kernel(stage / 4, 2 * channels, channels, 2 * stride)
-        self.conv = Conv(kernel.mT.reshape(2 * channels, 2, -1), (stage / 4).get("bias", 2 * channels), stage.pack)
+        conv = stage / 4
+        outputs = 2 * channels
+        kernel = _kernel(conv, outputs, channels, 2 * stride)
+        self.conv = Conv(kernel.mT.reshape(outputs, 2, -1), conv.get("bias", outputs), stage.pack)
         self.past_shape = self.conv.past_shape
 
     def __call__(self, x: Tensor, past: Tensor) -> Tensor:
-        return self.conv(self.snake(x).reshape(len(x), -1, past.shape[-1]), past)
+        frames = self.snake(x).reshape(len(x), -1, past.shape[-1])  # [B, T / s, s * C]
+        return self.conv(frames, past)
 
 
 class Upsample:
-    """Transposed kernel 2s at stride s: a two-tap convolution whose frames each hold s of the output's."""
+    """A snake and a transposed convolution of 2s taps at stride s, which halves the channels.
+
+    It runs as a convolution of two taps, whose frames each hold s of the output's. Its input is first scaled and
+    shifted, which conditions the decoder on its output rate.
+    """
 
     def __init__(self, stage: Weights, rate: Weights, config: VaeConfig, channels: int, stride: int) -> None:
-        bins, row = len(config.rate_boundaries) + 1, bisect_left(config.rate_boundaries, config.output_rate)
-        self.scale = rate.get("scale_embed.weight", bins, channels)[row]
-        self.shift = rate.get("bias_embed.weight", bins, channels)[row]
+        bins = len(config.rate_boundaries) + 1
+        rate_bin = bisect_left(config.rate_boundaries, config.output_rate)
+        self.scale = rate.get("scale_embed.weight", bins, channels)[rate_bin]
+        self.shift = rate.get("bias_embed.weight", bins, channels)[rate_bin]
         self.snake = Snake(stage / 0, channels)
         self.outputs = channels // 2
+        conv = stage / 1
         # The kernel's first half acts on the current frame and its second half on the one before.
-        halves = _kernel(stage / 1, channels, self.outputs, 2 * stride).unflatten(2, (2, stride)).flip(2)
+        halves = _kernel(conv, channels, self.outputs, 2 * stride).unflatten(2, (2, stride)).flip(2)
         kernel = halves.permute(3, 1, 2, 0).flatten(0, 1)  # [stride * outputs, 2, channels]
-        self.conv = Conv(kernel, (stage / 1).get("bias", self.outputs).repeat(stride), stage.pack)
+        bias = conv.get("bias", self.outputs).repeat(stride)
+        self.conv = Conv(kernel, bias, stage.pack)
         self.past_shape = self.conv.past_shape
 
     def __call__(self, x: Tensor, past: Tensor) -> Tensor:
@@ -175,6 +209,8 @@ class Upsample:
 
 
 class DecoderInput:
+    """The decoder's first layer: a depthwise convolution of the latents, and a pointwise one that widens them."""
+
     def __init__(self, model: Weights, latent_size: int, channels: int) -> None:
         self.depthwise = DepthwiseConv(model / 0, latent_size, dilation=1)
         self.widen = _pointwise(model / 1, latent_size, channels)
@@ -185,6 +221,8 @@ class DecoderInput:
 
 
 class DecoderOutput:
+    """The decoder's last layer: a snake, a convolution down to one channel, and tanh."""
+
     def __init__(self, snake: Weights, conv: Weights, channels: int) -> None:
         self.snake = Snake(snake, channels)
         self.taps = _kernel(conv, 1, channels, _KERNEL)[0].T.contiguous()  # [taps, channels], oldest first
@@ -195,4 +233,5 @@ class DecoderOutput:
         # The product comes before the windows, which of the whole signal would be seven copies of it.
         by_tap = F.linear(_continue_from(past, self.snake(x)), self.taps)  # [B, 6 + T, taps]
         windows = by_tap.unfold(1, _KERNEL, 1)  # [B, T, taps, frames]
-        return (windows.diagonal(dim1=2, dim2=3).sum(2, keepdim=True) + self.bias).tanh_()
+        terms = windows.diagonal(dim1=2, dim2=3)  # [B, T, taps]: each tap at its own frame
+        return (terms.sum(2, keepdim=True) + self.bias).tanh_()
