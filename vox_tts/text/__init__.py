@@ -8,9 +8,11 @@ headings and marks through the sentinels in `characters`.
 2. `embedded.Embedded` drops front matter and a chat model's reasoning, and rewrites formulas with `latex`.
 3. `blocks.Blocks` reads Markdown's lines: paragraphs, headings, lists, tables, and code between `fences`.
 4. `fragments.Fragments` re-cuts the stream wherever a sentence might end, whatever pieces it arrived in.
-5. `markup.Markup` strips links, emphasis and tags. It hands pauses, voices and SSML to `marks.Marks`.
+5. `markup.Markup` strips links, emphasis and tags.
+   It hands pauses, voices and SSML to `marks.Marks`.
 6. `characters.Spacing` drops emoji, and tidies white space.
-7. `sentences.Sentences` finds where sentences end, with `abbreviations`, and splits overlong ones with `cutting`.
+7. `sentences.Sentences` finds where sentences end, with `abbreviations`.
+   It splits overlong ones with `cutting`.
 8. `packing.SentencePacker` gathers sentences into a `segment.TextSegment` of about 15 seconds.
 
 `segmenting.WholeText` runs them on a finished text, and `live.LiveText` on one that is still being written. A book

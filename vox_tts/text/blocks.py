@@ -28,6 +28,7 @@ _MARKERS = regex.compile(
     """
 )
 _ITEM_NUMBER = regex.compile(rf"(?x) (?P<digits> \d{{1,3}} ) (?: [.)] \s++ (?=\S) | [、）{KEYCAP}] )")
+_EMOJI = regex.compile(f"(?V1){EMOJI}")
 _BOLD_LABEL = regex.compile(rf"(?x) \*\* [^*{STOPS}]{{1,40}}? (?: [:：] \*\* | \*\* \ ? [:：] )")  # **Size**: 3 kg
 _CHINESE_INDENT = "\u3000"
 _CELL_BORDER = regex.compile(r"(?<!\\)\|")
@@ -170,7 +171,7 @@ class Blocks:
             return True
         # Another number, or an emoji, may only have been wrapped to the start of a line. It needs a list to belong to.
         list_expected = self._in_list or self._last_line.endswith((":", "：")) or not self._in_paragraph
-        return list_expected and bool(number or EMOJI.match(content))
+        return list_expected and bool(number or _EMOJI.match(content))
 
     # The end of a line.
 
