@@ -2,7 +2,6 @@
 
 import hashlib
 import secrets
-from collections.abc import Hashable
 from dataclasses import replace
 
 from vox_tts.engine import EngineInfo
@@ -29,9 +28,8 @@ class Casting:
         async def find(name: str) -> Speaker | None:
             if key_of(name) in (DEFAULT_VOICE, key_of(options.voice)):
                 return None
-            named = replace(options, voice=name, ref_audio=None, ref_text=None, clone_mode=None, pronunciations=None)
             try:
-                return await self.speaker(named, client)
+                return await self.speaker(for_voice(options, name), client)
             except InvalidRequestError as error:
                 raise InvalidRequestError(str(error), "input") from error
 
@@ -52,6 +50,11 @@ class Casting:
         return Speaker(self._info, seed, reference)
 
 
+def for_voice(options: SpeechOptions, name: str) -> SpeechOptions:
+    """Return the options that find the voice which a mark names."""
+    return replace(options, voice=name, ref_audio=None, ref_text=None, clone_mode=None, pronunciations=None)
+
+
 def needs_opening(options: SpeechOptions, client: Client) -> bool:
     """Whether the speaker has no voice yet, so that its first speech will be cloned for whatever follows."""
     if options.ref_audio is not None or key_of(options.voice) not in ("", DEFAULT_VOICE):
@@ -62,7 +65,7 @@ def needs_opening(options: SpeechOptions, client: Client) -> bool:
     return speaker is None or not speaker.is_settled
 
 
-def _identity(options: SpeechOptions) -> Hashable:
+def _identity(options: SpeechOptions) -> tuple[object, ...]:
     clip = options.ref_audio
     if isinstance(clip, bytes):
         clip = hashlib.sha256(clip).digest()

@@ -24,6 +24,9 @@ DEFAULT_MODEL = "openbmb/VoxCPM2"
 PATCH_SECONDS = 0.16  # the unit of `max_patches`
 LONGEST_SEGMENT = 375  # patches: a minute, three times what any segment's text should take
 
+# A field's metadata. Every other field of `Segment`, `Reference` and `EngineInfo` is in the key of cached speech.
+NOT_IN_CACHE_KEY = {"in_cache_key": False}
+
 
 @dataclass(frozen=True)
 class EngineConfig:
@@ -41,8 +44,10 @@ class EngineConfig:
     reserve: int = 0  # bytes of the device's memory to leave free, where that decides `max_streams`
 
     def __post_init__(self) -> None:
-        for name, least in ("timesteps", 2), ("max_streams", 1), ("max_queue", 0):
-            if (value := getattr(self, name)) is not None and value < least:
+        minimums = {"timesteps": 2, "max_streams": 1, "max_queue": 0}
+        for name, least in minimums.items():
+            value = getattr(self, name)
+            if value is not None and value < least:
                 raise LoadError(f"{name} must be {least} or more, not {value}.")
         if self.kernels not in get_args(Kernels):
             raise LoadError(f"kernels must be auto, fused or plain, not {self.kernels!r}.")
@@ -74,13 +79,16 @@ class Reference:
 
 @dataclass(frozen=True)
 class Segment:
+    """What an engine is asked to speak in one go."""
+
     text: str
     style: str = ""
     reference: Reference | None = None
     seed: int = 0
     cfg: float = DEFAULT_CFG
     max_patches: int | None = None
-    is_extra: bool = False  # its client has another under way, so others' prompts go first
+    # Its client has another under way, so others' prompts go first.
+    is_extra: bool = field(default=False, metadata=NOT_IN_CACHE_KEY)
 
 
 @dataclass(frozen=True)
@@ -100,20 +108,25 @@ class Limits:
 
 @dataclass(frozen=True)
 class EngineInfo:
+    """What an engine is, and what it can do."""
+
     model: str
     sample_rate: int
     clip_sample_rate: int | None  # None where the engine can't clone
     follows_style: bool
     follows_seed: bool  # and cfg
     timesteps: int | None
-    max_streams: int
+    max_streams: int = field(metadata=NOT_IN_CACHE_KEY)
     fingerprint: str = ""  # hex; tells apart sets of weights, whatever they are called
     language: str | None = None  # where it speaks only one
-    limits: Limits | None = None
+    # Our own advice on the model. Speech that was kept stays good when a release revises it.
+    limits: Limits | None = field(default=None, metadata=NOT_IN_CACHE_KEY)
 
 
 @dataclass(frozen=True)
 class EngineStatus:
+    """An engine's load and health at one moment."""
+
     active_streams: int
     queued_requests: int
     failure: str | None = None  # why the engine has stopped serving
@@ -129,8 +142,16 @@ class AudioStream(AsyncIterator[Samples]):
 
 
 class Engine(ABC):
+    """A speech model that speaks several segments at once.
+
+    Attributes:
+        fingerprint: Tells apart whatever shapes all of its speech and is not in `info`, such as a server's settings.
+        plans_itself: Whether it takes segments beyond its `info.limits`, and keeps to those by itself.
+    """
+
     info: EngineInfo
-    plans_itself = False  # whether it takes segments beyond its `info.limits`, and keeps to those by itself
+    fingerprint = ""
+    plans_itself = False
 
     @abstractmethod
     async def start(self, segment: Segment, *, admitted: bool = False) -> AudioStream:
@@ -144,6 +165,10 @@ class Engine(ABC):
 
     def check(self, text: str) -> None:  # noqa: B027
         """Refuse text that `start` would, so that a request fails at once and not at its tenth segment."""
+
+    def context(self, segment: Segment) -> Mapping[str, object]:
+        """Return, as JSON, whatever shapes this segment's speech and is not in it, such as a server's stored voice."""
+        return {}
 
     @abstractmethod
     def status(self) -> EngineStatus: ...

@@ -1,9 +1,14 @@
-"""From a text and its options to speech: the checks, the speaker, the narration, its shaping and the warnings."""
+"""From a text and its options to speech. Every way of speaking takes the same stages:
+
+1. Split the text into segments, respell them, and check them (`text/`, `narration/spoken_text.py`).
+2. Find its speakers (`casting.py`).
+3. Start the narrator, which returns once the engine has admitted the first segment (`narration/narrator.py`).
+4. Wrap the narrator's audio in a `SpeechStream`, with its shaping, word timestamps and warnings.
+"""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import closing
-from copy import copy
 
 from vox_tts.asr.extra import check_installed, is_installed
 from vox_tts.asr.recogniser import Recogniser
@@ -11,19 +16,21 @@ from vox_tts.asr.windows import Span
 from vox_tts.audio.decoding import Recording
 from vox_tts.audio.shaping import Shaper
 from vox_tts.casting import Casting, needs_opening
-from vox_tts.engine import AudioStream, Engine, Segment
-from vox_tts.errors import BusyError, InvalidRequestError, missing_extra
+from vox_tts.engine import AudioStream, Engine
+from vox_tts.errors import BusyError
+from vox_tts.narration.cache import SegmentCache, digest
 from vox_tts.narration.cast import Cast
 from vox_tts.narration.client import Client
-from vox_tts.narration.narrator import Narrator, OnSegment
+from vox_tts.narration.fair_share import FairShare
+from vox_tts.narration.job import NarrationJob, OnSegment
+from vox_tts.narration.narrator import Narrator
 from vox_tts.narration.opening import with_short_opening
 from vox_tts.narration.pauses import Silence, charged_seconds
-from vox_tts.narration.planning import warnings_on, within_limits
-from vox_tts.narration.speaker import Speaker
+from vox_tts.narration.spoken_text import respelled, spoken_segments
 from vox_tts.narration.timing import Align, Timing, aligner
-from vox_tts.narration.turns import Turns
 from vox_tts.narration.verifying import verifier
-from vox_tts.request import DEFAULT_CFG, CloneMode, SpeechOptions, SpeechRequest, style_of, transcript_of
+from vox_tts.request import CloneMode, SpeechOptions, SpeechRequest
+from vox_tts.request_warnings import request_warnings
 from vox_tts.speech import Speech, SpeechStream, read_all
 from vox_tts.text import normalizing
 from vox_tts.text.live import LiveText
@@ -31,19 +38,16 @@ from vox_tts.text.marks import Marks
 from vox_tts.text.pronouncing import Lexicon, Pronouncer
 from vox_tts.text.segmenting import BRIEF_CHARACTERS, TextSegment, WholeText
 from vox_tts.utils.offloading import FIRST_AUDIO, offload
-from vox_tts.voices.design import BUILT_IN
 from vox_tts.voices.resolver import VoiceResolver
 from vox_tts.voices.store import VoiceStore
-from vox_tts.voices.transcripts import is_auto
-from vox_tts.voices.voice import key_of
-
-Text = WholeText | LiveText
-
-NO_WORDS = "input has no words to speak, only markup, code, emoji or punctuation"
 
 
 class Pipeline:
-    """All that lies between a caller and an engine. `Synthesizer` is its public face, and the server uses it as is."""
+    """All that lies between a caller and an engine. `Synthesizer` is its public face, and the server uses it as is.
+
+    Attributes:
+        fingerprint: Tells apart all that shapes its speech, and that neither a request nor `engine.info` shows.
+    """
 
     def __init__(
         self,
@@ -52,229 +56,185 @@ class Pipeline:
         recogniser: Recogniser,
         transcript_mode: CloneMode = "both",
         pronunciations: Mapping[str, str] | None = None,
-        is_shared: bool = True,
     ) -> None:
-        """`pronunciations` apply to every text, after its own. Unless it `is_shared`, one text may fill the engine."""
-        self._lexicon = Lexicon(pronunciations) if pronunciations else None
-        self.engine = within_limits(engine)
-        self.voices = VoiceResolver(engine.info, store, recogniser, self.speak, transcript_mode)
-        self.casting = Casting(engine.info, self.voices)
-        self._turns = Turns(engine.info.max_streams, is_shared)
+        """`transcript_mode` is the default for a clip with a transcript. `pronunciations` apply after a text's own."""
+        self.engine = engine
         self.recogniser = recogniser
+        self.voices = VoiceResolver(engine.info, store, recogniser, self.speak, transcript_mode)
+        self.fingerprint = digest([engine.fingerprint, transcript_mode, dict(pronunciations or {})])
+        self._casting = Casting(engine.info, self.voices)
+        self._lexicon = Lexicon(pronunciations) if pronunciations else None
+        self._share = FairShare(engine.info.max_streams)
+
+    # A whole text
 
     async def speak(self, request: SpeechRequest) -> Speech:
         return await read_all(await self.stream(request, Client(joins_chunks=False), realtime=False))
 
     async def stream(self, request: SpeechRequest, client: Client, *, realtime: bool = True) -> SpeechStream:
-        """The whole of the request's input. It is checked first, since finding the speaker can be slow."""
+        """Start speaking a request. Its text is checked first, since finding the speaker can be slow."""
         pronouncer = await self._pronouncer(request)
-        is_brief = len(request.input) <= BRIEF_CHARACTERS and not (request.normalize or request.verify or pronouncer)
-        text = await offload(
-            self._checked_input, request, pronouncer, client, needs_opening(request, client), unless=is_brief
-        )
+        text = await self._split(request, pronouncer, client)
         silence = sum(map(charged_seconds, [None, *text.all], text.all))
         client.allowance.spend(silence=silence)
         try:
-            cast = await self.casting.cast(request, client, text.style)
-            return await self._read(text, request, pronouncer, cast, client, realtime)
+            cast = await self._casting.cast(request, client, text.style)
+            job = NarrationJob(text, request, pronouncer, cast, client, realtime, self._aligner_if_any(request))
+            return await self._whole_speech(job, self._share)
         except BusyError:
             client.allowance.spend(silence=-silence)  # a batch asks again
             raise
 
-    async def read(
-        self,
-        text: WholeText,
-        options: SpeechOptions,
-        cast: Cast,
-        client: Client,
-        align: Align | None = None,
-        on_segment: OnSegment | None = None,
-    ) -> SpeechStream:
-        """For a book, whose reader has split it and found its speakers. `align` stands in for the recogniser."""
-        pronouncer = await self._pronouncer(options)
-        text = await asyncio.to_thread(self._checked_text, text, options, pronouncer)
-        return await self._read(text, options, pronouncer, cast, client, False, align, on_segment)
+    # Live text
+
+    async def check(self, options: SpeechOptions, client: Client) -> None:
+        """Raise now what speaking any text in this way would."""
+        await asyncio.to_thread(_check_extras, options)
+        await self._casting.speaker(options, client)
 
     async def sentences(
         self, text: LiveText, options: SpeechOptions, client: Client, *, realtime: bool
     ) -> AsyncGenerator[tuple[str, SpeechStream]]:
-        """Each sentence of `text` with its speech, which must be read out first. Closing this cancels the work."""
-        cast = await self.casting.cast(options, client)
+        """Yield each sentence with its speech, which must be read out before the next. Closing cancels the work."""
+        cast = await self._casting.cast(options, client)
         await text.read_style(options.inline_style)
-        if narrator := await self._narrate(text, options, await self._pronouncer(options), cast, client, realtime):
-            with closing(narrator):
-                async for sentence, audio in narrator.segments():
-                    shaper, timing = await self._shaper(options), self._timing(narrator, options)
-                    yield sentence, self._shaped(audio, shaper, options, cast.own, (), timing)
+        pronouncer = await self._pronouncer(options)
+        job = NarrationJob(text, options, pronouncer, cast, client, realtime, self._aligner_if_any(options))
+        narrator = await self._narrator(job, self._share)
+        if narrator is None:
+            return
+        with closing(narrator):
+            async for sentence, audio in narrator.segments():
+                shaper = await self._shaper(options)
+                yield sentence, self._speech(job, narrator, audio, shaper, warnings=())
+
+    async def warnings(self, text: LiveText, options: SpeechOptions, client: Client) -> tuple[str, ...]:
+        """Return the warnings for `sentences`, once they have ended."""
+        speaker = await self._casting.speaker(options, client)
+        can_align = self._aligner_if_any(options) is not None
+        return tuple(request_warnings(text, options, speaker.given, self.engine.info, can_align))
+
+    # A book, whose caller takes the stages one by one. A pipeline on a remote engine overrides some of them.
+
+    async def own_options(self, options: SpeechOptions) -> SpeechOptions:
+        """Return the options for the other stages: all but those that a remote engine's server honours."""
+        return options
+
+    def knows_voice(self, name: str) -> bool:
+        return self.voices.knows(name)
+
+    async def cast(self, options: SpeechOptions, leading_style: str) -> Cast:
+        return await self._casting.cast(options, Client(), leading_style)
+
+    async def respell(self, text: WholeText, options: SpeechOptions) -> WholeText:
+        pronouncer = await self._pronouncer(options)
+        return await asyncio.to_thread(self._checked, text, options, pronouncer)
+
+    async def read(
+        self, text: WholeText, options: SpeechOptions, cast: Cast, cache: SegmentCache, on_segment: OnSegment
+    ) -> SpeechStream:
+        """Start speaking a text that `respell` gave. It may fill the engine, and makes only what `cache` lacks."""
+        pronouncer = await self._pronouncer(options)
+        client = Client(joins_chunks=False)
+        align = self.aligner(options) if options.word_timestamps else None
+        job = NarrationJob(
+            text, options, pronouncer, cast, client, realtime=False, align=align, cache=cache, on_segment=on_segment
+        )
+        return await self._whole_speech(job, FairShare(self.engine.info.max_streams, is_shared=False))
+
+    # Speech that exists
 
     async def align(self, text: str, options: SpeechOptions, recording: Recording) -> list[Span]:
-        """For speech that exists: when each word of a clean text is said, if it was spoken with these options."""
+        """Find when each word of a clean text is said in a recording that was spoken with these options."""
         pronouncer = await self._pronouncer(options)
 
         def as_spoken() -> TextSegment:
             _check_extras(options)
             segment = TextSegment(text, "paragraph").edited(pronouncer.edits(text))
-            return normalizing.Normalizer(options.language)(segment) if options.normalize else segment
+            if options.normalize:
+                return normalizing.Normalizer(options.language)(segment)
+            return segment
 
-        return await self.aligner(options)(await asyncio.to_thread(as_spoken), recording)
+        align = self.aligner(options)
+        return await align(await asyncio.to_thread(as_spoken), recording)
 
     def aligner(self, options: SpeechOptions) -> Align:
         return aligner(self.recogniser, self.engine.info.language or options.language)
 
-    async def warnings(self, text: LiveText, options: SpeechOptions, client: Client) -> tuple[str, ...]:
-        """For `sentences`, once they have ended."""
-        return self._warnings(text, options, await self.casting.speaker(options, client))
-
-    async def check(self, options: SpeechOptions, client: Client) -> None:
-        """Raise now what speaking any text in this way would."""
-        await asyncio.to_thread(_check_extras, options)
-        await self.casting.speaker(options, client)
+    # The stages
 
     async def _pronouncer(self, options: SpeechOptions) -> Pronouncer:
         own = await asyncio.to_thread(Lexicon, options.pronunciations) if options.pronunciations else None
         return Pronouncer(own, self._lexicon)
 
-    def _checked_input(self, request: SpeechRequest, pronouncer: Pronouncer, client: Client, opens: bool) -> WholeText:
-        text = WholeText(request.input, request.inline_style, Marks(self.voices.knows))
+    async def _split(self, request: SpeechRequest, pronouncer: Pronouncer, client: Client) -> WholeText:
         limits = self.engine.info.limits
-        if limits and opens and (client.speakers is not None or len(text.all) > 1):
-            text.all = with_short_opening(text.all, limits)
-        return self._checked_text(text, request, pronouncer)
+        has_opening = needs_opening(request, client)
 
-    def _checked_text(self, text: WholeText, options: SpeechOptions, pronouncer: Pronouncer) -> WholeText:
+        def split() -> WholeText:
+            text = WholeText(request.input, request.inline_style, Marks(self.voices.knows))
+            has_more_to_say = len(text.all) > 1 or client.speakers is not None
+            if limits and has_opening and has_more_to_say:
+                text.all = with_short_opening(text.all, limits)
+            return self._checked(text, request, pronouncer)
+
+        is_brief = len(request.input) <= BRIEF_CHARACTERS and not (request.normalize or request.verify or pronouncer)
+        return await offload(split, unless=is_brief)
+
+    def _checked(self, text: WholeText, options: SpeechOptions, pronouncer: Pronouncer) -> WholeText:
         _check_extras(options)
-        if text.marks.refusal:
-            raise InvalidRequestError(text.marks.refusal, "input")
-        checked = copy(text)
-        checked.all = [part for segment in text.all for part in self._checked(segment, pronouncer)]
-        return checked
+        return respelled(text, pronouncer, self.engine)
 
-    def _checked(self, segment: TextSegment, pronouncer: Pronouncer) -> list[TextSegment]:
-        for part in (parts := pronouncer.segments(segment) if pronouncer else [segment]):
-            if part.text:
-                self.engine.check(part.text)
-        return parts
-
-    async def _read(
-        self,
-        text: WholeText,
-        options: SpeechOptions,
-        pronouncer: Pronouncer,
-        cast: Cast,
-        client: Client,
-        realtime: bool,
-        align: Align | None = None,
-        on_segment: OnSegment | None = None,
-    ) -> SpeechStream:
-        for voice in text.marks.voices:  # so that a wrong name is refused before any audio
-            await cast.speaker(voice)
-        shaper = await self._shaper(options)
+    async def _whole_speech(self, job: NarrationJob, share: FairShare) -> SpeechStream:
+        info = self.engine.info
+        for voice in job.text.marks.voices:  # so that a wrong name is refused before any audio
+            await job.cast.speaker(voice)
+        shaper = await self._shaper(job.options)
+        narrator = await self._narrator(job, share)
         # Front ends send a sentence a call, a lone emoji too, and give up on the whole reply at an error.
-        narrator = await self._narrate(text, options, pronouncer, cast, client, realtime)
-        if narrator:
-            narrator.on_segment = on_segment
-        audio = narrator or Silence(self.engine.info.sample_rate)
-        warnings = self._warnings(text, options, cast.own, can_align=bool(align))
-        return self._shaped(audio, shaper, options, cast.own, warnings, self._timing(narrator, options, align))
+        audio = narrator or Silence(info.sample_rate)
+        warnings = request_warnings(job.text, job.options, job.cast.own.given, info, job.align is not None)
+        return self._speech(job, narrator, audio, shaper, tuple(warnings))
 
-    async def _narrate(
-        self,
-        text: Text,
-        options: SpeechOptions,
-        pronouncer: Pronouncer,
-        cast: Cast,
-        client: Client,
-        realtime: bool,
-    ) -> Narrator | None:
-        """Returns once the first segment is admitted, or None if there is none."""
-        cfg = DEFAULT_CFG if options.cfg_value is None else float(options.cfg_value)
-        style, language = style_of(options, text.style), self.engine.info.language
-        template = Segment("", style, seed=cast.own.seed, cfg=cfg, max_patches=options.max_new_tokens)
+    async def _narrator(self, job: NarrationJob, share: FairShare) -> Narrator | None:
+        """Return a narrator once its first segment is admitted, or None for a text without segments."""
         check = None
-        if options.verify:
-            check = await verifier(self.recogniser, options, language, pronouncer, text)
-        if not (first := await anext(segments := self._as_spoken(text, options, pronouncer, client), None)):
+        if job.options.verify:
+            check = await verifier(self.recogniser, job, self.engine.info.language)
+        segments = spoken_segments(job, self.engine)
+        first = await anext(segments, None)
+        if first is None:
             return None
-        narrator = Narrator(self.engine, self._turns, client, cast, template, check, realtime, float(options.speed))
+        narrator = Narrator(self.engine, share, job, check)
         await narrator.begin(first, segments)
         return narrator
 
-    async def _as_spoken(
-        self, text: Text, options: SpeechOptions, pronouncer: Pronouncer, client: Client
-    ) -> AsyncIterator[TextSegment]:
-        """Normalized one at a time, so that the first audio doesn't wait for the last sentence."""
-        normalize = normalizing.Normalizer(options.language)
-        limits, previous = self.engine.info.limits, None
-        async for written in text.segments(1000 * limits.shortest_seconds if limits else 0):
-            parts = [written]
-            if text.is_live:
-                client.allowance.spend(silence=charged_seconds(previous, written))
-                previous = written
-                parts = await offload(self._checked, written, pronouncer, unless=not pronouncer)
-            for part in parts:
-                part = await asyncio.to_thread(normalize, part) if options.normalize else part
-                yield part.for_speed(float(options.speed))
-
-    async def _shaper(self, options: SpeechOptions) -> Shaper:
-        rates = self.engine.info.sample_rate, self._sample_rate(options)
-        return await offload(Shaper, *rates, float(options.speed), unless=options.speed == 1, to=FIRST_AUDIO)
-
-    def _timing(self, narrator: Narrator | None, options: SpeechOptions, align: Align | None = None) -> Timing | None:
-        if not (options.word_timestamps and (align or is_installed())):
-            return None
-        timing = Timing(align or self.aligner(options), float(options.speed))
-        if narrator:
-            narrator.time_words(timing)
-        return timing
-
-    def _shaped(
+    def _speech(
         self,
+        job: NarrationJob,
+        narrator: Narrator | None,
         audio: AudioStream,
         shaper: Shaper,
-        options: SpeechOptions,
-        speaker: Speaker,
         warnings: tuple[str, ...],
-        timing: Timing | None,
     ) -> SpeechStream:
-        seed = speaker.seed if self.engine.info.follows_seed else None
-        return SpeechStream(audio, shaper, self._sample_rate(options), seed, warnings, timing)
+        timing = Timing(job.align, float(job.options.speed)) if job.align else None
+        if timing and narrator:
+            narrator.time_words(timing)
+        seed = job.cast.own.seed if self.engine.info.follows_seed else None
+        return SpeechStream(audio, shaper, self._sample_rate(job.options), seed, warnings, timing)
+
+    async def _shaper(self, options: SpeechOptions) -> Shaper:
+        model_rate = self.engine.info.sample_rate
+        speed = float(options.speed)
+        return await offload(Shaper, model_rate, self._sample_rate(options), speed, unless=speed == 1, to=FIRST_AUDIO)
 
     def _sample_rate(self, options: SpeechOptions) -> int:
         return int(options.sample_rate or self.engine.info.sample_rate)
 
-    def _warnings(
-        self, text: Text, options: SpeechOptions, speaker: Speaker, can_align: bool = False
-    ) -> tuple[str, ...]:
-        info, reference = self.engine.info, speaker.given
-        unseeded = not info.follows_seed
-        checks = {
-            NO_WORDS: text.is_wordless,
-            f"fenced code in input is not spoken: {text.skipped_lines} lines": text.skipped_lines,
-            "seed is ignored: this model has none": unseeded and options.seed is not None,
-            "cfg_value is ignored: this model has no guidance": unseeded and options.cfg_value is not None,
-            "instructions and a leading (description) are ignored: this model has no styles": (
-                not info.follows_style and style_of(options, text.style)
-            ),
-            "voice is ignored: this model has one voice": not reference and key_of(options.voice) in BUILT_IN,
-            "voice marks are ignored: this model has one voice": text.marks.voices and not info.follows_style,
-            "ref_text is ignored: clone_mode reference uses the audio alone": (
-                reference and reference.mode == "reference" and transcript_of(options)
-            ),
-            "language is ignored: only normalize, verify and word_timestamps need the hint": (
-                options.language
-                and not (options.normalize or options.verify or options.word_timestamps or is_auto(options.ref_text))
-            ),
-            missing_extra("word_timestamps is ignored: it", "asr"): (
-                options.word_timestamps and not (can_align or is_installed())
-            ),
-            f"verify judged only the sound, and not the words, in {', '.join(sorted(text.unverified))}: "
-            "this Whisper is too poor there": text.unverified,
-            "normalize is ignored: it knows only Chinese and English": (
-                options.normalize and options.language and not normalizing.covers(options.language)
-            ),
-        }
-        advice = (*reference.clip.advice, *warnings_on(reference, info)) if reference else ()
-        return (*(warning for warning, applies in checks.items() if applies), *text.marks.warnings, *advice)
+    def _aligner_if_any(self, options: SpeechOptions) -> Align | None:
+        if options.word_timestamps and is_installed():
+            return self.aligner(options)
+        return None
 
 
 def _check_extras(options: SpeechOptions) -> None:

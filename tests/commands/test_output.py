@@ -11,10 +11,11 @@ import pytest
 import soxr
 from PIL import Image
 
-from vox_serving.commands.say.limiter import limit
-from vox_serving.commands.say.output import ChapterMark, Output, Tags
 from vox_tts import InvalidRequestError
 from vox_tts.audio.encoding import FORMATS, file_encoder
+from vox_tts.audio.loudness import limit
+from vox_tts.audio.mp4 import ChapterMark, Tags
+from vox_tts.audiobook.output import AudioOutput
 
 RATE = 24_000
 RAW = {"pcm": "s16le", "mulaw": "mulaw", "alaw": "alaw"}
@@ -42,7 +43,7 @@ def write(path, samples, marks=(), *, rate=RATE, loudness=None, **tags):
             yield samples[start : start + 5_000]
         known.extend(ChapterMark(*mark) for mark in marks[len(known) :])
 
-    output = Output(path, sample_rate=rate, loudness=loudness, tags=Tags(**tags))
+    output = AudioOutput(path, sample_rate=rate, loudness=loudness, tags=Tags(**tags))
     assert output.write(chunks(), rate, known, path.parent) == len(samples) / rate
     assert list(path.parent.iterdir()) == [path]
     return path
@@ -106,7 +107,7 @@ def cover(path):
 )
 def test_bad_options_are_refused_at_once(tmp_path, name, sample_rate, loudness, message):
     with pytest.raises(InvalidRequestError, match=message):
-        Output(tmp_path / name, sample_rate=sample_rate, loudness=loudness, tags=Tags())
+        AudioOutput(tmp_path / name, sample_rate=sample_rate, loudness=loudness, tags=Tags())
 
 
 @pytest.mark.parametrize(
@@ -120,7 +121,7 @@ def test_bad_options_are_refused_at_once(tmp_path, name, sample_rate, loudness, 
     ],
 )
 def test_the_rate(tmp_path, name, asked, model, rate):
-    assert Output(tmp_path / name, sample_rate=asked, loudness=None, tags=Tags()).rate_for(model) == rate
+    assert AudioOutput(tmp_path / name, sample_rate=asked, loudness=None, tags=Tags()).rate_for(model) == rate
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -141,7 +142,7 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, name, loudness
         raise KeyboardInterrupt
 
     (path := tmp_path / name).write_bytes(b"old")
-    output = Output(path, sample_rate=None, loudness=loudness, tags=Tags())
+    output = AudioOutput(path, sample_rate=None, loudness=loudness, tags=Tags())
     with pytest.raises(KeyboardInterrupt):
         output.write(chunks(), RATE, [ChapterMark("One", 1)], tmp_path)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
@@ -196,7 +197,7 @@ def test_a_loudness_out_of_reach_is_reported(tmp_path, caplog):
 
 
 def test_a_chapter_is_not_held_in_memory(tmp_path):
-    output, second = Output(tmp_path / "a.pcm", sample_rate=None, loudness=-25, tags=Tags()), voice(1)
+    output, second = AudioOutput(tmp_path / "a.pcm", sample_rate=None, loudness=-25, tags=Tags()), voice(1)
 
     def peak(seconds):
         tracemalloc.start()

@@ -43,11 +43,6 @@ def book(segments):
     return "\n\n".join(f"Part {number} is " + "a long way to run and " * 9 + "no more." for number in range(segments))
 
 
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture
 def local(terse_standin):
     return ["--model", str(terse_standin), "--device", "cpu", "--timesteps", "2"]
@@ -160,7 +155,7 @@ def test_an_interrupted_run_leaves_no_whole_file_and_resumes(local, segments, in
     command = [sys.executable, "-c", UNFINISHING, "say", *words, "-o", "out.wav"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
-            wait_until(lambda: len(list(Path().glob("out.wav.partial/*.segment"))) >= 8)
+            wait_until(lambda: len(list(Path().glob("out.wav.partial/*.speech"))) >= 8)
         finally:
             process.send_signal(interruption)
         assert "Traceback" not in process.stderr.read()
@@ -168,7 +163,7 @@ def test_an_interrupted_run_leaves_no_whole_file_and_resumes(local, segments, in
     assert sorted(os.listdir()) == ["book.md", "out.wav", "out.wav.partial"]  # noqa: PTH208
     assert Path("out.wav").read_bytes() == b"an older recording"
 
-    kept = len(list(Path().glob("out.wav.partial/*.segment")))
+    kept = len(list(Path().glob("out.wav.partial/*.speech")))
     resumed = say(*words)
     assert len(segments) == 24 - kept
     assert relative_error(decode(resumed, "wav")[0], decode(say(*words, output="fresh.wav"), "wav")[0]) < 1e-4
@@ -189,7 +184,7 @@ def test_a_resumed_run_keeps_nothing_of_a_voice_that_was_replaced(small_server, 
     small_server.service.voices.add("narrator", recording(30_000))
     assert main(["say", book(3), *flags, "-o", "out.wav"]) == 0
     assert [len(segment.reference.clip.samples) for segment in segments] == [20_000] * 3 + [30_000] * 3
-    assert len(list(Path("out.wav.partial").iterdir())) == 3, "another run's work is not this one's to delete"
+    assert len(list(Path("out.wav.partial").glob("*.speech"))) == 3, "another run's work is not this one's to delete"
 
 
 def test_a_terminal_shows_progress(small_server):

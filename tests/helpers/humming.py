@@ -14,9 +14,12 @@ QUIET_SECONDS = 0.3
 class Humming(Engine):
     """The pitch follows from the seed, and a segment with "fail" in it fails."""
 
-    def __init__(self, max_streams=8, rate=RATE, limits=None):
+    def __init__(self, max_streams=8, rate=RATE, limits=None, quiet_seconds=QUIET_SECONDS):
+        self.quiet_seconds = quiet_seconds
         self.info = EngineInfo("humming", rate, rate, True, True, None, max_streams, "f00d", limits=limits)
-        self.segments, self.open, self.most_open = [], set(), 0
+        self.segments = []
+        self.open = set()
+        self.most_open = 0
 
     @property
     def texts(self):
@@ -40,10 +43,12 @@ class Humming(Engine):
 
 class Hum(AudioStream):
     def __init__(self, engine, segment):
-        rate, self.engine = engine.info.sample_rate, engine
+        self.engine = engine
+        rate = engine.info.sample_rate
         periods = np.arange(len(segment.text) * rate // 16) // (4 + segment.seed % 13)
-        samples = np.pad(np.where(periods % 2, 0.25, -0.25).astype(np.float32), round(QUIET_SECONDS * rate))
-        self.chunks = np.split(samples, range(size := rate * 16 // 100, len(samples), size))[::-1]
+        samples = np.pad(np.where(periods % 2, 0.25, -0.25).astype(np.float32), round(engine.quiet_seconds * rate))
+        patch = rate * 16 // 100
+        self.chunks = np.split(samples, range(patch, len(samples), patch))[::-1]
         engine.open.add(self)
         engine.most_open = max(engine.most_open, len(engine.open))
 

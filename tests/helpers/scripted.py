@@ -25,7 +25,8 @@ class ScriptedEngine(Engine):
     info = EngineInfo("scripted", 48_000, None, True, True, None, max_streams=4)
 
     def __init__(self):
-        self.open, self.chunks_made = set(), 0
+        self.open = set()
+        self.chunks_made = 0
 
     async def start(self, segment, *, admitted=False):
         return ScriptedStream(self, script(segment.text.lower().strip(" .")))
@@ -64,11 +65,13 @@ def script(text):
 
 class ScriptedStream(AudioStream):
     def __init__(self, engine, chunks):
-        self.engine, self.chunks = engine, chunks
+        self.engine = engine
+        self.chunks = chunks
         engine.open.add(self)
 
     async def __anext__(self):
-        if (chunk := next(self.chunks, None)) is None:
+        chunk = next(self.chunks, None)
+        if chunk is None:
             raise StopAsyncIteration
         self.engine.chunks_made += 1
         return await chunk if asyncio.iscoroutine(chunk) else chunk

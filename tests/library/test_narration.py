@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import weakref
 from contextlib import suppress
 
 import numpy as np
@@ -12,10 +11,17 @@ from hypothesis import strategies as st
 
 from helpers.support import PATCH_SAMPLES, audio_file, open_engine, relative_error, tone
 from vox_tts import BusyError, RunawayError, SpeechRequest, SynthesisError, Synthesizer, UnavailableError, VoiceStore
+from vox_tts.asr.recogniser import Recogniser
+from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Engine, EngineInfo
-from vox_tts.narration import narrator
 from vox_tts.narration.client import Client
+from vox_tts.narration.condition import Condition
+from vox_tts.narration.generation import Generation
+from vox_tts.narration.narrator import Narrator
 from vox_tts.narration.pauses import PAUSE_SECONDS, pause
+from vox_tts.narration.speaker import Speaker
+from vox_tts.pipeline import Pipeline
+from vox_tts.speech import read_all
 
 RATE = 48_000
 CLIP = audio_file(tone(6), RATE)
@@ -80,6 +86,10 @@ async def settle():
     """Lets every task run until it waits."""
     for _ in range(100):
         await asyncio.sleep(0)
+
+
+async def servers_stream(engine, request):
+    return await Pipeline(engine, VoiceStore(), Recogniser()).stream(request, Client())
 
 
 def numbers_in(chunks):
@@ -173,51 +183,62 @@ def test_leaving_ends_every_segment_and_task(way):
         del reader
         gc.collect()
         await settle()
-        assert (engine.open, len(tts._pipeline._turns), len(asyncio.all_tasks())) == ([], 0, 1)
+        assert (engine.open, len(asyncio.all_tasks())) == ([], 1)
+        async with await tts.astream(request):  # which finds its whole share of the slots free again
+            await settle()
+            assert len(engine.open) == 4
 
     asyncio.run(leave(Puppet(held=True)))
 
 
 @pytest.mark.parametrize("text", [chapter(1), chapter(3)], ids=["one segment", "three"])
 @pytest.mark.parametrize("is_read_out", [True, False])
-def test_a_request_that_is_over_is_freed_without_the_cycle_collector(monkeypatch, text, is_read_out):
-    def begin(self, *arguments, begin=narrator.Narrator.begin):
-        alive.update([self, self._cast.own, self._watch])
-        return begin(self, *arguments)
+def test_a_request_that_is_over_is_freed_without_the_cycle_collector(text, is_read_out):
+    def count_alive():
+        return sum(type(each) in (Narrator, Speaker, Condition, Generation) for each in gc.get_objects())
 
     async def listen(tts):
         async with await tts.astream(text) as stream:
             async for _ in stream:
                 if not is_read_out:
                     break
-        assert alive
+            assert count_alive() > before
         del stream
         await asyncio.get_running_loop().shutdown_default_executor()
         await settle()
-        return list(alive)
+        return count_alive()
 
-    alive = weakref.WeakSet()
-    monkeypatch.setattr(narrator.Narrator, "begin", begin)
+    gc.collect()
+    before = count_alive()
     gc.disable()
     try:
-        assert asyncio.run(listen(Synthesizer(Puppet(held=not is_read_out)))) == []
+        assert asyncio.run(listen(Synthesizer(Puppet(held=not is_read_out)))) <= before
     finally:
         gc.enable()
 
 
 @pytest.mark.parametrize(("speed", "later"), [(1, [6, 6, 6, 6]), (0.5, [3] * 8)])
-def test_a_servers_first_chunk_leaves_alone_and_later_ones_are_joined_up_to_a_second(speed, later):
-    async def listen(tts):
-        stream = await tts._pipeline.stream(SpeechRequest(chapter(1), speed=speed), Client())
-        await settle()
-        return [len(chunk) // PATCH_SAMPLES async for chunk in stream._audio]  # before its speed is changed
+def test_a_servers_first_chunk_leaves_alone_and_later_ones_are_joined_up_to_a_second(monkeypatch, speed, later):
+    sizes = []
+    push = Shaper.push
 
-    assert asyncio.run(listen(Synthesizer(Puppet(seconds=4, chunks=25)))) == [1, *later]
+    def measured(shaper, chunk, *arguments, **options):  # before its speed is changed
+        sizes.append(len(chunk) // PATCH_SAMPLES)
+        return push(shaper, chunk, *arguments, **options)
+
+    async def listen(engine):
+        stream = await servers_stream(engine, SpeechRequest(chapter(1), speed=speed))
+        await settle()
+        await read_all(stream)
+
+    monkeypatch.setattr(Shaper, "push", measured)
+    asyncio.run(listen(Puppet(seconds=4, chunks=25)))
+    assert list(filter(None, sizes)) == [1, *later]
 
 
 def test_no_chunk_is_kept_from_a_listener_who_has_little_in_hand():
     async def listen(engine):
-        async with await Synthesizer(engine)._pipeline.stream(SpeechRequest(chapter(1)), Client()) as stream:
+        async with await servers_stream(engine, SpeechRequest(chapter(1))) as stream:
             await anext(stream)
             second = asyncio.ensure_future(anext(stream))
             await settle()
@@ -273,9 +294,8 @@ def test_a_streams_first_segment_is_never_retried():
     assert (numbers_in(heard), len(engine.segments)) == ([-1], 1)
 
 
-@pytest.mark.parametrize(("margin", "expected"), [(-600, [0, 1]), (600, [0, -1])], ids=["in hand", "running dry"])
-def test_a_later_segment_is_held_for_a_retry_unless_the_listener_needs_it(monkeypatch, margin, expected):
-    monkeypatch.setattr(narrator, "_MARGIN_SECONDS", margin)
+@pytest.mark.parametrize(("seconds", "expected"), [(120, [0, 1]), (0.1, [0, -1])], ids=["in hand", "running dry"])
+def test_a_later_segment_is_held_for_a_retry_unless_the_listener_needs_it(seconds, expected):
     heard = []
 
     async def listen(engine):
@@ -291,7 +311,7 @@ def test_a_later_segment_is_held_for_a_retry_unless_the_listener_needs_it(monkey
         await engine.end(1)
         return (await asyncio.gather(reading, return_exceptions=True))[0]
 
-    outcome = asyncio.run(listen(Puppet(held=True, runaways=[1])))
+    outcome = asyncio.run(listen(Puppet(seconds=seconds, held=True, runaways=[1])))
     assert numbers_in(heard) == expected
     assert isinstance(outcome, RunawayError) == (-1 in expected)
 
@@ -312,11 +332,11 @@ def test_segments_that_max_new_tokens_cannot_cut_still_run_in_parallel(patches, 
     assert asyncio.run(count(Puppet(held=True))) == at_once
 
 
-def test_a_silent_design_is_tried_again_and_never_stored(tmp_path, monkeypatch):
-    monkeypatch.setattr("vox_tts.narration.generation.checked", np.zeros_like)
-    tts = Synthesizer(engine := Puppet(), VoiceStore(tmp_path))
+def test_a_silent_design_is_tried_again_and_never_stored(tmp_path):
+    engine = Puppet()
+    tts = Synthesizer(engine, VoiceStore(tmp_path))
     with pytest.raises(SynthesisError, match="only silence"):
-        tts.design_voice("narrator", "calm", ref_text="0 is all.", seed=1)
+        tts.design_voice("narrator", "calm", ref_text="-2 is at the level 0.", seed=1)
     assert (len({segment.seed for segment in engine.segments}), tts.voices.list()) == (3, [])
 
 

@@ -29,9 +29,9 @@ def clip(seconds, level=0.2, quiet=(0, 0.1)):
     return audio_file(np.pad(speech, [round(each * RATE) for each in quiet]), RATE, subtype="FLOAT")
 
 
-def speak(text, limits=LIMITS, **options):
+def speak(text, limits=LIMITS, quiet_seconds=0.3, **options):
     """The speech, and all that the model was given, in order."""
-    engine = Humming(max_streams=1, limits=limits)
+    engine = Humming(max_streams=1, limits=limits, quiet_seconds=quiet_seconds)
     with Synthesizer(engine) as tts:
         return tts.speak(SpeechRequest(text, **{"seed": 0} | options)), engine.segments
 
@@ -255,10 +255,9 @@ def test_long_quiet_is_trimmed_from_the_ends_alone_also_in_a_stored_voice(tmp_pa
 
 
 @pytest.mark.parametrize("voice", [{}, cloning(11)], ids=["between segments", "between parts"])
-def test_all_of_the_quiet_that_speech_starts_with_counts_towards_the_pause(voice, monkeypatch):
-    monkeypatch.setattr("humming.QUIET_SECONDS", 0.3 if not voice else 0.17)
+def test_all_of_the_quiet_that_speech_starts_with_counts_towards_the_pause(voice):
     text = "\n\n".join([4 * SENTENCE] * 2) if not voice else 4 * SENTENCE
-    speech, segments = speak(text, limits=LIMITS if voice else None, **voice)
+    speech, segments = speak(text, limits=LIMITS if voice else None, quiet_seconds=0.17 if voice else 0.3, **voice)
     assert len(segments) == 2
     assert quiets(speech.samples)[1] == pytest.approx(0.35 if voice else 0.7, abs=0.01)
 

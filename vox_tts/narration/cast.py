@@ -1,8 +1,6 @@
 """The speakers of one text."""
 
 from collections.abc import Awaitable, Callable
-from copy import copy
-from typing import Self
 
 from vox_tts.errors import InvalidRequestError
 from vox_tts.narration.speaker import Speaker
@@ -19,12 +17,8 @@ class Cast:
         self._others: dict[str, Speaker | None] = {}
         self._find = find
 
-    def led_by(self, own: Speaker) -> Self:
-        cast = copy(self)
-        cast.own = own
-        return cast
-
     async def speaker(self, voice: str | None) -> Speaker:
+        """Return the speaker of a segment's `voice`."""
         if voice is None:
             return self.own
         if voice not in self._others:

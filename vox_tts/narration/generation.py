@@ -1,58 +1,72 @@
-"""One segment, from the engine's queue to its last sample."""
+"""One segment, from the cache or the engine's queue to its last sample."""
 
 import asyncio
-import hashlib
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import PATCH_SECONDS, AudioStream, Engine, Samples, Segment
 from vox_tts.errors import RunawayError, SynthesisError, VerificationError
+from vox_tts.narration.cache import Flac, SegmentCache, Take
+from vox_tts.narration.condition import Condition
+from vox_tts.narration.fair_share import Ticket
 from vox_tts.narration.pauses import trimmed
-from vox_tts.narration.turns import Turn
-from vox_tts.narration.watch import Watch
+from vox_tts.narration.planning import start_within_limits
+from vox_tts.narration.seeds import TRIES, derive_seed
 from vox_tts.text.segmenting import TextSegment
 
-logger = logging.getLogger(__name__)
+__all__ = ["TRIES", "Check", "Generation", "GenerationContext", "acknowledge", "derive_seed"]
 
-TRIES = 3
+logger = logging.getLogger(__name__)
 
 Check = Callable[[str, Recording], Awaitable[None]]  # of a text and its speech; raises VerificationError
 
 
+@dataclass(frozen=True)
+class GenerationContext:
+    """What all the generations of one request share."""
+
+    engine: Engine
+    cache: SegmentCache | None
+    check: Check | None
+    changed: Condition  # notified of each admission, chunk and end
+
+
 class Generation:
-    """Gathers a segment's audio as fast as it is made, so that a slow reader holds no slot.
+    """The making of one segment. It gathers the audio as fast as that is made, so that a slow reader holds no slot.
 
     One that runs away or fails its check is made again, unless some of it has been heard.
+
+    Attributes:
+        source: The text, with its pauses and its ending.
+        chunks: The audio so far.
+        longest_chunk: In samples.
+        checked: The audio as the check got it.
+        is_admitted: Whether the request is in, so that a full queue can no longer refuse it.
+        is_heard: Whether the reader has begun on it.
     """
 
     def __init__(
-        self,
-        engine: Engine,
-        turn: Turn,
-        segment: Segment,
-        source: TextSegment,
-        index: int,
-        check: Check | None,
-        watch: Watch,
+        self, context: GenerationContext, ticket: Ticket, segment: Segment, source: TextSegment, index: int
     ) -> None:
-        self.text = segment.text
-        self.source, self.ending = source, source.ending
-        self.checked: Recording | None = None
+        """`segment` has the request's seed, and `index` is its place in the text."""
+        self.source = source
         self.chunks: list[Samples] = []
-        self.longest_chunk = 1  # samples
-        self.admitted = index > 0 or not segment.text
-        self.heard = False
-        self._engine, self._turn = engine, turn
-        self._max_patches = segment.max_patches
-        self._check = check
-        self._watch = watch
+        self.longest_chunk = 1
+        self.checked: Recording | None = None
+        self.is_admitted = index > 0 or not segment.text
+        self.is_heard = False
+        self._context = context
+        self._rate = context.engine.info.sample_rate
+        self._ticket = ticket
+        self._segment = segment
+        self._index = index
         self._audio: AudioStream | None = None
-        self.task = asyncio.create_task(self._make(segment, index))
+        self.task = asyncio.create_task(self._run())
         self.task.add_done_callback(self._finish)
 
     @property
@@ -61,76 +75,112 @@ class Generation:
 
     @property
     def patches(self) -> float:
-        """Made so far. Not every engine makes whole ones."""
-        return sum(map(len, self.chunks)) / self._engine.info.sample_rate / PATCH_SECONDS
+        """How many have been made so far. Not every engine makes whole ones."""
+        return sum(map(len, self.chunks)) / self._rate / PATCH_SECONDS
 
     @property
     def reached_limit(self) -> bool:
         """Whether `max_new_tokens` may have ended it before its text did."""
-        return self._max_patches is not None and round(self.patches) >= self._max_patches
+        limit = self._segment.max_patches
+        return limit is not None and round(self.patches) >= limit
 
     def samples(self) -> Samples:
         return np.concatenate(self.chunks)
 
     def release(self) -> None:
         """Give up the slot, from any thread."""
-        self._turn.end()
+        self._ticket.release()
         if self._audio:
             self._audio.close()
 
-    async def _make(self, segment: Segment, index: int) -> None:
-        if not self.text:  # only a pause
+    async def _run(self) -> None:
+        if not self.source.text:  # only a pause
             return
-        await self._turn.granted.wait()
+        await self._ticket.granted.wait()
+        cache = self._context.cache
+        if cache is None:
+            await self._retrying(self._stream)
+            return
+        take = cache.take(self._segment, self.source.seed_key or self.source.text, self._index)
+        async with cache.lock(take):
+            await self._retrying(lambda attempt: self._find_or_make(cache, take, attempt))
+
+    async def _retrying(self, try_once: Callable[[int], Awaitable[None]]) -> None:
         for attempt in range(TRIES):
             try:
-                seed = derive_seed(segment.seed, self.source.seed_key or index, attempt)
-                await self._gather(replace(segment, seed=seed, is_extra=self._turn.is_extra))
-                if self._check:
-                    self.checked = Recording(self.samples(), self._engine.info.sample_rate)
-                    await self._check(self.text, self.checked)
+                await try_once(attempt)
                 return
             except (RunawayError, VerificationError) as error:
-                if self.heard or attempt == TRIES - 1:
+                if self.is_heard or attempt == TRIES - 1:
                     raise
                 logger.warning("Trying a segment again with another seed: %s", error)
                 self.chunks.clear()
 
-    async def _gather(self, segment: Segment) -> None:
-        self._audio = audio = await self._engine.start(segment, admitted=self.admitted)
-        self.admitted = True
-        self._watch.notify()
-        try:
-            async for chunk in trimmed(audio, self.source, self._engine.info.sample_rate):
-                self.chunks.append(checked(chunk))
-                self.longest_chunk = max(self.longest_chunk, len(chunk))
-                self._watch.notify()
-        finally:
-            audio.close()
+    async def _stream(self, attempt: int) -> None:
+        """Make one attempt, whose chunks can be read as they come."""
+        with closing(await self._start(self._index, attempt)) as audio:
+            await self._gather(audio)
+        await self._verify()
+
+    async def _find_or_make(self, cache: SegmentCache, take: Take, attempt: int) -> None:
+        """Make one attempt, for which a cached take stands in at first. Only speech that passes the check is stored."""
+        found = await cache.find(take) if attempt == 0 else None
+        if found is not None:
+            self._admit()
+            await self._gather(_as_one_chunk(found))
+            await self._verify()
+            cache.count_reuse(take)
+            return
+
+        with closing(await self._start(take.seed_place, attempt)) as audio:
+            chunks = [_finite(chunk) async for chunk in audio]
+        flac = await asyncio.to_thread(Flac.of, np.concatenate(chunks), self._rate)
+        await self._gather(_as_one_chunk(flac.samples))
+        await self._verify()
+        await cache.store(take, flac)
+
+    async def _start(self, place: int | str, attempt: int) -> AudioStream:
+        seed = derive_seed(self._segment.seed, place, attempt)
+        segment = replace(self._segment, seed=seed, is_extra=self._ticket.is_extra)
+        self._audio = await start_within_limits(self._context.engine, segment, admitted=self.is_admitted)
+        self._admit()
+        return self._audio
+
+    def _admit(self) -> None:
+        self.is_admitted = True
+        self._context.changed.notify()
+
+    async def _gather(self, audio: AsyncIterable[Samples]) -> None:
+        async for chunk in trimmed(audio, self.source, self._rate):
+            self.chunks.append(_finite(chunk))
+            self.longest_chunk = max(self.longest_chunk, len(chunk))
+            self._context.changed.notify()
+
+    async def _verify(self) -> None:
+        if self._context.check:
+            self.checked = Recording(self.samples(), self._rate)
+            await self._context.check(self.source.text, self.checked)
 
     def _finish(self, task: asyncio.Task[None]) -> None:
         acknowledge(task)
         self.release()
-        self._watch.notify()
+        self._context.changed.notify()
 
 
 def acknowledge(task: asyncio.Task[None]) -> None:
-    """Its error is the reader's to raise, and no cause for a log entry if the reader has left.
+    """Ask a finished task for its error, so that asyncio neither logs it nor keeps its frames.
 
-    A cancelled task holds its frames until it is asked, and they hold the request's audio.
+    The error is the reader's to raise, if the reader is still there. The frames hold the request's audio.
     """
     with suppress(asyncio.CancelledError):
         task.exception()
 
 
-def checked(chunk: Samples) -> Samples:
+def _finite(chunk: Samples) -> Samples:
     if not np.isfinite(chunk).all():
         raise SynthesisError("The model produced NaN instead of audio.")
     return chunk
 
 
-def derive_seed(seed: int, place: int | str, attempt: int) -> int:
-    """Every seed follows from the request's, which therefore repeats the whole result."""
-    if place == attempt == 0:
-        return seed
-    return int.from_bytes(hashlib.sha256(f"{seed % 2**32}/{place}/{attempt}".encode()).digest()[:4])
+async def _as_one_chunk(samples: Samples) -> AsyncIterator[Samples]:
+    yield samples

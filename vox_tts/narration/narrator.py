@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -13,58 +13,50 @@ import numpy as np
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import AudioStream, Engine, Samples, Segment
 from vox_tts.errors import SynthesisError
-from vox_tts.narration.budget import Budget
-from vox_tts.narration.cast import Cast
-from vox_tts.narration.client import Client
-from vox_tts.narration.generation import Check, Generation, acknowledge
+from vox_tts.narration.condition import Condition, Predicate
+from vox_tts.narration.fair_share import FairShare
+from vox_tts.narration.generation import Check, Generation, GenerationContext, acknowledge
+from vox_tts.narration.job import NarrationJob
 from vox_tts.narration.pauses import NOTHING, pause, seconds_between, shows_its_quiet
 from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.timing import Timing
-from vox_tts.narration.turns import Turns
-from vox_tts.narration.watch import Watch
+from vox_tts.narration.token_budget import TokenBudget
+from vox_tts.request import DEFAULT_CFG, style_of
 from vox_tts.text.segmenting import TextSegment
 
 _MARGIN_SECONDS = 0.5  # a held segment is let go this long before the listener would run dry
 _JOINED_SECONDS = 1  # the most that chunks are joined to, and that one is kept waiting for others
 _AHEAD_SECONDS = 1  # of audio that a listener must have in hand for a chunk to be kept waiting
 
-OnSegment = Callable[[TextSegment, float], None]  # with the seconds of audio before it
-
 
 class Narrator(AudioStream):
-    """What is spoken depends on the text and the seed alone. Load changes only when each segment is made."""
+    """A text's segments and the pauses between them, as one stream of audio.
 
-    def __init__(
-        self,
-        engine: Engine,
-        turns: Turns,
-        client: Client,
-        cast: Cast,
-        template: Segment,
-        check: Check | None,
-        is_listening: bool,
-        speed: float,
-    ) -> None:
-        """`template` lacks a segment's text and reference. `speed` is that at which the result is played.
+    One task starts the segments' generations, and the reader takes their chunks. What is spoken depends on the text
+    and the seed alone. Load changes only when each segment is made.
+    """
 
-        A client that `is_listening` needs each chunk by a certain time, but nothing is read before its `check`.
-        """
-        self._engine, self._turns, self._client = engine, turns, client
+    def __init__(self, engine: Engine, share: FairShare, job: NarrationJob, check: Check | None) -> None:
+        """With a `check`, no segment is read before it has passed, even by a listener who is waiting."""
+        options = job.options
+        self._job = job
         self._rate = engine.info.sample_rate
         self._loop = asyncio.get_running_loop()
-        self._watch = Watch()
+        self._changed = Condition()
         self._generations: deque[Generation] = deque()  # from the one being read onwards
-        self._closed = self._failed = False
+        self._is_closed = False
+        self._has_failed = False
 
-        self.on_segment: OnSegment | None = None
-        self._template = template
-        self._check = check
-        self._budget = Budget(template.max_patches) if template.max_patches else None
-        self._cast = cast
+        # Starting segments.
+        self._share = share
+        self._context = GenerationContext(engine, job.cache, check, self._changed)
+        self._template = _template(job)
+        self._budget = TokenBudget(options.max_new_tokens) if options.max_new_tokens else None
         self._starter: asyncio.Task[None] | None = None
 
-        self._is_awaited, self._is_listening = is_listening, is_listening and not check
-        self._played_rate = self._rate * speed  # samples a second
+        # Reading them.
+        self._is_listening = job.realtime and not check
+        self._played_rate = self._rate * float(options.speed)  # samples a second
         self._most_joined = 0.0  # samples; the first chunk leaves alone
         self._dry_at = -math.inf  # when the listener will have played all that was read, on the loop's clock
         self._previous: Generation | None = None
@@ -73,170 +65,211 @@ class Narrator(AudioStream):
         self._timing: Timing | None = None
         self._samples_read = 0  # since `time_words`
 
-    def time_words(self, timing: Timing) -> None:
-        """Of the segments that are read from now on, and counting from now."""
-        self._timing, self._samples_read = timing, 0
-
     async def begin(self, text: TextSegment, rest: AsyncIterator[TextSegment]) -> None:
-        """Returns once the first segment is admitted, or raises why it was not."""
+        """Start on the text. Return once its first segment is admitted, or raise why it was not."""
         try:
-            first = await self._start(text, await self._cast.speaker(text.voice), 0)
-            first.heard = self._is_listening
-            await self._until(lambda: first.admitted or first.task.done())
-            if not first.admitted:
+            speaker = await self._job.cast.speaker(text.voice)
+            first = await self._start(text, speaker, index=0)
+            first.is_heard = self._is_listening
+            await self._wait_for(lambda: first.is_admitted or first.task.done())
+            if not first.is_admitted:
                 first.task.result()
         except BaseException:
             self.close()
             raise
         self._starter = asyncio.create_task(self._start_rest(rest))
         self._starter.add_done_callback(acknowledge)
-        self._starter.add_done_callback(lambda _: self._watch.notify())
+        self._starter.add_done_callback(lambda _: self._changed.notify())
+
+    def time_words(self, timing: Timing) -> None:
+        """Hand `timing` the segments that are read from now on, with times that count from now."""
+        self._timing = timing
+        self._samples_read = 0
 
     def close(self) -> None:
-        """From any thread."""
-        self._closed = True
+        """Cancel what is left, from any thread."""
+        self._is_closed = True
         for generation in list(self._generations):
             generation.release()
         with suppress(RuntimeError):  # the loop is gone, and its tasks with it
             self._loop.call_soon_threadsafe(self._cancel)
 
     async def segments(self) -> AsyncIterator[tuple[str, AudioStream]]:
-        """Instead of one stream: each segment's text and audio, which must be read out before the next is asked for."""
-        while generation := await self._next_generation():
-            yield generation.text, _OneSegment(self)
+        """Yield each segment's text and audio, instead of one stream. Each must be read out before the next."""
+        while generation := await self._current_generation():
+            yield generation.source.text, _OneSegment(self)
 
     async def __anext__(self) -> Samples:
-        while not (chunk := await self.read()).size:
-            pass
-        return chunk
+        while True:
+            chunk = await self.read()
+            if chunk.size:
+                return chunk
 
     async def read(self) -> Samples:
-        """The next chunk; an empty one at the end of each segment."""
-        if self._failed:  # a quiet end would say that the speech is whole
+        """Return the next chunk, or an empty one at the end of each segment."""
+        if self._has_failed:  # a quiet end would say that the speech is whole
             raise SynthesisError("This stream has already failed.")
         try:
-            chunk = await self._read()
+            chunk = await self._next_chunk()
         except Exception as error:
-            self._failed = not isinstance(error, StopAsyncIteration)
+            self._has_failed = not isinstance(error, StopAsyncIteration)
             self.close()
             raise
         self._samples_read += len(chunk)
         if self._is_listening and chunk.size:
             self._dry_at = max(self._dry_at, self._loop.time()) + len(chunk) / self._played_rate
-        if self._client.joins_chunks:
+        if self._job.client.joins_chunks:
             self._most_joined = _JOINED_SECONDS * self._played_rate
         return chunk
 
-    async def _next_generation(self) -> Generation | None:
+    # Reading
+
+    async def _current_generation(self) -> Generation | None:
+        """Return the one that is being read, or None after the last."""
         starter = self._starter
         assert starter, "begin comes first"
-        await self._until(lambda: self._generations or starter.done())
-        return self._generations[0] if self._generations else starter.result()
+        await self._wait_for(lambda: self._generations or starter.done())
+        if self._generations:
+            return self._generations[0]
+        starter.result()  # raises what stopped it early
+        return None
 
-    async def _read(self) -> Samples:
-        if self._timing and not self._is_awaited:
+    async def _next_chunk(self) -> Samples:
+        if self._timing and not self._job.realtime:
             await self._timing.keep_up()
-        if not (generation := await self._next_generation()):
+        generation = await self._current_generation()
+        if generation is None:
             raise StopAsyncIteration
-        if not generation.heard:
-            await self._hold(generation)
-        elif self._most_joined and self._position:
-            await self._let_gather(generation)
-        await self._until(lambda: self._can_read(generation) or generation.task.done())
-        if generation.failed and not (generation.heard and generation.chunks[self._position :]):
-            generation.task.result()
-        generation.heard = True
-        self._pause = self._pause or self._pause_before(generation)
-        if (silence := next(self._pause, None)) is not None:
+        await self._wait_until_readable(generation)
+        generation.is_heard = True
+
+        if self._pause is None:
+            self._pause = self._pause_before(generation)
+        silence = next(self._pause, None)
+        if silence is not None:
             return silence
-        if self._position == len(generation.chunks):
+
+        if not self._has_unread(generation):
             self._move_on()
             return NOTHING
         chunks = generation.chunks[self._position : self._position + self._chunks_to_join(generation)]
         self._position += len(chunks)
         return np.concatenate(chunks) if len(chunks) > 1 else chunks[0]
 
+    async def _wait_until_readable(self, generation: Generation) -> None:
+        """Wait for more of a segment, or for its end. Raise its error, once all that may be heard of it is read."""
+        if not generation.is_heard:
+            await self._hold(generation)
+        elif self._most_joined and self._position:
+            await self._let_gather(generation)
+        await self._wait_for(lambda: self._can_read(generation) or generation.task.done())
+        if generation.failed and not (generation.is_heard and self._has_unread(generation)):
+            generation.task.result()
+
+    async def _hold(self, generation: Generation) -> None:
+        """Keep a segment unheard, so that it can be made again, until it is complete or the listener needs it."""
+        deadline = self._dry_at - _MARGIN_SECONDS if self._is_listening else None
+        await self._wait_for(generation.task.done, deadline)
+
+    async def _let_gather(self, generation: Generation) -> None:
+        """Wait for as many chunks as can be joined, while the listener is well ahead."""
+        enough = self._position + self._chunks_to_join(generation)
+        now = self._loop.time()
+        deadline = min(self._dry_at - _AHEAD_SECONDS, now + _JOINED_SECONDS)
+        if deadline > now:
+            await self._wait_for(lambda: len(generation.chunks) >= enough or generation.task.done(), deadline)
+
+    def _has_unread(self, generation: Generation) -> bool:
+        return len(generation.chunks) > self._position
+
     def _can_read(self, generation: Generation) -> bool:
-        """The pause before a segment comes first, and is shorter by the quiet that the segment starts with."""
-        if not generation.chunks[self._position :]:
+        """Whether there is a chunk to give. The pause comes first, and its length depends on the segment's start."""
+        if not self._has_unread(generation):
             return False
-        return bool(self._pause) or shows_its_quiet(
-            generation.chunks, self._seconds_before(generation) or 0, self._rate
-        )
-
-    def _seconds_before(self, generation: Generation) -> float | None:
-        return seconds_between(self._previous.ending if self._previous else None, generation.source)
-
-    def _pause_before(self, generation: Generation) -> Iterator[Samples]:
-        seconds = self._seconds_before(generation)
-        previous, self._previous = self._previous, None
-        if seconds is not None:
-            yield from pause(previous.samples() if previous else NOTHING, generation.chunks, seconds, self._rate)
-        if self.on_segment:
-            self.on_segment(generation.source, self._samples_read / self._played_rate)
-
-    def _move_on(self) -> None:
-        generation, self._pause, self._position = self._generations.popleft(), None, 0
-        self._watch.notify()
-        if generation.chunks:
-            self._previous = generation
-            if self._timing:
-                recording = generation.checked or Recording(generation.samples(), self._rate)
-                self._timing.add(generation.source, recording, self._samples_read / self._rate - recording.seconds)
+        if self._pause is not None:
+            return True
+        return shows_its_quiet(generation.chunks, self._seconds_before(generation) or 0, self._rate)
 
     def _chunks_to_join(self, generation: Generation) -> int:
         return max(1, int(self._most_joined // generation.longest_chunk))
 
-    async def _hold(self, generation: Generation) -> None:
-        """Keep it unheard, so that it can be made again, until it is complete or the listener needs it."""
-        await self._until(generation.task.done, self._dry_at - _MARGIN_SECONDS if self._is_listening else None)
+    def _seconds_before(self, generation: Generation) -> float | None:
+        ending = self._previous.source.ending if self._previous else None
+        return seconds_between(ending, generation.source)
 
-    async def _let_gather(self, generation: Generation) -> None:
-        """Wait for as many chunks as can be joined, while the listener is well ahead."""
-        enough, now = self._position + self._chunks_to_join(generation), self._loop.time()
-        if (deadline := min(self._dry_at - _AHEAD_SECONDS, now + _JOINED_SECONDS)) > now:
-            await self._until(lambda: len(generation.chunks) >= enough or generation.task.done(), deadline)
+    def _pause_before(self, generation: Generation) -> Iterator[Samples]:
+        """Yield the silence before a segment, and then announce the segment."""
+        seconds = self._seconds_before(generation)
+        previous = self._previous
+        self._previous = None
+        if seconds is not None:
+            before = previous.samples() if previous else NOTHING
+            yield from pause(before, generation.chunks, seconds, self._rate)
+        if self._job.on_segment:
+            self._job.on_segment(generation.source, self._samples_read / self._played_rate)
 
-    async def _start_rest(self, segments: AsyncIterator[TextSegment]) -> None:
+    def _move_on(self) -> None:
+        """Leave a segment that has been read out."""
+        generation = self._generations.popleft()
+        self._pause = None
+        self._position = 0
+        self._changed.notify()
+        if not generation.chunks:
+            return
+        self._previous = generation
+        if self._timing:
+            recording = generation.checked or Recording(generation.samples(), self._rate)
+            start = self._samples_read / self._rate - recording.seconds
+            self._timing.add(generation.source, recording, start)
+
+    # Starting
+
+    async def _start_rest(self, texts: AsyncIterator[TextSegment]) -> None:
         index = 0
-        async for segment in segments:
-            speaker = await self._cast.speaker(segment.voice)
-            await self._until(partial(self._may_start, segment, speaker))
-            is_spent = self._budget and self._budget.left() <= 0
-            if is_spent or any(generation.failed for generation in self._generations):
+        async for text in texts:
+            speaker = await self._job.cast.speaker(text.voice)
+            await self._wait_for(partial(self._may_start, text, speaker))
+            if self._budget and self._budget.left() <= 0:
+                return
+            if any(generation.failed for generation in self._generations):
                 return
             index += 1
-            await self._start(segment, speaker, index)
+            await self._start(text, speaker, index)
 
     def _may_start(self, text: TextSegment, speaker: Speaker) -> bool:
-        """A request always has one segment in line. More take spare slots, unless they depend on the last."""
-        if len(self._generations) > self._turns.most_ahead:
+        """Whether another segment may start. One is always in line; more take spare slots, if they need no other."""
+        if len(self._generations) > self._share.max_ahead:
             return False
-        is_independent = speaker.is_settled and (self._budget is None or self._budget.is_ample(text))
-        return all(generation.task.done() for generation in self._generations) or (
-            is_independent and self._turns.allows_look_ahead
-        )
+        if all(generation.task.done() for generation in self._generations):
+            return True
+        if self._budget and not self._budget.is_ample(text):
+            return False
+        return speaker.is_settled and self._share.allows_look_ahead
 
     async def _start(self, text: TextSegment, speaker: Speaker, index: int) -> Generation:
         reference = await speaker.next_reference(self._template.style)
-        text = self._budget.fit(text) if self._budget else text
-        patches = self._budget.left() if self._budget else None
-        segment = replace(self._template, text=text.text, reference=reference, max_patches=patches)
-        turn = self._turns.ask(self._client.id)
-        generation = Generation(self._engine, turn, segment, text, index, self._check, self._watch)
+        max_patches = None
+        if self._budget:
+            text = self._budget.fit(text)
+            max_patches = self._budget.left()
+        segment = replace(self._template, text=text.text, reference=reference, max_patches=max_patches)
+        ticket = self._share.ask(self._job.client.id)
+        generation = Generation(self._context, ticket, segment, text, index)
         self._generations.append(generation)
         speaker.began(generation)
         if self._budget:
             self._budget.charge(generation)
         return generation
 
-    async def _until(self, condition: Callable[[], object], deadline: float | None = None) -> None:
-        """Or until the deadline, on the loop's clock."""
-        if not condition():
+    # Both
+
+    async def _wait_for(self, predicate: Predicate, deadline: float | None = None) -> None:
+        """Wait until it holds, or until the deadline on the loop's clock. A close ends the stream instead."""
+        if not predicate():
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
-                    await self._watch.until(lambda: self._closed or condition())
-        if self._closed:
+                    await self._changed.wait_for(lambda: self._is_closed or predicate())
+        if self._is_closed:
             raise StopAsyncIteration
 
     def _cancel(self) -> None:
@@ -244,18 +277,31 @@ class Narrator(AudioStream):
             self._starter.cancel()
         while self._generations:
             self._generations.pop().task.cancel()
-        self._previous = self._pause = self._budget = None
-        self._watch.notify()
+        # These hold audio, and the pause holds this narrator too.
+        self._previous = None
+        self._pause = None
+        self._budget = None
+        self._changed.notify()
 
 
 class _OneSegment(AudioStream):
+    """The narrator's current segment, as a stream of its own."""
+
     def __init__(self, narrator: Narrator) -> None:
         self._narrator = narrator
 
     async def __anext__(self) -> Samples:
-        if not (chunk := await self._narrator.read()).size:
+        chunk = await self._narrator.read()
+        if not chunk.size:
             raise StopAsyncIteration
         return chunk
 
     def close(self) -> None:
-        """The work is the narrator's, and ends when that is closed."""
+        """Do nothing: the work is the narrator's, and ends when that is closed."""
+
+
+def _template(job: NarrationJob) -> Segment:
+    """Return what all of a job's segments share: everything but their text, reference and limit."""
+    options = job.options
+    cfg = DEFAULT_CFG if options.cfg_value is None else float(options.cfg_value)
+    return Segment("", style_of(options, job.text.style), seed=job.cast.own.seed, cfg=cfg)

@@ -1,5 +1,6 @@
-"""What goes between two segments. Their own sound is never altered."""
+"""The silence between two segments. Their own sound is never altered."""
 
+import math
 from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
 
 import numpy as np
@@ -20,36 +21,47 @@ _FAINT_SECONDS = 0.02  # a word begins and ends more quietly than that, for abou
 
 
 def seconds_between(before: Ending | None, text: TextSegment) -> float | None:
-    """None at the start, unless the text asks for a pause there."""
+    """Return the length of the pause before `text`: None at the start, unless the text asks for one there."""
     if text.pause_before is not None or before is None:
         return text.pause_before
-    return SCENE_SECONDS if text.opens_scene else PAUSE_SECONDS[before]
+    if text.opens_scene:
+        return SCENE_SECONDS
+    return PAUSE_SECONDS[before]
 
 
 def charged_seconds(before: TextSegment | None, text: TextSegment) -> float:
-    """How much of the pause before `text` counts against a limit on text.
+    """Return how much of the pause before `text` counts against a limit on text.
 
     Speech pays for a pause of a quarter of its length, so that prose counts as its characters alone.
     """
     if text.pause_before is not None or before is None:
         return text.pause_before or 0
-    return max(0, (seconds_between(before.ending, text) or 0) - milliseconds(before.text) / 4000)
+    seconds = seconds_between(before.ending, text) or 0
+    paid_for = milliseconds(before.text) / 1000 / 4
+    return max(0, seconds - paid_for)
 
 
 def shows_its_quiet(chunks: Sequence[Samples], seconds: float, rate: int) -> bool:
     """Whether a segment's first chunks are enough for `pause`: they hold a sound, or as much quiet as the pause."""
-    return sum(map(len, chunks)) >= seconds * rate or any(_quiet_length(chunk) < len(chunk) for chunk in chunks)
+    if sum(map(len, chunks)) >= seconds * rate:
+        return True
+    return any(_leading_quiet(chunk) < len(chunk) for chunk in chunks)
 
 
 def pause(before: Samples, following: Sequence[Samples], seconds: float, rate: int) -> Iterator[Samples]:
-    """Tops up the quiet that the two already have. It slopes down from one and up to the other, so nothing clicks."""
+    """Yield the silence that tops up the quiet between two segments to `seconds`.
+
+    It slopes down from one and up to the other, so that nothing clicks.
+    """
     after = np.concatenate([NOTHING, *following])
-    length, ramp_length = round(seconds * rate), round(_RAMP_SECONDS * rate)
-    present = _quiet_length(before[::-1][:length]) + _quiet_length(after[:length])
-    length = max(length - present, 2 * ramp_length)
-    ramp, blocks = np.sin(np.linspace(0, np.pi / 2, ramp_length)) ** 2, -(-length // (_BLOCK_SECONDS * rate))
+    wanted = round(seconds * rate)
+    present = _leading_quiet(before[::-1][:wanted]) + _leading_quiet(after[:wanted])
+    ramp_length = round(_RAMP_SECONDS * rate)
+    ramp = np.sin(np.linspace(0, np.pi / 2, ramp_length)) ** 2
+    length = max(wanted - present, 2 * ramp_length)
+    blocks = math.ceil(length / (_BLOCK_SECONDS * rate))
     for index in range(blocks):
-        block = np.zeros((length + index) // blocks, np.float32)
+        block = np.zeros((length + index) // blocks, np.float32)  # these lengths add up to `length`
         if index == 0 and len(before):
             block[:ramp_length] = before[-1] * ramp[::-1]
         if index == blocks - 1 and len(after):
@@ -57,51 +69,76 @@ def pause(before: Samples, following: Sequence[Samples], seconds: float, rate: i
         yield block
 
 
-def trimmed(chunks: AsyncIterable[Samples], text: TextSegment, rate: int) -> AsyncIterable[Samples]:
-    """Beside a pause that the text asks for, the model's own quiet may fill at most half of it."""
-
-    def share(seconds: float) -> int:
-        return round(max(_FAINT_SECONDS, seconds / 2 - _RAMP_SECONDS) * rate)
-
-    if text.pause_before is not None:
-        chunks = _trim_start(chunks, share(text.pause_before))
-    if text.pause_after is not None:
-        chunks = _trim_end(chunks, share(text.pause_after))
-    return chunks
-
-
-async def _trim_start(chunks: AsyncIterable[Samples], most: int) -> AsyncIterator[Samples]:
-    held: list[Samples] | None = []
+async def after_pause(
+    before: Samples, chunks: AsyncIterator[Samples], seconds: float, rate: int
+) -> AsyncIterator[Samples]:
+    """Yield the `pause` after `before`, as soon as `chunks` show their quiet, and then the chunks."""
+    start: list[Samples] = []
     async for chunk in chunks:
-        if held is None:
-            yield chunk
-        elif _quiet_length(chunk) == len(chunk):
-            held.append(chunk)
-        else:
-            start, held = np.concatenate([*held, chunk]), None
-            yield start[max(0, _quiet_length(start) - most) :]
-    for chunk in held or ():
+        start.append(chunk)
+        if shows_its_quiet(start, seconds, rate):
+            break
+    for chunk in [*pause(before, start, seconds, rate), *start]:
+        yield chunk
+    async for chunk in chunks:
         yield chunk
 
 
-async def _trim_end(chunks: AsyncIterable[Samples], most: int) -> AsyncIterator[Samples]:
-    held, quiet = NOTHING, 0  # what would be dropped if the speech ended now; the samples since the last sound
+def trimmed(chunks: AsyncIterable[Samples], text: TextSegment, rate: int) -> AsyncIterable[Samples]:
+    """Trim the model's own quiet beside a pause that the text asks for, so that it fills at most half of that."""
+
+    def most_quiet(seconds: float) -> int:
+        return round(max(_FAINT_SECONDS, seconds / 2 - _RAMP_SECONDS) * rate)
+
+    if text.pause_before is not None:
+        chunks = _trim_start(chunks, most_quiet(text.pause_before))
+    if text.pause_after is not None:
+        chunks = _trim_end(chunks, most_quiet(text.pause_after))
+    return chunks
+
+
+async def _trim_start(chunks: AsyncIterable[Samples], most_quiet: int) -> AsyncIterator[Samples]:
+    held: list[Samples] = []
+    has_sounded = False
     async for chunk in chunks:
-        own = _quiet_length(chunk[::-1])
-        quiet = own + quiet * (own == len(chunk))
+        if has_sounded:
+            yield chunk
+        elif _leading_quiet(chunk) == len(chunk):
+            held.append(chunk)
+        else:
+            has_sounded = True
+            start = np.concatenate([*held, chunk])
+            held.clear()
+            excess = max(0, _leading_quiet(start) - most_quiet)
+            yield start[excess:]
+    for chunk in held:  # it was all quiet
+        yield chunk
+
+
+async def _trim_end(chunks: AsyncIterable[Samples], most_quiet: int) -> AsyncIterator[Samples]:
+    held = NOTHING  # what would be dropped if the speech ended now
+    quiet = 0  # samples since the last sound
+    async for chunk in chunks:
+        trailing = _leading_quiet(chunk[::-1])
+        if trailing == len(chunk):
+            quiet += trailing
+        else:
+            quiet = trailing
         held = np.concatenate([held, chunk])
-        ready, held = np.split(held, [len(held) - max(0, quiet - most)])
+        excess = max(0, quiet - most_quiet)
+        ready, held = np.split(held, [len(held) - excess])
         if len(ready):
             yield ready
 
 
-def _quiet_length(samples: Samples) -> int:
+def _leading_quiet(samples: Samples) -> int:
+    """Count the samples before the first sound."""
     loud = ~(np.abs(samples) <= _QUIET)  # NaN too, so that it is never dropped unseen
     return int(loud.argmax()) if loud.any() else len(samples)
 
 
 class Silence(AudioStream):
-    """One patch of it, since players refuse an empty file."""
+    """One patch of silence, for a text without words, since players refuse an empty file."""
 
     def __init__(self, sample_rate: int) -> None:
         self._chunks = [np.zeros(round(PATCH_SECONDS * sample_rate), np.float32)]

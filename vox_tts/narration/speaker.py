@@ -9,37 +9,60 @@ from vox_tts.narration.opening import Opening
 
 
 class Speaker:
-    """One that has no reference gets it from its own first segments, which therefore run one at a time."""
+    """A seed and a reference. Without one, its first segments become its reference, and so run one at a time.
+
+    Attributes:
+        given: The reference that it was made with.
+    """
 
     def __init__(self, info: EngineInfo, seed: int, reference: Reference | None) -> None:
         self.seed = seed
-        self.given = self._reference = reference
-        clip_rate = None if reference else info.clip_sample_rate
-        self._opening = Opening(info.sample_rate, clip_rate) if clip_rate else None
-        self._pending: Generation | None = None
+        self.given = reference
+        self._reference = reference
+        self._opening: Opening | None = None  # until it is complete
+        if reference is None and info.clip_sample_rate:
+            self._opening = Opening(info.sample_rate, info.clip_sample_rate)
+        self._pending: Generation | None = None  # the one that goes into the opening next
         self._adding: asyncio.Task[None] | None = None
 
     @property
     def is_settled(self) -> bool:
+        """Whether its reference is final."""
         return self._opening is None
 
+    def resume(self, seed: int, opening: Reference | None) -> None:
+        """Become the speaker of an earlier run, before saying anything. A voice that was given needs no `opening`."""
+        self.seed = seed
+        if opening and not self.is_settled:
+            self._reference = opening
+            self._opening = None
+
     async def next_reference(self, style: str) -> Reference | None:
-        """Waits for the generation that it depends on. Call `began` before awaiting anything else."""
+        """Return the next segment's reference, once the segment that it depends on has ended.
+
+        Call `began` before awaiting anything else.
+        """
         while self._opening and self._pending:
-            self._adding = self._adding or asyncio.create_task(self._add(self._opening, self._pending))
+            if self._adding is None:
+                self._adding = asyncio.create_task(self._add(self._opening, self._pending))
             await asyncio.shield(self._adding)  # others may be waiting for it too
         if style and self._reference and self._reference.mode != "reference":  # the style would be read aloud
             return replace(self._reference, transcript="", mode="reference")
         return self._reference
 
     def began(self, generation: Generation) -> None:
-        self._pending = generation if self._opening else None
+        """Note a segment of this speaker's, which an unfinished opening will take in."""
+        if self._opening:
+            self._pending = generation
 
     async def _add(self, opening: Opening, generation: Generation) -> None:
         await asyncio.wait([generation.task])
         # An interrupted one counts too: the listener knows that voice.
-        if generation.chunks and (generation.heard or not generation.failed):
-            opening.add(generation)
+        if generation.chunks and (generation.is_heard or not generation.failed):
+            is_cut = generation.failed or generation.reached_limit
+            opening.add(generation.samples(), generation.source.text, generation.source.ending, is_cut=is_cut)
             self._reference = await asyncio.to_thread(opening.reference)
-        self._opening = None if opening.is_complete else opening
-        self._pending = self._adding = None
+        if opening.is_complete:
+            self._opening = None
+        self._pending = None
+        self._adding = None

@@ -5,15 +5,15 @@ import logging
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.windows import Span
 from vox_tts.audio.decoding import Recording
 from vox_tts.errors import VoxError
-from vox_tts.narration.watch import Watch
+from vox_tts.narration.condition import Condition
 from vox_tts.text.guessing import language_for
-from vox_tts.text.packing import TextSegment
+from vox_tts.text.segmenting import TextSegment
 from vox_tts.text.words import Word, spoken_forms
 
 logger = logging.getLogger(__name__)
@@ -24,6 +24,8 @@ Align = Callable[[TextSegment, Recording], Coroutine[Any, Any, list[Span]]]  # a
 
 
 def aligner(recogniser: Recogniser, language: str | None) -> Align:
+    """Return a function that times a segment's words, in `language` or else in the segment's own."""
+
     async def align(segment: TextSegment, recording: Recording) -> list[Span]:
         forms = spoken_forms(segment.words, segment.text)
         return await recogniser.aalign(recording, forms, language or language_for(segment.text))
@@ -31,54 +33,66 @@ def aligner(recogniser: Recogniser, language: str | None) -> Align:
     return align
 
 
+class _Spoken(NamedTuple):
+    """A segment that has been read out."""
+
+    segment: TextSegment
+    recording: Recording
+    start: float  # seconds of the stream, at normal speed
+
+
 class Timing:
-    """It is given each segment once that has been read out, and aligns them in order."""
+    """The word timestamps of one stream. It is given each segment once that is read out, and aligns them in order."""
 
     def __init__(self, align: Align, speed: float) -> None:
         self.words: list[Word] = []  # so far
         self.warnings: tuple[str, ...] = ()
-        self._align, self._speed = align, speed
-        self._waiting: deque[tuple[TextSegment, Recording, float]] = deque()
+        self._align = align
+        self._speed = speed
+        self._waiting: deque[_Spoken] = deque()
         self._ended = False
-        self._watch = Watch()
+        self._changed = Condition()
         self._loop = asyncio.get_running_loop()
         self._task: asyncio.Task[None] | None = None
 
     def add(self, segment: TextSegment, recording: Recording, start: float) -> None:
-        """`start` is in seconds of the stream, at normal speed."""
-        if not self.warnings:
-            self._waiting.append((segment, recording, start))
-            if len(self._waiting) == 1:
-                self._task = asyncio.create_task(self._work())
+        """Queue a segment, unless aligning has failed. `start` is in seconds of the stream, at normal speed."""
+        if self.warnings:
+            return
+        self._waiting.append(_Spoken(segment, recording, start))
+        if len(self._waiting) == 1:
+            self._task = asyncio.create_task(self._work())
 
     def end(self) -> None:
-        """No more will be added."""
+        """Note that no more segments will be added."""
         self._ended = True
-        self._watch.notify()
+        self._changed.notify()
 
     def cancel(self) -> None:
-        """From any thread."""
+        """Stop aligning, from any thread."""
         if self._task:
             with suppress(RuntimeError):  # the loop is gone, and its tasks with it
                 self._loop.call_soon_threadsafe(self._task.cancel)
 
     async def keep_up(self) -> None:
-        """For a reader that can wait. Or a book's audio would pile up here, when the engine is the faster."""
-        await self._watch.until(lambda: len(self._waiting) < _BACKLOG)
+        """Wait while the backlog is full. Or a book's audio would pile up here, when the engine is the faster."""
+        await self._changed.wait_for(lambda: len(self._waiting) < _BACKLOG)
 
     async def finish(self) -> None:
-        await self._watch.until(self._is_finished)
+        """Wait for the last word."""
+        await self._changed.wait_for(self._is_finished)
 
     async def batches(self) -> AsyncIterator[list[Word]]:
-        """The words as they are timed, until the last."""
+        """Yield the words as they are timed, until the last."""
         given = 0
 
         def has_news() -> bool:
             return len(self.words) > given or self._is_finished()
 
         while True:
-            await self._watch.until(has_news)
-            if not (batch := self.words[given:]):
+            await self._changed.wait_for(has_news)
+            batch = self.words[given:]
+            if not batch:
                 return
             given += len(batch)
             yield batch
@@ -89,15 +103,23 @@ class Timing:
     async def _work(self) -> None:
         try:
             while self._waiting:
-                segment, recording, start = self._waiting[0]
-                for written, span in zip(segment.words, await self._align(segment, recording), strict=True):
-                    times = (int(1000 * (start + min(time, recording.seconds)) / self._speed) for time in span)
-                    self.words.append(Word(written.word, *times))
+                self.words += await self._timed_words(self._waiting[0])
                 self._waiting.popleft()
-                self._watch.notify()
+                self._changed.notify()
         except VoxError as error:
             logger.warning("Words could not be timed: %s", error)
             self.warnings = (f"word_timestamps stop after {len(self.words)} words: {error}",)
         finally:
             self._waiting.clear()
-            self._watch.notify()
+            self._changed.notify()
+
+    async def _timed_words(self, spoken: _Spoken) -> list[Word]:
+        def stream_milliseconds(seconds: float) -> int:
+            within = min(seconds, spoken.recording.seconds)
+            return int(1000 * (spoken.start + within) / self._speed)
+
+        spans = await self._align(spoken.segment, spoken.recording)
+        return [
+            Word(written.word, stream_milliseconds(start), stream_milliseconds(end))
+            for written, (start, end) in zip(spoken.segment.words, spans, strict=True)
+        ]

@@ -24,6 +24,7 @@ async def health(service: CurrentService) -> JSONResponse:
         {
             "status": "ok",
             **asdict(info),
+            "speech_fingerprint": service.pipeline.fingerprint,
             "can_transcribe": is_installed(),
             "needs_key": service.settings.api_key is not None,
             "active_streams": status.active_streams,

@@ -1,101 +1,127 @@
-"""`vox-tts say`: a text of any length into one audio file.
+"""`vox-tts say`: the flags, the progress bar and the messages around `vox_tts.audiobook`."""
 
-The text is always split and joined here, over a local engine or a server's, so no limit on a request applies.
-"""
-
-import logging
 import sys
 from argparse import Namespace
-from contextlib import closing
-from dataclasses import fields, replace
+from contextlib import ExitStack, closing
+from dataclasses import fields
+from datetime import timedelta
 from pathlib import Path
-from typing import cast, get_args
+from typing import Any
 
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from vox_serving.commands.say.output import ChapterMark, Output, Tags
-from vox_serving.commands.say.reading import Reading
-from vox_serving.commands.say.remote import connect
-from vox_serving.commands.say.script import read_book
+from vox_serving.commands.say.remote import RemotePipeline
 from vox_serving.pronunciations import read_pronunciations
 from vox_serving.settings import Settings
-from vox_tts import InvalidRequestError, SpeechRequest, SynthesisError, subtitles
+from vox_tts import InvalidRequestError, VoiceStore
+from vox_tts.asr.recogniser import Recogniser
+from vox_tts.audiobook import Outline, Progress, Report, narrate, outline
+from vox_tts.audiobook.output import refuse_overwriting
+from vox_tts.documents import Document, parse_document
 from vox_tts.loading import load_engine
-from vox_tts.pipeline import NO_WORDS
+from vox_tts.pipeline import Pipeline
 from vox_tts.request import SpeechOptions
-from vox_tts.subtitles import SubtitleFormat
-from vox_tts.text.characters import visible
-from vox_tts.text.segmenting import TextSegment, WholeText
-from vox_tts.utils import files
 
-logger = logging.getLogger(__name__)
-
-_QUICKLY_SPLIT = 10_000  # characters
+_BOOK_FLAGS = ("encoding", "subtitles", "loudness", "keep", "keep_in", "prune", "redo")
+_FILE_ENDINGS = (".txt", ".md", ".epub", ".html")
+_LONGEST_FILE_NAME = 200
 _TITLE_COLUMNS = 30
 
 
-def say(settings: Settings, options: Namespace) -> None:
-    _check_place("--output", path := options.output)
-    subtitle_format = options.subtitles and _subtitle_format(options.subtitles)
-    if options.redo and not options.keep:
-        raise InvalidRequestError("--redo needs --keep.")
-    book = read_book(options)
-    tags = Tags(book.title or path.stem, book.author, book.cover)
-    output = Output(path, sample_rate=options.sample_rate, loudness=options.loudness, tags=tags)
-    request = _request("\n\n".join(chapter.text for chapter in book.chapters), settings, options)
+def say(settings: Settings, flags: Namespace) -> None:
+    if not (flags.output or flags.dry_run):
+        flags.parser.error("the following arguments are required: -o/--output")
+    speech_options = _speech_options(settings, flags)
+    store = VoiceStore(settings.voices_dir)
+    if flags.dry_run:
+        _print_outline(outline(_source(flags), store, encoding=flags.encoding, **speech_options))
+        return
 
-    key = settings.api_key.get_secret_value() if settings.api_key else None
-    engine, request = (
-        connect(options.url, key, request) if options.url else (load_engine(settings.engine_config), request)
-    )
-    rate = output.rate_for(engine.info.sample_rate)
-    reading = Reading(
-        engine, settings, path.with_name(f"{path.name}.partial"), book, replace(request, sample_rate=rate), options.keep
-    )
-    with closing(engine), reading.journal, tqdm(unit="segment", disable=None) as bar, logging_redirect_tqdm():
-        text, chapters = reading.prepare(options.redo), list[ChapterMark]()
-        bar.reset(len(text.all))
+    if settings.pronunciations:  # `narrate` gets its entries, and knows nothing of the file
+        outputs = {"--output": flags.output, "--subtitles": flags.subtitles}
+        refuse_overwriting(outputs, {"--pronunciations": Path(settings.pronunciations)})
+    source = _source(flags)
+    book_options = {name: getattr(flags, name) for name in _BOOK_FLAGS}
+    with ExitStack() as stack:
 
-        def on_segment(segment: TextSegment, start: float) -> None:
-            if segment.chapter:
-                chapters.append(ChapterMark(title := " ".join(visible(segment.chapter).split()), start))
-                bar.set_description(title[:_TITLE_COLUMNS], refresh=False)
-            bar.update(bar.n < len(text.all))  # pronunciations can make two of one
+        def load_pipeline() -> Pipeline:
+            if flags.url:
+                key = settings.api_key.get_secret_value() if settings.api_key else ""
+                return RemotePipeline(flags.url, key, SpeechOptions(**speech_options), store)
+            engine = stack.enter_context(closing(load_engine(settings.engine_config)))
+            return Pipeline(engine, store, Recogniser(settings.asr_model, settings.device))
 
-        with reading.speak(on_segment) as stream:
-            for warning in (warnings := stream.warnings):
-                logger.warning("%s", warning)
-            seconds = output.write(reading.chunks(stream), rate, chapters, reading.journal.folder)
-        if subtitle_format:
-            if stream.warnings != warnings:
-                raise SynthesisError(f"{path} is written, but not its subtitles: {stream.warnings[-1]}")
-            with files.writing(options.subtitles) as file:
-                file.write(subtitles.compose(stream.words, text.paragraphs, subtitle_format).encode())
-    made, reused = reading.journal.made, reading.journal.reused
-    if options.keep or reused:
-        print(f"Made {made:,} of {made + reused:,} segments, and reused the rest.", file=sys.stderr)
-    seed = "" if stream.seed is None or reading.journal.resumed else f", with seed {stream.seed}"
-    print(f"Wrote {seconds:,.1f} s of speech from {engine.info.model} to {path}{seed}.", file=sys.stderr)
+        bar = stack.enter_context(closing(_ProgressBar()))
+        stack.enter_context(logging_redirect_tqdm())
+        report = narrate(load_pipeline, source, flags.output, progress=bar.show, **book_options, **speech_options)
+    _print_report(report, flags)
 
 
-def _request(text: str, settings: Settings, options: Namespace) -> SpeechRequest:
-    given = {field.name: getattr(options, field.name) for field in fields(SpeechOptions) if field.name in options}
-    given["inline_style"] = settings.inline_style
-    given["pronunciations"] = read_pronunciations(settings.pronunciations) if settings.pronunciations else None
-    request = SpeechRequest(text, word_timestamps=bool(options.subtitles), **given)
-    if len(text) <= _QUICKLY_SPLIT and WholeText(text, request.inline_style).is_wordless:  # before a model is loaded
-        raise InvalidRequestError(f"{NO_WORDS}.")
-    return request
+def _speech_options(settings: Settings, flags: Namespace) -> dict[str, Any]:
+    options = {field.name: getattr(flags, field.name) for field in fields(SpeechOptions) if field.name in flags}
+    options["inline_style"] = settings.inline_style
+    options["pronunciations"] = read_pronunciations(settings.pronunciations) if settings.pronunciations else None
+    return options
 
 
-def _check_place(flag: str, path: Path) -> None:
-    if path.is_dir() or not path.parent.is_dir():
-        raise InvalidRequestError(f"{flag} must name a file in a folder that exists: {path}")
+def _source(flags: Namespace) -> Path | Document:
+    """Return the file that `--file` names, or else the text from the command line or standard input."""
+    if flags.text not in (None, "-"):
+        if _is_file_name(flags.text):
+            raise InvalidRequestError(f"{flags.text} would be spoken as a name. To read it: --file {flags.text}")
+        return Document.from_text(flags.text)
+    if flags.file not in (None, Path("-")):
+        return Path(flags.file)
+    if sys.stdin.isatty():
+        print("Type the text, and end it with Ctrl-D.", file=sys.stderr)
+    return parse_document(sys.stdin.buffer.read(), "Standard input", flags.encoding)
 
 
-def _subtitle_format(path: Path) -> SubtitleFormat:
-    _check_place("--subtitles", path)
-    if (format := path.suffix.lower().removeprefix(".")) not in get_args(SubtitleFormat):
-        raise InvalidRequestError(f"--subtitles must end in .srt or .vtt: {path}")
-    return cast(SubtitleFormat, format)
+def _is_file_name(text: str) -> bool:
+    return len(text) < _LONGEST_FILE_NAME and text.endswith(_FILE_ENDINGS) and Path(text).is_file()
+
+
+class _ProgressBar:
+    """A bar on a terminal, from the first segment on, so that loading the model counts for nothing in its estimate."""
+
+    def __init__(self) -> None:
+        self._bar: tqdm[Any] | None = None
+
+    def show(self, progress: Progress) -> None:
+        if self._bar is None:
+            self._bar = tqdm(total=progress.total, unit="segment", disable=None)
+        if progress.chapter:
+            self._bar.set_description(progress.chapter[:_TITLE_COLUMNS], refresh=False)
+        self._bar.update(progress.done - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+def _print_report(report: Report, flags: Namespace) -> None:
+    made = f"Made {report.made:,} of {report.made + report.reused:,} segments"
+    if report.reused:
+        print(f"{made}, and reused the rest.", file=sys.stderr)
+    elif flags.keep or flags.keep_in:
+        print(f"{made}.", file=sys.stderr)
+    if flags.prune:
+        print(f"Unused segments deleted: {report.pruned:,}.", file=sys.stderr)
+    seed = "" if report.seed is None else f", with seed {report.seed}"
+    print(f"Wrote {report.seconds:,.1f} s of speech from {report.model} to {flags.output}{seed}.", file=sys.stderr)
+
+
+def _print_outline(book: Outline) -> None:
+    for number, chapter in enumerate(book.chapters, 1):
+        print(f"# {number}. {chapter.title}", *chapter.texts, sep="\n")
+    sys.stdout.flush()  # so that the summary comes last where both go to one file
+    for number, chapter in enumerate(book.chapters, 1):
+        print(f"{_clock(chapter.seconds)}  {number}. {chapter.title}", file=sys.stderr)
+    print(f"{_clock(sum(chapter.seconds for chapter in book.chapters))}  in total, by estimate", file=sys.stderr)
+    for note in book.notes:
+        print(f"Note: {note}", file=sys.stderr)
+
+
+def _clock(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds))).rjust(8)

@@ -1,0 +1,110 @@
+"""The folder where finished segments wait: its lock, and what is left in it at the end."""
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from vox_tts.audiobook import manifest
+from vox_tts.audiobook.old_releases import KEPT_SUFFIX, STOPPED_SUFFIX
+from vox_tts.errors import InvalidRequestError
+from vox_tts.narration import cache
+from vox_tts.utils import files
+
+logger = logging.getLogger(__name__)
+
+_LOCK = ".vox-tts.lock"
+_KEPT_MARKER = "KEPT"
+_KEPT_NOTE = "vox-tts keeps the speech in this folder for later runs. Delete the folder when you are done.\n"
+_OUR_STEM = re.compile("[0-9a-f]{32}")  # `keep_in` may name a folder that holds the user's own files too
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Create a folder and hold its lock, or refuse at once. One of ours that is empty at the end is removed.
+
+    The operating system lets go of the lock when its holder is killed.
+    """
+    if folder.exists() and not folder.is_dir():
+        raise InvalidRequestError(f"{folder} is a file, but must be a folder for the finished segments.")
+    is_ours = folder.suffix == ".partial" or not folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / _LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InvalidRequestError(f"Another run is using {folder}. Wait for it to end, or stop it.") from None
+    try:
+        files.sweep(folder, older_than=0)
+        yield
+    finally:
+        with suppress(OSError):  # Windows removes no open file
+            (folder / _LOCK).unlink()
+        lock.release()
+        if is_ours:
+            with suppress(OSError):  # it is not empty
+                folder.rmdir()
+
+
+class SpeechFolder:
+    """A `locked` folder of takes and manifests. Once it has been kept, only `prune` deletes anything from it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._earlier = self._speech()
+        self._earlier_manifests = self._files(manifest.SUFFIX)
+        self._is_kept = (path / _KEPT_MARKER).is_file() or bool(self._files(KEPT_SUFFIX))
+        self.has_old_stopped_run = bool(self._files(STOPPED_SUFFIX))
+
+    def begin(self, keep: bool) -> None:
+        """Prepare for speech. This comes before the cache renames an old release's files, which showed it was kept."""
+        self._is_kept |= keep
+        if self._is_kept and not (self.path / _KEPT_MARKER).exists():
+            (self.path / _KEPT_MARKER).write_text(_KEPT_NOTE)
+        if self._earlier:
+            count = len(self._earlier)
+            logger.info("%s holds %d segments; those with this text and voice are reused.", self.path, count)
+
+    def was_resumed(self, used: set[Path]) -> bool:
+        """Whether this run has used, or renamed, any speech of an earlier one."""
+        return any(path in used or not path.exists() for path in self._earlier)
+
+    def finish(self, used: set[Path]) -> None:
+        """Clear up after a run that ended well, unless the folder is kept."""
+        if self._is_kept:
+            return
+        needless = self._speech() | self._files(manifest.SUFFIX)
+        if self._earlier and not self.was_resumed(used):  # perhaps hours of another text
+            needless -= self._earlier | self._earlier_manifests
+            logger.warning("Nothing in %s had this text and voice, so it was left there.", self.path)
+        _delete(needless)
+
+    def prune(self, used: set[Path], own_manifest: Path) -> int:
+        """Delete all speech and speakers but this run's, and return the number of takes that went."""
+        unused = self._speech() - used
+        _delete(unused)
+        _delete(self._files(manifest.SUFFIX) - {own_manifest})
+        self._earlier -= unused
+        return len(unused)
+
+    def abandon(self) -> None:
+        """Say how to resume after a run that failed; or if there is no speech to resume from, leave no trace."""
+        speech = self._speech()
+        if speech:
+            logger.info("Stopped, with %d segments kept in %s. Run the same command to resume.", len(speech), self.path)
+        elif not self._earlier_manifests:
+            _delete(self._files(manifest.SUFFIX) | {self.path / _KEPT_MARKER})
+
+    def _speech(self) -> set[Path]:
+        return self._files(cache.SUFFIX, KEPT_SUFFIX, STOPPED_SUFFIX)
+
+    def _files(self, *suffixes: str) -> set[Path]:
+        return {path for path in self.path.iterdir() if path.suffix in suffixes and _OUR_STEM.fullmatch(path.stem)}
+
+
+def _delete(paths: set[Path]) -> None:
+    for path in paths:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,150 @@
+"""`outline`: the chapters and segments that VoxCPM2 would be given, found without a model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from vox_tts.asr.recogniser import Recogniser
+from vox_tts.audiobook.source import Source, chapter_title, open_source, split
+from vox_tts.casting import for_voice, needs_opening
+from vox_tts.engine import DEFAULT_MODEL, EngineInfo, Reference, Segment
+from vox_tts.narration.client import Client
+from vox_tts.narration.opening import Opening, with_short_opening
+from vox_tts.narration.pauses import seconds_between
+from vox_tts.narration.planning import first_part, warnings_on
+from vox_tts.narration.spoken_text import respelled
+from vox_tts.request import DEFAULT_VOICE, SpeechOptions, SpeechRequest, style_of
+from vox_tts.speech import run_blocking
+from vox_tts.text import normalizing
+from vox_tts.text.pronouncing import Lexicon, Pronouncer
+from vox_tts.text.segmenting import Ending, TextSegment, WholeText
+from vox_tts.text.writing import milliseconds
+from vox_tts.voices.resolver import VoiceResolver
+from vox_tts.voices.store import VoiceStore
+from vox_tts.voices.transcripts import is_auto
+from vox_tts.voices.voice import key_of
+
+_RATE = 16_000  # Hz. Only a clip's length matters here
+
+
+@dataclass
+class Chapter:
+    """A chapter's title, the texts that the model would get, and an estimate of its length."""
+
+    title: str
+    texts: list[str] = field(default_factory=list)
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Outline:
+    """What a narration would speak.
+
+    Attributes:
+        notes: What is left out or would not be honoured, each with the reason.
+    """
+
+    chapters: list[Chapter]
+    notes: list[str]
+
+
+def outline(source: Source, voices: VoiceStore, *, encoding: str | None = None, **speech_options: Any) -> Outline:
+    """Return what `narrate` would give VoxCPM2, without loading a model or writing a file.
+
+    Where a long segment is cut into parts depends on the length of the opening, which is estimated from its text.
+    """
+    options = SpeechOptions(**speech_options)
+    document = open_source(source, encoding, options)
+    planner = _Planner(options, voices)
+    text = split(document, options, planner.knows_voice)
+
+    chapters: list[Chapter] = []
+    ending: Ending | None = None  # of the segment before
+    for segment in planner.spoken(text):
+        if segment.chapter or not chapters:
+            chapters.append(Chapter(chapter_title(segment) or document.title or "Beginning"))
+        seconds = milliseconds(segment.text) / 1000 + (seconds_between(ending, segment) or 0)
+        chapters[-1].seconds += seconds / options.speed
+        chapters[-1].texts += planner.parts(segment, style_of(options, text.style))
+        ending = segment.ending
+    return Outline(chapters, [*_left_out(text), *planner.notes])
+
+
+def _left_out(text: WholeText) -> Iterator[str]:
+    if text.style:
+        yield f"{text.style.strip()} is not spoken: it is taken for a style"
+    if text.skipped_lines:
+        yield f"fenced code is not spoken: {text.skipped_lines} lines"
+    yield from text.marks.warnings
+
+
+class _Planner:
+    """Takes the pipeline's steps on a text, with a hum of the estimated length in place of any speech."""
+
+    def __init__(self, options: SpeechOptions, store: VoiceStore) -> None:
+        from vox_tts.voxcpm.engine import LIMITS  # it imports torch, which takes seconds
+
+        self.notes: list[str] = []
+        self._options = options
+        self._limits = LIMITS
+        self._info = EngineInfo(DEFAULT_MODEL, _RATE, _RATE, True, True, None, max_streams=1, limits=LIMITS)
+        self._stored = {key_of(voice.name) for voice in store.list()}
+        self._resolver = VoiceResolver(self._info, store, Recogniser(), _never_speak, "both")
+        self._opening = Opening(_RATE, _RATE) if needs_opening(options, Client()) else None
+        self._references: dict[str | None, Reference | None] = {}  # by voice; None is the request's own
+
+    def knows_voice(self, name: str) -> bool:
+        return self._resolver.knows(name)
+
+    def spoken(self, text: WholeText) -> list[TextSegment]:
+        """Return a text's segments with their pronunciations, and their numbers spelled out."""
+        options = self._options
+        if self._opening and len(text.all) > 1:
+            text.all = with_short_opening(text.all, self._limits)
+        lexicon = Lexicon(options.pronunciations) if options.pronunciations else None
+        segments = respelled(text, Pronouncer(lexicon), engine=None).all
+        if options.normalize:
+            normalizing.check_available()
+            segments = list(map(normalizing.Normalizer(options.language), segments))
+        return [segment.for_speed(options.speed) for segment in segments]
+
+    def parts(self, segment: TextSegment, style: str) -> list[str]:
+        """Return the texts that the model would get for the next segment."""
+        voice = segment.voice
+        if voice and key_of(voice) in (DEFAULT_VOICE, key_of(self._options.voice)):
+            voice = None
+        if voice not in self._references:
+            self._references[voice] = self._find_reference(voice, segment.text, style)
+
+        texts = []
+        rest = segment.text
+        while rest:
+            part = first_part(Segment(rest, style, self._references[voice]), self._info)
+            texts.append(part.segment.text)
+            rest = part.rest
+
+        if voice is None and segment.text and self._opening and not self._opening.is_complete:
+            hum = np.full(milliseconds(segment.text) * _RATE // 1000, 0.1, np.float32)
+            self._opening.add(hum, segment.text, segment.ending)
+            self._references[None] = self._opening.reference()
+        return texts
+
+    def _find_reference(self, voice: str | None, text: str, style: str) -> Reference | None:
+        """Return the clip that is given or stored. A built-in voice needs none here: it is never continued."""
+        options = self._options if voice is None else for_voice(self._options, voice)
+        if options.ref_audio is None and key_of(options.voice) not in self._stored:
+            if options.voice and not self.knows_voice(options.voice):
+                self.notes.append(f"there is no voice {options.voice!r} in this machine's store")
+            return None
+        if is_auto(options.ref_text):  # Whisper is a model too; the clip is presumably in the text's language
+            options = replace(options, ref_text=text or "A")
+        reference = run_blocking(self._resolver.reference_for(options, style))
+        if reference:
+            self.notes += [*reference.clip.advice, *warnings_on(reference, self._info)]
+        return reference
+
+
+async def _never_speak(request: SpeechRequest) -> NoReturn:
+    raise AssertionError("only a built-in voice is spoken to be found")
