@@ -13,6 +13,8 @@ from helpers.support import audio_file, compressed, recording, relative_error
 from vox_tts import BusyError, InvalidRequestError, VoiceStore
 from vox_tts.audio import clips
 from vox_tts.audio.clips import decode_clip
+from vox_tts.audio.mending import mended
+from vox_tts.engine import Clip
 from vox_tts.voices.folder import VoiceFolder
 
 
@@ -192,3 +194,12 @@ def test_advice_is_on_the_speech_between_the_quiet_ends(lengths, advice):
 def test_so_are_the_limits(lengths, cause):
     with pytest.raises(InvalidRequestError, match=cause):
         decode_clip(padded(*lengths), 16_000)
+
+
+@pytest.mark.parametrize("order", [(True, False), (False, True)])
+def test_a_quiet_clip_is_raised_only_where_it_may_be(order):
+    clip = Clip((SPEECH / 100).astype(np.float32))
+    results = {may_raise: mended(clip, 16_000, may_raise) for may_raise in order}
+    assert results[False] is clip
+    assert results[True].samples.std() == pytest.approx(0.08, rel=0.01)
+    assert mended(clip, 16_000) is results[True]

@@ -23,8 +23,8 @@ _LOW_RMS = 0.04
 _RAISED_RMS = 0.08
 _HIGHEST_PEAK = 0.95
 
-# None for a clip that needs nothing: as its own value, it would never be let go.
-_mended: WeakKeyDictionary[Clip, Clip | None] = WeakKeyDictionary()
+# By clip, and then by the other arguments. None for a clip that needs nothing: as a value it would never be freed.
+_mended: WeakKeyDictionary[Clip, dict[tuple[int, bool], Clip | None]] = WeakKeyDictionary()
 
 
 class Speech(NamedTuple):
@@ -60,9 +60,11 @@ def find_speech(samples: Samples, rate: int) -> Speech:
 
 def mended(clip: Clip, rate: int, may_raise: bool = True) -> Clip:
     """The clip without long quiet at its ends, and raised if it is low. The clip itself, if it needs neither."""
-    if clip not in _mended:
-        _mended[clip] = _mend(clip.samples, rate, may_raise)
-    return _mended[clip] or clip
+    versions = _mended.setdefault(clip, {})
+    key = (rate, may_raise)
+    if key not in versions:
+        versions[key] = _mend(clip.samples, rate, may_raise)
+    return versions[key] or clip
 
 
 def _mend(samples: Samples, rate: int, may_raise: bool) -> Clip | None:
