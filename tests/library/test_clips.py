@@ -148,7 +148,7 @@ def test_new_clips_wait_in_a_bounded_line_that_known_ones_skip(monkeypatch):
 @pytest.mark.parametrize("stored", [False, True], ids=["sent", "stored"])
 @pytest.mark.parametrize(("seconds", "count", "kept"), [(1, 40, True), (30, 2, False)])
 def test_clips_are_cached_by_their_bytes_not_their_number(monkeypatch, tmp_path, stored, seconds, count, kept):
-    monkeypatch.setattr(clips, "_CACHE_BYTES", 40 * 16_000 * 4)
+    monkeypatch.setattr(clips, "CACHE_BYTES", 40 * 16_000 * 4)
     reader, store, folder = clips.ClipReader(16_000), VoiceStore(tmp_path), VoiceFolder(tmp_path)
     files = [recording(seconds * 16_000, seed=seed) for seed in range(count)]
     names = [store.add(str(number), file).name for number, file in enumerate(files)]

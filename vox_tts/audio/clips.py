@@ -3,9 +3,11 @@
 import asyncio
 import hashlib
 import threading
+from collections.abc import Hashable
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from cachetools import LRUCache, cachedmethod
 
 from vox_tts.audio.decoding import (
     CODEC_PADDING_SECONDS,
@@ -19,13 +21,12 @@ from vox_tts.audio.decoding import (
 from vox_tts.audio.mending import find_speech
 from vox_tts.engine import Clip, Samples
 from vox_tts.errors import BusyError
-from vox_tts.utils.lru import LruCache
 
 MIN_SECONDS, MAX_SECONDS = 1, 60  # without the long quiet at a clip's ends
 _MAX_FILE_SECONDS = 120
 MIN_GOOD_SECONDS, MAX_GOOD_SECONDS = 5, 30  # OpenBMB's advice
 
-_CACHE_BYTES = 120 * 10**6  # half an hour of clips at 16 kHz
+CACHE_BYTES = 120 * 10**6  # half an hour of clips at 16 kHz
 _BACKLOG = 64  # clips being decoded, or waiting to be
 
 _SILENCE = 1e-3  # peak, -60 dBFS: a muted microphone still has its hiss
@@ -39,8 +40,9 @@ class HashedFile(bytes):
         self.digest = hashlib.sha256(data).digest()
 
 
-def clip_cache() -> LruCache[Clip]:
-    return LruCache(_CACHE_BYTES, lambda clip: clip.samples.nbytes)
+def clip_cache() -> LRUCache[Hashable, Clip]:
+    """Return a cache that is bounded by its clips' bytes. Threads that share it need a lock."""
+    return LRUCache(CACHE_BYTES, getsizeof=lambda clip: clip.samples.nbytes)
 
 
 class ClipReader:
@@ -49,18 +51,25 @@ class ClipReader:
     def __init__(self, sample_rate: int) -> None:
         self._sample_rate = sample_rate
         self._clips = clip_cache()
+        self._clips_lock = threading.Lock()
         self._decoder = ThreadPoolExecutor(1, "clips")
         self._backlog = threading.Semaphore(_BACKLOG)
 
     async def read(self, source: AudioSource) -> Clip:
-        data, key = await asyncio.to_thread(_read_and_hash, source)
-        if clip := self._clips.find(key):
+        data, digest = await asyncio.to_thread(_read_and_hash, source)
+        with self._clips_lock:
+            clip = self._clips.get(digest)
+        if clip is not None:
             return clip
         if not self._backlog.acquire(blocking=False):
             raise BusyError
-        decoding = self._decoder.submit(self._clips.get, key, lambda: decode_clip(data, self._sample_rate))
+        decoding = self._decoder.submit(self._decode, data, digest)
         decoding.add_done_callback(lambda _: self._backlog.release())
         return await asyncio.wrap_future(decoding)
+
+    @cachedmethod(lambda self: self._clips, key=lambda self, data, digest: digest, lock=lambda self: self._clips_lock)
+    def _decode(self, data: bytes, digest: bytes) -> Clip:
+        return decode_clip(data, self._sample_rate)
 
 
 def _read_and_hash(source: AudioSource) -> tuple[bytes, bytes]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import os
+import threading
 import time
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,12 +13,13 @@ from pathlib import Path
 from typing import NamedTuple
 from zipfile import ZipFile
 
+from cachetools import LRUCache, cached
+
 from vox_tts.audio.clips import clip_cache
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import Clip
 from vox_tts.errors import VoiceStoreError
 from vox_tts.utils import files
-from vox_tts.utils.lru import LruCache
 from vox_tts.voices import archive
 from vox_tts.voices.voice import Voice, key_of
 
@@ -40,15 +42,23 @@ class _Listed(NamedTuple):
     stamp: _Stamp | None  # None if the file could change and keep its stamp
 
 
+class _OpenFile(NamedTuple):
+    path: Path
+    contents: ZipFile
+    version: Hashable  # differs whenever the contents do
+
+
 class VoiceFolder:
     """The voices in `root / folder`. Nothing is created until one is stored."""
 
     def __init__(self, root: Path, folder: str = "") -> None:
         self._marker = root / "store.json"
         self._folder = root / folder
-        # Both by content, never by name: another process may replace a voice at any moment.
-        self._voices: LruCache[Voice] = LruCache(_CACHED_DETAILS)
-        self._clips = clip_cache()
+        # Both are cached by a file's version, never by name: another process may replace a voice at any moment.
+        by_version = cached(LRUCache(_CACHED_DETAILS), key=lambda file: file.version, lock=threading.Lock())
+        self._read_voice = by_version(_read_voice)
+        by_version_and_rate = cached(clip_cache(), key=lambda file, rate: (file.version, rate), lock=threading.Lock())
+        self._read_clip = by_version_and_rate(_read_clip)
         self._listed: dict[str, _Listed] = {}  # by file name; replaced whole, since threads share it
         self._reported: set[str] = set()
 
@@ -79,15 +89,14 @@ class VoiceFolder:
     def find(self, name: str) -> Voice | None:
         """Return the details of the voice that has this name in any spelling, unless it is missing or damaged."""
         self.check_format()
-        with suppress(FileNotFoundError, DamagedVoiceError), self._open(self._path(name)) as (voice, _, _):
+        with suppress(FileNotFoundError, DamagedVoiceError), self._open(self._path(name)) as (voice, _):
             return voice
         return None
 
     def load(self, name: str, sample_rate: int) -> tuple[Voice, Clip] | None:
         self.check_format()
-        with suppress(FileNotFoundError), self._open(self._path(name)) as (voice, contents, version):
-            key = version, sample_rate
-            return voice, self._clips.get(key, lambda: Clip(archive.read_recording(contents).resampled(sample_rate)))
+        with suppress(FileNotFoundError), self._open(self._path(name)) as (voice, file):
+            return voice, self._read_clip(file, sample_rate)
         return None
 
     def put(self, voice: Voice, recording: Recording, *, replace: bool = True) -> None:
@@ -123,7 +132,7 @@ class VoiceFolder:
         try:
             with suppress(FileNotFoundError), _explained(path, unless=FileNotFoundError):
                 status = entry.stat()  # first, so that a change during the reading shows next time
-                with self._open(path) as (voice, _, _):
+                with self._open(path) as (voice, _):
                     return _Listed(key_of(voice.name), voice, _stamp(status) if _is_settled(status, now) else None)
         except VoiceStoreError as error:
             if str(error) not in self._reported:
@@ -142,20 +151,30 @@ class VoiceFolder:
         return self._path(name)
 
     @contextmanager
-    def _open(self, path: Path) -> Iterator[tuple[Voice, ZipFile, Hashable]]:
-        """The voice, its archive, and a key for this version of it."""
-        with _explained(path, unless=FileNotFoundError), path.open("rb") as file:
+    def _open(self, path: Path) -> Iterator[tuple[Voice, _OpenFile]]:
+        """Open a voice's file, and check it. Whatever goes wrong in the block also counts as damage."""
+        with _explained(path, unless=FileNotFoundError), path.open("rb") as handle:
             try:
-                contents = ZipFile(file)
-                version = _stamp(os.fstat(file.fileno())), *(member.CRC for member in contents.infolist())
-                voice = self._voices.get(version, lambda: archive.read_voice(contents, path))
+                contents = ZipFile(handle)
+                stamp = _stamp(os.fstat(handle.fileno()))
+                checksums = tuple(member.CRC for member in contents.infolist())
+                file = _OpenFile(path, contents, version=(stamp, checksums))
+                voice = self._read_voice(file)
                 if path != (home := self._path(voice.name)):
                     raise DamagedVoiceError(f"{path} holds {voice.name!r}, whose file must be called {home.name}.")
-                yield voice, contents, version
+                yield voice, file
             except VoiceStoreError:
                 raise
             except Exception as error:  # a damaged archive can raise nearly anything
                 raise DamagedVoiceError(f"{path} is damaged ({error}). Store the voice again, or remove it.") from error
+
+
+def _read_voice(file: _OpenFile) -> Voice:
+    return archive.read_voice(file.contents, file.path)
+
+
+def _read_clip(file: _OpenFile, sample_rate: int) -> Clip:
+    return Clip(archive.read_recording(file.contents).resampled(sample_rate))
 
 
 def _stamp(status: os.stat_result) -> _Stamp:

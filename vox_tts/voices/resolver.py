@@ -7,6 +7,8 @@ import zlib
 from concurrent.futures import Future
 from dataclasses import replace
 
+from cachetools import LRUCache
+
 from vox_tts.asr.extra import check_installed
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.clips import ClipReader
@@ -16,7 +18,6 @@ from vox_tts.errors import InvalidRequestError, VoiceStoreError
 from vox_tts.request import DEFAULT_VOICE, CloneMode, SpeechOptions, transcript_of
 from vox_tts.speech import run_in_background
 from vox_tts.text.languages import is_traditional
-from vox_tts.utils.lru import LruCache
 from vox_tts.voices.design import BUILT_IN, Speak, design
 from vox_tts.voices.folder import DamagedVoiceError, VoiceFolder
 from vox_tts.voices.store import VoiceStore
@@ -51,7 +52,8 @@ class VoiceResolver:
         """`transcript_mode` is the default for a recording with a transcript and no style."""
         self._info = info
         self._recogniser = recogniser
-        self._transcripts: LruCache[str] = LruCache(_CACHED_TRANSCRIPTS)
+        self._transcripts: LRUCache[tuple[bytes, bool], str] = LRUCache(_CACHED_TRANSCRIPTS)
+        self._transcripts_lock = threading.Lock()
         self._speak = speak
         self._transcript_mode = transcript_mode
         self._clip_rate = info.clip_sample_rate or 0
@@ -94,10 +96,16 @@ class VoiceResolver:
     async def _transcribe(self, clip: Clip, language: str | None) -> str:
         """`language` is the text's, and may not be the clip's: it only chooses between the two Chinese scripts."""
         check_installed("ref_text auto", "ref_text")
-        recording, key = Recording(clip.samples, self._clip_rate), (clip.digest, is_traditional(language))
-        if (heard := self._transcripts.find(key)) is None:
-            (heard,) = await self._recogniser.atranscribe([recording], traditional=is_traditional(language))
-        return require_speech(recording, self._transcripts.get(key, lambda: heard))
+        recording = Recording(clip.samples, self._clip_rate)
+        traditional = is_traditional(language)
+        key = (clip.digest, traditional)
+        with self._transcripts_lock:
+            heard = self._transcripts.get(key)
+        if heard is None:
+            (heard,) = await self._recogniser.atranscribe([recording], traditional=traditional)
+            with self._transcripts_lock:
+                heard = self._transcripts.setdefault(key, heard)
+        return require_speech(recording, heard)
 
     async def _find(self, name: str) -> tuple[Voice, Clip] | None:
         key = key_of(name) or DEFAULT_VOICE
