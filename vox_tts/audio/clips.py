@@ -18,7 +18,6 @@ from vox_tts.audio.decoding import (
     decode,
     read_source,
 )
-from vox_tts.audio.mending import find_speech
 from vox_tts.engine import Clip, Samples
 from vox_tts.errors import BusyError
 
@@ -102,21 +101,21 @@ def accept(source: AudioSource, param: str) -> Recording:
 
 
 def speech_seconds(recording: Recording) -> float:
-    start, stop, *_ = find_speech(recording.samples, recording.rate)
-    return (stop - start) / recording.rate
+    """Return a recording's length without the long quiet at its ends."""
+    return (recording.speech.stop - recording.speech.start) / recording.rate
 
 
 def advice_on(recording: Recording) -> tuple[str, ...]:
-    start, stop, ends_abruptly, _ = find_speech(recording.samples, recording.rate)
-    seconds = (stop - start) / recording.rate
-    checks = {
-        f"the clip is {seconds:.1f} s long: {MIN_GOOD_SECONDS} to {MAX_GOOD_SECONDS} s clones best": (
-            not MIN_GOOD_SECONDS <= round(seconds, 1) <= MAX_GOOD_SECONDS
-        ),
-        "the clip has clipping, which a clone will copy: record it at a lower level": is_clipped(recording.samples),
-        "the clip ends abruptly, which can leak into the speech: end it after a whole word": ends_abruptly,
-    }
-    return tuple(advice for advice, applies in checks.items() if applies)
+    """Return what would make the recording a better clip to clone."""
+    advice = []
+    seconds = speech_seconds(recording)
+    if not MIN_GOOD_SECONDS <= round(seconds, 1) <= MAX_GOOD_SECONDS:
+        advice.append(f"the clip is {seconds:.1f} s long: {MIN_GOOD_SECONDS} to {MAX_GOOD_SECONDS} s clones best")
+    if is_clipped(recording.samples):
+        advice.append("the clip has clipping, which a clone will copy: record it at a lower level")
+    if recording.speech.ends_abruptly:
+        advice.append("the clip ends abruptly, which can leak into the speech: end it after a whole word")
+    return tuple(advice)
 
 
 def is_silent(samples: Samples) -> bool:

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import av
 import numpy as np
 import soxr
 
+from vox_tts.audio.activity import SpeechSpan, find_speech
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import Samples
 from vox_tts.errors import InvalidRequestError, TooLargeError
@@ -52,6 +54,10 @@ class Recording:
     @property
     def seconds(self) -> float:
         return len(self.samples) / self.rate
+
+    @cached_property
+    def speech(self) -> SpeechSpan:
+        return find_speech(self.samples, self.rate)
 
     def resampled(self, rate: int) -> Samples:
         """Exactly as OpenBMB's package does it: another resampler changes a clone by one part in a hundred."""
