@@ -1,3 +1,5 @@
+"""Decoding, checking, caching and mending the clips that people send."""
+
 import asyncio
 import contextlib
 import io
@@ -61,15 +63,17 @@ def test_a_clip_with_a_part_missing_is_refused(format, cut):
 @pytest.mark.parametrize(
     ("container", "codec"),
     [
-        *[
-            ("ipod", "aac"),
-            ("webm", "libopus"),
-            ("ogg", "libopus"),
-            ("asf", "wmav2"),
-            ("mpeg", "mp2"),
-            ("mpegts", "aac"),
-        ],
-        *[("avi", "libmp3lame"), ("flv", "aac"), ("au", "pcm_s16be"), ("wv", "wavpack"), ("ac3", "ac3")],
+        ("ipod", "aac"),
+        ("webm", "libopus"),
+        ("ogg", "libopus"),
+        ("asf", "wmav2"),
+        ("mpeg", "mp2"),
+        ("mpegts", "aac"),
+        ("avi", "libmp3lame"),
+        ("flv", "aac"),
+        ("au", "pcm_s16be"),
+        ("wv", "wavpack"),
+        ("ac3", "ac3"),
     ],
 )
 def test_recordings_from_phones_browsers_and_cameras(container, codec):
@@ -127,8 +131,9 @@ def test_a_damaged_header_gives_a_clip_or_a_refusal(format, damage):
 
 
 def test_new_clips_wait_in_a_bounded_line_that_known_ones_skip(monkeypatch):
-    monkeypatch.setattr(clips, "_BACKLOG", 2)
-    reader, proceed = clips.ClipReader(16_000), threading.Event()
+    monkeypatch.setattr(clips, "MAX_BACKLOG", 2)
+    reader = clips.ClipReader(16_000)
+    proceed = threading.Event()
 
     async def read_in_a_burst():
         known = await reader.read(recording())
@@ -149,7 +154,9 @@ def test_new_clips_wait_in_a_bounded_line_that_known_ones_skip(monkeypatch):
 @pytest.mark.parametrize(("seconds", "count", "kept"), [(1, 40, True), (30, 2, False)])
 def test_clips_are_cached_by_their_bytes_not_their_number(monkeypatch, tmp_path, stored, seconds, count, kept):
     monkeypatch.setattr(clips, "CACHE_BYTES", 40 * 16_000 * 4)
-    reader, store, folder = clips.ClipReader(16_000), VoiceStore(tmp_path), VoiceFolder(tmp_path)
+    reader = clips.ClipReader(16_000)
+    store = VoiceStore(tmp_path)
+    folder = VoiceFolder(tmp_path)
     files = [recording(seconds * 16_000, seed=seed) for seed in range(count)]
     names = [store.add(str(number), file).name for number, file in enumerate(files)]
 
@@ -181,10 +188,12 @@ def padded(before, seconds, after):
 
 @pytest.mark.parametrize(
     ("lengths", "advice"),
-    [((20, 1.4, 1), "is 1.4 s long"), ((50, 20, 0.2), None), ((0, 6, 0), "ends abruptly")],
+    [((20, 1.4, 1), ["is 1.4 s long"]), ((50, 20, 0.2), []), ((0, 6, 0), ["ends abruptly"])],
 )
 def test_advice_is_on_the_speech_between_the_quiet_ends(lengths, advice):
-    assert [advice in each for each in decode_clip(padded(*lengths), 16_000).advice] == [True] * bool(advice)
+    given = decode_clip(padded(*lengths), 16_000).advice
+    for words, warning in zip(advice, given, strict=True):
+        assert words in warning
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from huggingface_hub import constants
 from helpers import whispers
 from vox_tts import LoadError, Synthesizer
 from vox_tts.asr.whisper_models import open_whisper
-from vox_tts.piper import DEFAULT_VOICE, _find_voice
+from vox_tts.piper import DEFAULT_VOICE
 from vox_tts.utils import hub
 
 OLD, NEW = "0" * 40, "1" * 40
@@ -22,7 +22,8 @@ OLD, NEW = "0" * 40, "1" * 40
 @pytest.fixture
 def mirror(monkeypatch, tmp_path):
     """`serve` makes a folder the `main` of every repository. `asked` is the paths that were requested."""
-    revisions, asked = {}, []
+    revisions = {}
+    asked = []
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -76,9 +77,11 @@ def test_voxcpm2(mirror, standin):
 
 
 def test_piper(mirror):
-    model, _ = _find_voice(DEFAULT_VOICE)
+    stem = f"en/en_US/ljspeech/medium/{DEFAULT_VOICE}"
+    hub.download("rhasspy/piper-voices", f"{stem}.onnx.json")
+    model = hub.download("rhasspy/piper-voices", f"{stem}.onnx")
     mirror.serve(model.parent)
-    check_only_a_miss_asks(mirror, lambda: _find_voice(DEFAULT_VOICE), model.name)
+    check_only_a_miss_asks(mirror, lambda: Synthesizer.load("piper").close(), model.name)
 
 
 def test_whisper(mirror, tmp_path):

@@ -7,7 +7,8 @@ from vox_tts.utils.lru import LruCache
 @given(st.lists(st.tuples(st.integers(0, 5), st.integers(0, 12)), max_size=40))
 def test_the_most_recent_values_that_fit_are_kept(uses):
     """A size of 0 only looks the key up."""
-    cache, kept = LruCache(10, size=len), {}
+    cache = LruCache(10, size=len)
+    kept = {}
     for key, size in uses:
         if size:
             kept.pop(key, None)

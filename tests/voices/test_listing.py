@@ -3,6 +3,7 @@
 import os
 import time
 import zipfile
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -44,12 +45,29 @@ def later(monkeypatch, path, tmp_path):
     wait_until(lambda: probe.touch() or probe.stat().st_ctime_ns > path.stat().st_ctime_ns)
 
 
+def freeze_status(monkeypatch, path):
+    """Give the store a file system on which the status of its one file shows no write."""
+    status = path.stat()
+
+    class Entry:
+        name = path.name
+
+        def __fspath__(self):
+            return str(path)
+
+        def stat(self):
+            return status
+
+    monkeypatch.setattr(folder, "os", SimpleNamespace(scandir=lambda _: nullcontext([Entry()]), fstat=lambda _: status))
+
+
 def texts(store):
     return [voice.ref_text for voice in store.list()]
 
 
 def test_only_what_another_store_changed_is_opened(store, path, later, monkeypatch):
-    other, opened = VoiceStore(store.folder), []
+    other = VoiceStore(store.folder)
+    opened = []
     other.add("Bob", recording(), ref_text="stays")
     other.add("cleo", recording(), ref_text="goes")
     assert texts(store) == ["old", "stays", "goes"]
@@ -67,7 +85,8 @@ def test_a_file_overwritten_in_place_is_seen_though_its_size_and_date_are_kept(
     store, path, new_version, later, damaged
 ):
     assert texts(store) == ["old"]
-    before, data = path.stat(), path.read_bytes()
+    before = path.stat()
+    data = path.read_bytes()
     path.write_bytes(data[:5000] + b"rot" + data[5003:] if damaged else new_version)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     assert path.stat().st_size == before.st_size
@@ -75,8 +94,8 @@ def test_a_file_overwritten_in_place_is_seen_though_its_size_and_date_are_kept(
 
 
 def test_a_second_write_within_a_tick_of_coarse_timestamps_is_seen(store, path, new_version, monkeypatch):
-    stamp, written = folder._stamp(path.stat()), path.stat().st_ctime_ns
-    monkeypatch.setattr(folder, "_stamp", lambda _: stamp)
+    written = path.stat().st_ctime_ns
+    freeze_status(monkeypatch, path)
     set_clock(monkeypatch, written + 2 * 10**9)
     assert texts(store) == ["old"]
     path.write_bytes(new_version)

@@ -10,7 +10,7 @@ from helpers.support import PATCH_SAMPLES, recording, relative_error
 from make_standin import make_lora
 from vox_tts import InvalidRequestError, SpeechRequest, Synthesizer
 from vox_tts.voices import resolver
-from vox_tts.voices.design import BUILT_IN
+from vox_tts.voices.design import BUILT_IN, design
 
 
 @pytest.fixture
@@ -28,10 +28,13 @@ def load(tmp_path, standin):
 @pytest.fixture
 def designs(monkeypatch):
     """The names of the voices that get designed."""
-    names, design = [], resolver.design
-    monkeypatch.setattr(
-        resolver, "design", lambda speak, name, *a, **k: names.append(name) or design(speak, name, *a, **k)
-    )
+    names = []
+
+    def noted_design(speak, name, *arguments, **options):
+        names.append(name)
+        return design(speak, name, *arguments, **options)
+
+    monkeypatch.setattr(resolver, "design", noted_design)
     return names
 
 
@@ -58,7 +61,8 @@ def test_a_stored_voice_is_its_clip(tts, ref_text, fields, mode):
 
 
 def test_a_mode_that_a_voice_cannot_serve_is_refused(load):
-    (tts := load()).voices.add("narrator", recording())
+    tts = load()
+    tts.voices.add("narrator", recording())
     with pytest.raises(InvalidRequestError, match="stored without ref_text"):
         hear(tts, voice="narrator", clone_mode="both")
     with pytest.raises(InvalidRequestError, match="clone_mode needs ref_audio, or a stored voice"):
@@ -121,7 +125,8 @@ def test_a_bad_design_names_its_argument(tts, arguments, param):
 
 
 def test_a_users_voice_wins_over_a_built_in_one(load):
-    built_in = hear(tts := load(), voice="alloy")
+    tts = load()
+    built_in = hear(tts, voice="alloy")
     tts.voices.add("Alloy", recording())
     assert np.array_equal(hear(tts, voice="alloy"), hear(tts, ref_audio=recording()))
     tts.voices.remove("alloy")
@@ -129,7 +134,8 @@ def test_a_users_voice_wins_over_a_built_in_one(load):
 
 
 def test_a_damaged_voice_with_a_built_in_name_is_skipped_with_a_warning(load):
-    built_in = hear(tts := load(), voice="alloy")
+    tts = load()
+    built_in = hear(tts, voice="alloy")
     tts.voices.add("alloy", recording())
     next(tts.voices.folder.glob("*.voice")).write_bytes(b"rot")
     assert np.array_equal(hear(tts, voice="alloy"), built_in)
@@ -149,7 +155,9 @@ def test_requests_that_arrive_together_share_one_making(load, designs):
 
 
 def test_between_processes_the_first_built_in_stored_wins(load, monkeypatch):
-    slow, quick, design, heard = load(), load(), resolver.design, []
+    slow = load()
+    quick = load()
+    heard = []
 
     async def overtaken(speak, name, description, seed):
         monkeypatch.setattr(resolver, "design", design)
@@ -185,7 +193,8 @@ def test_built_in_voices_work_where_they_cannot_be_stored(load, tmp_path, caplog
 
 
 def test_on_piper_openais_names_are_its_one_voice(load):
-    (piper := load("piper")).voices.add("narrator", recording())
+    piper = load("piper")
+    piper.voices.add("narrator", recording())
     for name in BUILT_IN:
         assert piper.speak(SpeechRequest("Hi.", voice=name)).warnings == ("voice is ignored: this model has one voice",)
     for use in (lambda: hear(piper, voice="narrator"), lambda: piper.design_voice("other", "calm")):

@@ -1,3 +1,5 @@
+"""The voice store on disk: its format, its names, damage, crashes and sharing."""
+
 import json
 import os
 import shutil
@@ -134,7 +136,8 @@ def test_a_refused_clip_leaves_the_old_voice(store):
 )
 def test_advice_on_a_clip(store, samples, advice):
     warnings = store.add("narrator", audio_file(np.pad(samples, (0, 960)), 48_000)).warnings
-    assert [words in warning for words, warning in zip(advice, warnings, strict=True)] == [True] * len(advice)
+    for words, warning in zip(advice, warnings, strict=True):
+        assert words in warning
 
 
 @pytest.mark.parametrize(
@@ -144,7 +147,8 @@ def test_advice_on_a_clip(store, samples, advice):
 )
 def test_a_damaged_entry_is_reported_once_and_skipped(store, caplog, damage):
     store.add("broken", recording())
-    (path := the_file(store)).write_bytes(damage(path.read_bytes()))
+    path = the_file(store)
+    path.write_bytes(damage(path.read_bytes()))
     whole = store.add("whole", recording())
     (store.folder / ".DS_Store").touch()
     (store.folder / f"._{path.name}").touch()
@@ -158,7 +162,8 @@ def test_a_damaged_entry_is_reported_once_and_skipped(store, caplog, damage):
 
 def test_a_renamed_file_is_reported_with_its_right_name(store, caplog):
     store.add("narrator", recording())
-    (path := the_file(store)).rename(store.folder / "narrator.voice")
+    path = the_file(store)
+    path.rename(store.folder / "narrator.voice")
     assert store.list() == []
     assert path.name in caplog.text
 
@@ -220,12 +225,15 @@ for line in sys.stdin:
 
 def test_a_kill_at_any_point_of_a_write_leaves_the_old_voice_or_the_new(store, tmp_path):
     store.add("narrator", recording(16_000), ref_text="old")
-    (clip := tmp_path / "new.wav").write_bytes(recording(160_000))
-    command, survivors = [sys.executable, "-c", KILLED_WRITER, store.folder, clip], []
+    clip = tmp_path / "new.wav"
+    clip.write_bytes(recording(160_000))
+    command = [sys.executable, "-c", KILLED_WRITER, store.folder, clip]
+    survivors = []
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as writer:
         while True:
             print(len(survivors) + 1, file=writer.stdin, flush=True)
-            if (status := int(writer.stdout.readline())) != -signal.SIGKILL:
+            status = int(writer.stdout.readline())
+            if status != -signal.SIGKILL:
                 break
             voice, audio = VoiceFolder(store.folder).load("narrator", 16_000)
             survivors.append((voice.ref_text, len(audio.samples), len(store.list())))

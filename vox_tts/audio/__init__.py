@@ -1,1 +1,1 @@
-"""Audio in and out: decoding reference clips; resampling and encoding speech."""
+"""Audio in and out: decoding and mending clips to clone; resampling, levelling and encoding speech."""

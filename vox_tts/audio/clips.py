@@ -1,4 +1,4 @@
-"""Which recordings make a clip to clone, and which make a good one."""
+"""Reading the clips that people send to be cloned: their limits, advice on them, and their cache."""
 
 import asyncio
 import hashlib
@@ -21,12 +21,15 @@ from vox_tts.audio.decoding import (
 from vox_tts.engine import Clip, Samples
 from vox_tts.errors import BusyError
 
-MIN_SECONDS, MAX_SECONDS = 1, 60  # without the long quiet at a clip's ends
+# Lengths are without the long quiet at a clip's ends, except the file's.
+MIN_SECONDS = 1
+MAX_SECONDS = 60
 _MAX_FILE_SECONDS = 120
-MIN_GOOD_SECONDS, MAX_GOOD_SECONDS = 5, 30  # OpenBMB's advice
+MIN_GOOD_SECONDS = 5  # these two are OpenBMB's advice
+MAX_GOOD_SECONDS = 30
 
 CACHE_BYTES = 120 * 10**6  # half an hour of clips at 16 kHz
-_BACKLOG = 64  # clips being decoded, or waiting to be
+MAX_BACKLOG = 64  # clips being decoded, or waiting to be
 
 _SILENCE = 1e-3  # peak, -60 dBFS: a muted microphone still has its hiss
 _LIMITS = f"a clip must be {MIN_SECONDS} to {MAX_SECONDS} s of speech"
@@ -45,16 +48,17 @@ def clip_cache() -> LRUCache[Hashable, Clip]:
 
 
 class ClipReader:
-    """Decodes each content once, on a thread of its own, so that a burst of new clips holds up no stream."""
+    """Turns `ref_audio` into clips. Each content is decoded once, on a thread of its own, to hold up no stream."""
 
     def __init__(self, sample_rate: int) -> None:
         self._sample_rate = sample_rate
         self._clips = clip_cache()
         self._clips_lock = threading.Lock()
         self._decoder = ThreadPoolExecutor(1, "clips")
-        self._backlog = threading.Semaphore(_BACKLOG)
+        self._backlog = threading.Semaphore(MAX_BACKLOG)
 
     async def read(self, source: AudioSource) -> Clip:
+        """Return the clip. One that is not cached is refused with a `BusyError` if too many are waiting."""
         data, digest = await asyncio.to_thread(_read_and_hash, source)
         with self._clips_lock:
             clip = self._clips.get(digest)
@@ -73,7 +77,9 @@ class ClipReader:
 
 def _read_and_hash(source: AudioSource) -> tuple[bytes, bytes]:
     data = read_source(source, "ref_audio")
-    return data, data.digest if isinstance(data, HashedFile) else hashlib.sha256(data).digest()
+    if isinstance(data, HashedFile):
+        return data, data.digest
+    return data, hashlib.sha256(data).digest()
 
 
 def decode_clip(data: bytes, sample_rate: int) -> Clip:
@@ -82,22 +88,26 @@ def decode_clip(data: bytes, sample_rate: int) -> Clip:
 
 
 def accept(source: AudioSource, param: str) -> Recording:
-    """The recording, if it is within the limits on what people send. `param` names it in an error."""
+    """Return the recording, if it is within the limits on what people send. `param` names it in an error."""
     try:
         recording = decode(read_source(source, param), _MAX_FILE_SECONDS)
-        seconds = speech_seconds(recording)
-        if seconds < MIN_SECONDS:
-            quiet = " without the quiet at its ends" if seconds < recording.seconds else ""
-            raise BadAudioError(f"is {seconds:.2f} s long{quiet}; {_LIMITS}")
-        if is_silent(recording.samples):
-            raise BadAudioError(f"is silent; {_LIMITS}")
-        if seconds > MAX_SECONDS + CODEC_PADDING_SECONDS:
-            raise TooLongError
+        _check_speech(recording)
     except TooLongError as error:
         raise BadAudioError(f"is too long; {_LIMITS}").about(param) from error
     except BadAudioError as error:
         raise error.about(param) from error
     return recording
+
+
+def _check_speech(recording: Recording) -> None:
+    seconds = speech_seconds(recording)
+    if seconds < MIN_SECONDS:
+        trimmed = " without the quiet at its ends" if seconds < recording.seconds else ""
+        raise BadAudioError(f"is {seconds:.2f} s long{trimmed}; {_LIMITS}")
+    if is_silent(recording.samples):
+        raise BadAudioError(f"is silent; {_LIMITS}")
+    if seconds > MAX_SECONDS + CODEC_PADDING_SECONDS:
+        raise TooLongError
 
 
 def speech_seconds(recording: Recording) -> float:
@@ -123,5 +133,5 @@ def is_silent(samples: Samples) -> bool:
 
 
 def is_clipped(samples: Samples) -> bool:
-    """One sample in a thousand at full scale. A recording that was only normalized has a handful."""
+    """Whether over one sample in a thousand is at full scale. A recording that was only normalized has a handful."""
     return bool(np.count_nonzero(np.abs(samples) >= 0.99) > len(samples) / 1000)

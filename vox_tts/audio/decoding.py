@@ -1,4 +1,4 @@
-"""From an audio file's bytes to mono samples, whatever the file is called."""
+"""Decoding an audio file's bytes to mono samples, whatever the file is called."""
 
 import io
 import math
@@ -36,18 +36,21 @@ _FFMPEG_OPTIONS = {
 
 
 class BadAudioError(ValueError):
-    """Its message completes a sentence about the file: "is silent"."""
+    """A file that can't be used. The message completes a sentence about it, such as "is silent"."""
 
     def about(self, param: str) -> InvalidRequestError:
+        """Return the refusal for a request whose field `param` held the file."""
         return InvalidRequestError(f"{param} {self}.", param)
 
 
 class TooLongError(BadAudioError):
-    pass
+    """A file that holds more audio than its reader takes."""
 
 
 @dataclass(frozen=True, eq=False)
 class Recording:
+    """Mono samples, with their rate in Hz."""
+
     samples: Samples
     rate: int
 
@@ -60,7 +63,7 @@ class Recording:
         return find_speech(self.samples, self.rate)
 
     def resampled(self, rate: int) -> Samples:
-        """Exactly as OpenBMB's package does it: another resampler changes a clone by one part in a hundred."""
+        """Return the samples at another rate, exactly as OpenBMB's package does: another way changes a clone by 1 %."""
         if rate == self.rate:
             return self.samples
         length = math.ceil(len(self.samples) * rate / self.rate)
@@ -69,6 +72,7 @@ class Recording:
 
 
 def read_source(source: AudioSource, param: str) -> bytes:
+    """Return the file's bytes, if there are not too many. `param` names it in an error."""
     if not isinstance(source, bytes):
         try:
             with Path(source).expanduser().open("rb") as file:
@@ -81,18 +85,23 @@ def read_source(source: AudioSource, param: str) -> bytes:
 
 
 def decode(data: bytes, max_seconds: float = math.inf, rate: int | None = None) -> Recording:
-    """The mean of the channels, at `rate` or else the file's own. Nothing is trimmed or levelled.
+    """Return the mean of the channels, at `rate` or else the file's own. Nothing is trimmed or levelled.
 
     Where the channels cancel each other, as with a wire the wrong way round, it is the loudest one alone.
 
     Raises:
-        BadAudioError
+        BadAudioError: The file is not audio, is damaged, or is longer than `max_seconds`.
     """
     mixer = _Mixer()
     recording = _decode(data, max_seconds, rate, mixer)
-    if (channel := mixer.lost_channel()) is None:
+    channel = mixer.cancelled_channel()
+    if channel is None:
         return recording
-    return _decode(data, max_seconds, rate, lambda frames: frames[:, channel % frames.shape[1]].copy())
+
+    def take_channel(frames: Samples) -> Samples:
+        return frames[:, channel % frames.shape[1]].copy()  # the number of channels can change midway
+
+    return _decode(data, max_seconds, rate, take_channel)
 
 
 class _Mixer:
@@ -104,32 +113,40 @@ class _Mixer:
 
     def __call__(self, frames: Samples) -> Samples:
         mean: Samples = frames.mean(axis=1, dtype=np.float32)
-        if frames.shape[1] > 1:
-            for channel, energy in enumerate(np.square(frames, dtype=np.float64).sum(axis=0)):
-                self._energies[channel] += energy / frames.shape[1] ** 2
+        channels = frames.shape[1]
+        if channels > 1:
+            energies = np.square(frames, dtype=np.float64).sum(axis=0)
+            for channel, energy in enumerate(energies):
+                self._energies[channel] += energy / channels**2
             self._mean_energy += np.square(mean, dtype=np.float64).sum()
         return mean
 
-    def lost_channel(self) -> int | None:
-        """The loudest, if the others have cancelled most of it."""
-        loudest = max(self._energies, key=self._energies.__getitem__, default=None)
-        return loudest if loudest is not None and self._mean_energy < self._energies[loudest] / 2 else None
+    def cancelled_channel(self) -> int | None:
+        """Return the loudest channel, if the others have cancelled most of it."""
+        if not self._energies:
+            return None
+        loudest = max(self._energies, key=lambda channel: self._energies[channel])
+        if self._mean_energy < self._energies[loudest] / 2:
+            return loudest
+        return None
 
 
 def _decode(data: bytes, max_seconds: float, rate: int | None, mix: _Mix) -> Recording:
     try:
         with av.open(io.BytesIO(data), "r", options=_FFMPEG_OPTIONS, metadata_errors="ignore") as container:
-            recording = _gather(_mix_down(_frames(container), max_seconds, mix), rate)
+            chunks = _mix_down(_frames(container), max_seconds, mix)
+            recording = _join(chunks, rate)
             _check_whole(recording, container)
     except av.FFmpegError as error:
         raise BadAudioError("is damaged, or is not wav, flac, mp3, m4a, ogg, webm or other common audio") from error
-    if not np.abs(recording.samples).max(initial=0) < _OVERLOAD:
+    peak = np.abs(recording.samples).max(initial=0)
+    if np.isnan(peak) or peak >= _OVERLOAD:
         raise BadAudioError("holds NaN, or floating-point samples far outside -1 to 1")
     return recording
 
 
 def _check_whole(recording: Recording, container: av.container.InputContainer) -> None:
-    """FFmpeg steps over a hole in silence. Only these containers state a length that can be trusted."""
+    """Refuse a file with a hole, which FFmpeg steps over. Only FLAC and Ogg state a length that can be trusted."""
     stream = container.streams.audio[0]
     if container.format.name in ("flac", "ogg") and stream.duration and stream.time_base:
         stated = float(stream.duration * stream.time_base)
@@ -137,23 +154,29 @@ def _check_whole(recording: Recording, container: av.container.InputContainer) -
             raise BadAudioError(f"is damaged: only {recording.seconds:.1f} s of its {stated:.1f} s can be read")
 
 
-def _gather(chunks: Iterator[Recording], rate: int | None) -> Recording:
-    """Resamples as it goes, so that a long file is never held at its own rate."""
-    if (first := next(chunks, None)) is None:
+def _join(chunks: Iterator[Recording], rate: int | None) -> Recording:
+    """Join the chunks, resampling each as it comes, so that a long file is never held at its own rate."""
+    first = next(chunks, None)
+    if first is None:
         raise BadAudioError("holds no samples")
-    shaper = Shaper(first.rate, rate or first.rate, speed=1)
+    rate = rate or first.rate
+    shaper = Shaper(first.rate, rate, speed=1)
     shaped = [shaper.push(chunk.samples) for chunk in chain([first], chunks)]
-    return Recording(np.concatenate([*shaped, shaper.flush()]), rate or first.rate)
+    shaped.append(shaper.flush())
+    return Recording(np.concatenate(shaped), rate)
 
 
 def _mix_down(frames: Iterator[av.AudioFrame], max_seconds: float, mix: _Mix) -> Iterator[Recording]:
-    rate = length = 0
+    """Yield each frame as mono floats."""
+    rate = 0
+    length = 0  # samples so far
     # To interleaved samples, since PyAV can't address the planes of a frame with eight channels or more.
     to_float: dict[tuple[str, str], av.AudioResampler] = defaultdict(lambda: av.AudioResampler("flt"))
     for frame in frames:
         if rate and frame.sample_rate != rate:
             raise BadAudioError("changes its sample rate midway")
-        rate, length = frame.sample_rate, length + frame.samples
+        rate = frame.sample_rate
+        length += frame.samples
         if length > (max_seconds + CODEC_PADDING_SECONDS) * rate:  # at once: a small file can hold hours
             raise TooLongError(f"is too long; the limit is {max_seconds:,} s")
         (converted,) = to_float[frame.format.name, frame.layout.name].resample(frame)
@@ -162,7 +185,7 @@ def _mix_down(frames: Iterator[av.AudioFrame], max_seconds: float, mix: _Mix) ->
 
 
 def _frames(container: av.container.InputContainer) -> Iterator[av.AudioFrame]:
-    """Forgives what follows the audio, as padding and tags do in many mp3 files, but not a hole inside it."""
+    """Yield the first audio track's frames. Junk may follow them, as in many mp3 files, but not lie among them."""
     if not container.streams.audio:
         raise BadAudioError("has no audio track")
     damage = None

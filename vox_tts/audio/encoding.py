@@ -1,4 +1,4 @@
-"""From samples to the bytes of an audio file, whole or as a stream."""
+"""Encoding samples as an audio file, whole or as a stream."""
 
 import io
 import struct
@@ -23,6 +23,8 @@ _MPEG_RATES = (8_000, 11_025, 12_000, 16_000, 22_050, 24_000, 32_000, 44_100, 48
 
 @dataclass(frozen=True)
 class Format:
+    """An output format, and how FFmpeg is set up to write it."""
+
     name: FormatName
     media_type: str
     container: str = ""  # FFmpeg's name; empty where the codec's packets, end to end, are the file
@@ -35,15 +37,27 @@ class Format:
     codec_options: Mapping[str, str] = field(default_factory=dict)
 
     def check_rate(self, rate: int) -> int:
+        """Return the rate, if the format takes it."""
         if self.rates and rate not in self.rates:
             allowed = ", ".join(map(str, self.rates))
             raise InvalidRequestError(f"sample_rate for {self.name} must be one of {allowed}.", "sample_rate")
         return rate
 
     def rate_for(self, source_rate: int) -> int:
-        """The usual rate, or else the lowest that the codec takes and that loses nothing of the source."""
-        lossless = (rate for rate in self.rates if rate >= source_rate)
-        return self.usual_rate or next(lossless, max(self.rates, default=source_rate))
+        """Return the usual rate, or else the lowest that the codec takes and that loses nothing of the source."""
+        if self.usual_rate:
+            return self.usual_rate
+        if not self.rates:
+            return source_rate
+        lossless = [rate for rate in self.rates if rate >= source_rate]
+        return min(lossless, default=max(self.rates))
+
+    def bit_rate_at(self, rate: int) -> int:
+        if rate >= 32_000:
+            return self.bit_rate
+        if rate >= 16_000:
+            return self.bit_rate // 2
+        return self.bit_rate // 4
 
 
 FORMATS: dict[str, Format] = {
@@ -82,7 +96,9 @@ FORMATS: dict[str, Format] = {
                 "aac_coder": "fast",  # a third of the default's work, and no worse at this bit rate
             },
         ),
-        Format("flac", "audio/flac", "flac", "flac", container_options={"metadata_header_padding": "0"}),
+        Format(
+            "flac", "audio/flac", container="flac", codec="flac", container_options={"metadata_header_padding": "0"}
+        ),
         Format("wav", "audio/wav"),
         Format("pcm", "audio/pcm"),
         Format("mulaw", "audio/pcmu", codec="pcm_mulaw", usual_rate=8_000, sample_format="s16"),
@@ -92,62 +108,72 @@ FORMATS: dict[str, Format] = {
 
 
 def format_of(path: Path) -> Format:
-    if not (format := FORMATS.get(path.suffix.lower().removeprefix("."))):
+    """Return the format that a file's extension names."""
+    extension = path.suffix.lower().removeprefix(".")
+    if extension not in FORMATS:
         raise InvalidRequestError(f"The name must end in .{', .'.join(FORMATS)}: {path}")
-    return format
+    return FORMATS[extension]
 
 
 class FileEncoder(Protocol):
+    """Writes samples to an open file, which is complete after `finish`."""
+
     def write(self, samples: Samples) -> None: ...
 
     def finish(self) -> None: ...
 
 
 class StreamEncoder:
-    """A file's bytes as they come. Its header can't give the length, which isn't known yet."""
+    """Gives a file's bytes as its samples come. The header can't state the length, which isn't known yet."""
 
     def __init__(self, format: Format, rate: int) -> None:
         self._pipe = _Pipe()
         self._encoder = file_encoder(format, rate, self._pipe)
 
     def push(self, samples: Samples) -> bytes:
-        """The bytes that are ready, which may be none."""
+        """Return the bytes that are ready, which may be none."""
         self._encoder.write(samples)
         return self._pipe.drain()
 
     def flush(self) -> bytes:
-        """The rest. A codec holds back its last frames until now."""
+        """Return the rest. A codec holds back its last frames until now."""
         self._encoder.finish()
         return self._pipe.drain()
 
 
 def file_encoder(format: Format, rate: int, file: BinaryIO) -> FileEncoder:
-    """Once finished, a seekable file has its true length wherever the format has a place for it."""
-    return (_CodecEncoder if format.codec else _PcmEncoder)(format, rate, file)
+    """Return the format's encoder. Once finished, a seekable file has its true length wherever that has a place."""
+    if format.codec:
+        return _CodecEncoder(format, rate, file)
+    return _PcmEncoder(format, rate, file)
 
 
 def container_encoder(format: Format, rate: int, file: BinaryIO) -> tuple[FileEncoder, av.container.OutputContainer]:
-    """For a format with a container, which takes tags and other streams until the first samples are written."""
+    """Return an encoder with its container, which takes tags and other streams until the first samples come."""
     encoder = _CodecEncoder(format, rate, file)
     assert encoder.container
     return encoder, encoder.container
 
 
 def encode(samples: Samples, format: Format, rate: int) -> bytes:
-    encoder = file_encoder(format, rate, file := io.BytesIO())
+    """Return the samples as a whole file."""
+    file = io.BytesIO()
+    encoder = file_encoder(format, rate, file)
     encoder.write(samples)
     encoder.finish()
     return file.getvalue()
 
 
 def _to_int16(samples: Samples) -> np.ndarray:
-    """Clamped, because a sample that wraps around is a loud crack."""
+    """Return the samples in 16 bits. They are clamped, because one that wraps around is a loud crack."""
     scaled = samples * 32768
-    return np.rint(scaled, out=scaled).clip(-32768, 32767, out=scaled).astype("<i2")
+    np.rint(scaled, out=scaled)
+    scaled.clip(-32768, 32767, out=scaled)
+    return scaled.astype("<i2")
 
 
 class _Pipe(io.BytesIO):
-    """Keeps a muxer from going back to rewrite bytes that have been sent."""
+    """A buffer that can't seek, so that a muxer never goes back to rewrite bytes that have been sent."""
 
     def seekable(self) -> bool:
         return False
@@ -160,8 +186,12 @@ class _Pipe(io.BytesIO):
 
 
 class _PcmEncoder:
+    """The encoder for pcm and wav, which need no codec."""
+
     def __init__(self, format: Format, rate: int, file: BinaryIO) -> None:
-        self._rate, self._file, self._is_wav = rate, file, format.name == "wav"
+        self._rate = rate
+        self._file = file
+        self._is_wav = format.name == "wav"
         self._size = 0  # of the samples, in bytes
         if self._is_wav:
             file.write(_wav_header(rate, _UNKNOWN_SIZE))
@@ -176,7 +206,7 @@ class _PcmEncoder:
 
 
 def _wav_header(rate: int, size: int) -> bytes:
-    """Past 4 GB, which is 12 hours at 48 kHz, the sizes can only be given as unknown."""
+    """Return the header for `size` bytes of samples. Past 4 GB, or 12 hours at 48 kHz, it says "unknown"."""
     return (
         struct.pack("<4sI4s", b"RIFF", min(36 + size, _UNKNOWN_SIZE), b"WAVE")
         + struct.pack("<4sIHHIIHH", b"fmt ", 16, 1, 1, rate, 2 * rate, 2, 16)  # PCM, mono, 16 bits
@@ -185,9 +215,12 @@ def _wav_header(rate: int, size: int) -> bytes:
 
 
 class _CodecEncoder:
+    """The encoder for the formats that FFmpeg writes."""
+
     def __init__(self, format: Format, rate: int, file: BinaryIO) -> None:
-        self._rate, self._file = format.check_rate(rate), file
-        self._position = 0
+        self._rate = format.check_rate(rate)
+        self._file = file
+        self._position = 0  # samples
         self.container: av.container.OutputContainer | None = None
         self._source: av.AudioStream | av.AudioCodecContext  # a stream marks the packets as its container's
         if format.container:
@@ -197,22 +230,27 @@ class _CodecEncoder:
             self._source = cast(av.AudioStream, self.container.add_stream(format.codec, rate=rate))
             codec = self._source.codec_context
         else:  # a muxer would only copy them, and take the GIL three times for each
-            self._source = codec = cast(av.AudioCodecContext, av.CodecContext.create(format.codec, "w"))
-            codec.sample_rate, codec.format = rate, av.AudioFormat(format.sample_format)
-        codec.layout, codec.options = av.AudioLayout("mono"), dict(format.codec_options)
-        codec.bit_rate = format.bit_rate // (1 if rate >= 32_000 else 2 if rate >= 16_000 else 4)
+            codec = cast(av.AudioCodecContext, av.CodecContext.create(format.codec, "w"))
+            codec.sample_rate = rate
+            codec.format = av.AudioFormat(format.sample_format)
+            self._source = codec
+        codec.layout = av.AudioLayout("mono")
+        codec.options = dict(format.codec_options)
+        codec.bit_rate = format.bit_rate_at(rate)
         codec.thread_count = 1  # or each reply starts a thread for each core, only to cut its samples into frames
 
     def write(self, samples: Samples) -> None:
         for start in range(0, len(samples), _FRAME_SAMPLES):
             block = _to_int16(samples[start : start + _FRAME_SAMPLES])
             frame = av.AudioFrame.from_ndarray(block[None], format="s16p", layout="mono")
-            frame.sample_rate, frame.time_base, frame.pts = self._rate, Fraction(1, self._rate), self._position
+            frame.sample_rate = self._rate
+            frame.time_base = Fraction(1, self._rate)
+            frame.pts = self._position
             self._position += len(block)
             self._encode(frame)
 
     def finish(self) -> None:
-        self._encode(None)
+        self._encode(None)  # flushes the codec
         if self.container:
             self.container.close()
 

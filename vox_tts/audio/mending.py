@@ -19,7 +19,7 @@ _mended: WeakKeyDictionary[Clip, dict[tuple[int, bool], Clip | None]] = WeakKeyD
 
 
 def mended(clip: Clip, rate: int, may_raise: bool = True) -> Clip:
-    """The clip without long quiet at its ends, and raised if it is low. The clip itself, if it needs neither."""
+    """Return the clip without long quiet at its ends, and raised if it is low; or itself, if it needs neither."""
     versions = _mended.setdefault(clip, {})
     key = (rate, may_raise)
     if key not in versions:
@@ -37,9 +37,13 @@ def _mend(samples: Samples, rate: int, may_raise: bool) -> Clip | None:
 
 
 def trim_and_gain(samples: Samples, rate: int) -> tuple[Samples, float]:
-    """What is left after trimming, and the gain that it needs."""
+    """Return the samples that are left after trimming, and the gain that they need."""
     speech = find_speech(samples, rate)
-    kept = samples[max(0, speech.start - round(_LEAD_SECONDS * rate)) : speech.stop + round(_TAIL_SECONDS * rate)]
+    start = max(0, speech.start - round(_LEAD_SECONDS * rate))
+    stop = speech.stop + round(_TAIL_SECONDS * rate)
+    kept = samples[start:stop]
     if not 0 < speech.rms < _LOW_RMS:
         return kept, 1
-    return kept, max(1, min(_RAISED_RMS / speech.rms, _HIGHEST_PEAK / float(np.abs(kept).max())))
+    wanted_gain = _RAISED_RMS / speech.rms
+    highest_gain = _HIGHEST_PEAK / float(np.abs(kept).max())
+    return kept, max(1, min(wanted_gain, highest_gain))

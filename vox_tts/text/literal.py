@@ -61,7 +61,7 @@ class LiteralMarkup:
         return _MARK_OR_ADDRESS.sub(self._read, text[:end])
 
     def _read(self, found: regex.Match[str]) -> str:
-        before = found.string[: found.start()][-1:]
+        before = found.string[max(0, found.start() - 1) : found.start()]
         glued = before if before.isalnum() else ""  # what looks like an address is none in the middle of a word
         spoken = Markup(self._marks).feed(glued + found[0] + PARAGRAPH)
         return spoken[len(glued) : -len(PARAGRAPH)]

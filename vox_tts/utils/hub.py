@@ -11,14 +11,15 @@ from vox_tts.errors import LoadError
 
 
 def download(repo: str, *alternatives: str) -> Path:
-    """The cached path of the first of these files that the repository has, with a progress bar on a miss.
+    """Return the cached path of the first of these files that the repository has, with a progress bar on a miss.
 
     The hub is not asked about a cached file: where it is unreachable or silent, that takes minutes.
     """
     from huggingface_hub import hf_hub_download
 
     revisions = ["main"]
-    if snapshot := cached_snapshot(repo):
+    snapshot = cached_snapshot(repo)
+    if snapshot is not None:
         for filename in alternatives:
             if (snapshot / filename).is_file():
                 return snapshot / filename
@@ -35,7 +36,7 @@ def download(repo: str, *alternatives: str) -> Path:
 
 
 def cached_snapshot(repo: str) -> Path | None:
-    """The cache's folder for the revision of `main` that was last fetched. It may lack any file."""
+    """Return the cache's folder for the revision of `main` that was last fetched. It may lack any file."""
     from huggingface_hub.constants import HF_HUB_CACHE
 
     folder = Path(HF_HUB_CACHE, "models--" + repo.replace("/", "--"))
@@ -54,7 +55,7 @@ def was_fetched(repo: str, filename: str) -> bool:
 
 
 def _response(error: BaseException) -> Any:
-    """The hub's answer behind an error, or None if it gave none."""
+    """Return the hub's answer behind an error, or None if it gave none."""
     response = getattr(error, "response", None)
     if response is None and error.__cause__ is not None:
         return _response(error.__cause__)
@@ -62,10 +63,11 @@ def _response(error: BaseException) -> Any:
 
 
 def _reason(error: BaseException) -> str:
-    """The HTTP status or the network's complaint; the client buries both under "check your connection"."""
+    """Return the HTTP status or the network's complaint. The client buries both under "check your connection"."""
     response = _response(error)
     if response is not None:
         return f"the hub answered {response.status_code} {response.reason_phrase}"
     if error.__cause__ is not None:
         return _reason(error.__cause__)
-    return str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+    first_line, _, _ = str(error).partition("\n")
+    return first_line.rstrip(".") or type(error).__name__

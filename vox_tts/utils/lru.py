@@ -1,4 +1,4 @@
-"""A bounded cache for values that cost too much to hash, and so can't go through `functools.lru_cache`."""
+"""A cache that is bounded by its values' sizes, for `vox_tts.voxcpm`. All else uses cachetools, which that may not."""
 
 import threading
 from collections import OrderedDict
@@ -18,22 +18,27 @@ class LruCache(Generic[Value]):
         self._lock = threading.Lock()
 
     def find(self, key: Hashable) -> Value | None:
+        """Return the key's value, which is then the most recently used, or None."""
         with self._lock:
             if key in self._values:
                 self._values.move_to_end(key)
             return self._values.get(key)
 
     def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        if (found := self.find(key)) is not None:
+        """Return the key's value, after making and storing it if there is none."""
+        found = self.find(key)
+        if found is not None:
             return found
         return self.put(key, make())  # made outside the lock, so that a slow miss delays no hit
 
     def put(self, key: Hashable, value: Value) -> Value:
+        """Store the value and return it. The least recently used make room for it."""
         with self._lock:
             if key in self._values:
                 self._room += self._size(self._values.pop(key))
             self._values[key] = value
             self._room -= self._size(value)
             while self._room < 0:
-                self._room += self._size(self._values.popitem(last=False)[1])
+                _, oldest = self._values.popitem(last=False)
+                self._room += self._size(oldest)
         return value

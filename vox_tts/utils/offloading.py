@@ -1,4 +1,4 @@
-"""Keeping the event loop free, without a trip to a thread for work that is shorter than the trip."""
+"""Running work in a thread to keep the event loop free, unless the work is shorter than the trip there."""
 
 import asyncio
 import os
@@ -19,9 +19,9 @@ LATER_AUDIO = ThreadPoolExecutor(_THREADS, "later-audio")
 async def offload(
     function: Callable[[*Arguments], Result], *arguments: *Arguments, unless: bool, to: Executor | None = None
 ) -> Result:
-    """Call it in a thread, `unless` it is known to be brief: about a millisecond or less.
+    """Call the function in a thread, `unless` it is known to be brief: about a millisecond or less.
 
-    A trip takes the GIL several times over, from an engine whose step is waiting for it.
+    `to` is the pool, by default asyncio's. A trip takes the GIL several times over, from an engine whose step waits.
     """
     if unless:
         return function(*arguments)

@@ -17,15 +17,16 @@ from vox_tts.voices.voice import Voice, check_name
 
 FORMAT = 1
 
-_DETAILS, _AUDIO = "voice.json", "audio.wav"
-_NOTES = ("ref_text", "description", "consent")
+_DETAILS = "voice.json"
+_AUDIO = "audio.wav"
 
 
 class NewerFormatError(VoiceStoreError):
-    pass
+    """A later release wrote the store or the voice."""
 
 
 def check_format(document: dict[str, Any], path: Path) -> None:
+    """Refuse a `store.json` or a `voice.json` from a later release. `path` is for the error."""
     if document["format"] > FORMAT:
         raise NewerFormatError(
             f"{path} has format {document['format']}, from a newer vox-tts; this one reads up to {FORMAT}. "
@@ -34,16 +35,17 @@ def check_format(document: dict[str, Any], path: Path) -> None:
 
 
 def write(file: BinaryIO, voice: Voice, recording: Recording) -> None:
+    details = {"format": FORMAT} | asdict(voice)
     with ZipFile(file, "w") as archive:
-        archive.writestr(_DETAILS, json.dumps({"format": FORMAT} | asdict(voice), ensure_ascii=False, indent=2))
+        archive.writestr(_DETAILS, json.dumps(details, ensure_ascii=False, indent=2))
         archive.writestr(_AUDIO, _float_wav(recording))
 
 
 def read_voice(archive: ZipFile, path: Path) -> Voice:
-    """Checks all of the file, the audio's checksum too."""
+    """Return the voice's details, after checking all of the file."""
     details = json.loads(archive.read(_DETAILS))
     check_format(details, path)
-    archive.read(_AUDIO)
+    archive.read(_AUDIO)  # for its checksum
     if details["type"] not in ("audio_sample", "prompt"):
         raise ValueError("an unknown type")
     return Voice(
@@ -51,8 +53,10 @@ def read_voice(archive: ZipFile, path: Path) -> Voice:
         type=details["type"],
         created_at=int(details["created_at"]),
         seconds=float(details["seconds"]),
+        ref_text=_note(details["ref_text"]),
+        description=_note(details["description"]),
+        consent=_note(details["consent"]),
         warnings=tuple(map(str, details["warnings"])),
-        **{note: None if details[note] is None else str(details[note]) for note in _NOTES},
     )
 
 
@@ -60,9 +64,14 @@ def read_recording(archive: ZipFile) -> Recording:
     return decode(archive.read(_AUDIO))
 
 
+def _note(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
 def _float_wav(recording: Recording) -> bytes:
-    """32-bit floats hold exactly what was decoded or generated, which no FLAC can."""
-    data, rate = recording.samples.astype("<f4").tobytes(), recording.rate
+    """Return a wav file of 32-bit floats. They hold exactly what was decoded or generated, which no FLAC can."""
+    data = recording.samples.astype("<f4").tobytes()
+    rate = recording.rate
     return b"".join(
         [
             struct.pack("<4sI4s", b"RIFF", 38 + len(data), b"WAVE"),

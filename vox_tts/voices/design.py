@@ -35,7 +35,7 @@ BUILT_IN = {
     "verse": "A young man with a lively, flexible voice, animated and cheerful",
 }
 
-_MAX_PATCHES = int(10 / PATCH_SECONDS)
+_MAX_PATCHES = int(10 / PATCH_SECONDS)  # the speech is cut at 10 s
 
 # About 7 s each: past the 5 s that a reference needs, and short of the cut even when spoken slowly.
 _ENGLISH = "Hello, it is good to have you here. Tell me what you would like to hear, and I will gladly read it aloud."
@@ -45,32 +45,42 @@ _CHINESE = "你好，很高兴认识你。想听什么就告诉我，我会一�
 async def design(
     speak: Speak, name: str, description: str, script: str | None = None, seed: int | None = None
 ) -> tuple[Voice, Recording]:
-    """Without a script, a description in Chinese speaks Chinese, and any other English."""
+    """Return a new voice and its audio, for the caller to store. `script` is what it says, by default a stock line."""
     name = check_name(name)
     if not check_detail("description", description):
         raise InvalidRequestError("description is blank. Say how the voice should sound.", "description")
-    if not (script := check_detail("ref_text", script)) or is_auto(script):
+    script = check_detail("ref_text", script)
+    if not script or is_auto(script):
         script = _CHINESE if language_of(description, "en") == "zh" else _ENGLISH
+
     try:
         request = SpeechRequest(script, instructions=description, seed=seed, max_new_tokens=_MAX_PATCHES)
-        if not (segments := WholeText(script).all):
+        segments = WholeText(script).all
+        if not segments:
             raise InvalidRequestError("input has no words to speak.", "input")
         speech = await _speak_audibly(speak, request)
     except InvalidRequestError as error:
         raise error.renamed(input="ref_text", instructions="description") from error
+
     recording = Recording(speech.samples, speech.sample_rate)
     is_whole = len(segments) == 1 and round(recording.seconds / PATCH_SECONDS) < _MAX_PATCHES
-    transcript = segments[0].text if is_whole else None  # a cut leaves it unknown
     voice = Voice(
-        name, "prompt", int(time.time()), recording.seconds, transcript, description, warnings=advice_on(recording)
+        name=name,
+        type="prompt",
+        created_at=int(time.time()),
+        seconds=recording.seconds,
+        ref_text=segments[0].text if is_whole else None,  # a cut leaves it unknown
+        description=description,
+        warnings=advice_on(recording),
     )
     return voice, recording
 
 
 async def _speak_audibly(speak: Speak, request: SpeechRequest) -> Speech:
-    """Silence, once stored, would spoil all that is later spoken with it."""
+    """Speak the request, and again if it gives silence, which once stored would spoil all that is spoken with it."""
     for attempt in range(TRIES):
         seed = None if request.seed is None else derive_seed(request.seed, 0, attempt)
-        if not is_silent((speech := await speak(replace(request, seed=seed))).samples):
+        speech = await speak(replace(request, seed=seed))
+        if not is_silent(speech.samples):
             return speech
     raise SynthesisError("The model made only silence from that description, so no voice was stored.")

@@ -29,14 +29,16 @@ _SUFFIX = ".voice"
 _CACHED_DETAILS = 10_000
 _TICK_NS = 3 * 10**9  # longer than a step of any file system's timestamps: FAT's is 2 s
 
-_Stamp = tuple[int, int, int, int]
+_Stamp = tuple[int, int, int, int]  # what of a file's status changes when it is written or replaced
 
 
 class DamagedVoiceError(VoiceStoreError):
-    pass
+    """A voice's file can't be read as one. Unlike a newer release's, it may be replaced or removed."""
 
 
 class _Listed(NamedTuple):
+    """A voice as the last listing found it."""
+
     key: str
     voice: Voice
     stamp: _Stamp | None  # None if the file could change and keep its stamp
@@ -60,10 +62,10 @@ class VoiceFolder:
         by_version_and_rate = cached(clip_cache(), key=lambda file, rate: (file.version, rate), lock=threading.Lock())
         self._read_clip = by_version_and_rate(_read_clip)
         self._listed: dict[str, _Listed] = {}  # by file name; replaced whole, since threads share it
-        self._reported: set[str] = set()
+        self._reported: set[str] = set()  # the errors that listings have logged
 
     def check_format(self) -> None:
-        """Before each use, since a newer release may share the folder."""
+        """Refuse a store that a newer release has written. Every use checks, since that may share the folder."""
         with _explained(self._marker), suppress(FileNotFoundError):
             text = self._marker.read_bytes()
             try:
@@ -73,17 +75,20 @@ class VoiceFolder:
                 raise VoiceStoreError(f"{self._marker} is damaged. This release writes {expected} there.") from error
 
     def voices(self) -> list[Voice]:
-        """By name. Only the files that may have changed since the last listing are opened."""
+        """Return the voices by name. Only the files that may have changed since the last listing are opened."""
         self.check_format()
-        now, listed = time.time_ns(), {}
+        now = time.time_ns()
+        listed = {}
         with _explained(self._folder), suppress(FileNotFoundError), os.scandir(self._folder) as entries:
             for entry in entries:
-                if found := self._find_unchanged(entry) or self._read(entry, now):
+                found = self._find_unchanged(entry) or self._read_entry(entry, now)
+                if found:
                     listed[entry.name] = found
         self._listed = listed
         return [known.voice for known in sorted(listed.values(), key=attrgetter("key"))]
 
     def has(self, name: str) -> bool:
+        """Whether there is a file for this name, whole or not."""
         return os.path.exists(self._path(name))  # noqa: PTH110 (it is False, too, for a folder that can't be read)
 
     def find(self, name: str) -> Voice | None:
@@ -94,13 +99,15 @@ class VoiceFolder:
         return None
 
     def load(self, name: str, sample_rate: int) -> tuple[Voice, Clip] | None:
+        """Return a voice with its audio at that rate, or None if there is none of that name."""
         self.check_format()
         with suppress(FileNotFoundError), self._open(self._path(name)) as (voice, file):
             return voice, self._read_clip(file, sample_rate)
         return None
 
     def put(self, voice: Voice, recording: Recording, *, replace: bool = True) -> None:
-        path = self._changeable(voice.name)
+        """Store a voice. Without `replace`, one that has its name already stays."""
+        path = self._path_to_change(voice.name)
         with _explained(self._folder):
             self._folder.mkdir(parents=True, exist_ok=True)
             files.sweep(self._folder)
@@ -111,29 +118,31 @@ class VoiceFolder:
                 archive.write(file, voice, recording)
 
     def remove(self, name: str) -> bool:
-        path = self._changeable(name)
+        """Remove a voice, and return whether there was one."""
+        path = self._path_to_change(name)
         with _explained(path), suppress(FileNotFoundError):
             path.unlink()
             return True
         return False
 
     def _find_unchanged(self, entry: os.DirEntry[str]) -> _Listed | None:
-        try:
-            known = self._listed[entry.name]
-            return known if known.stamp == _stamp(entry.stat()) else None
-        except (KeyError, OSError):
-            return None
+        known = self._listed.get(entry.name)
+        with suppress(OSError):
+            if known and known.stamp == _stamp(entry.stat()):
+                return known
+        return None
 
-    def _read(self, entry: os.DirEntry[str], now: int) -> _Listed | None:
-        """A file that can't be used is reported once, and skipped."""
+    def _read_entry(self, entry: os.DirEntry[str], now: int) -> _Listed | None:
+        """Read a file for a listing. One that can't be used is reported once, and skipped."""
         if not entry.name.endswith(_SUFFIX) or entry.name.startswith("."):
             return None
         path = Path(entry)
         try:
             with suppress(FileNotFoundError), _explained(path, unless=FileNotFoundError):
                 status = entry.stat()  # first, so that a change during the reading shows next time
+                stamp = _stamp(status) if _is_settled(status, now) else None
                 with self._open(path) as (voice, _):
-                    return _Listed(key_of(voice.name), voice, _stamp(status) if _is_settled(status, now) else None)
+                    return _Listed(key_of(voice.name), voice, stamp)
         except VoiceStoreError as error:
             if str(error) not in self._reported:
                 self._reported.add(str(error))
@@ -141,13 +150,12 @@ class VoiceFolder:
         return None
 
     def _path(self, name: str) -> Path:
-        return self._folder / (hashlib.sha256(key_of(name).encode(errors="replace")).hexdigest()[:32] + _SUFFIX)
+        digest = hashlib.sha256(key_of(name).encode(errors="replace")).hexdigest()
+        return self._folder / f"{digest[:32]}{_SUFFIX}"
 
-    def _changeable(self, name: str) -> Path:
-        """The voice's path, unless a newer release wrote what is there."""
-        self.check_format()
-        with suppress(FileNotFoundError, DamagedVoiceError), self._open(self._path(name)):
-            pass
+    def _path_to_change(self, name: str) -> Path:
+        """Return the voice's path, unless a newer release wrote what is there."""
+        self.find(name)  # which raises if one did
         return self._path(name)
 
     @contextmanager
@@ -160,7 +168,8 @@ class VoiceFolder:
                 checksums = tuple(member.CRC for member in contents.infolist())
                 file = _OpenFile(path, contents, version=(stamp, checksums))
                 voice = self._read_voice(file)
-                if path != (home := self._path(voice.name)):
+                home = self._path(voice.name)
+                if path != home:
                     raise DamagedVoiceError(f"{path} holds {voice.name!r}, whose file must be called {home.name}.")
                 yield voice, file
             except VoiceStoreError:
@@ -188,6 +197,7 @@ def _is_settled(status: os.stat_result, now: int) -> bool:
 
 @contextmanager
 def _explained(path: Path, unless: type[OSError] | tuple[()] = ()) -> Iterator[None]:
+    """Turn an `OSError` into a `VoiceStoreError` that names the path, `unless` it is of that kind."""
     try:
         yield
     except OSError as error:

@@ -31,12 +31,16 @@ _CACHED_TRANSCRIPTS = 1_000
 
 
 def voice_names(info: EngineInfo, stored: list[Voice]) -> list[str]:
-    """What `voice` takes with this engine."""
-    own = {key_of(voice.name): voice.name for voice in stored if info.clip_sample_rate}
-    return [DEFAULT_VOICE, *own.values(), *(name for name in BUILT_IN if name not in own)]
+    """Return the names that `voice` takes with this engine."""
+    if not info.clip_sample_rate:
+        stored = []
+    own = {key_of(voice.name): voice.name for voice in stored}
+    built_in = [name for name in BUILT_IN if name not in own]
+    return [DEFAULT_VOICE, *own.values(), *built_in]
 
 
 def check_cloning(info: EngineInfo, param: str) -> None:
+    """Refuse the field `param` if the engine can't clone."""
     if not info.clip_sample_rate:
         raise InvalidRequestError(
             f"{param} needs a model that can clone a voice, and {info.model} can't. "
@@ -46,35 +50,45 @@ def check_cloning(info: EngineInfo, param: str) -> None:
 
 
 class VoiceResolver:
+    """Finds the references for one engine, and designs voices with it.
+
+    Args:
+        speak: Speaks a request on that engine.
+        transcript_mode: The default clone mode for a recording with a transcript and no style.
+    """
+
     def __init__(
         self, info: EngineInfo, store: VoiceStore, recogniser: Recogniser, speak: Speak, transcript_mode: CloneMode
     ) -> None:
-        """`transcript_mode` is the default for a recording with a transcript and no style."""
         self._info = info
         self._recogniser = recogniser
         self._transcripts: LRUCache[tuple[bytes, bool], str] = LRUCache(_CACHED_TRANSCRIPTS)
         self._transcripts_lock = threading.Lock()
         self._speak = speak
         self._transcript_mode = transcript_mode
-        self._clip_rate = info.clip_sample_rate or 0
+        self._clip_rate = info.clip_sample_rate or 0  # 0 if the engine can't clone
         self._clips = ClipReader(self._clip_rate)
         self._store = store
         self._stored = VoiceFolder(store.folder)
         self._built_in = VoiceFolder(store.folder, f"built-in/{info.fingerprint}")
-        self._makings: dict[str, Future[tuple[Voice, Clip]]] = {}
+        self._makings: dict[str, Future[tuple[Voice, Clip]]] = {}  # of built-in voices, under way or done
         self._makings_lock = threading.Lock()
 
     async def reference_for(self, options: SpeechOptions, style: str) -> Reference | None:
-        """A `style` would be read aloud after a transcript, so with one the clip is only a reference."""
+        """Return the reference that a request is spoken with, or None if it is left to the model."""
+        # A style would be read aloud after a transcript, so with one the clip is only a reference.
         transcript_mode: CloneMode = "reference" if style else self._transcript_mode
         if options.ref_audio is not None:
             check_cloning(self._info, "ref_audio")
             clip = await self._clips.read(options.ref_audio)
             reference = _reference(options, clip, transcript_of(options), transcript_mode)
             if is_auto(reference.transcript) and reference.mode != "reference":
-                return replace(reference, transcript=await self._transcribe(clip, options.language))
+                transcript = await self._transcribe(clip, options.language)
+                return replace(reference, transcript=transcript)
             return reference
-        if not (found := await self._find(options.voice)):
+
+        found = await self._find(options.voice)
+        if found is None:
             if options.clone_mode:
                 check_cloning(self._info, "clone_mode")
                 raise InvalidRequestError("clone_mode needs ref_audio, or a stored voice.", "clone_mode")
@@ -85,16 +99,21 @@ class VoiceResolver:
         return _reference(options, clip, voice.ref_text or "", usual_mode)
 
     def knows(self, name: str) -> bool:
-        return key_of(name) in (DEFAULT_VOICE, *BUILT_IN) or bool(self._clip_rate and self._stored.has(name))
+        """Whether `voice` takes this name."""
+        key = key_of(name)
+        if key == DEFAULT_VOICE or key in BUILT_IN:
+            return True
+        return bool(self._clip_rate) and self._stored.has(name)
 
     async def design(self, name: str, description: str, script: str | None, seed: int | None) -> Voice:
+        """Make a voice from a description, and store it."""
         check_cloning(self._info, "description")
         voice, recording = await design(self._speak, name, description, script, seed)
         await asyncio.to_thread(self._stored.put, voice, recording)
         return voice
 
     async def _transcribe(self, clip: Clip, language: str | None) -> str:
-        """`language` is the text's, and may not be the clip's: it only chooses between the two Chinese scripts."""
+        """Return what is said in a clip. `language` is the text's, so it only chooses between the Chinese scripts."""
         check_installed("ref_text auto", "ref_text")
         recording = Recording(clip.samples, self._clip_rate)
         traditional = is_traditional(language)
@@ -108,55 +127,80 @@ class VoiceResolver:
         return require_speech(recording, heard)
 
     async def _find(self, name: str) -> tuple[Voice, Clip] | None:
+        """Return a stored voice, or else a built-in one. None stands for the model's own."""
         key = key_of(name) or DEFAULT_VOICE
-        if key == DEFAULT_VOICE or (key in BUILT_IN and not self._clip_rate):
+        if key == DEFAULT_VOICE:
             return None
+        if not self._clip_rate:
+            if key in BUILT_IN:
+                return None
+            raise await self._unknown_voice(name)
+
         try:
-            if self._clip_rate and (found := await asyncio.to_thread(self._stored.load, name, self._clip_rate)):
-                return found
+            found = await self._load(self._stored, name)
         except DamagedVoiceError:
             if key not in BUILT_IN:
                 raise
             voice, clip = await self._find_built_in(key)
             return voice, replace(clip, advice=("voice is the built-in one: the stored one of that name is damaged",))
+        if found:
+            return found
         if key in BUILT_IN:
             return await self._find_built_in(key)
+        raise await self._unknown_voice(name)
+
+    async def _unknown_voice(self, name: str) -> InvalidRequestError:
+        """Return the error for a name that this engine has no voice for, unless the cause is that it can't clone."""
         stored = await asyncio.to_thread(self._store.list)
-        if not self._clip_rate and any(key_of(voice.name) == key for voice in stored):
+        key = key_of(name)
+        if any(key_of(voice.name) == key for voice in stored):
             check_cloning(self._info, "voice")
         names = voice_names(self._info, stored[:_NAMES_IN_AN_ERROR])
-        listed = ", ".join(names[:_NAMES_IN_AN_ERROR]) + (" and more" if names[_NAMES_IN_AN_ERROR:] else "")
-        raise InvalidRequestError(f"There is no voice {name[:100]!r}. The voices are {listed}.", "voice")
+        listed = ", ".join(names[:_NAMES_IN_AN_ERROR])
+        if len(names) > _NAMES_IN_AN_ERROR:
+            listed += " and more"
+        return InvalidRequestError(f"There is no voice {name[:100]!r}. The voices are {listed}.", "voice")
 
     async def _find_built_in(self, name: str) -> tuple[Voice, Clip]:
-        """Requests that arrive together share one making, which goes on if some of them hang up."""
+        """Return a built-in voice. Requests that arrive together share one making, which outlives any hang-up."""
         with self._makings_lock:
             making = self._makings.get(name)
             if making is None or (making.done() and making.exception()):
-                making = self._makings[name] = run_in_background(self._make_built_in(name))
+                making = run_in_background(self._make_built_in(name))
+                self._makings[name] = making
         return await asyncio.shield(asyncio.wrap_future(making))
 
     async def _make_built_in(self, name: str) -> tuple[Voice, Clip]:
-        damaged = False
+        """Load a built-in voice, after designing and storing it if this is its first use."""
+        is_damaged = False
         try:
-            if found := await asyncio.to_thread(self._built_in.load, name, self._clip_rate):
+            found = await self._load(self._built_in, name)
+            if found:
                 return found
         except VoiceStoreError as error:
             logger.warning("%s", error)
-            damaged = isinstance(error, DamagedVoiceError)
+            is_damaged = isinstance(error, DamagedVoiceError)
+
         logger.info("Making the built-in voice %s, once for this checkpoint", name)
         voice, recording = await design(self._speak, name, BUILT_IN[name], seed=zlib.crc32(name.encode()))
         try:
-            await asyncio.to_thread(self._built_in.put, voice, recording, replace=damaged)
-            if found := await asyncio.to_thread(self._built_in.load, name, self._clip_rate):  # whoever was first
+            await asyncio.to_thread(self._built_in.put, voice, recording, replace=is_damaged)
+            found = await self._load(self._built_in, name)  # another process's, if that was first
+            if found:
                 return found
         except VoiceStoreError as error:  # a read-only disk must not silence clients that know only these names
             logger.warning("The built-in voice %s lasts only until a restart: %s", name, error)
-        return voice, Clip(await asyncio.to_thread(recording.resampled, self._clip_rate))
+        samples = await asyncio.to_thread(recording.resampled, self._clip_rate)
+        return voice, Clip(samples)
+
+    async def _load(self, folder: VoiceFolder, name: str) -> tuple[Voice, Clip] | None:
+        return await asyncio.to_thread(folder.load, name, self._clip_rate)
 
 
 def _reference(options: SpeechOptions, clip: Clip, transcript: str, usual_mode: CloneMode) -> Reference:
-    mode = options.clone_mode or (usual_mode if transcript else "reference")
+    """Return the clip in the request's clone mode. `usual_mode` is the default where there is a transcript."""
+    default_mode = usual_mode if transcript else "reference"
+    mode = options.clone_mode or default_mode
     if mode != "reference" and not transcript:
         raise InvalidRequestError(
             f"clone_mode {mode} needs a transcript, and the voice was stored without ref_text.", "clone_mode"

@@ -26,14 +26,14 @@ class VoiceStore:
     """
 
     def __init__(self, folder: str | os.PathLike[str] | None = None, *, recogniser: Recogniser | None = None) -> None:
-        default = os.environ.get("VOX_TTS_VOICES_DIR") or platformdirs.user_data_path("vox-tts", False) / "voices"
-        self.folder = Path(os.path.expanduser(folder or default)).absolute()  # noqa: PTH111 (it never raises)
+        folder = folder or os.environ.get("VOX_TTS_VOICES_DIR") or _default_folder()
+        self.folder = Path(os.path.expanduser(folder)).absolute()  # noqa: PTH111 (it never raises)
         self._recogniser = recogniser or Recogniser()
         self._stored = VoiceFolder(self.folder)
         self._stored.check_format()
 
     def list(self) -> list[Voice]:
-        """By name. A damaged entry is logged and skipped."""
+        """Return the voices, in the order of their names. A damaged entry is logged and skipped."""
         return self._stored.voices()
 
     def add(
@@ -50,17 +50,35 @@ class VoiceStore:
         With `ref_text="auto"`, Whisper writes down what is said.
         """
         name = check_name(name)
-        given = {"ref_text": ref_text, "description": description, "consent": consent}
-        notes = {param: check_detail(param, text) for param, text in given.items()}
+        transcript = check_detail("ref_text", ref_text)
+        description = check_detail("description", description)
+        consent = check_detail("consent", consent)
         # The server passes one that it has accepted and transcribed already.
         recording = audio_sample if isinstance(audio_sample, Recording) else accept(audio_sample, "audio_sample")
         if is_auto(ref_text):
-            check_installed("ref_text auto", "ref_text")
-            notes["ref_text"] = require_speech(recording, *self._recogniser.transcribe([recording]))
-        voice = Voice(name, "audio_sample", int(time.time()), recording.seconds, warnings=advice_on(recording), **notes)
+            transcript = self._transcribe(recording)
+        voice = Voice(
+            name=name,
+            type="audio_sample",
+            created_at=int(time.time()),
+            seconds=recording.seconds,
+            ref_text=transcript,
+            description=description,
+            consent=consent,
+            warnings=advice_on(recording),
+        )
         self._stored.put(voice, recording)
         return voice
 
     def remove(self, name: str) -> bool:
-        """Whether there was such a voice."""
+        """Remove a voice, and return whether there was one."""
         return self._stored.remove(name)
+
+    def _transcribe(self, recording: Recording) -> str:
+        check_installed("ref_text auto", "ref_text")
+        (heard,) = self._recogniser.transcribe([recording])
+        return require_speech(recording, heard)
+
+
+def _default_folder() -> Path:
+    return platformdirs.user_data_path("vox-tts", appauthor=False) / "voices"

@@ -13,7 +13,10 @@ def is_auto(ref_text: str | None) -> bool:
 
 
 def require_speech(recording: Recording, heard: str) -> str:
-    """In a sound that is not speech, Whisper still hears a word or two, such as "Music" or "Thank you"."""
+    """Return what Whisper heard, if it accounts for enough of the recording to be its transcript.
+
+    In a sound that is not speech, Whisper still hears a word or two, such as "Music" or "Thank you".
+    """
     if not any(map(str.isalnum, heard)):
         problem = "no words were heard in the clip"
     elif milliseconds(heard) / 1000 < _SPOKEN_SHARE * sounding_seconds(recording):

@@ -39,12 +39,13 @@ class Voice:
 
 
 def key_of(name: str) -> str:
-    """The same for every spelling of a name. File names derive from it, so it is part of the store's format."""
-    return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold()).strip()
+    """Return the key that all spellings of a name share. File names derive from it, so it is part of the format."""
+    folded = unicodedata.normalize("NFKC", name).casefold()
+    return unicodedata.normalize("NFKC", folded).strip()
 
 
 def check_name(name: str) -> str:
-    """The name as it will be stored."""
+    """Return the name as it will be stored, or refuse it."""
     check_text("name", name)
     name = name.strip()
     if not is_visible(name) or len(name) > MAX_NAME_LENGTH:
@@ -57,13 +58,15 @@ def check_name(name: str) -> str:
 
 
 def check_detail(param: str, text: str | None) -> str | None:
-    """None for blank text, which is how forms send an absent field."""
+    """Return a note or a transcript as it will be stored. Blank text is None, since forms send that for none."""
     if text is None:
         return None
     check_text(param, text)
     if len(text) > MAX_DETAIL_LENGTH:
         raise InvalidRequestError(f"{param} has {len(text):,} characters; the limit is {MAX_DETAIL_LENGTH:,}.", param)
-    return text.removeprefix("\ufeff") if is_visible(text) else None
+    if not is_visible(text):
+        return None
+    return text.removeprefix("\ufeff")
 
 
 def _is_control(character: str) -> bool:

@@ -13,35 +13,45 @@ from vox_tts.loading import load_engine
 from vox_tts.voices.folder import VoiceFolder
 from vox_tts.voices.voice import check_name
 
+_NOTE_WIDTH = 60  # characters
+
 
 def show(settings: Settings, _: Namespace) -> None:
-    """A line for each voice, with tabs between its columns."""
+    """Print a line for each voice, with tabs between its columns."""
     store = VoiceStore(settings.voices_dir)
-    if not (voices := store.list()):
+    voices = store.list()
+    if not voices:
         print(f"There are no stored voices in {store.folder}.", file=sys.stderr)
     for voice in voices:
-        note = "".join(letter if letter.isprintable() else " " for letter in voice.description or voice.ref_text or "")
-        note = textwrap.shorten(note, 60, placeholder="…") if " " in note else note[:60]
-        print(voice.name, voice.type, f"{voice.seconds:.1f} s", date.fromtimestamp(voice.created_at), note, sep="\t")
+        created = date.fromtimestamp(voice.created_at)
+        print(voice.name, voice.type, f"{voice.seconds:.1f} s", created, _short_note(voice), sep="\t")
 
 
 def add(settings: Settings, options: Namespace) -> None:
+    """Store a recording as a voice."""
     store = VoiceStore(settings.voices_dir, recogniser=Recogniser(settings.asr_model, settings.device))
     _check_name(options, store)
-    notes = {"ref_text": options.ref_text, "description": options.description, "consent": options.consent}
     try:
-        _report(store.add(options.name, options.audio, **notes), store)
+        voice = store.add(
+            options.name,
+            options.audio,
+            ref_text=options.ref_text,
+            description=options.description,
+            consent=options.consent,
+        )
     except InvalidRequestError as error:
         raise error.renamed(audio_sample=str(options.audio)) from error
+    _report(voice, store)
 
 
 def design(settings: Settings, options: Namespace) -> None:
+    """Load the model, and store the voice that it makes from a description."""
     store = VoiceStore(settings.voices_dir)
     _check_name(options, store)
-    with Synthesizer(load_engine(replace(settings.engine_config, max_streams=1)), store) as tts:
-        _report(
-            tts.design_voice(options.name, options.description, ref_text=options.ref_text, seed=options.seed), store
-        )
+    engine = load_engine(replace(settings.engine_config, max_streams=1))
+    with Synthesizer(engine, store) as tts:
+        voice = tts.design_voice(options.name, options.description, ref_text=options.ref_text, seed=options.seed)
+        _report(voice, store)
 
 
 def remove(settings: Settings, options: Namespace) -> None:
@@ -59,6 +69,15 @@ def _check_name(options: Namespace, store: VoiceStore) -> None:
         raise InvalidRequestError(
             f"There is already a voice {stored.name!r} in {store.folder}. Use another name, or add --replace."
         )
+
+
+def _short_note(voice: Voice) -> str:
+    """Return the start of a voice's description or transcript, without what would upset a terminal."""
+    note = voice.description or voice.ref_text or ""
+    note = "".join(character if character.isprintable() else " " for character in note)
+    if " " not in note:  # as in Chinese, of which `shorten` would leave nothing
+        return note[:_NOTE_WIDTH]
+    return textwrap.shorten(note, _NOTE_WIDTH, placeholder="…")
 
 
 def _report(voice: Voice, store: VoiceStore) -> None:
