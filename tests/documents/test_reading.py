@@ -132,6 +132,10 @@ def test_a_named_encoding(named, actual):
     assert parse_document(f"{bom}It’s".encode(actual), "a.txt", named) == Document.from_text("It’s")
 
 
+def test_a_zero_byte_is_refused_with_its_line():
+    assert "a zero byte on line 2" in refusal(b"The boat came in.\nIt was\0late.", "a.txt")
+
+
 def test_an_encoding_is_not_guessed():
     page = "<p>Привет".encode("cp1251")
     assert "--encoding" in refusal(page, "a.html")

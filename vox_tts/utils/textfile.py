@@ -25,13 +25,18 @@ def decode_text(data: bytes, name: str, encoding: str | None = None, *, declared
     if declared.startswith("iso-2022"):  # it has seven bits, and so would pass for UTF-8
         return _decode_as(declared, data, name)
     text = _decode_unicode(data)
-    if text is not None:
+    if text is not None and "\0" not in text:
         return text
     if declared and not declared.startswith("utf"):
         return _decode_as(declared, data, name)
+
+    if text is None:
+        problem = "is not UTF-8, and its encoding can't be told"
+    else:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        problem = f"has a zero byte on line {line}, so it is damaged or is not UTF-8 text"
     raise InvalidRequestError(
-        f"{name} is not UTF-8, and its encoding can't be told. Save it as UTF-8, or name its encoding, as in "
-        "--encoding gb18030 or --encoding cp1252."
+        f"{name} {problem}. Save it as UTF-8, or name its encoding, as in --encoding gb18030 or --encoding cp1252."
     )
 
 
@@ -49,8 +54,6 @@ def _decode_unicode(data: bytes) -> str | None:
         return None
     # Without a BOM, zero bytes prove UTF-16 only in Latin text: 一 has one too, on the other side.
     if encoding.endswith(("-le", "-be")) and not _is_mostly_ascii(text):
-        return None
-    if "\0" in text:
         return None
     return text
 
