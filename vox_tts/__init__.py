@@ -24,6 +24,7 @@ from vox_tts.errors import (
 from vox_tts.request import SpeechRequest
 
 if TYPE_CHECKING:
+    from vox_tts.audiobook import Progress, Report
     from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream
     from vox_tts.synthesizer import Synthesizer
     from vox_tts.text.words import Word
@@ -33,6 +34,8 @@ else:
     # These are imported on first use: they bring in the audio libraries, which `vox_tts.voxcpm` must run without.
     _LAZY_MODULES = {
         "BlockingSpeechStream": "vox_tts.speech",
+        "Progress": "vox_tts.audiobook",
+        "Report": "vox_tts.audiobook",
         "Speech": "vox_tts.speech",
         "SpeechStream": "vox_tts.speech",
         "Synthesizer": "vox_tts.synthesizer",
@@ -52,7 +55,9 @@ __all__ = [
     "BusyError",
     "InvalidRequestError",
     "LoadError",
+    "Progress",
     "RecogniserError",
+    "Report",
     "RunawayError",
     "Speech",
     "SpeechRequest",

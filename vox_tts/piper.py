@@ -80,7 +80,7 @@ class PiperEngine(Engine):
             max_streams=config.max_streams or 2,  # one pass already uses every core
             language=language,
         )
-        # Not in `info`: kept speech is filed under a hash of Piper's empty `info.fingerprint`.
+        # `info.fingerprint` must stay empty: kept speakers, and earlier releases' speech, are filed under its hash.
         self.fingerprint = fingerprint(model, voice_config)
         self._max_queue = config.max_queue
         self._threads = ThreadPoolExecutor(self.info.max_streams, "piper")

@@ -4,8 +4,9 @@ import asyncio
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import Self, TypeGuard
+from typing import Any, Self, TypeGuard
 
+from vox_tts import audiobook
 from vox_tts.asr.extra import memory_reserve
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.engine import DEFAULT_MODEL, Engine, EngineConfig, Kernels
@@ -91,6 +92,17 @@ class Synthesizer:
         That gives what `speak` does, without holding all of it.
         """
         return BlockingSpeechStream(run_blocking(self.astream(request, realtime=realtime)))
+
+    def narrate(
+        self, source: str | os.PathLike[str], output: str | os.PathLike[str], **options: Any
+    ) -> audiobook.Report:
+        """Read an EPUB, HTML, Markdown or text file into one audio file, as `vox-tts say --file` does.
+
+        The `options` are that command's flags, such as `voice`, `keep`, `loudness` and `subtitles`, and `progress`, a
+        function that is given a `Progress`. `vox_tts.audiobook.narrate` describes them. The same call resumes a run
+        that was stopped.
+        """
+        return audiobook.narrate(lambda: self._pipeline, source, output, **options)
 
     def design_voice(
         self, name: str, description: str, *, ref_text: str | None = None, seed: int | None = None

@@ -336,6 +336,7 @@ def test_if_whisper_fails_the_words_stop_and_the_speech_goes_on(engine):
     assert speech.warnings == ("word_timestamps stop after 10 words: The test's fault.",)
 
 
+@pytest.mark.slow
 def test_piper_says_a_stream_of_tokens_and_whisper_verifies_it(error_rate):
     with Synthesizer.load("piper", asr_model=TINY) as tts:
         speech = tts.speak(SpeechRequest(tokens(SENTENCE), verify=True, word_timestamps=True, seed=1))

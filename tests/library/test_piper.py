@@ -11,7 +11,7 @@ from helpers.support import ONE_WORD, SENTENCE, read_audio
 from vox_serving.cli import main
 from vox_tts import BusyError, InvalidRequestError, LoadError, SpeechRequest, Synthesizer, UnavailableError
 from vox_tts.engine import EngineConfig, Segment
-from vox_tts.piper import DEFAULT_VOICE, PiperEngine, _find_voice
+from vox_tts.piper import DEFAULT_VOICE, PiperEngine, _find_voice, fingerprint
 
 # What release a316223 left after `say "Good evening." --model piper --keep`. Never edit it.
 KEPT = Path(__file__).with_name("piper-a316223.partial")
@@ -97,18 +97,30 @@ def test_a_wrong_name_and_a_missing_extra(monkeypatch):
 
 
 def test_the_fingerprint_follows_the_content_of_the_model_and_its_config(tmp_path):
-    model, config = (path.read_bytes() for path in _find_voice(DEFAULT_VOICE))
-
     def fingerprint_of(name, model, config):
         (tmp_path / f"{name}.onnx").write_bytes(model)
         (tmp_path / f"{name}.onnx.json").write_bytes(config)
-        with closing(PiperEngine(EngineConfig(f"piper:{tmp_path / name}.onnx"))) as engine:
-            return engine.fingerprint
+        return fingerprint(tmp_path / f"{name}.onnx", tmp_path / f"{name}.onnx.json")
 
-    original = fingerprint_of("model", model, config)
-    assert fingerprint_of("renamed", model, config) == original
-    assert fingerprint_of("model", model.replace(b"pytorch", b"pytorcH"), config) != original
-    assert fingerprint_of("model", model, config.replace(b"0.667", b"0.5")) != original
+    original = fingerprint_of("model", b"weights", b"{}")
+    assert fingerprint_of("renamed", b"weights", b"{}") == original
+    assert fingerprint_of("model", b"Weights", b"{}") != original
+    assert fingerprint_of("model", b"weights", b"{ }") != original
+
+
+def test_kept_speech_is_made_again_by_another_voice_of_the_same_name(tmp_path):
+    model, config = _find_voice(DEFAULT_VOICE)
+    shutil.copy(model, tmp_path / "model.onnx")
+    (tmp_path / "book.txt").write_text("Hello.")
+
+    def segments_made(config):
+        (tmp_path / "model.onnx.json").write_bytes(config)
+        with Synthesizer.load(f"piper:{tmp_path / 'model.onnx'}") as tts:
+            return tts.narrate(tmp_path / "book.txt", tmp_path / "book.wav", keep=True).made
+
+    first = config.read_bytes()
+    second = first.replace(b"0.667", b"0.5")
+    assert [segments_made(config) for config in (first, second, first)] == [1, 1, 0]
 
 
 def test_speech_that_an_earlier_release_kept_is_reused(tmp_path):
