@@ -8,8 +8,10 @@ from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 
+import av
 import pytest
 
+from helpers.epubs import make_epub
 from helpers.sockets import talk
 from helpers.support import ONE_WORD, SENTENCE, read_audio, recording
 from helpers.wire import http, post
@@ -18,10 +20,27 @@ from vox_serving.child_server import live_server
 pytestmark = pytest.mark.timeout(1200)
 
 ROOT = Path(__file__).parents[2]
+GIT_URL = f"git+file://localhost{ROOT}"  # what is committed, and not the files as they are now
+
+NARRATE = """
+import sys
+import vox_tts
+
+assert vox_tts.__file__.startswith(sys.prefix), vox_tts.__file__
+with vox_tts.Synthesizer.load(sys.argv[1], device="cpu") as tts:
+    tts.narrate(sys.argv[2], "narrated.m4b", loudness=-18)
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_path_to_the_checkout():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("PYTHONPATH", raising=False)
+        yield
 
 
 class Environment:
-    """It also sees the packages of those `below` it, so that torch is installed only once."""
+    """A virtual environment. It also sees the packages of those `below` it, so that torch is installed only once."""
 
     def __init__(self, folder, *below):
         venv.create(folder)
@@ -68,6 +87,19 @@ def transcribe(server, audio):
     return http.post(f"{server.url}/v1/audio/transcriptions", files={"file": audio})
 
 
+def check_that_it_makes_a_book(environment, model, source):
+    """From Python and from the shell, in the source's folder. The book has two chapters."""
+    programs = environment.folder / "bin"
+    subprocess.run([programs / "python", "-c", NARRATE, model, source.name], check=True, cwd=source.parent)
+    flags = ["--model", model, "--device", "cpu", "--file", source.name, "-o", "said.m4b", "--loudness", "-18"]
+    subprocess.run([programs / "vox-tts", "say", *flags], check=True, cwd=source.parent)
+    for name in ("narrated.m4b", "said.m4b"):
+        with av.open(source.with_name(name)) as book:
+            assert book.metadata["title"] == "A Book"
+            assert [chapter["metadata"]["title"] for chapter in book.chapters()] == ["One", "Two"]
+            assert max(abs(frame.to_ndarray()).max() for frame in book.decode(audio=0)) > 0.03
+
+
 @pytest.mark.slow
 def test_the_round_trip_runs_from_the_wheel(wheel, tmp_path):
     """Over the development environment's libraries, whose link to the checkout is not followed from here."""
@@ -94,6 +126,21 @@ def test_without_extras_it_speaks_and_each_feature_names_its_own(install, standi
     for extra, flags in {"piper": ["piper"], "demo": [standin, "--demo"], "ray": [standin, "--replicas", "2"]}.items():
         with pytest.raises(RuntimeError, match=rf"\[{extra}\]"), plain.serve(*flags):
             pass
+
+
+@pytest.mark.release
+def test_a_book_from_the_wheel(install, terse_standin, tmp_path):
+    source = tmp_path / "book.epub"
+    source.write_bytes(make_epub([("One", "<h1>One</h1><p>It began.</p>"), ("Two", "<h1>Two</h1><p>It ended.</p>")]))
+    check_that_it_makes_a_book(install(), terse_standin, source)
+
+
+@pytest.mark.release
+def test_a_book_from_a_git_url(layers, tmp_path):
+    source = tmp_path / "book.md"
+    source.write_text("---\ntitle: A Book\n---\n# One\n\nIt began.\n\n# Two\n\nIt ended.\n")
+    installed = Environment(tmp_path / "venv", layers[0]).install(f"vox-tts[piper] @ {GIT_URL}")
+    check_that_it_makes_a_book(installed, "piper", source)
 
 
 @pytest.mark.release
@@ -128,6 +175,6 @@ def test_ray_alone(install, standin):
 
 @pytest.mark.release
 def test_all_from_a_git_url(layers, tmp_path):
-    everything = Environment(tmp_path, *layers).install(f"vox-tts[all] @ git+file://localhost{ROOT}")
+    everything = Environment(tmp_path, *layers).install(f"vox-tts[all] @ {GIT_URL}")
     with everything.serve("piper", "--demo") as server:
         assert post(server, input="I have 2 pears.", normalize=True).status_code == 200
