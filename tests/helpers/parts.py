@@ -1,4 +1,4 @@
-"""Each network, once, on fixed inputs: ours against the oracle's.
+"""A comparison of each of our networks with the oracle's, run once on fixed inputs.
 
 Whole runs can't be compared in bf16 or at full size, where one rounding tie in the quantiser sends them apart.
 """
@@ -7,21 +7,22 @@ import torch
 
 from helpers.support import open_model, relative_error
 from oracle import load_oracle
-from vox_tts.voxcpm.state import Slots
+from vox_tts.voxcpm.state import allocate_kv
 
 PROMPT = 12  # positions prefilled before the one that is decoded
 
 
 @torch.inference_mode()
 def part_errors(folder, dtype):
-    """Relative L2 by part. The two models are in memory in turn."""
+    """Return each network's relative L2 error. The two models are in memory in turn."""
     ours = open_model(folder, getattr(torch, dtype))
     generator = torch.Generator().manual_seed(0)
-    width = ours.config.base_lm.width
-    shapes = {"patches": (2, 4, 64), "hidden": (1, PROMPT + 1, width), "latents": (1, 8, 64), "clip": (1, 5120, 1)}
-    inputs = {name: torch.randn(shape, generator=generator) for name, shape in shapes.items()}
-    inputs.update(patches=inputs["patches"].to(ours.dtype), hidden=inputs["hidden"].to(ours.dtype))
-    inputs["clip"] *= 0.1
+    inputs = {
+        "patches": torch.randn(2, 4, 64, generator=generator).to(ours.dtype),
+        "hidden": torch.randn(1, PROMPT + 1, ours.config.base_lm.width, generator=generator).to(ours.dtype),
+        "latents": torch.randn(1, 8, 64, generator=generator),
+        "clip": 0.1 * torch.randn(1, 5120, 1, generator=generator),
+    }
     actual = _our_parts(ours, **inputs)
     del ours
     expected = _oracle_parts(load_oracle(folder, dtype).tts_model, **inputs)
@@ -38,8 +39,10 @@ def assert_parts_agree(folder, dtype):
 
 
 def _our_parts(model, patches, hidden, latents, clip):
-    backbone, kv = model.backbone, Slots.allocate(model, 1).kv
-    positions, layers = torch.arange(PROMPT + 1)[None], model.config.base_lm.layers
+    backbone = model.backbone
+    kv = allocate_kv(model, 1)
+    positions = torch.arange(PROMPT + 1)[None]
+    layers = model.config.base_lm.layers
     noise = torch.randn(1, 64, 4, generator=torch.Generator().manual_seed(1), dtype=model.dtype).mT
     parts = {
         "patch encoder": model.patch_encoder(patches),

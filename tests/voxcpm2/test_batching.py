@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from helpers.held import held_step
+from helpers.held import held_launch
 from helpers.support import PATCH_SAMPLES, open_engine, recording, relative_error, wait_until
 from vox_tts import (
     BusyError,
@@ -22,7 +22,6 @@ from vox_tts.engine import Segment
 from vox_tts.voxcpm import prefill
 from vox_tts.voxcpm.model.flow import Flow
 from vox_tts.voxcpm.runner import Runner
-from vox_tts.voxcpm.worker import Worker
 
 LONG = "图" * 60  # one segment, of a minute on a model that never stops
 
@@ -181,7 +180,7 @@ def test_nan_fails_its_own_stream_and_leaves_no_trace(endless, monkeypatch):
         start(prefiller, pieces, first_row)
         for row, piece in enumerate(pieces, first_row):
             if len(piece) > 50:
-                prefiller._slots.kv[:, :, row, :, : piece.stop] = torch.nan
+                prefiller.graphs.buffers.kv[:, :, row, :, : piece.stop] = torch.nan
 
     request = SpeechRequest("Hello.", seed=0, max_new_tokens=3)
     expected = endless.speak(request).samples
@@ -234,7 +233,7 @@ def test_a_dead_worker_fails_every_stream(endless, engine, steps, monkeypatch):
 
 
 def test_closing_fails_open_streams(endless, monkeypatch):
-    monkeypatch.setattr(Worker, "_step", held_step)
+    monkeypatch.setattr(Runner, "launch", held_launch)
     stream = endless.stream(LONG)
     endless.close()
     with pytest.raises(UnavailableError, match="closed"):

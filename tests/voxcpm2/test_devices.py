@@ -90,7 +90,11 @@ def test_the_engines_stream_and_its_graphs_go_before_whispers(nvidia, monkeypatc
     with pytest.raises(RuntimeError, match="far enough"):
         transcriber.Transcriber("openai/whisper-tiny", torch.device("cuda:0"))
     speech, whisper = nvidia
-    assert CudaCapture()._stream.priority == speech.priority < whisper.priority
+    monkeypatch.setattr(torch.cuda, "Stream", lambda priority=0: graph_priorities.append(priority))
+    graph_priorities = []
+    CudaCapture()
+    assert graph_priorities == [speech.priority]
+    assert speech.priority < whisper.priority
 
 
 def test_an_upload_leaves_the_hosts_copy_to_numpy():

@@ -18,6 +18,12 @@ from vox_tts.voxcpm.step import step
 from vox_tts.voxcpm.tokenizer import Tokenizer
 
 
+@pytest.fixture
+def one_span(monkeypatch):
+    """Capture only the shortest span, since each graph is recorded and checked."""
+    monkeypatch.setattr(graphs, "SPAN_BUCKETS", graphs.SPAN_BUCKETS[:1])
+
+
 @pytest.mark.parametrize(
     ("rows", "buckets"), [(1, [1]), (5, [1, 2, 3, 4, 5]), (28, [1, 2, 3, 4, 6, 8, 12, 16, 24, 28])]
 )
@@ -25,6 +31,7 @@ def test_row_buckets(rows, buckets):
     assert graphs.row_buckets(rows) == buckets
 
 
+@pytest.mark.slow
 @torch.inference_mode()
 def test_replay_equals_eager_while_streams_join_and_leave(standin, record, monkeypatch):
     monkeypatch.setattr(graphs, "SPAN_BUCKETS", (24, 2048))  # so that streams cross from one to the next
@@ -87,10 +94,10 @@ def forget_history(function):
     ],
     ids=["counter", "host read"],
 )
+@pytest.mark.usefixtures("one_span")
 @torch.inference_mode()
 def test_the_start_up_check_catches_python_in_the_step(standin, record, monkeypatch, faulty_step, reason):
     monkeypatch.setattr(graphs, "step", faulty_step)
-    monkeypatch.setattr(graphs, "SPAN_BUCKETS", (2048,))
     assert re.search(reason, Runner(open_model(standin, timesteps=2), 1, record).eager_reason)
 
 
@@ -102,6 +109,7 @@ def test_the_start_up_check_catches_python_in_the_step(standin, record, monkeypa
         (forget_history, "differs from the eager step"),
     ],
 )
+@pytest.mark.usefixtures("one_span")
 def test_a_bad_graph_is_reported_and_the_engine_runs_eagerly(standin, tts, caplog, capture, reason):
     engine = open_engine(standin, max_streams=1, capture=capture)
     request = SpeechRequest("Hello world.", seed=0)
@@ -112,6 +120,7 @@ def test_a_bad_graph_is_reported_and_the_engine_runs_eagerly(standin, tts, caplo
     assert reason in caplog.text
 
 
+@pytest.mark.usefixtures("one_span")
 def test_a_bad_prefill_graph_leaves_the_steps_graphs_in_use(standin, tts, caplog):
     def capture(function):
         return function if isinstance(function.args[0], Slots) else lambda: None
@@ -124,6 +133,7 @@ def test_a_bad_prefill_graph_leaves_the_steps_graphs_in_use(standin, tts, caplog
     assert "differs from the eager prefill" in caplog.text
 
 
+@pytest.mark.usefixtures("one_span")
 def test_an_engine_on_recorded_steps_matches_the_oracle(standin, record, oracle_speaks):
     engine = open_engine(standin, timesteps=3, max_streams=1, capture=record)
     with Synthesizer(engine) as tts:

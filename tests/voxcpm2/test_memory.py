@@ -6,18 +6,18 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from count_operators import pretend_model
 from helpers.support import open_engine, open_model
 from make_standin import RELEASED_CONFIG
 from vox_tts import Synthesizer
 from vox_tts.asr.extra import memory_reserve
-from vox_tts.voxcpm import memory, prefill
+from vox_tts.voxcpm import graphs, memory, prefill, worker
 from vox_tts.voxcpm.config import parse_config
 from vox_tts.voxcpm.device import Timer
 from vox_tts.voxcpm.graphs import count_graphs
 from vox_tts.voxcpm.host_memory import available_bytes
-from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.runner import Runner
-from vox_tts.voxcpm.weights import Weights
+from vox_tts.voxcpm.scheduler import Scheduler
 
 GIB = 2**30
 WEIGHTS_AND_CONTEXT = 5.5e9  # bytes: the released model in bf16, and what CUDA takes for itself
@@ -26,11 +26,7 @@ WEIGHTS_AND_CONTEXT = 5.5e9  # bytes: the released model in bf16, and what CUDA 
 @pytest.fixture(scope="module")
 def full_size():
     """The released model's shapes, without its memory."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Weights, "_read_into", lambda self, tensor, name: tensor)
-        patch.setattr(torch.Tensor, "tolist", lambda tensor: [0.0] * len(tensor))
-        weights = [Weights(None, torch.device("meta"), dtype) for dtype in (torch.bfloat16, torch.float32)]
-        return Model(parse_config(json.loads(RELEASED_CONFIG.read_text())), *weights, timesteps=2)
+    return pretend_model(parse_config(json.loads(RELEASED_CONFIG.read_text())), timesteps=2)
 
 
 @pytest.mark.parametrize(("card_gib", "streams"), [(6, 1), (8, 5), (12, 48), (80, 66)])
@@ -47,8 +43,7 @@ def card(monkeypatch):
     card = SimpleNamespace(free=5 * 10**9, graph=0, seconds_a_stream=0.001, rows=0)
     peaks = iter([700 * 10**6, 8 * 100 * 10**6])  # a prompt's, and a step's of 8 streams
 
-    def peak_bytes(work):
-        work()
+    def peak_bytes():
         card.free -= 10**9  # which the libraries keep
         return next(peaks)
 
@@ -58,7 +53,9 @@ def card(monkeypatch):
 
     card.capture = capture
     monkeypatch.setattr(memory, "_is_measurable", lambda device: True)
-    monkeypatch.setattr(memory, "_peak_bytes", peak_bytes)
+    monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda: None)
+    monkeypatch.setattr(torch.cuda, "memory_reserved", lambda: 0)
+    monkeypatch.setattr(torch.cuda, "max_memory_reserved", peak_bytes)
     monkeypatch.setattr(memory, "free_bytes", lambda device: card.free)
     monkeypatch.setattr(memory, "most_streams", lambda device: 66)
     monkeypatch.setattr(Timer, "wait", lambda timer: card.rows * card.seconds_a_stream)
@@ -92,7 +89,8 @@ def test_a_gpu_is_sized_even_if_no_graph_can_be_captured(standin, card):
 
 
 @torch.inference_mode()
-def test_the_graphs_that_are_budgeted_are_those_that_a_runner_captures(standin):
+def test_the_graphs_that_are_budgeted_are_those_that_a_runner_captures(standin, monkeypatch):
+    monkeypatch.setattr(graphs, "SPAN_BUCKETS", (24, 32))  # short ones, which are quick to check
     model, captured = open_model(standin, timesteps=2), []
     Runner(model, 5, lambda function: captured.append(function) or function)
     assert count_graphs(model, 5) == len(captured)
@@ -138,8 +136,20 @@ def test_a_containers_limit_counts_and_its_page_cache_does_not(tmp_path, files, 
 @pytest.mark.parametrize(("free", "asked", "streams"), [(None, None, 4), (9e9, None, 4), (2.51e9, None, 2), (0, 6, 6)])
 def test_the_library_leaves_room_for_the_recogniser_unless_told(standin, monkeypatch, free, asked, streams):
     monkeypatch.setattr(memory, "free_bytes", lambda device: free and int(free))
-    with Synthesizer.load(standin, device="cpu", timesteps=2, max_streams=asked) as tts:
-        assert tts._engine.info.max_streams == tts._engine._worker._scheduler._max_streams == streams
+    counts = {}
+
+    def scheduler(max_streams, max_queue):
+        counts["scheduled"] = max_streams
+        return Scheduler(max_streams, max_queue)
+
+    class Counted(Synthesizer):
+        def __init__(self, engine, *rest):
+            counts["reported"] = engine.info.max_streams
+            super().__init__(engine, *rest)
+
+    monkeypatch.setattr(worker, "Scheduler", scheduler)
+    Counted.load(standin, device="cpu", timesteps=2, max_streams=asked).close()
+    assert counts == {"scheduled": streams, "reported": streams}
 
 
 @pytest.mark.gpu

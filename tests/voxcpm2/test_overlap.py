@@ -1,6 +1,7 @@
 """With graphs, a step is launched before the last one's audio is sent. Nothing that is heard may show it."""
 
 import asyncio
+import threading
 from itertools import islice
 
 import numpy as np
@@ -9,44 +10,71 @@ import torch
 
 from helpers.support import open_engine, relative_error, wait_until
 from vox_tts.engine import Segment
-from vox_tts.voxcpm import channel
+from vox_tts.voxcpm import graphs
+from vox_tts.voxcpm.channel import Outbox
 from vox_tts.voxcpm.runner import Runner, draw_noise
-from vox_tts.voxcpm.worker import Worker
+from vox_tts.voxcpm.scheduler import Scheduler
 
 
 @pytest.fixture(scope="module")
 def engine(endless_standin):
-    engine = open_engine(endless_standin, timesteps=2, max_streams=4, capture=lambda step: step)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(graphs, "SPAN_BUCKETS", (32,))  # ample here, and each graph is checked at start-up
+        patch.setattr(graphs, "PIECE_BUCKETS", (32,))
+        engine = open_engine(endless_standin, timesteps=2, max_streams=4, capture=lambda step: step)
+    assert engine.status().details["execution"] == "cuda_graphs"
     yield engine
     engine.close()
 
 
 @pytest.fixture
 def events(monkeypatch):
-    """In order: ("launch", rows) for each step, and ("send", chunks) for each wake-up of the loop."""
+    """In order: ("launch", rows) for each step, and ("send", chunks) for each time that the outbox sends anything."""
+    events = []
+    unsent = []
 
     def launch(runner, launch=Runner.launch):
         step = launch(runner)
         events.append(("launch", len(step.rows)))
         return step
 
-    def send(outbox, send=channel.Outbox.send):
-        for items in outbox._items.values():
-            events.append(("send", sum(isinstance(item, np.ndarray) for _, item in items)))
+    def put(outbox, channel, item, put=Outbox.put):
+        unsent.append(item)
+        put(outbox, channel, item)
+
+    def send(outbox, send=Outbox.send):
+        if unsent:
+            chunks = [item for item in unsent if isinstance(item, np.ndarray)]
+            events.append(("send", len(chunks)))
+            unsent.clear()
         send(outbox)
 
-    events = []
     monkeypatch.setattr(Runner, "launch", launch)
-    monkeypatch.setattr(channel.Outbox, "send", send)
+    monkeypatch.setattr(Outbox, "put", put)
+    monkeypatch.setattr(Outbox, "send", send)
     return events
 
 
+async def start_together(engine, segments):
+    """Start the segments, and admit none until all are waiting."""
+    all_waiting = threading.Event()
+
+    def admit(scheduler, admit=Scheduler.admit):
+        if all_waiting.is_set():
+            admit(scheduler)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Scheduler, "admit", admit)
+        streams = [await engine.start(segment) for segment in segments]
+        all_waiting.set()
+    return streams
+
+
 def speak_together(engine, *lengths):
-    """Each stream's chunks. The worker finds them all waiting."""
+    """Return the chunks of a stream of each length."""
 
     async def speak():
-        with engine._worker._changed:
-            streams = [await engine.start(Segment("Hello.", seed=n, max_patches=n)) for n in lengths]
+        streams = await start_together(engine, [Segment("Hello.", seed=n, max_patches=n) for n in lengths])
         return [[chunk async for chunk in stream] for stream in streams]
 
     return asyncio.run(speak())
@@ -71,18 +99,18 @@ def test_a_spare_step_is_never_heard_and_spoils_no_neighbour(engine):
 
 
 def test_a_hang_up_frees_its_row_within_two_steps(engine, events, monkeypatch):
-    def step(worker, runner, step=Worker._step):
+    def launch(runner, launch=Runner.launch):
         if events.count(("launch", 2)) == 3:
+            wait_until(lambda: streams)
             streams[0].close()  # at the worst moment: the worker has just looked
-        step(worker, runner)
+        return launch(runner)
 
     async def speak():
-        with engine._worker._changed:
-            streams.extend([await engine.start(Segment("Hello.", max_patches=9)) for _ in range(2)])
+        streams.extend(await start_together(engine, [Segment("Hello.", max_patches=9)] * 2))
         return len([chunk async for chunk in streams[1]])
 
     streams = []
-    monkeypatch.setattr(Worker, "_step", step)
+    monkeypatch.setattr(Runner, "launch", launch)
     assert asyncio.run(speak()) == 9
     assert events.count(("launch", 2)) == 4
     wait_until(lambda: engine.status().active_streams == 0)

@@ -1,13 +1,14 @@
 """The same stand-in gives the same waveform here and in the makers' package."""
 
 import asyncio
+from contextlib import closing
 
 import numpy as np
 import pytest
 import torch
 
 from helpers.parts import assert_parts_agree
-from helpers.support import PATCH_SAMPLES, recording, relative_error
+from helpers.support import PATCH_SAMPLES, open_engine, recording, relative_error
 from make_standin import make_standin
 from oracle import import_oracle, load_oracle
 from vox_tts import SpeechRequest, Synthesizer
@@ -48,10 +49,11 @@ def test_every_mode_and_language(compare, mode, language):
 
 
 @pytest.mark.parametrize("text", [" Hello 🍐", "Good evening. "])
-def test_what_clean_up_would_remove_is_the_makers_in_the_engine(tts, oracle_speaks, text):
+def test_what_clean_up_would_remove_is_the_makers_in_the_engine(standin, oracle_speaks, text):
     async def speak():
         reference = Reference(decode_clip(recording(), 16_000), "Hi.", "continuation")
-        return [chunk async for chunk in await tts._engine.start(Segment(text, reference=reference, seed=1))]
+        with closing(open_engine(standin)) as engine:
+            return [chunk async for chunk in await engine.start(Segment(text, reference=reference, seed=1))]
 
     expected = oracle_speaks(text, 1, "continuation", recording(), "Hi.")
     assert relative_error(np.concatenate(asyncio.run(speak())), expected) < 1e-4

@@ -1,6 +1,7 @@
 """Prompts come in a piece at a time, between steps, and a voice's prefix is computed once."""
 
 import gc
+import threading
 import weakref
 
 import numpy as np
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from helpers.support import open_engine, open_model, recording, relative_error, wait_until
 from vox_tts import SpeechRequest, Synthesizer, UnavailableError
 from vox_tts.engine import Clip, Reference, Segment
-from vox_tts.voxcpm import prefill
+from vox_tts.voxcpm import graphs, prefill
 from vox_tts.voxcpm.model.backbone import Backbone
 from vox_tts.voxcpm.prompt import build_prompt
 from vox_tts.voxcpm.runner import Newcomer, Runner
@@ -31,11 +32,21 @@ def model(standin):
 def prompt_for(standin):
     tokenizer = Tokenizer(standin / "tokenizer.json")
 
-    def build(text, mode=None, patches=8, transcript=TRANSCRIPT, clip_seed=0):
-        clip = Clip(np.random.default_rng(clip_seed).normal(0, 0.1, 2560 * patches - 7).astype(np.float32))
+    def build(text, mode=None, patches=8, transcript=TRANSCRIPT, clip_seed=0, clip_mean=0):
+        clip = Clip(np.random.default_rng(clip_seed).normal(clip_mean, 0.1, 2560 * patches - 7).astype(np.float32))
         return build_prompt(Segment(text, reference=mode and Reference(clip, transcript, mode)), tokenizer, 2560)
 
     return build
+
+
+@pytest.fixture(scope="module")
+def runners(model):
+    """Runners of four rows, which tests leave empty. The second pads each call up to a graph's bucket."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(graphs, "SPAN_BUCKETS", (256, 768))  # each graph is checked, and the longest cost the most
+        padded = Runner(model, 4, capture=lambda function: function)
+    assert padded.prefill_eager_reason is None
+    return {"exact": Runner(model, 4), "padded": padded}
 
 
 @pytest.fixture
@@ -86,23 +97,25 @@ def test_no_voice_gets_the_prefix_of_another(model, prompt_for):
 @settings(max_examples=10)
 @given(
     st.lists(st.tuples(st.integers(1, 30), st.sampled_from([None, "reference", "both"])), min_size=2, max_size=4),
-    st.sampled_from([None, lambda function: function]),
+    st.sampled_from(["exact", "padded"]),
 )
-def test_prompts_that_share_a_pass_sound_as_they_do_alone(model, prompt_for, kinds, capture):
-    runner = Runner(model, 4, capture)
+def test_prompts_that_share_a_pass_sound_as_they_do_alone(runners, prompt_for, kinds, shapes):
+    runner = runners[shapes]
     prompts = [prompt_for("图" * length, mode, clip_seed=length % 2) for length, mode in kinds]
     alone = [speak(runner, prompt) for prompt in prompts]  # which makes their voices known
     rows = runner.admit_together([Newcomer(prompt, 1, 2.0) for prompt in prompts])
     steps = [runner.step() for _ in range(2)]
+    for row in rows:
+        runner.release(row)
     for row, expected in zip(rows, alone, strict=True):
         assert relative_error(np.concatenate([patches[row].audio for patches in steps]), expected) < 1e-5
 
 
 def test_nan_in_one_prompt_of_a_pass_reaches_no_other(model, prompt_for):
-    runner, sound, spoilt = Runner(model, 3), prompt_for("Hello."), prompt_for("Hello.", "continuation")
+    runner = Runner(model, 3)
+    sound = prompt_for("Hello.")
+    spoilt = prompt_for("Hello.", "continuation", clip_mean=np.nan)
     expected = speak(runner, sound)
-    speak(runner, spoilt)
-    runner._prefiller._clips.find(spoilt.clips[0].key).embeddings.fill_(torch.nan)
     rows = runner.admit_together([Newcomer(prompt, 1, 2.0) for prompt in (sound, spoilt, sound)])
     steps = [runner.step() for _ in range(2)]
     before, between, after = (np.concatenate([patches[row].audio for patches in steps]) for row in rows)
@@ -137,12 +150,11 @@ def test_whatever_happens_between_the_pieces_changes_nothing(model, prompt_for, 
     assert relative_error(speak(runner, prompt), speak(Runner(model, 1), prompt)) < 1e-5
 
 
-def test_a_graphs_padding_spoils_no_prompt_that_ends_at_the_edge_of_its_span(model, prompt_for):
-    padded, exact = Runner(model, 1, capture=lambda function: function), Runner(model, 1)
+def test_a_graphs_padding_spoils_no_prompt_that_ends_at_the_edge_of_its_span(runners, prompt_for):
     prompts = [prompt_for("图" * length, "reference") for length in (244, 245, 246)]
     assert [len(prompt.tokens) - 1 for prompt in prompts] == [255, 256, 257]
     for prompt in prompts:
-        assert relative_error(speak(padded, prompt), speak(exact, prompt)) < 1e-5
+        assert relative_error(speak(runners["padded"], prompt), speak(runners["exact"], prompt)) < 1e-5
 
 
 def test_long_newcomers_take_turns_and_one_that_is_left_halfway_keeps_no_memory(terse_standin, monkeypatch):
@@ -151,7 +163,8 @@ def test_long_newcomers_take_turns_and_one_that_is_left_halfway_keeps_no_memory(
         runners.add(runner)
         left = prepare(runner, prompt, budget)
         if prompt.text_tokens < 5:
-            engine._worker._stop("The test is over.")
+            threading.Thread(target=engine.close).start()  # which waits for this thread to end
+            wait_until(lambda: engine.status().failure)
         return left
 
     engine, streams, runners = open_engine(terse_standin, timesteps=2), [], weakref.WeakSet()

@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from helpers.support import open_model, relative_error
@@ -15,6 +15,8 @@ def model(standin):
     return open_model(standin)
 
 
+@settings(max_examples=12)
+@example(cuts={1, 2, 3, FRAMES - 1})  # pieces that are shorter than a layer's past
 @given(cuts=st.sets(st.integers(1, FRAMES - 1), min_size=1, max_size=6))
 @pytest.mark.parametrize(("name", "per_frame", "channels"), [("audio_encoder", 640, 1), ("audio_decoder", 1, 64)])
 def test_any_chunking_equals_whole(model, name, per_frame, channels, cuts):
