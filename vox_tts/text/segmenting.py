@@ -1,17 +1,7 @@
 """Splitting text into segments: a whole text, one that is still being written, or a document's sections.
 
-Text passes through these steps, in this order. Each holds back what it can't judge yet.
-
-    Visible          drops what has no width
-    Embedded         drops front matter and reasoning, and rewrites formulas
-    Blocks           reads Markdown's lines: paragraphs, headings, rows and code
-    Fragments        cuts the stream wherever a sentence might end
-    Markup           strips the markup inside a paragraph, and finds the marks
-    Spacing          drops emoji, and settles the white space
-    Sentences        finds where sentences end
-    SentencePacker   gathers sentences into segments
-
-A document's paragraphs have their structure already. They join at `Fragments`, and `LiteralMarkup` reads their marks.
+The package's docstring lists the stages. A document's paragraphs have their structure already, so they join at
+`Fragments`, and `LiteralMarkup` reads their marks.
 """
 
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -116,7 +106,7 @@ class Segmenter:
         return self._split(text, self._markup)
 
     def _split(self, paragraphs: str, markup: Markup | LiteralMarkup) -> list[TextSegment]:
-        """Run the steps from `Fragments` on."""
+        """Run the stages from `Fragments` on."""
         segments: list[TextSegment] = []
         for fragment, next_letter in self._fragments.feed(paragraphs):
             *parts, last = _AT_MARKS.split(markup.feed(fragment))  # a text, a separator, a text, and so on
@@ -130,6 +120,7 @@ class Segmenter:
         return segments
 
     def _pack(self, text: str, next_letter: str = "") -> Iterator[TextSegment]:
+        """Run the stages from `Spacing` on. `next_letter` may show that the text's last sentence has ended."""
         clean = self._spacing.feed(text)
         for sentence in self._sentences.feed(clean, self._spacing.glimpse(next_letter)):
             yield from self._packer.feed(sentence)
@@ -160,6 +151,7 @@ class Segmenter:
 
 
 def _ending_of(text: str) -> Ending:
+    """Return the boundary after a text that was cut off by a mark or a flush."""
     return "sentence" if _ENDS_SENTENCE.match(text) else "clause"
 
 
