@@ -183,14 +183,10 @@ class WholeText:
         self._segmenter = Segmenter(self.marks, layout=layout)
         if isinstance(text, str):
             self.style = leading_style(text, inline_style) or ""
-            self.all = self.split(text.removeprefix(self.style))
+            self.all = self._segmenter.feed(text.removeprefix(self.style)) + self._segmenter.finish()
         else:
             self.style, sections = _take_style(text, inline_style)
             self.all = self._split_sections(sections)
-
-    def split(self, more: str) -> list[TextSegment]:
-        """Return the segments of a text that follows. Its voice goes on from where this one ended."""
-        return self._segmenter.feed(more) + self._segmenter.finish()
 
     @property
     def skipped_lines(self) -> int:
