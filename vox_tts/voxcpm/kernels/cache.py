@@ -1,4 +1,4 @@
-"""What has been learnt about a card, kept between starts. Losing it costs only the time to learn it again."""
+"""The files in which a card's verdict and tuned tiles are kept. Losing one costs only the time to make it again."""
 
 import hashlib
 import json
@@ -12,14 +12,17 @@ from vox_tts.utils import files
 from vox_tts.voxcpm.config import ModelConfig
 from vox_tts.voxcpm.kernels.cards import Card
 from vox_tts.voxcpm.kernels.cases import Case
-from vox_tts.voxcpm.kernels.tiles import Plan, shapes
+from vox_tts.voxcpm.kernels.tiles import Plan, Tiles, shapes
 
 logger = logging.getLogger(__name__)
 
 
 def path_for(kind: str, *key: object) -> Path:
+    """Return the file for one kind of result, named by a hash of all that the result depends on."""
+    # Not platformdirs, which a bare GPU machine lacks. The kernels run only on Linux, where it gives the same.
     home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-    return home / "vox-tts" / f"{kind}-{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.json"
+    digest = hashlib.sha256(repr(key).encode()).hexdigest()[:16]
+    return home / "vox-tts" / f"{kind}-{digest}.json"
 
 
 def write(path: Path, document: object) -> None:
@@ -33,16 +36,16 @@ def tiles_path(card: Card) -> Path:
 
 
 def save_tiles(card: Card, plan: Plan) -> None:
-    cases = {str(case): {name: tile and asdict(tile) for name, tile in tiles.items()} for case, tiles in plan.items()}
+    cases = {str(case): _to_json(tiles) for case, tiles in plan.items()}
     write(tiles_path(card), {"card": card.name, "cases": cases})
 
 
 def load_tiles(card: Card, config: ModelConfig, cases: list[Case]) -> Plan:
-    """The tuner's tiles, for those of the cases that it has tuned on this card."""
+    """Return the tuner's tiles, for those of the cases that it has tuned on this card."""
     path = tiles_path(card)
     try:
         saved = json.loads(path.read_bytes())["cases"]
-        tuned = {case: _parse(config, case, saved[str(case)]) for case in cases if str(case) in saved}
+        tuned = {case: _from_json(config, case, saved[str(case)]) for case in cases if str(case) in saved}
     except FileNotFoundError:
         return {}
     except (OSError, ValueError, LookupError, TypeError) as error:
@@ -52,10 +55,16 @@ def load_tiles(card: Card, config: ModelConfig, cases: list[Case]) -> Plan:
     return tuned
 
 
-def _parse(config: ModelConfig, case: Case, saved: dict[str, Any]) -> dict[str, Any]:
+def _to_json(tiles: Tiles) -> dict[str, Any]:
+    return {name: None if tile is None else asdict(tile) for name, tile in tiles.items()}
+
+
+def _from_json(config: ModelConfig, case: Case, saved: dict[str, Any]) -> Tiles:
     tiles = {}
     for name, shape in shapes(config, case).items():
-        tiles[name] = None if saved[name] is None else shape.tile_type(**saved[name])
-        if not shape.takes(tiles[name]):
+        fields = saved[name]
+        tile = None if fields is None else shape.tile_type(**fields)
+        if not shape.takes(tile):
             raise ValueError(f"{name} of {case} does not fit this model")
+        tiles[name] = tile
     return tiles

@@ -12,6 +12,8 @@ _GEFORCE_FLOP_A_CLOCK = 512
 
 @dataclass(frozen=True)
 class Card:
+    """A GPU's name and sizes."""
+
     name: str
     capability: int  # 89 for sm_89
     multiprocessors: int  # a slice of a card can have the name of the whole
@@ -21,7 +23,8 @@ class Card:
     def of(cls, device: torch.device) -> Self:
         gpu = torch.cuda.get_device_properties(device)
         shared = gpu.shared_memory_per_multiprocessor - 1024  # CUDA keeps that much of each program's for itself
-        return cls(gpu.name, 10 * gpu.major + gpu.minor, gpu.multi_processor_count, shared)
+        capability = 10 * gpu.major + gpu.minor
+        return cls(gpu.name, capability, gpu.multi_processor_count, shared)
 
     @property
     def flop_a_clock(self) -> int:
@@ -29,7 +32,7 @@ class Card:
 
     @property
     def can_chain(self) -> bool:
-        """Whether it has dependent launch."""
+        """Whether the card has dependent launch, which came with Hopper."""
         return self.capability >= 90
 
 

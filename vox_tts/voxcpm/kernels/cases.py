@@ -1,6 +1,5 @@
-"""The unit that is tuned, tried and chosen: one network over one range of rows."""
+"""Cases: one network over one range of rows, which is the unit that is tuned, tried and chosen."""
 
-import math
 from collections.abc import Collection
 from itertools import groupby
 from typing import Literal, NamedTuple, Self
@@ -22,24 +21,33 @@ _RANGES: dict[Network, tuple[int, ...]] = {
 
 
 class Case(NamedTuple):
-    """Within a case the kernels are the same, so running it once compiles all that it will ever need."""
+    """A network and a range of rows. Its kernels are the same throughout, so one run compiles all that it needs."""
 
     network: Network
     rows: int  # the most; a network's last case also takes any more
 
     @classmethod
     def covering(cls, network: Network, rows: int) -> Self:
+        """Return the network's case whose range holds so many rows."""
         ends = _RANGES[network]
-        return cls(network, next((end for end in ends if end >= rows), ends[-1]))
+        for end in ends:
+            if rows <= end:
+                return cls(network, end)
+        return cls(network, ends[-1])
 
     @classmethod
     def of_lm(cls, streams: int, length: int) -> Self:
-        return cls.covering("lm" if length == 1 else "prefill", streams * length)
+        """Return the case of an LM's call on `length` positions of each stream."""
+        if length == 1:
+            return cls.covering("lm", streams)
+        return cls.covering("prefill", streams * length)
 
     @property
     def fewest_rows(self) -> int:
-        single = int(self.network == "prefill")  # one position is the LMs' step
-        return 1 + max((end for end in _RANGES[self.network] if end < self.rows), default=single)
+        earlier_ends = [end for end in _RANGES[self.network] if end < self.rows]
+        if earlier_ends:
+            return earlier_ends[-1] + 1
+        return 2 if self.network == "prefill" else 1  # one position is the LMs' step
 
     def __str__(self) -> str:
         return f"{self.network} {self.rows}"
@@ -49,48 +57,53 @@ CASES = tuple(Case(network, rows) for network, ends in _RANGES.items() for rows 
 
 
 def cases_for(streams: int) -> list[Case]:
-    """Those that an engine with so many streams can meet."""
-    most = {"prefill": math.inf, "encoder": max(streams, PIECE_PATCHES)}
-    return [case for case in CASES if case.fewest_rows <= most.get(case.network, streams)]
+    """Return the cases that an engine with so many streams can meet."""
+    most_rows = dict.fromkeys(_RANGES, streams)
+    most_rows["prefill"] = _RANGES["prefill"][-1]
+    most_rows["encoder"] = max(streams, PIECE_PATCHES)  # it also encodes clips
+    return [case for case in CASES if case.fewest_rows <= most_rows[case.network]]
 
 
 def describe(cases: Collection[Case]) -> str:
-    """As in "dit at 1-4 and 65 or more rows, decoder"."""
+    """Return the cases in words, as in "dit at 1-4 and 65 or more rows, decoder"."""
     parts: list[str] = []
     for network, ends in _RANGES.items():
-        groups = groupby((Case(network, end) for end in ends), lambda case: case in cases)
-        runs = [list(run) for chosen, run in groups if chosen]
-        if runs and len(runs[0]) == len(ends):
+        own = [Case(network, end) for end in ends]
+        runs = [list(run) for is_chosen, run in groupby(own, lambda case: case in cases) if is_chosen]
+        if runs == [own]:
             parts.append(network)
         elif runs:
-            parts.append(f"{network} at {' and '.join(_rows(run[0], run[-1]) for run in runs)} rows")
+            ranges = " and ".join(_describe_rows(run[0], run[-1]) for run in runs)
+            parts.append(f"{network} at {ranges} rows")
     return ", ".join(parts)
 
 
-def _rows(first: Case, last: Case) -> str:
+def _describe_rows(first: Case, last: Case) -> str:
     if last.rows == _STREAMS[-1] and last.network != "prefill":
         return f"{first.fewest_rows} or more"
-    return str(last.rows) if first.fewest_rows == last.rows else f"{first.fewest_rows}-{last.rows}"
+    if first.fewest_rows == last.rows:
+        return str(last.rows)
+    return f"{first.fewest_rows}-{last.rows}"
 
 
 def takes_widths(config: ModelConfig, network: Network) -> bool:
-    """The kernels' blocks are powers of two, and only their rows are masked."""
-    latent, vae = _is_block(config.vae.latent_size, 64), config.vae
+    """Return whether the kernels fit the network. Their blocks are powers of two, and only rows are masked."""
+    takes_latent = _is_block(config.vae.latent_size, 64)
     match network:
         case "encoder":
             return _takes_stack(config.encoder) and 1 + config.patch_frames <= 16
         case "lm" | "prefill":
             return _takes_stack(config.base_lm)
         case "dit":
-            return _takes_stack(config.dit) and latent and 3 + 2 * config.patch_frames <= 16
+            return _takes_stack(config.dit) and takes_latent and 3 + 2 * config.patch_frames <= 16
         case "decoder":
-            last = vae.decoder_width / 2 ** len(vae.decoder_strides)
-            return latent and last in (16, 32, 64)
+            last_width = config.vae.decoder_width / 2 ** len(config.vae.decoder_strides)
+            return takes_latent and last_width in (16, 32, 64)
 
 
 def _takes_stack(stack: StackConfig) -> bool:
-    heads = stack.head_size in (64, 128) and stack.heads // stack.kv_heads in (4, 8, 16)
-    return heads and _is_block(stack.width, 128) and stack.ffn_width % 128 == 0
+    takes_heads = stack.head_size in (64, 128) and stack.heads // stack.kv_heads in (4, 8, 16)
+    return takes_heads and _is_block(stack.width, 128) and stack.ffn_width % 128 == 0
 
 
 def _is_block(size: int, least: int) -> bool:

@@ -9,22 +9,25 @@ from pathlib import Path
 from typing import Literal, Self
 
 import torch
+from torch.torch_version import TorchVersion
 
 from vox_tts.errors import LoadError, summarize
 from vox_tts.voxcpm.config import ModelConfig
 from vox_tts.voxcpm.kernels import cache
 from vox_tts.voxcpm.kernels.cards import Card
 from vox_tts.voxcpm.kernels.cases import Case, cases_for, describe, takes_widths
-from vox_tts.voxcpm.kernels.tiles import Plan, for_interpreter, layouts
+from vox_tts.voxcpm.kernels.tiles import Plan, Tiles, for_interpreter, layouts
 from vox_tts.voxcpm.kernels.verdict import Request, Verdict, recall_or_try
 from vox_tts.voxcpm.lora import Lora
 from vox_tts.voxcpm.model import Model
 
-_OLDEST_TRITON = (3, 6)
+_OLDEST_TRITON = "3.6"
 
 
 @dataclass(frozen=True)
 class Choice:
+    """The cases that run fused, each with its tiles and its kind of launch."""
+
     plan: Plan
     reason: str | None = None  # why some or all of the model runs on the plain operators
     verdict: Verdict = field(default_factory=dict)
@@ -32,77 +35,91 @@ class Choice:
 
     @property
     def name(self) -> Literal["fused", "mixed", "plain"]:
-        return "plain" if not self.plan else "mixed" if self.reason else "fused"
+        if not self.plan:
+            return "plain"
+        return "mixed" if self.reason else "fused"
 
     def apply(self, plain: Model) -> Model:
+        """Return the model that runs as chosen, on the plain one's tensors."""
         if not self.plan:
             return plain
-        from vox_tts.voxcpm.kernels.networks import fuse
+        from vox_tts.voxcpm.kernels.networks import fuse  # needs Triton
 
         return fuse(plain, self.plan, chain=self.chain)
 
     def attempts(self) -> list[Self]:
-        """This choice, and if it has dependent launch, then the same without."""
-        return [self, replace(self, chain=frozenset())] if self.chain else [self]
+        """Return this choice, and if it has dependent launch, then the same without."""
+        if not self.chain:
+            return [self]
+        return [self, replace(self, chain=frozenset())]
 
     def noting(self, lora: Lora | None) -> Self:
-        """Once the model is built, which is when a LoRA's layers are merged or not."""
+        """Return this choice with a LoRA's unmerged layers in its reason. Building the model decides those."""
         if not (self.plan and lora and lora.kept_apart):
             return self
         note = f"{lora.kept_apart} layers keep the LoRA's factors apart"
-        return replace(self, reason=f"{self.reason}; {note}" if self.reason else note)
+        reason = f"{self.reason}; {note}" if self.reason else note
+        return replace(self, reason=reason)
 
 
 def choose(kernels: str, config: ModelConfig, device: torch.device, dtype: torch.dtype, streams: int) -> Choice:
-    """Call it before the model is loaded, so that the trial has the card's time and memory to itself."""
+    """Decide which cases run fused. Call it before the model is loaded, so that the trial has the card to itself."""
     if kernels == "plain":
         return Choice({}, "--kernels plain was given")
-    insist, needed = kernels == "fused", cases_for(streams)
-    plan: Plan = {}
-    verdict: Verdict = {}
-    chain: set[Case] = set()
-    faults: dict[Case, str] = {}
-    if obstacle := find_obstacle(device, dtype, may_interpret=insist):
+    insist = kernels == "fused"
+    needed = cases_for(streams)
+
+    obstacle = find_obstacle(device, dtype, may_interpret=insist)
+    if obstacle:
         faults = dict.fromkeys(needed, obstacle)
-    elif unfit := [case for case in needed if not takes_widths(config, case.network)]:
+    else:
+        unfit = [case for case in needed if not takes_widths(config, case.network)]
         faults = dict.fromkeys(unfit, "the kernels don't take this model's widths")
-
-    cases = [case for case in needed if case not in faults]
-    if device.type != "cuda":
-        plan = {case: for_interpreter(config, case) for case in cases}
-    elif cases and not (insist and faults):
-        card = Card.of(device)
-        tuned = cache.load_tiles(card, config, cases)
-        candidates = {case: [tuned[case]] if case in tuned else layouts(config, case, card) for case in cases}
-        verdict = recall_or_try(Request(config, device, dtype, candidates, card.can_chain), card)
-        for case, outcome in verdict.items():
-            if outcome.fault:
-                faults[case] = f"the kernels are not trusted, as {outcome.fault}"
-            elif insist or outcome.best_speed_up > 1:
-                plan[case] = candidates[case][outcome.layout]
-                if outcome.gains_from_chaining:
-                    chain.add(case)
-            else:
-                faults[case] = "the plain operators are faster"
-
     if insist and faults:
         raise refusal(_explain(faults, needed))
-    return Choice(plan, _explain(faults, needed) or None, verdict, frozenset(chain))
+    cases = [case for case in needed if case not in faults]
+    if device.type != "cuda" or not cases:
+        return Choice({case: for_interpreter(config, case) for case in cases}, _explain(faults, needed))
+
+    card = Card.of(device)
+    candidates = _candidates(config, cases, card)
+    verdict = recall_or_try(Request(config, device, dtype, candidates, card.can_chain), card)
+    plan: Plan = {}
+    for case, outcome in verdict.items():
+        if outcome.fault:
+            faults[case] = f"the kernels are not trusted, as {outcome.fault}"
+        elif insist or outcome.best_speed_up > 1:
+            plan[case] = candidates[case][outcome.layout]
+        else:
+            faults[case] = "the plain operators are faster"
+    if insist and faults:
+        raise refusal(_explain(faults, needed))
+    chain = frozenset(case for case in plan if verdict[case].gains_from_chaining)
+    return Choice(plan, _explain(faults, needed), verdict, chain)
 
 
-def refusal(reason: str) -> LoadError:
+def _candidates(config: ModelConfig, cases: list[Case], card: Card) -> dict[Case, list[Tiles]]:
+    """Return the layouts that the trial chooses between: a case's tuned tiles alone, if it has them."""
+    candidates = {case: layouts(config, case, card) for case in cases}
+    for case, tiles in cache.load_tiles(card, config, cases).items():
+        candidates[case] = [tiles]
+    return candidates
+
+
+def refusal(reason: str | None) -> LoadError:
+    """Return the error with which `--kernels fused` stops the start."""
     return LoadError(f"--kernels fused can't be used: {reason}. --kernels auto falls back by itself.")
 
 
 def find_obstacle(device: torch.device, dtype: torch.dtype, may_interpret: bool = False) -> str | None:
-    """What rules the kernels out, whatever the model."""
+    """Return what rules the kernels out on this machine, whatever the model."""
     if device.type != "cuda" and not (may_interpret and device.type == "cpu"):
         return "the kernels need an NVIDIA GPU"
     try:
         import triton
 
-        if tuple(map(int, triton.__version__.split(".")[:2])) < _OLDEST_TRITON:
-            return f"the kernels need Triton {'.'.join(map(str, _OLDEST_TRITON))} or later, not {triton.__version__}"
+        if TorchVersion(triton.__version__) < _OLDEST_TRITON:  # a string that compares as a version
+            return f"the kernels need Triton {_OLDEST_TRITON} or later, not {triton.__version__}"
     except Exception as error:  # a damaged install can raise anything
         return f"Triton can't be imported ({summarize(error)})"
 
@@ -124,10 +141,13 @@ def find_obstacle(device: torch.device, dtype: torch.dtype, may_interpret: bool 
     return None
 
 
-def _explain(faults: dict[Case, str], needed: list[Case]) -> str:
+def _explain(faults: dict[Case, str], needed: list[Case]) -> str | None:
+    """Return each fault once, with the cases that have it."""
     by_fault = defaultdict(list)
     for case, fault in faults.items():
         by_fault[fault].append(case)
-    return "; ".join(
-        fault if len(cases) == len(needed) else f"{describe(cases)}: {fault}" for fault, cases in by_fault.items()
-    )
+    reasons = []
+    for fault, cases in by_fault.items():
+        is_everywhere = len(cases) == len(needed)
+        reasons.append(fault if is_everywhere else f"{describe(cases)}: {fault}")
+    return "; ".join(reasons) or None

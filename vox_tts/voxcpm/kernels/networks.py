@@ -22,24 +22,28 @@ from vox_tts.voxcpm.model.transformer import CausalStack, FullStack, Stack
 
 
 class _Kernels(NamedTuple):
-    """How one case runs."""
+    """How one case runs: its kind of launch, and its tiles."""
 
     launch: Launch
     tiles: Tiles
 
 
 def fuse(plain: Model, plan: Plan, launch: Launch = direct, chain: Collection[Case] = ()) -> Model:
-    """Another model on the same tensors, which must not be packed. Either can continue the other's streams.
+    """Return a fused model on the plain one's tensors, which must not be packed. Each can continue the other's streams.
 
     The cases in `chain` use dependent launch. A bf16 model's fused decoder multiplies in TF32, so its matrices are
     rounded to that, in both models: a copy would take the memory of two streams.
     """
-    cases = {case: _Kernels(chained(launch) if case in chain else launch, tiles) for case, tiles in plan.items()}
+    cases = {}
+    for case, tiles in plan.items():
+        own_launch = chained(launch) if case in chain else launch
+        cases[case] = _Kernels(own_launch, tiles)
     tf32 = plain.dtype == torch.bfloat16
     if tf32 and any(case.network == "decoder" for case in plan):
         _round_matrices(plain.audio_decoder)
     model = copy(plain)
-    model.patch_encoder, model.backbone = copy(plain.patch_encoder), copy(plain.backbone)
+    model.patch_encoder = copy(plain.patch_encoder)
+    model.backbone = copy(plain.backbone)
     model.patch_encoder.stack = FusedEncoder(plain.patch_encoder.stack, cases)
     model.backbone.base_lm = FusedLm(plain.backbone.base_lm, cases)
     model.backbone.residual_lm = FusedLm(plain.backbone.residual_lm, cases)
@@ -49,8 +53,10 @@ def fuse(plain: Model, plan: Plan, launch: Launch = direct, chain: Collection[Ca
 
 
 class _Fused:
+    """A network that shares a plain one's layers, and runs as that one does in any case that is not listed."""
+
     def __init__(self, plain: object, cases: dict[Case, _Kernels]) -> None:
-        vars(self).update(vars(plain))  # its layers, shared
+        vars(self).update(vars(plain))
         self._cases = cases
 
 
@@ -72,12 +78,14 @@ class FusedLm(_Fused, CausalStack):
         if not kernels:
             return super().__call__(x, positions, kv, rows)
         launch, tiles = kernels
-        rope, positions = _rope_table(self), positions.contiguous()
+        rope = _rope_table(self)
+        positions = positions.contiguous()
 
         def attend(layer: int, qkv: Tensor, _: range) -> Tensor:
             return attend_cached(launch, qkv, rope, self.config, positions, kv[layer], rows, tiles["attention"])
 
-        return normed(launch, _layers(kernels, self, x, attend)).view(x.shape)
+        hidden = _layers(kernels, self, x, attend)
+        return normed(launch, hidden).view(x.shape)
 
 
 class FusedFlow(_Fused, Flow):
@@ -87,18 +95,23 @@ class FusedFlow(_Fused, Flow):
         if not kernels or self.project_in.weight is None:
             return super().solve(semantic, residual, previous, noise, cfg)
         launch, tiles = kernels
+        # With the conditions, and then without. Each has two conditions, a place for the time, and the previous patch.
         context = noise.new_zeros(2, streams, 3 + frames, self.stack.config.width)
-        context[0, :, 0], context[0, :, 1] = self.project_semantic(semantic), self.project_residual(residual)
+        context[0, :, 0] = self.project_semantic(semantic)
+        context[0, :, 1] = self.project_residual(residual)
         context[:, :, 3:] = self.project_previous(previous)
 
         # Each kernel ends one interval and begins the next.
-        x, velocity, elapsed = noise.contiguous(), None, 0.0
+        x = noise.contiguous()
+        velocity = None
+        elapsed = 0.0
         for time, length in self.intervals:
             x, tokens = euler(launch, x, velocity, elapsed, cfg, context, time, self.project_in)
             hidden = _full_stack(kernels, self.stack, tokens, slice(-frames, None))
             velocity = normed_product(launch, hidden, self.project_out, tiles["velocity"])
             elapsed = length
-        return euler(launch, x, velocity, elapsed, cfg, context, time, self.project_in)[0]
+        patch, _ = euler(launch, x, velocity, elapsed, cfg, context, time, self.project_in)
+        return patch
 
 
 class FusedDecoder(_Fused, vae.CausalNetwork):
@@ -110,47 +123,64 @@ class FusedDecoder(_Fused, vae.CausalNetwork):
         kernels = self._cases.get(Case.covering("decoder", len(x)))
         if not kernels:
             return super().__call__(x, history)
-        x, next_history = x.contiguous(), history.new_empty_strided(history.shape, history.stride())
-        pasts = (tensor.split(self.past_sizes, 1) for tensor in (history, next_history))
-        for layer, past, next_past in zip(self.layers, *pasts, strict=True):
+        x = x.contiguous()
+        next_history = history.new_empty_strided(history.shape, history.stride())
+        pasts = history.split(self.past_sizes, 1)
+        next_pasts = next_history.split(self.past_sizes, 1)
+        for layer, past, next_past in zip(self.layers, pasts, next_pasts, strict=True):
             x = self._layer(kernels, layer, x, past, next_past)
         history.copy_(next_history)
         return x
 
     def _layer(self, kernels: _Kernels, layer: vae.Layer, x: Tensor, past: Tensor, next_past: Tensor) -> Tensor:
         launch, tiles = kernels
-        signal, tf32, channels = (launch, x, past, next_past), self._tf32, x.shape[2]
+        tf32 = self._tf32
+        channels = x.shape[2]
         match layer:
             case vae.DecoderInput():
-                return _dense(launch, filter_signal(*signal, layer, tf32), layer.widen, tiles["input"])
+                filtered = filter_signal(launch, x, past, next_past, layer, tf32)
+                return _dense(launch, filtered, layer.widen, tiles["input"])
             case vae.Upsample():
-                y = _dense(launch, pair_frames(*signal, layer, tf32), layer.conv.linear, tiles[f"upsample {channels}"])
+                pairs = pair_frames(launch, x, past, next_past, layer, tf32)
+                y = _dense(launch, pairs, layer.conv.linear, tiles[f"upsample {channels}"])
                 return y.view(len(x), -1, layer.outputs)
             case vae.ResidualUnit():
-                if isinstance(tile := tiles[f"unit {channels}"], UnitTile):
-                    return residual_unit(*signal, layer, tile, tf32)
-                return _dense(launch, filter_signal(*signal, layer, tf32), layer.mix, tile, x.flatten(0, 1))
+                tile = tiles[f"unit {channels}"]
+                if isinstance(tile, UnitTile):
+                    return residual_unit(launch, x, past, next_past, layer, tile, tf32)
+                filtered = filter_signal(launch, x, past, next_past, layer, tf32)
+                return _dense(launch, filtered, layer.mix, tile, residual=x.flatten(0, 1))
             case vae.DecoderOutput():
-                return to_samples(*signal, layer)
+                return to_samples(launch, x, past, next_past, layer)
         raise TypeError(f"There is no kernel for {type(layer).__name__}.")
 
 
 def _dense(launch: Launch, x: Tensor, layer: Linear, tile: ProductTile, residual: Tensor | None = None) -> Tensor:
-    return matmul(launch, x.flatten(0, 1), layer, tile, residual=residual).view(*x.shape[:2], -1)
+    """Apply a dense layer to a signal [B, T, C]."""
+    y = matmul(launch, x.flatten(0, 1), layer, tile, residual=residual)
+    return y.view(*x.shape[:2], -1)
 
 
 def _round_matrices(decoder: vae.CausalNetwork) -> None:
+    """Round the weights of the decoder's dense layers to TF32, in place."""
     for layer in decoder.layers:
         match layer:
-            case (
-                vae.DecoderInput(widen=dense) | vae.Upsample(conv=vae.Conv(linear=dense)) | vae.ResidualUnit(mix=dense)
-            ):
-                assert dense.weight is not None, "the VAE has no LoRA"
-                round_to_tf32(dense.weight)
+            case vae.DecoderInput():
+                weight = layer.widen.weight
+            case vae.Upsample():
+                weight = layer.conv.linear.weight
+            case vae.ResidualUnit():
+                weight = layer.mix.weight
+            case _:
+                continue
+        assert weight is not None, "the VAE has no LoRA"
+        round_to_tf32(weight)
 
 
 def _full_stack(kernels: _Kernels, stack: FullStack, x: Tensor, keep: slice) -> Hidden:
-    length, rope = x.shape[1], _rope_table(stack)
+    """Run a stack in which each position sees all of its sequence, up to its last norm."""
+    length = x.shape[1]
+    rope = _rope_table(stack)
 
     def attend(_: int, qkv: Tensor, kept: range) -> Tensor:
         return attend_full(kernels.launch, qkv, rope, stack.config, length, kept, kernels.tiles["attention"])
@@ -166,7 +196,7 @@ def _layers(
     length: int = 1,
     keep: range = range(1),
 ) -> Hidden:
-    """Four products a layer, and its attention. Of each `length` rows, the last layer finishes only `keep`."""
+    """Run a stack's layers, each of four products and an attention. The last finishes only `keep` of `length` rows."""
     launch, tiles = kernels
     norms = [block.attention_norm for block in stack.blocks] + [stack.norm]
     hidden = add_norm(launch, x.flatten(0, 1).contiguous(), None, norms[0])
@@ -181,5 +211,7 @@ def _layers(
 
 
 def _rope_table(stack: Stack) -> Tensor | None:
-    """The first column of each rotation matrix is its cosine and its sine."""
-    return None if stack.rope is None else stack.rope[0].flatten(1)
+    """Return the kernels' RoPE table: the first column of each rotation matrix, which is its cosine and its sine."""
+    if stack.rope is None:
+        return None
+    return stack.rope[0].flatten(1)

@@ -175,7 +175,8 @@ class Unit:
 
 
 def shapes(config: ModelConfig, case: Case) -> dict[str, Shape]:
-    frames, rows = config.patch_frames, case.rows
+    frames = config.patch_frames
+    rows = case.rows
     match case.network:
         case "encoder":
             return _full_stack(config.encoder, rows, 1 + frames)
@@ -231,11 +232,13 @@ def _full_stack(stack: StackConfig, sequences: int, length: int) -> dict[str, Sh
 
 def _decoder(config: ModelConfig, frames: int) -> dict[str, Shape]:
     """Each layer is named after the channels that it reads."""
-    channels, latent = config.vae.decoder_width, config.vae.latent_size
+    channels = config.vae.decoder_width
+    latent = config.vae.latent_size
     found: dict[str, Shape] = {"input": DecoderProduct(frames, channels, latent)}
     for stride in config.vae.decoder_strides:
         found[f"upsample {channels}"] = DecoderProduct(frames, stride * channels // 2, 2 * channels)
-        frames, channels = frames * stride, channels // 2
+        frames = frames * stride
+        channels = channels // 2
         wide = DecoderProduct(frames, channels, channels)
         found[f"unit {channels}"] = wide if channels > _WIDEST_UNIT else Unit(channels)
     return found

@@ -13,15 +13,19 @@ _REPLAYS = 8  # in a round, so that the host's launch and wait are a small part 
 
 
 def capture_for(device: torch.device) -> Capture:
-    """CUDA's capture, which must outlive its graphs; elsewhere, none."""
-    return CudaCapture() if device.type == "cuda" else lambda function: function
+    """Return CUDA's capture, which must outlive its graphs, or elsewhere one that leaves a call as it is."""
+    if device.type == "cuda":
+        return CudaCapture()
+    return lambda function: function
 
 
 def best_times(calls: Sequence[Callable[[], object]], device: torch.device) -> list[float]:
-    """Seconds for each. They take turns, so that a change of clock speed, or another program, hits them alike."""
-    capture, on_cuda = capture_for(device), device.type == "cuda"
+    """Return each call's seconds. They take turns, so that a change of clock speed, or another program, hits all."""
+    capture = capture_for(device)
+    on_cuda = device.type == "cuda"
     calls = [capture(call) for call in calls]
-    best, replays = [math.inf] * len(calls), _REPLAYS if on_cuda else 1
+    best = [math.inf] * len(calls)
+    replays = _REPLAYS if on_cuda else 1
     for _ in range(_ROUNDS):
         for number, call in enumerate(calls):
             start = time.perf_counter()

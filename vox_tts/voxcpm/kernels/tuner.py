@@ -34,7 +34,8 @@ def tune(config: ModelConfig, device: torch.device, streams: int) -> Path:
     """Each search starts from the saved tiles, or else the faster layout. Each case is saved as it ends."""
     if not (cases := [case for case in cases_for(streams) if takes_widths(config, case.network)]):
         raise LoadError("There is nothing to tune: the kernels don't take this model's widths.")
-    card, trial = Card.of(device), Trial(config, device, torch.bfloat16)
+    card = Card.of(device)
+    trial = Trial(config, device, torch.bfloat16)
     plan = cache.load_tiles(card, config, [case for case in CASES if takes_widths(config, case.network)])
     cache.save_tiles(card, plan)  # now, in case the folder can't be written
     for case in cases:
@@ -56,7 +57,8 @@ def tune(config: ModelConfig, device: torch.device, streams: int) -> Path:
 
 def _search(trial: Trial, case: Case, tiles: Tiles, name: str, shape: Shape, card: Card) -> Tiles:
     """Hill climbing on one kernel's tile, with the others held still."""
-    best, tried = tiles[name], {tiles[name]}
+    best = tiles[name]
+    tried = {tiles[name]}
     starts = [best, *shape.choices(card), None]
     for _ in range(_MOVES):
         nearby = dict.fromkeys(tile for start in starts for tile in (start, *neighbours(start)))
@@ -66,7 +68,8 @@ def _search(trial: Trial, case: Case, tiles: Tiles, name: str, shape: Shape, car
         winner = min(times, key=times.__getitem__, default=best)
         if winner == best or (best in times and times[winner] > _GAIN * times[best]):
             break
-        best, starts = winner, [winner]
+        best = winner
+        starts = [winner]
     return tiles | {name: best}
 
 

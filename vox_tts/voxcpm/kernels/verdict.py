@@ -1,4 +1,7 @@
-"""Running the trial in a process of its own, where a kernel that crashes or hangs takes nothing else with it."""
+"""The trial's verdict on a card: read from the cache, or got by running the trial.
+
+The trial has a process of its own, where a kernel that crashes or hangs takes nothing else with it.
+"""
 
 import json
 import logging
@@ -8,7 +11,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -33,6 +35,8 @@ _STOPPED_FROM_OUTSIDE = ("SIGHUP", "SIGINT", "SIGKILL", "SIGTERM")  # SIGKILL is
 
 @dataclass(frozen=True)
 class Request:
+    """What the trial is asked to judge."""
+
     config: ModelConfig
     device: torch.device
     dtype: torch.dtype
@@ -42,6 +46,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Outcome:
+    """What the trial found for one case."""
+
     fault: str | None = None  # why the kernels can't be trusted with this case
     lasting: bool = True  # whether another trial would find the same
     error: float | None = None  # relative L2 against fp32
@@ -52,58 +58,80 @@ class Outcome:
 
     @property
     def gains_from_chaining(self) -> bool:
-        return (self.chained_speed_up or 0) > 1
+        return self.chained_speed_up is not None and self.chained_speed_up > 1
 
     @property
     def best_speed_up(self) -> float:
-        """Over the plain operators, with the faster kind of launch."""
-        return (self.speed_up or 0) * max(self.chained_speed_up or 1, 1)
+        """The speed-up over the plain operators, with the faster kind of launch. It is 0 after a fault."""
+        if self.speed_up is None:
+            return 0
+        if self.chained_speed_up is None:
+            return self.speed_up
+        return self.speed_up * max(self.chained_speed_up, 1)
 
 
 Verdict = dict[Case, Outcome]
 
 
 def fastest(outcomes: list[Outcome]) -> Outcome:
-    """Of a case's layouts, the fastest that is sound. If none is, the first, which lasts only if they all do."""
+    """Return the fastest of a case's sound layouts. If none is sound, the first, which lasts only if they all do."""
     best = max(outcomes, key=lambda outcome: outcome.best_speed_up)
-    return replace(best, lasting=all(outcome.lasting for outcome in outcomes)) if best.fault else best
+    if best.fault:
+        return replace(best, lasting=all(outcome.lasting for outcome in outcomes))
+    return best
 
 
 def recall_or_try(request: Request, card: Card) -> Verdict:
-    """Tries only the cases of which this card has no lasting outcome yet, with these tiles."""
-    path = _saved_verdict(request, card)
+    """Return the verdict, trying only the cases of which this card has no lasting outcome yet with these tiles."""
+    path = _verdict_path(request, card)
     names = {case: f"{case}: {layouts}" for case, layouts in request.layouts.items()}
-    known: dict[str, Outcome] = {}
-    with suppress(OSError, ValueError, AttributeError, TypeError):
-        known = {name: Outcome(**fields) for name, fields in json.loads(path.read_bytes()).items()}
+    known = _load(path)
 
-    if untried := {case: layouts for case, layouts in request.layouts.items() if names[case] not in known}:
+    untried = {case: layouts for case, layouts in request.layouts.items() if names[case] not in known}
+    if untried:
         logger.info("Trying the fused kernels on this card, which can take a few minutes. --kernels plain skips this.")
-        known |= {names[case]: outcome for case, outcome in run_trial(replace(request, layouts=untried)).items()}
-        try:
-            cache.write(path, {name: asdict(outcome) for name, outcome in known.items() if outcome.lasting})
-        except OSError as error:
-            logger.warning("The kernels will be tried at every start, since the verdict can't be saved: %s", error)
+        for case, outcome in run_trial(replace(request, layouts=untried)).items():
+            known[names[case]] = outcome
+        _save(path, known)
     else:
         logger.info("The kernels have been tried on this card. To try them again, delete %s", path)
+
     verdict = {case: known[name] for case, name in names.items()}
-    if any(outcome.chained_speed_up is None for outcome in known.values() if not outcome.fault):
+    sound = [outcome for outcome in known.values() if not outcome.fault]
+    if any(outcome.chained_speed_up is None for outcome in sound):
         # Dependent launch has failed in one trial, and a race in one case may be in all.
         return {case: replace(outcome, chained_speed_up=None) for case, outcome in verdict.items()}
     return verdict
 
 
-def _saved_verdict(request: Request, card: Card) -> Path:
+def _verdict_path(request: Request, card: Card) -> Path:
     import triton
 
     package = Path(__file__).parents[1]  # the plain model too, since the kernels are measured against it
     source = [path.read_bytes() for path in sorted(package.rglob("*.py"))]
-    versions = torch.__version__, torch.version.cuda, triton.__version__, _DRIVER.exists() and _DRIVER.read_bytes()
+    driver = _DRIVER.read_bytes() if _DRIVER.exists() else None
+    versions = (torch.__version__, torch.version.cuda, triton.__version__, driver)
     return cache.path_for("verdict", card, versions, source, request.config, request.dtype)
 
 
+def _load(path: Path) -> dict[str, Outcome]:
+    """Return the saved outcomes, or none if the file is missing or damaged."""
+    try:
+        return {name: Outcome(**fields) for name, fields in json.loads(path.read_bytes()).items()}
+    except (OSError, ValueError, AttributeError, TypeError):
+        return {}
+
+
+def _save(path: Path, outcomes: dict[str, Outcome]) -> None:
+    lasting = {name: asdict(outcome) for name, outcome in outcomes.items() if outcome.lasting}
+    try:
+        cache.write(path, lasting)
+    except OSError as error:
+        logger.warning("The kernels will be tried at every start, since the verdict can't be saved: %s", error)
+
+
 def run_trial(request: Request) -> Verdict:
-    """Returns only once the process has gone, and its memory on the card with it."""
+    """Run the trial, and return once its process has gone, and its memory on the card with it."""
     try:
         with tempfile.TemporaryDirectory() as scratch:
             return _run_in(Path(scratch), request)
@@ -112,15 +140,16 @@ def run_trial(request: Request) -> Verdict:
 
 
 def _run_in(folder: Path, request: Request) -> Verdict:
-    question, answer, log = folder / "request", folder / "verdict", folder / "log"
+    question = folder / "request"
+    answer = folder / "verdict"
+    log = folder / "log"
     question.write_bytes(pickle.dumps(request))
     # It finds the modules that this process does, and ends when its input closes, which is when this process dies.
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    command = [*_COMMAND, question, answer]
     with (
         log.open("wb") as output,
-        subprocess.Popen(
-            [*_COMMAND, question, answer], stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment
-        ) as child,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment) as child,
     ):
         try:
             status = child.wait(TIME_LIMIT)
@@ -146,10 +175,15 @@ def _read(answer: Path) -> Verdict:
 
 
 def _failure(status: int | None, log: list[str]) -> Outcome:
+    """Return the outcome of a trial that ended with this exit status, or with None, did not end."""
     if status is None:
         return Outcome(f"their trial did not end within {TIME_LIMIT} s", lasting=False)
-    last_words = log[-1][:300] if log else f"status {status}"
-    cause = signal.Signals(-status).name if status < 0 else last_words
+    if status < 0:
+        cause = signal.Signals(-status).name
+    elif log:
+        cause = log[-1][:300]
+    else:
+        cause = f"status {status}"
     if status == TRY_AGAIN or cause in _STOPPED_FROM_OUTSIDE:
         return Outcome(f"their trial stopped ({cause})", lasting=False)
     return Outcome(f"their trial crashed ({cause})")

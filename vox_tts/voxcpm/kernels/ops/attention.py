@@ -15,7 +15,7 @@ from vox_tts.voxcpm.kernels.tiles import CachedAttentionTile, FullAttentionTile
 
 @triton.jit
 def _operand(x: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
-    """A computed value, for `tl.dot`.
+    """Convert a computed value to an operand of `tl.dot`.
 
     Left alone, the compiler redoes all the loads and arithmetic behind it in the tensor cores' layout, with narrow
     loads and spills. It can't move a change of layout above an impure instruction.
@@ -33,10 +33,12 @@ def _rotated(
     mask: tl.tensor,
     HALF: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:
+    """Load the two halves of each head, in fp32, and rotate them if there is a table."""
     low = tl.load(At, mask, 0.0).to(tl.float32)
     high = tl.load(At + HALF, mask, 0.0).to(tl.float32)
     if Rope is not None:
-        cos, sin = tl.load(Rope + angle, mask, 0.0), tl.load(Rope + angle + HALF, mask, 0.0)
+        cos = tl.load(Rope + angle, mask, 0.0)
+        sin = tl.load(Rope + angle + HALF, mask, 0.0)
         low, high = low * cos - high * sin, high * cos + low * sin
     return low, high
 
@@ -56,18 +58,23 @@ def _attend_full(
     ROWS: tl.constexpr,  # room for kept * GROUP queries
     CHAINED: tl.constexpr = False,
 ) -> None:
-    """One sequence, and GROUP query heads that share a KV head."""
+    """Attend over one sequence, for GROUP query heads that share a KV head."""
     HALF: tl.constexpr = SIZE // 2
     WIDTH: tl.constexpr = (HEADS + 2 * KV_HEADS) * SIZE
     DTYPE: tl.constexpr = Out.dtype.element_ty
     sequence = tl.program_id(0)
-    half, whole = tl.arange(0, HALF)[None, :], tl.arange(0, SIZE)[None, :]
-    row, key = tl.arange(0, ROWS)[:, None], tl.arange(0, 16)[:, None]
-    token, head = first + row // GROUP, tl.program_id(1) * GROUP + row % GROUP
-    is_query, is_key = row < kept * GROUP, key < length
+    half = tl.arange(0, HALF)[None, :]
+    whole = tl.arange(0, SIZE)[None, :]
+    row = tl.arange(0, ROWS)[:, None]
+    key = tl.arange(0, 16)[:, None]
+    token = first + row // GROUP
+    head = tl.program_id(1) * GROUP + row % GROUP
+    is_query = row < kept * GROUP
+    is_key = key < length
     Qkv += sequence * length * WIDTH
     Queries = Qkv + token * WIDTH + head * SIZE
-    Keys = Qkv + key * WIDTH + (HEADS + tl.program_id(1) * GROUP // (HEADS // KV_HEADS)) * SIZE
+    kv_head = tl.program_id(1) * GROUP // (HEADS // KV_HEADS)
+    Keys = Qkv + key * WIDTH + (HEADS + kv_head) * SIZE
     wait_for_inputs(CHAINED)
 
     q_low, q_high = _rotated(Queries + half, Rope, token * SIZE + half, is_query, HALF)
@@ -90,11 +97,17 @@ def attend_full(
     keep: range,
     tile: FullAttentionTile,
 ) -> Tensor:
-    """Sequences of `length` rows, to the outputs at their positions `keep`, [sequences * kept, heads * size]."""
+    """Attend within sequences of `length` rows. Returns their positions `keep`, [sequences * kept, heads * size]."""
     sequences = len(qkv) // length
     out = qkv.new_empty(sequences * len(keep), config.heads * config.head_size)
-    launch(_attend_full, (sequences, config.heads // tile.heads))(
-        *(qkv, rope, out, length, keep.start, len(keep)),
+    grid = (sequences, config.heads // tile.heads)
+    launch(_attend_full, grid)(
+        qkv,
+        rope,
+        out,
+        length=length,
+        first=keep.start,
+        kept=len(keep),
         HEADS=config.heads,
         KV_HEADS=config.kv_heads,
         SIZE=config.head_size,
@@ -109,7 +122,7 @@ def attend_full(
 def _heads(
     At: tl.tensor, Rope: tl.tensor | None, position: tl.tensor, mask: tl.tensor, SIZE: tl.constexpr
 ) -> tl.tensor:
-    """The heads that begin at `At` [N, 1], rotated for one position, [N, SIZE] in fp32."""
+    """Return the heads that begin at `At` [N, 1], rotated for one position, [N, SIZE] in fp32."""
     half = tl.arange(0, SIZE // 2)[None, :]
     low, high = _rotated(At + half, Rope, position * SIZE + half, mask, SIZE // 2)
     return tl.reshape(tl.permute(tl.join(low, high), (0, 2, 1)), (At.shape[0], SIZE))
@@ -125,7 +138,7 @@ def _key_and_value(
     GROUP: tl.constexpr,
     SIZE: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:
-    """Each [1, SIZE], as the cache holds them."""
+    """Return one position's key and value, each [1, SIZE], as the cache holds them."""
     Key = Row + (KV_HEADS * GROUP + kv_head) * SIZE + tl.zeros((1, 1), tl.int32)
     key = _heads(Key, Rope, position, tl.full((1, 1), True, tl.int1), SIZE)
     value = tl.load(Key + KV_HEADS * SIZE + tl.arange(0, SIZE)[None, :])
@@ -156,7 +169,8 @@ def _append(
     CHAINED: tl.constexpr = False,
 ) -> None:
     """Put the key and value of one position and KV head in the cache."""
-    row, kv_head = tl.program_id(0), tl.program_id(1)
+    row = tl.program_id(0)
+    kv_head = tl.program_id(1)
     Row = Qkv + row * (GROUP + 2) * KV_HEADS * SIZE
     wait_for_inputs(CHAINED)
 
@@ -187,33 +201,39 @@ def _attend_cached(
     APPEND: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
-    """One position and KV head. Its online softmax begins with its own key, and then reads the cache before it."""
+    """Attend for one position and KV head. The online softmax begins with its own key, and then reads the cache."""
     DTYPE: tl.constexpr = Out.dtype.element_ty
-    row, kv_head = tl.program_id(0), tl.program_id(1)
-    head, whole = tl.arange(0, 16)[:, None], tl.arange(0, SIZE)[None, :]
+    row = tl.program_id(0)
+    kv_head = tl.program_id(1)
+    head = tl.arange(0, 16)[:, None]
+    whole = tl.arange(0, SIZE)[None, :]
     Row = Qkv + row * (GROUP + 2) * KV_HEADS * SIZE
     wait_for_inputs(CHAINED)
 
     position = tl.load(Positions + row).to(tl.int32)
     cache = _cache_row(Owners, row // length) * stream_stride + kv_head * head_stride
-    queries = _operand(_heads(Row + (kv_head * GROUP + head) * SIZE, Rope, position, head < GROUP, SIZE), DTYPE)
+    Queries = Row + (kv_head * GROUP + head) * SIZE
+    queries = _operand(_heads(Queries, Rope, position, head < GROUP, SIZE), DTYPE)
     key, value = _key_and_value(Row, Rope, position, kv_head, KV_HEADS, GROUP, SIZE)
     if APPEND:
         tl.store(Keys + cache + position * SIZE + whole, key)
         tl.store(Values + cache + position * SIZE + whole, value)
 
-    peak = tl.sum(queries.to(tl.float32) * key.to(tl.float32), 1) * SIZE**-0.5
-    mass = tl.full((16,), 1.0, tl.float32)
+    peak = tl.sum(queries.to(tl.float32) * key.to(tl.float32), 1) * SIZE**-0.5  # the highest score so far
+    mass = tl.full((16,), 1.0, tl.float32)  # the sum of the weights so far
     mixed = tl.broadcast_to(value.to(tl.float32), (16, SIZE))
     for start in range(0, position, BLOCK):
         past = start + tl.arange(0, BLOCK)
         keys = tl.load(Keys + cache + past[:, None] * SIZE + whole, past[:, None] < position, 0.0)
         values = tl.load(Values + cache + past[:, None] * SIZE + whole, past[:, None] < position, 0.0)
-        scores = tl.where(past[None, :] < position, tl.dot(queries, tl.trans(keys)) * SIZE**-0.5, -float("inf"))
+        scores = tl.dot(queries, tl.trans(keys)) * SIZE**-0.5
+        scores = tl.where(past[None, :] < position, scores, -float("inf"))
         new_peak = tl.maximum(peak, tl.max(scores, 1))
-        weights, fade = tl.exp(scores - new_peak[:, None]), tl.exp(peak - new_peak)
+        weights = tl.exp(scores - new_peak[:, None])
+        fade = tl.exp(peak - new_peak)
         mixed = tl.dot(weights.to(DTYPE), values, mixed * fade[:, None])
-        peak, mass = new_peak, mass * fade + tl.sum(weights, 1)
+        peak = new_peak
+        mass = mass * fade + tl.sum(weights, 1)
     at = ((row * KV_HEADS + kv_head) * GROUP + head) * SIZE + whole
     tl.store(Out + at, mixed / mass[:, None], head < GROUP)
 
@@ -228,16 +248,16 @@ def attend_cached(
     owners: Tensor | None,
     tile: CachedAttentionTile,
 ) -> Tensor:
-    """Rows at `positions` [B, T] to [B * T, heads * size].
+    """Attend over the cache, for rows at `positions` [B, T]. Returns [B * T, heads * size].
 
-    They go into `kv` [2, streams, kv_heads, span, size] at `owners` [B], or else at 0 to B - 1.
+    Their keys and values go into `kv` [2, streams, kv_heads, span, size] at `owners` [B], or else at 0 to B - 1.
     """
     keys, values = kv
     length = positions.shape[1]
     out = qkv.new_empty(len(qkv), config.heads * config.head_size)
-    arguments = qkv, rope, positions, owners, keys, values, keys.stride(0), keys.stride(1), length
+    arguments = (qkv, rope, positions, owners, keys, values, keys.stride(0), keys.stride(1), length)
     heads = {"KV_HEADS": config.kv_heads, "GROUP": config.heads // config.kv_heads, "SIZE": config.head_size}
-    grid = len(qkv), config.kv_heads
+    grid = (len(qkv), config.kv_heads)
     is_prefill = length > 1
     if is_prefill:  # its rows read each other's keys, which one kernel can't also write
         launch(_append, grid)(*arguments, **heads)

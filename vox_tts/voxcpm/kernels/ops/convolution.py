@@ -19,6 +19,7 @@ _BLOCK = 2048  # values in a program of a kernel without a product
 
 @triton.jit
 def _snake(x: tl.tensor, Alpha: tl.tensor | None, Inverse: tl.tensor | None, c: tl.tensor) -> tl.tensor:
+    """Apply the Snake activation, if there is one, to the channels `c`."""
     if Alpha is not None:
         angle = x * tl.load(Alpha + c)
         sine = tl.sin(angle) if INTERPRETED else libdevice.fast_sinf(angle)
@@ -39,7 +40,7 @@ def _inputs(
     frames: tl.tensor,
     channels: tl.tensor,
 ) -> tl.tensor:
-    """What the convolution reads at frames `t`: the past where they are negative, else the activated signal."""
+    """Return the convolution's inputs at frames `t`: the past where they are negative, else the activated signal."""
     # Each frame is aligned to 16 bytes. The compiler loses that in the choice, and would load value by value.
     Frames = tl.multiple_of(tl.where(t >= 0, X + t * channels, PastEnd + t * channels), (16, 16))
     x = tl.load(Frames + c, t < frames, 0.0)
@@ -63,6 +64,7 @@ def _save_past(
     channels: tl.tensor,
     reach: tl.tensor,  # frames in the past
 ) -> None:
+    """Write the next past. The program that has the first frames does it."""
     if tl.program_id(1) == 0:
         for first in range(0, reach, 16):
             j = first + tl.arange(0, 16)[:, None]
@@ -84,6 +86,7 @@ def _depthwise(
     channels: tl.tensor,
     dilation: tl.tensor,
 ) -> tl.tensor:
+    """Return the 7-tap depthwise convolution at frames `t`, without its bias."""
     total = 0.0
     for tap in tl.static_range(7):
         x = _inputs(X, PastEnd, None, None, Alpha, Inverse, t - (6 - tap) * dilation, c, frames, channels)
@@ -112,9 +115,12 @@ def _filter(
     TF32: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
-    stream, t = tl.program_id(0), (tl.program_id(1) * FRAMES + tl.arange(0, FRAMES))[:, None]
-    c, reach = (tl.program_id(2) * CHANNELS + tl.arange(0, CHANNELS))[None, :], 6 * dilation
-    X, PastEnd = X + stream * frames * channels, Past + stream * past_stride + reach * channels
+    stream = tl.program_id(0)
+    t = (tl.program_id(1) * FRAMES + tl.arange(0, FRAMES))[:, None]
+    c = (tl.program_id(2) * CHANNELS + tl.arange(0, CHANNELS))[None, :]
+    reach = 6 * dilation
+    X = X + stream * frames * channels
+    PastEnd = Past + stream * past_stride + reach * channels
     wait_for_inputs(CHAINED)
     y = _depthwise(X, PastEnd, AlphaIn, InverseIn, Taps + 7 * c, 1, t, c, frames, channels, dilation)
     y = _snake(y + tl.load(Bias + c), AlphaOut, InverseOut, c)
@@ -125,8 +131,9 @@ def _filter(
 def filter_signal(
     launch: Launch, x: Tensor, past: Tensor, next_past: Tensor, layer: vae.DecoderInput | vae.ResidualUnit, tf32: bool
 ) -> Tensor:
-    """The layer up to its product: a depthwise convolution, between two Snakes if it has them."""
-    (grid, block), out = _blocks(x), x.new_empty(x.shape)
+    """Run the layer up to its product: a depthwise convolution, between two Snakes if it has them."""
+    (grid, block) = _blocks(x)
+    out = x.new_empty(x.shape)
     launch(_filter, grid)(*_signal(x, past, next_past, out), *_filter_weights(layer), **block, TF32=tf32)
     return out
 
@@ -154,9 +161,12 @@ def _unit(
     TF32: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
-    stream, t = tl.program_id(0), (tl.program_id(1) * FRAMES + tl.arange(0, FRAMES))[:, None]
-    output, reach = tl.arange(0, C)[None, :], 6 * dilation
-    X, PastEnd = X + stream * frames * C, Past + stream * past_stride + reach * C
+    stream = tl.program_id(0)
+    t = (tl.program_id(1) * FRAMES + tl.arange(0, FRAMES))[:, None]
+    output = tl.arange(0, C)[None, :]
+    reach = 6 * dilation
+    X = X + stream * frames * C
+    PastEnd = Past + stream * past_stride + reach * C
     wait_for_inputs(CHAINED)
     total = tl.zeros((FRAMES, C), tl.float32)
     for first in range(0, C, CHANNELS):
@@ -173,10 +183,14 @@ def _unit(
 def residual_unit(
     launch: Launch, x: Tensor, past: Tensor, next_past: Tensor, layer: vae.ResidualUnit, tile: UnitTile, tf32: bool
 ) -> Tensor:
-    """The whole layer, where one program can hold all its channels."""
+    """Run the whole layer, where one program can hold all its channels."""
     out = x.new_empty(x.shape)
-    launch(_unit, (len(x), triton.cdiv(x.shape[1], tile.frames)))(
-        *(*_signal(x, past, next_past, out), *_filter_weights(layer), layer.mix.weight, layer.mix.bias),
+    grid = (len(x), triton.cdiv(x.shape[1], tile.frames))
+    launch(_unit, grid)(
+        *_signal(x, past, next_past, out),
+        *_filter_weights(layer),
+        layer.mix.weight,
+        layer.mix.bias,
         FRAMES=tile.frames,
         CHANNELS=tile.channels,
         TF32=tf32,
@@ -204,9 +218,11 @@ def _pair(
     TF32: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
-    stream, t = tl.program_id(0), (tl.program_id(1) * FRAMES + tl.arange(0, FRAMES))[:, None]
+    stream = tl.program_id(0)
+    t = (tl.program_id(1) * FRAMES + tl.arange(0, FRAMES))[:, None]
     c = (tl.program_id(2) * CHANNELS + tl.arange(0, CHANNELS))[None, :]
-    X, PastEnd = X + stream * frames * channels, Past + stream * past_stride + channels
+    X = X + stream * frames * channels
+    PastEnd = Past + stream * past_stride + channels
     wait_for_inputs(CHAINED)
     for tap in tl.static_range(2):
         y = _inputs(X, PastEnd, Scale, Shift, Alpha, Inverse, t - 1 + tap, c, frames, channels)
@@ -215,8 +231,9 @@ def _pair(
 
 
 def pair_frames(launch: Launch, x: Tensor, past: Tensor, next_past: Tensor, layer: vae.Upsample, tf32: bool) -> Tensor:
-    """The layer up to its product: scale, shift and Snake, with each frame after the one before, [B, T, 2C]."""
-    (grid, block), out = _blocks(x), x.new_empty(*x.shape[:2], 2 * x.shape[2])
+    """Run the layer up to its product: scale, shift and Snake, with each frame after the one before, [B, T, 2C]."""
+    (grid, block) = _blocks(x)
+    out = x.new_empty(*x.shape[:2], 2 * x.shape[2])
     weights = layer.scale, layer.shift, layer.snake.alpha, layer.snake.inverse
     launch(_pair, grid)(*_signal(x, past, next_past, out), *weights, **block, TF32=tf32)
     return out
@@ -238,30 +255,36 @@ def _samples(
     FRAMES: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
-    stream, t, c = tl.program_id(0), tl.program_id(1) * FRAMES + tl.arange(0, FRAMES), tl.arange(0, C)[None, :]
-    X, PastEnd = X + stream * frames * C, Past + stream * past_stride + 6 * C
+    stream = tl.program_id(0)
+    t = tl.program_id(1) * FRAMES + tl.arange(0, FRAMES)
+    c = tl.arange(0, C)[None, :]
+    X = X + stream * frames * C
+    PastEnd = Past + stream * past_stride + 6 * C
     wait_for_inputs(CHAINED)
-    y = tl.sum(_depthwise(X, PastEnd, Alpha, Inverse, Taps + c, C, t[:, None], c, frames, C, 1), 1) + tl.load(Bias)
-    tl.store(Out + stream * frames + t, 2 * tl.sigmoid(2 * y) - 1, t < frames)
+    by_channel = _depthwise(X, PastEnd, Alpha, Inverse, Taps + c, C, t[:, None], c, frames, C, 1)
+    y = tl.sum(by_channel, 1) + tl.load(Bias)
+    tanh = 2 * tl.sigmoid(2 * y) - 1
+    tl.store(Out + stream * frames + t, tanh, t < frames)
     _save_past(X, PastEnd, NextPast + stream * past_stride, None, None, Alpha, Inverse, c, frames, C, 6)
 
 
 def to_samples(launch: Launch, x: Tensor, past: Tensor, next_past: Tensor, layer: vae.DecoderOutput) -> Tensor:
-    """The whole layer: Snake, a convolution to one channel, and tanh."""
-    out, frames = x.new_empty(*x.shape[:2], 1), _BLOCK // x.shape[2]
+    """Run the whole layer: Snake, a convolution to one channel, and tanh."""
+    out = x.new_empty(*x.shape[:2], 1)
+    frames = _BLOCK // x.shape[2]
     weights = layer.snake.alpha, layer.snake.inverse, layer.taps, layer.bias
-    launch(_samples, (len(x), triton.cdiv(x.shape[1], frames)))(
-        *_signal(x, past, next_past, out), *weights, FRAMES=frames
-    )
+    grid = (len(x), triton.cdiv(x.shape[1], frames))
+    launch(_samples, grid)(*_signal(x, past, next_past, out), *weights, FRAMES=frames)
     return out
 
 
 def _signal(x: Tensor, past: Tensor, next_past: Tensor, out: Tensor) -> tuple[Tensor | int, ...]:
-    """The arguments with which every kernel here begins."""
+    """Return the arguments with which every kernel here begins."""
     return x, past, next_past, out, past.stride(0), *x.shape[1:]
 
 
 def _filter_weights(layer: vae.DecoderInput | vae.ResidualUnit) -> tuple[Tensor | int | None, ...]:
+    """Return the arguments of the first Snake, the convolution and the second Snake."""
     taps = layer.depthwise.kernel, layer.depthwise.bias, layer.depthwise.dilation
     if isinstance(layer, vae.DecoderInput):
         return None, None, *taps, None, None
@@ -269,6 +292,7 @@ def _filter_weights(layer: vae.DecoderInput | vae.ResidualUnit) -> tuple[Tensor 
 
 
 def _blocks(x: Tensor) -> tuple[Grid, dict[str, int]]:
+    """Return the grid and the block's sides, for a kernel without a product."""
     streams, frames, channels = x.shape
     width = min(channels, 64)
     grid = streams, triton.cdiv(frames, _BLOCK // width), channels // width

@@ -29,15 +29,22 @@ def _euler(
     BLOCK: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
-    """One stream and BLOCK channels. Each block repeats the guidance, which is cheaper than another kernel."""
+    """Move one stream, and write BLOCK channels of its tokens.
+
+    Each block repeats the guidance, which is cheaper than another kernel.
+    """
     CONTEXT: tl.constexpr = 3 + FRAMES
     LENGTH: tl.constexpr = CONTEXT + FRAMES
-    stream, streams = tl.program_id(0), tl.num_programs(0)
-    token, latent = tl.arange(0, 16)[:, None], tl.arange(0, LATENT)
+    stream = tl.program_id(0)
+    streams = tl.num_programs(0)
+    token = tl.arange(0, 16)[:, None]
+    latent = tl.arange(0, LATENT)
     c = (tl.program_id(1) * BLOCK + tl.arange(0, BLOCK))[None, :]
     is_noisy = (token >= CONTEXT) & (token < LENGTH)
     at = (stream * FRAMES + token - CONTEXT) * LATENT + latent[None, :]
-    weight, bias, time = tl.load(Weight + c * LATENT + latent[:, None]), tl.load(Bias + c), tl.load(Time + c)
+    weight = tl.load(Weight + c * LATENT + latent[:, None])
+    bias = tl.load(Bias + c)
+    time = tl.load(Time + c)
     wait_for_inputs(CHAINED)
 
     x = tl.load(X + at, is_noisy, 0.0)
@@ -45,7 +52,8 @@ def _euler(
         conditioned = tl.load(Velocity + at, is_noisy, 0.0).to(tl.float32)
         free = tl.load(Velocity + streams * FRAMES * LATENT + at, is_noisy, 0.0).to(tl.float32)
         free *= tl.sum(conditioned * free) / (tl.sum(free * free) + 1e-8)
-        x = (x.to(tl.float32) - interval * (free + tl.load(Cfg + stream) * (conditioned - free))).to(x.dtype)
+        guided = free + tl.load(Cfg + stream) * (conditioned - free)
+        x = (x.to(tl.float32) - interval * guided).to(x.dtype)
         if tl.program_id(1) == 0:
             tl.store(Moved + at, x, is_noisy)
     projected = (tl.dot(x, weight) + bias.to(tl.float32)).to(x.dtype)
@@ -66,11 +74,22 @@ def euler(
     time: Tensor,
     project_in: Linear,
 ) -> tuple[Tensor, Tensor]:
-    """The noisy patch, moved over `interval` if there is a velocity, and the DiT's tokens for it, [2B, T, C]."""
-    (streams, frames, latent), width = x.shape, context.shape[-1]
-    moved, tokens = x if velocity is None else torch.empty_like(x), x.new_empty(2 * streams, 3 + 2 * frames, width)
+    """Return the noisy patch, moved over `interval` if there is a velocity, and the DiT's tokens, [2B, T, C]."""
+    (streams, frames, latent) = x.shape
+    width = context.shape[-1]
+    moved = x if velocity is None else torch.empty_like(x)
+    tokens = x.new_empty(2 * streams, 3 + 2 * frames, width)
     launch(_euler, (streams, width // _BLOCK))(
-        *(x, velocity, cfg, context, time, project_in.weight, project_in.bias, moved, tokens, interval),
+        x,
+        velocity,
+        cfg,
+        context,
+        time,
+        project_in.weight,
+        project_in.bias,
+        moved,
+        tokens,
+        interval=interval,
         C=width,
         LATENT=latent,
         FRAMES=frames,

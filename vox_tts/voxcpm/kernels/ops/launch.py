@@ -22,16 +22,18 @@ _PREFETCH = tl.constexpr("prefetch.global.L2 [$1]; mov.b32 $0, 0;")  # Triton wa
 
 
 def direct(kernel: Any, grid: Grid) -> Callable[..., object]:
+    """The usual launch."""
     return partial(kernel.run, grid=grid, warmup=False, enable_fp_fusion=True)
 
 
 def compile_only(kernel: Any, grid: Grid) -> Callable[..., object]:
+    """A launch that compiles the kernel, and runs nothing."""
     return partial(kernel.run, grid=grid, warmup=True, enable_fp_fusion=True)
 
 
 @contextmanager
 def compiling_in_parallel(ignore_errors: bool = False) -> Iterator[None]:
-    """Within it `compile_only` returns at once, and leaving it waits for the kernels."""
+    """A context in which `compile_only` returns at once. Leaving it waits for the kernels."""
     with (
         ThreadPoolExecutor(min(os.cpu_count() or 1, _MAX_COMPILERS)) as threads,
         triton.AsyncCompileMode(threads, ignore_errors=ignore_errors),
@@ -40,7 +42,7 @@ def compiling_in_parallel(ignore_errors: bool = False) -> Iterator[None]:
 
 
 def chained(launch: Launch) -> Launch:
-    """Dependent launch, from Hopper on: each kernel starts, and fetches its weights, while the one before runs."""
+    """Return `launch` with dependent launch: a kernel starts, and fetches its weights, while the one before runs."""
     return lambda kernel, grid: partial(launch(kernel, grid), CHAINED=True, launch_pdl=True)
 
 
@@ -57,7 +59,7 @@ def prefetch(Rows: tl.tensor, length: tl.tensor, CHAINED: tl.constexpr) -> None:
 
 @triton.jit
 def wait_for_inputs(CHAINED: tl.constexpr) -> None:
-    """Before this, a kernel may read only weights, and may write nothing."""
+    """Wait for the kernel before. Until then, a kernel may read only weights, and may write nothing."""
     if CHAINED:
         gdc_wait()
         gdc_launch_dependents()

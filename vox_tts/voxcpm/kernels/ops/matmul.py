@@ -17,7 +17,7 @@ from vox_tts.voxcpm.model.transformer import swiglu
 
 @triton.jit
 def round_operand(x: tl.tensor, TF32: tl.constexpr) -> tl.tensor:
-    """To TF32's 10 bits, to nearest. The tensor cores would truncate, and that bias adds up over the layers."""
+    """Round to TF32's 10 bits. The tensor cores would truncate, and that bias adds up over the layers."""
     if TF32:
         rounded = ((x.to(tl.int32, bitcast=True) + 0x1000) & -0x2000).to(tl.float32, bitcast=True)
         x = tl.where(x == x, rounded, x)  # the carry would turn a GPU's NaN into zero, and so into valid audio
@@ -25,7 +25,7 @@ def round_operand(x: tl.tensor, TF32: tl.constexpr) -> tl.tensor:
 
 
 def round_to_tf32(weight: Tensor) -> None:
-    """`round_operand` in place, for finite values. Rounding within a product's loop would stall Hopper's pipeline."""
+    """Round finite values in place, as `round_operand` does. Within a product's loop, that would stall Hopper."""
     weight.view(torch.int32).add_(0x1000).bitwise_and_(-0x2000)
 
 
@@ -38,7 +38,7 @@ def multiply(
     DEPTH: tl.constexpr,
     SWAP: tl.constexpr,
 ) -> tl.tensor:
-    """One tile of a product, [ROWS, COLUMNS] in fp32."""
+    """Return one tile of a product, [ROWS, COLUMNS] in fp32."""
     k = tl.arange(0, DEPTH)
     if SWAP:
         total = tl.zeros((Columns.shape[0], Rows.shape[0]), tl.float32)
@@ -77,18 +77,23 @@ def _matmul(
     GATED: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
+    """Compute one tile of one part."""
     row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
     part = tl.program_id(2)
     live = row < rows
-    weight_row = column // 2 + column % 2 * outputs if GATED else column  # a gate's row, then its partner's
+    weight_row = column
+    if GATED:
+        weight_row = column // 2 + column % 2 * outputs  # a gate's row, then its partner's
     Columns = Weight + (weight_row * inputs + part * part_depth)
     prefetch(Columns, part_depth, CHAINED)
     wait_for_inputs(CHAINED)
 
     if Squares is not None:  # read now and summed later, so that the product hides the wait
-        squares = tl.load(Squares + row[:, None] * SHARES + tl.arange(0, SHARES)[None, :], live[:, None], 1.0)
-    result = multiply(X + (row * inputs + part * part_depth), Columns, live, part_depth, DEPTH, SWAP)
+        share = tl.arange(0, SHARES)
+        squares = tl.load(Squares + row[:, None] * SHARES + share[None, :], live[:, None], 1.0)
+    Rows = X + (row * inputs + part * part_depth)
+    result = multiply(Rows, Columns, live, part_depth, DEPTH, SWAP)
     if Squares is not None:
         result *= tl.rsqrt(tl.sum(squares, 1) / inputs + eps)[:, None]
     if GATED:
@@ -114,21 +119,37 @@ def matmul(
     squares: Tensor | None = None,
     eps: float = 0.0,
 ) -> Tensor:
-    """[rows, inputs] to [parts, rows, outputs]. Several parts are in fp32, and take no SwiGLU or residual.
+    """Apply a layer: [rows, inputs] to [parts, rows, outputs].
 
+    Several parts are in fp32, and take no SwiGLU or residual.
     With `squares`, it ends an RMS norm that `norm.py` has begun. Without a tile, or a matrix to read, the plain layer
     does the work. In fp32 the tensor cores truncate both operands to TF32, so they should be rounded already.
     """
     if tile is None or layer.weight is None:
         assert squares is None, "only the kernel can end a norm"
-        y = swiglu(layer(x)) if gated else layer(x)
-        return (y if residual is None else y.add_(residual))[None]
+        y = layer(x)
+        if gated:
+            y = swiglu(y)
+        if residual is not None:
+            y += residual
+        return y[None]
     rows, inputs = x.shape
     columns = len(layer.weight)
     outputs = columns // 2 if gated else columns
-    out = x.new_empty(tile.parts, rows, outputs, dtype=x.dtype if tile.parts == 1 else torch.float32)
+    dtype = x.dtype if tile.parts == 1 else torch.float32
+    out = x.new_empty(tile.parts, rows, outputs, dtype=dtype)
     launch(_matmul, product_grid(tile, rows, columns))(
-        *(x, squares, layer.weight, layer.bias, residual, out, rows, outputs, inputs, inputs // tile.parts, eps),
+        x,
+        squares,
+        layer.weight,
+        layer.bias,
+        residual,
+        out,
+        rows=rows,
+        outputs=outputs,
+        inputs=inputs,
+        part_depth=inputs // tile.parts,
+        eps=eps,
         SHARES=0 if squares is None else squares.shape[1],
         GATED=gated,
         **product_options(tile),

@@ -44,11 +44,14 @@ def _add_norm(
     PARTS: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
-    row, c = tl.program_id(0), tl.arange(0, C)
+    """Add and normalise one row."""
+    row = tl.program_id(0)
+    c = tl.arange(0, C)
     gain = tl.load(Gain + c).to(tl.float32)
     wait_for_inputs(CHAINED)
 
-    x = tl.load(X + (row // kept * length + first + row % kept) * C + c).to(tl.float32)
+    source = row // kept * length + first + row % kept
+    x = tl.load(X + source * C + c).to(tl.float32)
     if Update is not None:
         for part in tl.static_range(PARTS):
             x += tl.load(Update + (part * tl.num_programs(0) + row) * C + c)
@@ -59,14 +62,27 @@ def _add_norm(
 def add_norm(
     launch: Launch, x: Tensor, update: Tensor | None, norm: RmsNorm, length: int = 1, keep: range = range(1)
 ) -> Hidden:
-    """`x + update`, and its norm. Of each `length` rows of `x`, the update and the results have those in `keep`."""
-    rows, width = x.shape if update is None else update.shape[1:]
-    total = x if update is None else x.new_empty(rows, width)
+    """Return `x + update`, and its norm. Of each `length` rows of `x`, the update and results have those in `keep`."""
+    if update is None:
+        parts = 0
+        rows, width = x.shape
+        total = x
+    else:
+        parts, rows, width = update.shape
+        total = x.new_empty(rows, width)
     normed = x.new_empty(rows, width)
     launch(_add_norm, (rows,))(
-        *(x, update, norm.weight, total, normed, norm.eps, length, keep.start, len(keep)),
+        x,
+        update,
+        norm.weight,
+        total,
+        normed,
+        eps=norm.eps,
+        length=length,
+        first=keep.start,
+        kept=len(keep),
         C=width,
-        PARTS=0 if update is None else len(update),
+        PARTS=parts,
         num_warps=4 if width <= 1024 else 8,
     )
     return Hidden(total, norm, normed)
@@ -93,6 +109,7 @@ def _add_product(
     SWAP: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
+    """Compute one tile of the product, add the residual, and begin the norm."""
     row = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
     column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
     live = row < rows
@@ -119,26 +136,40 @@ def add_product(
     length: int = 1,
     keep: range = range(1),
 ) -> Hidden:
-    """`residual + layer(x)`, on its way into `norm`. The layer has no bias; `length` and `keep` are `add_norm`'s.
+    """Return `residual + layer(x)`, on its way into `norm`.
 
-    That is one kernel where each program has the whole of its inner sum, and else two.
+    The layer has no bias; `length` and `keep` are `add_norm`'s. It takes one kernel where each program has the whole of
+    its inner sum, and else two.
     """
     if tile is None or tile.parts > 1 or layer.weight is None:
-        return add_norm(launch, residual, matmul(launch, x, layer, tile), norm, length, keep)
+        update = matmul(launch, x, layer, tile)
+        return add_norm(launch, residual, update, norm, length, keep)
     rows, inputs = x.shape
     outputs = len(layer.weight)
-    total, scaled = x.new_empty(rows, outputs), x.new_empty(rows, outputs)
+    total = x.new_empty(rows, outputs)
+    scaled = x.new_empty(rows, outputs)
     squares = x.new_empty(rows, outputs // tile.columns, dtype=torch.float32)
     launch(_add_product, product_grid(tile, rows, outputs))(
-        *(x, layer.weight, residual, norm.weight, total, scaled, squares),
-        *(rows, outputs, inputs, length, keep.start, len(keep)),
+        x,
+        layer.weight,
+        residual,
+        norm.weight,
+        total,
+        scaled,
+        squares,
+        rows=rows,
+        outputs=outputs,
+        inputs=inputs,
+        length=length,
+        first=keep.start,
+        kept=len(keep),
         **product_options(tile),
     )
     return Hidden(total, norm, scaled, squares)
 
 
 def normed(launch: Launch, hidden: Hidden) -> Tensor:
-    """The norm's result, for a reader that can't end the norm itself."""
+    """Return the norm's result, for a reader that can't end the norm itself."""
     if hidden.squares is not None:
         hidden = add_norm(launch, hidden.total, None, hidden.norm)
     return hidden.scaled
@@ -147,7 +178,7 @@ def normed(launch: Launch, hidden: Hidden) -> Tensor:
 def normed_product(
     launch: Launch, hidden: Hidden, layer: Linear, tile: ProductTile | None, gated: bool = False
 ) -> Tensor:
-    """The layer's result for the normed stream, [rows, outputs]. The tile must have one part."""
+    """Return the layer's result for the normed stream, [rows, outputs]. The tile must have one part."""
     if tile is None or layer.weight is None:
         return matmul(launch, normed(launch, hidden), layer, tile, gated=gated)[0]
     return matmul(launch, hidden.scaled, layer, tile, gated=gated, squares=hidden.squares, eps=hidden.norm.eps)[0]
