@@ -71,6 +71,8 @@ class Compiler:
 
 
 class Usage(NamedTuple):
+    """What a compiled kernel takes of a multiprocessor."""
+
     shared: int  # bytes
     registers: int  # of each thread
     spilled: int  # bytes of each thread's stack
@@ -84,6 +86,7 @@ def usage(kernel: Any) -> Usage:
 
 
 def fused_model(launch: Any, card: Card, layout: int) -> Model:
+    """Return a model without weights, whose every case has this layout of the card's."""
     config = thin_config(parse_config(config_document("full")))
     plan = {case: layouts(config, case, card)[layout] for case in CASES}
     with counting():
@@ -91,7 +94,9 @@ def fused_model(launch: Any, card: Card, layout: int) -> Model:
 
 
 def report(card: Card, kernels: Iterable[Any]) -> bool:
-    by_name, passed = defaultdict(list), True
+    """Print each kernel's largest usage over its variants, and return whether all fit the card."""
+    by_name = defaultdict(list)
+    passed = True
     for kernel in kernels:
         by_name[kernel.name].append(usage(kernel))
     for name, variants in sorted(by_name.items()):
@@ -115,13 +120,15 @@ def main(arguments: Sequence[str]) -> int:
     print(f"{f'Triton {triton.__version__}':29}{'Variants':>9}{'Shared KiB':>12}{'Registers':>11}{'Spilled':>9}")
     passed = True
     for capability in args.capability or known:
-        card, compiler = BY_CAPABILITY[capability], Compiler(capability)
+        card = BY_CAPABILITY[capability]
+        compiler = Compiler(capability)
+        launch = chained(compiler) if args.chained else compiler
         for layout in (0, -1):
-            model = fused_model(chained(compiler) if args.chained else compiler, card, layout)
+            model = fused_model(launch, card, layout)
             with compiling_in_parallel(), counting():
                 warm_up(model, streams=max(case.rows for case in CASES if case.network == "lm"))
         passed &= report(card, compiler.kernels())
-    return int(not passed)
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

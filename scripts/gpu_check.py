@@ -43,10 +43,11 @@ from vox_tts.voxcpm.graphs import (
     worst_row_error,
 )
 from vox_tts.voxcpm.kernels.cards import Card
-from vox_tts.voxcpm.kernels.cases import describe
+from vox_tts.voxcpm.kernels.cases import Network, describe
 from vox_tts.voxcpm.kernels.choice import choose
 from vox_tts.voxcpm.kernels.thin import outputs
 from vox_tts.voxcpm.kernels.tiles import Plan
+from vox_tts.voxcpm.kernels.timing import best_times
 from vox_tts.voxcpm.kernels.verdict import Verdict
 from vox_tts.voxcpm.model import Model, load_model
 from vox_tts.voxcpm.model.backbone import PATCH
@@ -63,13 +64,16 @@ from vox_tts.voxcpm.weights import Checkpoint, find_checkpoint
 # another's state is off by about 1.
 MEDIAN_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15}
 WORST_TOLERANCE = {torch.float32: 0.3, torch.bfloat16: 0.5}
-NETWORK_TOLERANCE, DECODER_TOLERANCE = 5e-2, 3e-3  # between two bf16 forms of a network; and for TF32
+NETWORK_TOLERANCE = 5e-2
+DECODER_TOLERANCE = 3e-3  # between two bf16 forms of a network; and for TF32
 # bf16 runs drift apart, so there only a stream's first patch can be compared.
 COMPARED_PATCHES = {torch.float32: 4, torch.bfloat16: 1}
 
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of the report."""
+
     passed: bool
     text: str
 
@@ -77,6 +81,7 @@ class Finding:
 def check(
     model: Model, tokenizer: Tokenizer, streams: int, new_capture: Callable[[], Capture] | None
 ) -> Iterator[Finding]:
+    """Check a model's graphs and its batching, and time its steps."""
     if new_capture:
         yield from check_graphs(StepGraphs(model, Slots.allocate(model, streams), new_capture()))
         pieces = PrefillBuffers.allocate(model, max(PIECE_BUCKETS), Slots.allocate(model, 2).kv)
@@ -89,6 +94,7 @@ def check(
 
 
 def check_kernels(verdict: Verdict, can_chain: bool) -> Iterator[Finding]:
+    """Report the trial's outcomes."""
     for case, outcome in verdict.items():
         layout = "norms apart" if outcome.layout else "first layout"
         notes = [outcome.fault or f"{outcome.speed_up:.2f} times the plain speed, {layout}"]
@@ -103,30 +109,36 @@ def check_kernels(verdict: Verdict, can_chain: bool) -> Iterator[Finding]:
 
 
 def check_networks(fused: Model, plain: Model, plan: Plan) -> Iterator[Finding]:
-    """On the checkpoint's own weights and all its layers, which the trial never sees."""
-    for network, rows in dict(reversed(plan.keys())).items():  # each network's first case
+    """Compare fused with plain on the checkpoint's own weights and all its layers, which the trial never sees."""
+    first_cases: dict[Network, int] = {}
+    for network, rows in plan:
+        first_cases.setdefault(network, rows)
+    for network, rows in first_cases.items():
         error = worst_row_error(outputs(fused, network, rows), outputs(plain, network, rows))
         bound = DECODER_TOLERANCE if network == "decoder" else NETWORK_TOLERANCE
         yield Finding(error <= bound, f"fused against plain, {network} at {rows} rows: {error:.1e}")
 
 
 def check_chaining(unchained: Model, chained: Model, streams: int, capture: Capture) -> Iterator[Finding]:
-    """Whether dependent launch changes a bit over 30 steps of the whole model, and what it gains."""
-    from vox_tts.voxcpm.kernels.timing import best_times
-
+    """Check that dependent launch changes no bit over 30 steps of the whole model, and time what it gains."""
     for rows in sorted({1, streams}):
-        states = [_busy_slots(model, rows) for model in (unchained, chained)]
-        steps = [partial(step, model, slots) for model, slots in zip((unchained, chained), states, strict=True)]
-        replays, same = list(map(capture, steps)), True
+        expected = _busy_slots(unchained, rows)
+        actual = _busy_slots(chained, rows)
+        steps = [partial(step, unchained, expected), partial(step, chained, actual)]
+        replays = [capture(run) for run in steps]
+        same = True
         for _ in range(30):
             for replay in replays:
                 replay()
-            same &= all(map(torch.equal, *((*slots.carried, slots.outputs) for slots in states)))
-        times = " to ".join(f"{seconds * 1000:.2f}" for seconds in best_times(steps, unchained.device))
-        yield Finding(same, f"dependent launch at {rows} streams: {'the same' if same else 'other'} bits, {times} ms")
+            same &= torch.equal(actual.outputs, expected.outputs)
+            same &= all(map(torch.equal, actual.carried, expected.carried))
+        before, after = best_times(steps, unchained.device)
+        bits = "the same bits" if same else "other bits"
+        yield Finding(same, f"dependent launch at {rows} streams: {bits}, {before * 1e3:.2f} to {after * 1e3:.2f} ms")
 
 
 def profile_step(model: Model, streams: int) -> Iterator[Finding]:
+    """List the kernels that take most of a step."""
     for rows in sorted({1, streams}):
         slots = _busy_slots(model, rows)
         with torch.profiler.profile() as profiler:
@@ -137,15 +149,19 @@ def profile_step(model: Model, streams: int) -> Iterator[Finding]:
 
 
 def _busy_slots(model: Model, rows: int) -> Slots:
-    slots, generator = Slots.allocate(model, rows), torch.Generator(model.device).manual_seed(0)
+    """Return seeded streams that are 200 positions into their speech."""
+    slots = Slots.allocate(model, rows)
+    generator = torch.Generator(model.device).manual_seed(0)
     for tensor in (slots.kv, slots.patch, slots.noise):
         tensor.normal_(generator=generator)
-    for tensor, value in ((slots.token, PATCH), (slots.position, 200), (slots.cfg, 2)):
-        tensor.fill_(value)
+    slots.token.fill_(PATCH)
+    slots.position.fill_(200)
+    slots.cfg.fill_(2)
     return slots.view(slice(None), 256)
 
 
 def check_graphs(graphs: Graphs[Buffers]) -> Iterator[Finding]:
+    """Compare each graph with the eager call, both full and as empty as it can be."""
     outcome = graphs.eager_reason or "passed"
     yield Finding(graphs.eager_reason is None, f"capture and start-up check, {graphs.name}: {outcome}")
     if graphs.eager_reason:  # there are no graphs to compare
@@ -156,50 +172,58 @@ def check_graphs(graphs: Graphs[Buffers]) -> Iterator[Finding]:
             graphs.buffers.clear()
             live = graphs.buffers.view(slice(rows), span)
             eager = partial(graphs.run, graphs.buffers.view(slice(bucket), span))  # the graph's shapes, so its kernels
-            error = worst_row_error(graphs.probe(live, partial(graphs, rows, span)), graphs.probe(live, eager))
+            replayed = graphs.probe(live, partial(graphs, rows, span))
+            error = worst_row_error(replayed, graphs.probe(live, eager))
             subject = f"graph against eager, {graphs.name} of {rows} in {bucket} rows over {span} positions"
             yield Finding(error <= REPLAY_TOLERANCE[graphs.model.dtype], f"{subject}: {error:.1e}")
 
 
 def check_batching(runner: Runner, tokenizer: Tokenizer, streams: int) -> Iterator[Finding]:
-    """One stream joins each step until the batch is full; then the oldest leaves each step, and a new one joins."""
-    patches = COMPARED_PATCHES[runner.model.dtype]
-    live: dict[Row, int] = {}
-    heard: list[list[Samples]] = []
-    while len(heard) < 2 * streams or live:
-        if len(heard) < 2 * streams and len(live) < streams:
-            live[_admit(runner, tokenizer, len(heard))] = len(heard)
-            heard.append([])
-        for row, patch in runner.step().items():
-            heard[live[row]].append(patch.audio)
-            if len(heard[live[row]]) == max(streams, patches):
-                runner.release(row)
-                del live[row]
-
+    """Compare each request's first patches in a changing batch with those that it gets alone."""
+    dtype = runner.model.dtype
+    patches = COMPARED_PATCHES[dtype]
     errors = []
-    for number, batched in enumerate(heard):
+    for number, heard in enumerate(_speak_in_a_batch(runner, tokenizer, streams, max(streams, patches))):
+        batched = np.concatenate(heard[:patches])
         row = _admit(runner, tokenizer, number)
         solo = np.concatenate([runner.step()[row].audio for _ in range(patches)])
         runner.release(row)
-        errors.append(float(np.linalg.norm(np.concatenate(batched[:patches]) - solo) / np.linalg.norm(solo)))
-    for name, error, bounds in (
-        ("median", float(np.median(errors)), MEDIAN_TOLERANCE),
-        ("worst", float(np.max(errors)), WORST_TOLERANCE),
-    ):
-        yield Finding(
-            error <= bounds[runner.model.dtype], f"batched against solo, {name} of {len(errors)}: {error:.1e}"
-        )
+        errors.append(float(np.linalg.norm(batched - solo) / np.linalg.norm(solo)))
+    median = float(np.median(errors))
+    worst = float(np.max(errors))
+    yield Finding(median <= MEDIAN_TOLERANCE[dtype], f"batched against solo, median of {len(errors)}: {median:.1e}")
+    yield Finding(worst <= WORST_TOLERANCE[dtype], f"batched against solo, worst of {len(errors)}: {worst:.1e}")
+
+
+def _speak_in_a_batch(runner: Runner, tokenizer: Tokenizer, streams: int, patches: int) -> list[list[Samples]]:
+    """Return the patches of twice as many requests as there are streams.
+
+    One joins at each step until the batch is full; then the oldest leaves at each step, and a new one joins.
+    """
+    requests = 2 * streams
+    heard: list[list[Samples]] = []
+    live: dict[Row, list[Samples]] = {}
+    while len(heard) < requests or live:
+        if len(heard) < requests and len(live) < streams:
+            row = _admit(runner, tokenizer, len(heard))
+            live[row] = []
+            heard.append(live[row])
+        for row, patch in runner.step().items():
+            live[row].append(patch.audio)
+            if len(live[row]) == patches:
+                runner.release(row)
+                del live[row]
+    return heard
 
 
 def time_steps(runner: Runner, tokenizer: Tokenizer, streams: int, repeats: int = 10) -> Iterator[Finding]:
-    prompt = build_prompt(
-        Segment("A length of text that has not been seen yet."), tokenizer, runner.model.config.input_samples_per_patch
-    )
+    """Time a new prompt's first audio, and then a step of each bucket, with the host's part of it."""
+    segment = Segment("A length of text that has not been seen yet.")
+    prompt = build_prompt(segment, tokenizer, runner.model.config.input_samples_per_patch)
     start = time.perf_counter()
-    first = runner.admit(prompt, seed=0, cfg=2.0)
+    rows = [runner.admit(prompt, seed=0, cfg=2.0)]
     runner.step()
     yield Finding(True, f"first audio for a new prompt: {(time.perf_counter() - start) * 1000:.1f} ms")
-    rows = [first]
     for bucket in row_buckets(streams):
         rows += [_admit(runner, tokenizer, number) for number in range(len(rows), bucket)]
         times = [time.perf_counter()]
@@ -212,9 +236,10 @@ def time_steps(runner: Runner, tokenizer: Tokenizer, streams: int, repeats: int 
 
 
 def _admit(runner: Runner, tokenizer: Tokenizer, number: int) -> Row:
-    """Each number has its own text length, seed, cfg and clip, and the four layouts take turns."""
+    """Admit request `number`, which has its own text length, seed, cfg and clip. The four kinds of prompt take turns."""
     config = runner.model.config
-    clip = Clip(np.random.default_rng(number).normal(0, 0.1, config.vae.input_rate + 999 * number).astype(np.float32))
+    noise = np.random.default_rng(number).normal(0, 0.1, config.vae.input_rate + 999 * number)
+    clip = Clip(noise.astype(np.float32))
     references = [None, Reference(clip), Reference(clip, "你好。", "continuation"), Reference(clip, "Hello.", "both")]
     segment = Segment("Good evening. 图书馆明天上午开门。" * (1 + number % 3), reference=references[number % 4])
     prompt = build_prompt(segment, tokenizer, config.input_samples_per_patch)
@@ -224,6 +249,7 @@ def _admit(runner: Runner, tokenizer: Tokenizer, number: int) -> Row:
 def check_setting(
     checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, kernels: str, args: argparse.Namespace
 ) -> Iterator[Finding]:
+    """Run every check for one dtype and one value of `--kernels`."""
     config = read_config(checkpoint.config)
     setting = config, device, dtype, args.max_streams
     choice = choose("auto" if kernels == "fused" else kernels, *setting)  # so that each fault is a finding
@@ -237,12 +263,12 @@ def check_setting(
     yield Finding(kernels == "plain" or bool(choice.plan), f"kernels: {choice.name} ({choice.reason or 'all of them'})")
 
     plain = load_model(checkpoint, config, device, dtype, timesteps=10)
-    warm_up(model := choice.apply(plain), args.max_streams)
+    model = choice.apply(plain)
+    warm_up(model, args.max_streams)
     if choice.plan:
         yield from check_networks(model, plain, choice.plan)
-    yield from check(
-        model, Tokenizer(checkpoint.tokenizer), args.max_streams, None if args.enforce_eager else CudaCapture
-    )
+    new_capture = None if args.enforce_eager else CudaCapture
+    yield from check(model, Tokenizer(checkpoint.tokenizer), args.max_streams, new_capture)
     if args.profile:
         yield from profile_step(model, args.max_streams)
     if choice.chain:
@@ -263,12 +289,15 @@ def main() -> int:
     add("--profile", action="store_true", help="list the kernels that take most of a step")
     args = parser.parse_args()
     logging.basicConfig(format="%(message)s", level=logging.INFO)
-    # The fused kernels take only bf16.
-    settings = dict.fromkeys((d, k if d == "bfloat16" else "plain") for d, k in product(args.dtype, args.kernels))
+    settings = []
+    for dtype in args.dtype:
+        kinds = args.kernels if dtype == "bfloat16" else ["plain"]  # the fused kernels take only bf16
+        settings += [(dtype, kernels) for kernels in kinds]
 
     failures = 0
     try:
-        if (device := pick_device(args.device)).type != "cuda":
+        device = pick_device(args.device)
+        if device.type != "cuda":
             parser.error("--device must be an NVIDIA GPU")
         claim_gpu(device)
         print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
@@ -284,7 +313,8 @@ def main() -> int:
                 torch.cuda.empty_cache()  # the trial's process needs the room
                 for finding in check_setting(checkpoint, device, DTYPES[dtype], kernels, args):
                     print(f"{'ok  ' if finding.passed else 'FAIL'} {dtype} {kernels} {finding.text}", flush=True)
-                    failures += not finding.passed
+                    if not finding.passed:
+                        failures += 1
     except LoadError as error:
         print(f"Nothing was checked. {error}", file=sys.stderr)
         return 2

@@ -125,10 +125,10 @@ def test_a_lora_that_is_kept_apart_is_reported(start, standin, tmp_path, monkeyp
     ]
 
 
-def test_the_library_checks_its_options_and_still_accepts_compile(standin, caplog):
-    with Synthesizer.load(standin, device="cpu", timesteps=2, compile=True, kernels="plain") as tts:
-        assert tts._engine.status().details["kernels_reason"] == "--kernels plain was given"
-    assert "--compile is ignored" in caplog.text
+def test_the_library_passes_on_its_choice_of_kernels_and_checks_it(standin, caplog):
+    with caplog.at_level(logging.INFO, "vox_tts"):
+        Synthesizer.load(standin, device="cpu", timesteps=2, kernels="plain").close()
+    assert "Kernels: plain (--kernels plain was given)" in caplog.text
     for model, kernels, message in [(standin, "fast", "auto, fused or plain"), ("piper", "fused", "needs VoxCPM2")]:
         with pytest.raises(LoadError, match=message):
             Synthesizer.load(model, kernels=kernels)
