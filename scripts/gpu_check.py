@@ -236,7 +236,7 @@ def time_steps(runner: Runner, tokenizer: Tokenizer, streams: int, repeats: int 
 
 
 def _admit(runner: Runner, tokenizer: Tokenizer, number: int) -> Row:
-    """Admit request `number`, which has its own text length, seed, cfg and clip. The four kinds of prompt take turns."""
+    """Admit request `number`, which has its own text length, seed, cfg and clip. The kinds of prompt take turns."""
     config = runner.model.config
     noise = np.random.default_rng(number).normal(0, 0.1, config.vae.input_rate + 999 * number)
     clip = Clip(noise.astype(np.float32))
