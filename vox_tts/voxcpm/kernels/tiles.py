@@ -1,4 +1,4 @@
-"""How each kernel's work is cut into programs: which tiles its shape takes, and which of them suit a card."""
+"""Tiles: how each kernel's work is cut into programs, which cuts its shape takes, and which of them suit a card."""
 
 import math
 from dataclasses import dataclass, replace
@@ -28,10 +28,12 @@ _PRODUCT_SIDES = (
 
 @dataclass(frozen=True)
 class ProductTile:
+    """One program's share of a matrix product."""
+
     rows: int
     columns: int  # rows of the weight
-    depth: int
-    stages: int
+    depth: int  # of the inner sum, in each turn of its loop
+    stages: int  # turns whose operands are in flight
     warps: int = 4
     swap: bool = False  # the weights take the tensor cores' long side
     parts: int = 1  # pieces of the inner sum
@@ -39,12 +41,16 @@ class ProductTile:
 
 @dataclass(frozen=True)
 class FullAttentionTile:
+    """The query heads that one program takes, of one short sequence."""
+
     heads: int
     warps: int = 4
 
 
 @dataclass(frozen=True)
 class CachedAttentionTile:
+    """The positions of the KV cache that one program reads in each turn of its loop."""
+
     positions: int
     stages: int
     warps: int = 4
@@ -52,6 +58,8 @@ class CachedAttentionTile:
 
 @dataclass(frozen=True)
 class UnitTile:
+    """The frames that one program takes of a residual unit, and the channels in each turn of its loop."""
+
     frames: int
     channels: int
     warps: int
@@ -62,22 +70,27 @@ Plan = dict[Case, Tiles]  # the cases that run fused
 
 
 class Shape(Protocol):
+    """The sizes of one kernel's work in one case."""
+
     tile_type: ClassVar[type]
 
     def choices(self, card: Card) -> list[Any]:
-        """One tile for both layouts of `layouts`, or one for each."""
+        """Return the default tiles: one for both layouts of `layouts`, or one for each."""
 
-    def takes(self, tile: Any) -> bool: ...
+    def takes(self, tile: Any) -> bool:
+        """Return whether the kernel is right with this tile, and worth compiling."""
 
 
 @dataclass(frozen=True)
 class Product:
+    """A matrix product, of an input [rows, depth] and a weight [columns, depth]."""
+
     tile_type: ClassVar[type] = ProductTile
     rows: int
     columns: int
     depth: int
     most_parts: int = 1
-    gated: bool = False
+    gated: bool = False  # it ends in SwiGLU
 
     def choices(self, card: Card) -> list[ProductTile | None]:
         tiles = [_product_tile(card, *sides, parts) for sides in _PRODUCT_SIDES for parts in (1, 2, 4, 8)]
@@ -88,7 +101,7 @@ class Product:
         return [whole, ranked[0]]
 
     def _clocks(self, card: Card, tile: ProductTile) -> float:
-        """An estimate of the busiest multiprocessor's time, with the weights in the L2 cache."""
+        """Estimate the busiest multiprocessor's time, with the weights in the L2 cache."""
         programs = math.ceil(self.rows / tile.rows) * self.columns // tile.columns * tile.parts
         depth = self.depth // tile.parts
         results = tile.rows * tile.columns
@@ -104,7 +117,8 @@ class Product:
             return False
         return (
             tile.parts <= self.most_parts
-            and self.columns % tile.columns == self.depth % (tile.depth * tile.parts) == 0
+            and self.columns % tile.columns == 0
+            and self.depth % (tile.depth * tile.parts) == 0
             and tile.rows < max(32, 2 * self.rows)
             and tile.rows * tile.columns <= 128 * 32 * tile.warps  # 128 registers of each thread
             and (tile.rows + tile.columns) * tile.depth * tile.stages * 2 <= _MOST_SHARED
@@ -115,9 +129,9 @@ def _product_tile(card: Card, rows: int, columns: int, depth: int, parts: int) -
     # Half of the shared memory, so that the next program or kernel can start beside this one.
     fitting = card.shared // 2 // (2 * (rows + columns) * depth)
     stages = min(max(fitting, 3), 6)
-    return ProductTile(
-        rows, columns, depth, stages, warps=8 if rows > 64 else 4, swap=rows < 64 <= columns, parts=parts
-    )
+    warps = 8 if rows > 64 else 4
+    swap = rows < 64 <= columns
+    return ProductTile(rows, columns, depth, stages, warps, swap, parts)
 
 
 class DecoderProduct(Product):
@@ -126,7 +140,7 @@ class DecoderProduct(Product):
     def choices(self, card: Card) -> list[ProductTile | None]:
         large_tiles = self.rows * self.columns / 64**2
         if self.rows <= 32 or large_tiles <= card.multiprocessors / 2 or self.columns % 64:
-            return [ProductTile(16, min(32, self.columns & -self.columns), min(128, self.depth), stages=3)]
+            return [ProductTile(16, math.gcd(32, self.columns), min(128, self.depth), stages=3)]
         return [ProductTile(64, 64, 32, stages=3)]
 
     def takes(self, tile: ProductTile | None) -> bool:
@@ -135,6 +149,8 @@ class DecoderProduct(Product):
 
 @dataclass(frozen=True)
 class FullAttention:
+    """Attention within short sequences, whose heads share a KV head in groups."""
+
     tile_type: ClassVar[type] = FullAttentionTile
     sequences: int
     heads: int
@@ -149,6 +165,8 @@ class FullAttention:
 
 
 class CachedAttention:
+    """Attention over the KV cache."""
+
     tile_type: ClassVar[type] = CachedAttentionTile
 
     def choices(self, card: Card) -> list[CachedAttentionTile]:
@@ -162,6 +180,8 @@ class CachedAttention:
 
 @dataclass(frozen=True)
 class Unit:
+    """A residual unit of the audio decoder that is narrow enough to be one kernel."""
+
     tile_type: ClassVar[type] = UnitTile
     channels: int
 
@@ -175,6 +195,7 @@ class Unit:
 
 
 def shapes(config: ModelConfig, case: Case) -> dict[str, Shape]:
+    """Return the shape of each of a case's kernels that has a tile, by name."""
     frames = config.patch_frames
     rows = case.rows
     match case.network:
@@ -190,7 +211,7 @@ def shapes(config: ModelConfig, case: Case) -> dict[str, Shape]:
 
 
 def layouts(config: ModelConfig, case: Case, card: Card) -> list[Tiles]:
-    """The tiles that the trial chooses between on a card that has not been tuned.
+    """Return the tiles that the trial chooses between on a card that has not been tuned.
 
     With the first, norms are folded into the products. The second, if it differs, has a kernel for each norm, which
     lets the products be cut into parts or left to cuBLAS.
@@ -202,18 +223,21 @@ def layouts(config: ModelConfig, case: Case, card: Card) -> list[Tiles]:
 
 
 def by_rule(config: ModelConfig, case: Case, card: Card = CARDS["H100"]) -> Tiles:
+    """Return a card's first layout."""
     return layouts(config, case, card)[0]
 
 
 def for_interpreter(config: ModelConfig, case: Case) -> Tiles:
-    """Its time goes on the number of programs, whatever their size, and the decoder has thousands."""
+    """Return large tiles, for Triton's interpreter. Its time goes on the number of programs, whatever their size."""
     tiles = by_rule(config, case, replace(CARDS["H100"], multiprocessors=1))
     if case.network != "decoder":
         return tiles
-    return {
-        name: replace(tile, frames=1024) if isinstance(tile, UnitTile) else replace(tile, rows=128)
-        for name, tile in tiles.items()
-    }
+    for name, tile in tiles.items():  # the decoder would still have thousands
+        if isinstance(tile, UnitTile):
+            tiles[name] = replace(tile, frames=1024)
+        else:
+            tiles[name] = replace(tile, rows=128)
+    return tiles
 
 
 def _products(stack: StackConfig, rows: int) -> dict[str, Shape]:
@@ -231,7 +255,7 @@ def _full_stack(stack: StackConfig, sequences: int, length: int) -> dict[str, Sh
 
 
 def _decoder(config: ModelConfig, frames: int) -> dict[str, Shape]:
-    """Each layer is named after the channels that it reads."""
+    """Return the decoder's shapes. Each layer is named after the channels that it reads."""
     channels = config.vae.decoder_width
     latent = config.vae.latent_size
     found: dict[str, Shape] = {"input": DecoderProduct(frames, channels, latent)}
@@ -239,6 +263,8 @@ def _decoder(config: ModelConfig, frames: int) -> dict[str, Shape]:
         found[f"upsample {channels}"] = DecoderProduct(frames, stride * channels // 2, 2 * channels)
         frames = frames * stride
         channels = channels // 2
-        wide = DecoderProduct(frames, channels, channels)
-        found[f"unit {channels}"] = wide if channels > _WIDEST_UNIT else Unit(channels)
+        if channels <= _WIDEST_UNIT:
+            found[f"unit {channels}"] = Unit(channels)
+        else:
+            found[f"unit {channels}"] = DecoderProduct(frames, channels, channels)
     return found

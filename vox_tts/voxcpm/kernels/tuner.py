@@ -1,4 +1,4 @@
-"""Searching for each case's fastest tiles on this card.
+"""The tuner, which searches for each case's fastest tiles on this card.
 
 A candidate is timed inside its whole network. Alone, a product would find its weights in the cache and have no
 neighbours, and another tile would win.
@@ -6,7 +6,7 @@ neighbours, and another tile would win.
 
 import logging
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from vox_tts.voxcpm.kernels.cards import Card
 from vox_tts.voxcpm.kernels.cases import CASES, Case, cases_for, describe, takes_widths
 from vox_tts.voxcpm.kernels.networks import fuse
 from vox_tts.voxcpm.kernels.thin import outputs
-from vox_tts.voxcpm.kernels.tiles import Shape, Tiles, layouts, shapes
+from vox_tts.voxcpm.kernels.tiles import ProductTile, Shape, Tiles, layouts, shapes
 from vox_tts.voxcpm.kernels.trial import Trial, is_compile_error
 from vox_tts.voxcpm.kernels.verdict import fastest
 
@@ -31,12 +31,17 @@ _GAIN = 0.995  # a move must beat this share of the time so far, or noise would 
 
 @torch.inference_mode()
 def tune(config: ModelConfig, device: torch.device, streams: int) -> Path:
-    """Each search starts from the saved tiles, or else the faster layout. Each case is saved as it ends."""
-    if not (cases := [case for case in cases_for(streams) if takes_widths(config, case.network)]):
+    """Tune every case, and return the file of the tiles.
+
+    Each search starts from the saved tiles, or else the faster layout. Each case is saved as it ends.
+    """
+    takeable = [case for case in CASES if takes_widths(config, case.network)]
+    cases = [case for case in cases_for(streams) if case in takeable]
+    if not cases:
         raise LoadError("There is nothing to tune: the kernels don't take this model's widths.")
     card = Card.of(device)
     trial = Trial(config, device, torch.bfloat16)
-    plan = cache.load_tiles(card, config, [case for case in CASES if takes_widths(config, case.network)])
+    plan = cache.load_tiles(card, config, takeable)
     cache.save_tiles(card, plan)  # now, in case the folder can't be written
     for case in cases:
         starts = [plan[case]] if case in plan else layouts(config, case, card)
@@ -56,7 +61,7 @@ def tune(config: ModelConfig, device: torch.device, streams: int) -> Path:
 
 
 def _search(trial: Trial, case: Case, tiles: Tiles, name: str, shape: Shape, card: Card) -> Tiles:
-    """Hill climbing on one kernel's tile, with the others held still."""
+    """Return the tiles with a faster one for the kernel `name`, found by hill climbing."""
     best = tiles[name]
     tried = {tiles[name]}
     starts = [best, *shape.choices(card), None]
@@ -74,21 +79,25 @@ def _search(trial: Trial, case: Case, tiles: Tiles, name: str, shape: Shape, car
 
 
 def neighbours(tile: Any) -> Iterator[Any]:
-    """One field changed by a step; and for a product, other shapes with as many programs."""
-    values = {field.name: getattr(tile, field.name) for field in fields(tile)} if tile else {}
-    sizes = [name for name, value in values.items() if type(value) is int and name != "stages"]
-    for name in sizes:
-        yield from (replace(tile, **{name: size}) for size in (values[name] // 2, values[name] * 2))
-    if "stages" in values:
-        yield from (replace(tile, stages=tile.stages + step) for step in (-1, 1))
-    if "swap" in values:
-        yield replace(tile, swap=not tile.swap)
+    """Yield the tiles with one field changed by a step, and for a product, other shapes with as many programs."""
+    if tile is None:
+        return
+    for name, value in asdict(tile).items():
+        if name == "swap":
+            yield replace(tile, swap=not value)
+        elif name == "stages":
+            yield replace(tile, stages=value - 1)
+            yield replace(tile, stages=value + 1)
+        else:
+            yield replace(tile, **{name: value // 2})
+            yield replace(tile, **{name: value * 2})
+    if isinstance(tile, ProductTile):
         yield replace(tile, columns=tile.columns * 2, parts=tile.parts * 2)
         yield replace(tile, columns=tile.columns // 2, parts=tile.parts // 2)
 
 
 def _time(trial: Trial, case: Case, candidates: dict[Any, Tiles]) -> dict[Any, float]:
-    """Without those that this card can't compile or launch."""
+    """Return each candidate's seconds, leaving out those that this card can't compile or launch."""
     trial.compile([(case, tiles) for tiles in candidates.values()])
     models = {key: fuse(trial.plain, {case: tiles}) for key, tiles in candidates.items()}
     for key, model in list(models.items()):
