@@ -2,13 +2,14 @@
 
 import argparse
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeAlias, get_args
 
 from pydantic import ValidationError
+from pydantic.fields import FieldInfo
 
 from vox_serving.process import start_logging
 from vox_serving.settings import Settings
@@ -17,6 +18,7 @@ from vox_tts.asr.verdict import MAX_ERROR_RATE
 from vox_tts.request import CloneMode
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+AddArgument = Callable[..., argparse.Action]
 
 _MODEL_FLAGS = ("model", "lora", "device", "dtype", "timesteps", "kernels", "enforce_eager")
 
@@ -35,23 +37,31 @@ class _StoreOnce(argparse.Action):
 
 
 def main(argv: list[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
     options = _build_parser().parse_args(argv)
-    try:
-        settings = Settings(**{name: value for name, value in vars(options).items() if name in options.settings})
-    except ValidationError as error:
-        first = error.errors()[0]
-        name = str(first["loc"][0])
-        options.parser.error(f"{_flag(name)} (or VOX_TTS_{name.upper()}) is {first['input']!r}: {first['msg']}")
-
+    settings = _settings(options)
     start_logging(settings)
     module, function = options.run.split(".")
     try:
-        return getattr(import_module(f"vox_serving.commands.{module}"), function)(settings, options) or 0
+        command = getattr(import_module(f"vox_serving.commands.{module}"), function)  # so that each loads only its own
+        return command(settings, options) or 0
     except (VoxError, OSError) as error:
         print(f"{options.parser.prog}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def _settings(options: argparse.Namespace) -> Settings:
+    """Return the settings from the flags and the environment, or exit with the first that is wrong."""
+    parser: argparse.ArgumentParser = options.parser
+    given = {name: value for name, value in vars(options).items() if name in options.settings}
+    try:
+        return Settings(**given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = str(first["loc"][0])
+        parser.error(f"{_flag(name)} (or VOX_TTS_{name.upper()}) is {first['input']!r}: {first['msg']}")
 
 
 def _build_parser() -> argparse.ArgumentParser:
@@ -61,14 +71,22 @@ def _build_parser() -> argparse.ArgumentParser:
     _command(commands, "serve", "serve.serve", "run the OpenAI-compatible speech server", Settings.model_fields)
     _add_say(commands)
     _add_roundtrip(commands)
-    _add_voices(commands.add_parser("voices", help="list, add, design and remove stored voices"))
+    _add_voices(commands)
+    _add_tune(commands)
+    _add_demo(commands)
+    return parser
+
+
+def _add_tune(commands: Commands) -> None:
     summary = "find the kernels' fastest tile sizes on this GPU"
     _command(commands, "tune", "tune.tune", summary, ["model", "device", "max_streams"])
+
+
+def _add_demo(commands: Commands) -> None:
     demo = _command(commands, "demo", "demo.demo", "run the demo page for a server that runs elsewhere", [])
     demo.add_argument("--url", default="http://127.0.0.1:8000", help="the server (default: %(default)s)")
     demo.add_argument("--host", default="127.0.0.1", help="the address to listen on")
     demo.add_argument("--port", type=int, default=7860, help="default: %(default)s")
-    return parser
 
 
 def _add_say(commands: Commands) -> None:
@@ -80,31 +98,42 @@ def _add_say(commands: Commands) -> None:
     source.add_argument("-f", "--file", type=Path, help="a file of plain text, Markdown or HTML, or an EPUB")
     say.add_argument("--encoding", help="the text's encoding, if it is not UTF-8 or UTF-16: gb18030, cp1252, ...")
     say.add_argument("-o", "--output", type=Path, help="its ending is its format: .mp3, .m4b, .wav, ...")
-    say.add_argument("--subtitles", type=Path, metavar="FILE", help="also write cues, to a .srt or .vtt file")
-    say.add_argument("--loudness", type=float, metavar="LUFS", help="bring every chapter to this level, such as -18")
-    say.add_argument("--keep", action="store_true", help="keep the segments, so that a rerun makes only what changed")
-    say.add_argument("--keep-in", type=Path, metavar="FOLDER", help="--keep, in this folder, for any output")
-    say.add_argument("--prune", action="store_true", help="delete the kept segments that this run does not use")
-    say.add_argument("--dry-run", action="store_true", help="print the chapters and segments, without a model or -o")
-    summary = "with --keep, make the segment that holds these words again; may be repeated"
-    say.add_argument("--redo", action="append", default=[], metavar="WORDS", help=summary)
     say.add_argument("--url", help="have this vox-tts server speak, instead of loading a model")
-    say.add_argument("--voice", default="default", help="a stored or built-in voice")
-    say.add_argument("--instructions", help="a description of the voice or its manner")
-    say.add_argument("--ref-audio", type=Path, help="a recording to clone")
-    say.add_argument("--ref-text", help="what is said in that recording, or auto for Whisper's transcript")
-    say.add_argument("--clone-mode", choices=get_args(CloneMode))
-    say.add_argument("--seed", type=int, help="repeats a result")
-    say.add_argument("--cfg-value", type=float, help="the strength of guidance (default: 2)")
-    say.add_argument("--speed", type=float, default=1, help="0.25 to 4")
-    say.add_argument("--sample-rate", type=int, help="in Hz (default: the model's)")
-    say.add_argument("--normalize", action="store_true", help="spell out numbers and dates in Chinese and English")
-    say.add_argument("--verify", action="store_true", help="have Whisper check each segment, and redo a bad one")
-    say.add_argument("--language", help="a hint for Whisper and --normalize, such as zh or en")
+    say.add_argument("--dry-run", action="store_true", help="print the chapters and segments; needs no model and no -o")
+    _add_book_flags(say.add_argument_group("books").add_argument)
+    _add_speech_flags(say.add_argument_group("speech").add_argument)
 
 
-def _add_voices(parser: argparse.ArgumentParser) -> None:
-    commands, store = parser.add_subparsers(required=True, metavar="command"), ["voices_dir"]
+def _add_book_flags(add: AddArgument) -> None:
+    add("--subtitles", type=Path, metavar="FILE", help="also write cues, to a .srt or .vtt file")
+    add("--loudness", type=float, metavar="LUFS", help="bring every chapter to this level, such as -18")
+    add("--keep", action="store_true", help="keep the segments, so that a rerun makes only what changed")
+    add("--keep-in", type=Path, metavar="FOLDER", help="--keep, in this folder, for any output")
+    add("--prune", action="store_true", help="delete the kept segments that this run does not use")
+    summary = "with --keep, make the segment that holds these words again; may be repeated"
+    add("--redo", action="append", default=[], metavar="WORDS", help=summary)
+
+
+def _add_speech_flags(add: AddArgument) -> None:
+    """Add the flags that are fields of `SpeechOptions`, from which `say` copies them by name."""
+    add("--voice", default="default", help="a stored or built-in voice")
+    add("--instructions", help="a description of the voice or its manner")
+    add("--ref-audio", type=Path, help="a recording to clone")
+    add("--ref-text", help="what is said in that recording, or auto for Whisper's transcript")
+    add("--clone-mode", choices=get_args(CloneMode))
+    add("--seed", type=int, help="repeats a result")
+    add("--cfg-value", type=float, help="the strength of guidance (default: 2)")
+    add("--speed", type=float, default=1, help="0.25 to 4")
+    add("--sample-rate", type=int, help="in Hz (default: the model's)")
+    add("--normalize", action="store_true", help="spell out numbers and dates in Chinese and English")
+    add("--verify", action="store_true", help="have Whisper check each segment, and redo a bad one")
+    add("--language", help="a hint for Whisper and --normalize, such as zh or en")
+
+
+def _add_voices(top_commands: Commands) -> None:
+    parser = top_commands.add_parser("voices", help="list, add, design and remove stored voices")
+    commands = parser.add_subparsers(required=True, metavar="command")
+    store = ["voices_dir"]
     _command(commands, "list", "voices.show", "list the stored voices", store)
 
     add = _command(commands, "add", "voices.add", "store a recording as a voice", [*store, "asr_model", "device"])
@@ -123,7 +152,8 @@ def _add_voices(parser: argparse.ArgumentParser) -> None:
     for storing in (add, design):
         storing.add_argument("--replace", action="store_true", help="replace a stored voice of that name")
 
-    _command(commands, "remove", "voices.remove", "remove a stored voice", store).add_argument("name")
+    remove = _command(commands, "remove", "voices.remove", "remove a stored voice", store)
+    remove.add_argument("name")
 
 
 def _add_roundtrip(commands: Commands) -> None:
@@ -152,19 +182,22 @@ def _add_roundtrip(commands: Commands) -> None:
 
 
 def positive(text: str) -> float:
-    if not 0 < (number := float(text)) < 1e6:
+    """Parse a number above 0. argparse shows this function's name in its error, as it does `count`'s."""
+    number = float(text)
+    if not 0 < number < 1e6:
         raise ValueError
     return number
 
 
 def count(text: str) -> int:
-    return int(positive(str(int(text))))
+    positive(text)
+    return int(text)
 
 
 def _command(
     commands: Commands, name: str, run: str, summary: str, settings: Collection[str]
 ) -> argparse.ArgumentParser:
-    """`run` is a function in `vox_serving.commands`, and `settings` the fields of `Settings` that become flags."""
+    """Add a command that calls `run`, a function in `vox_serving.commands`, with a flag for each of its `settings`."""
     # No abbreviations: one would stop working when a similar flag is added.
     parser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
     for action in (None, "store"):  # None is that of a flag which names no action
@@ -174,18 +207,20 @@ def _command(
     group = parser.add_argument_group("settings", note if settings else None)
     for setting in settings:
         field = Settings.model_fields[setting]
-        default = "" if field.default in (None, []) else f" (default: {field.default})"
-        group.add_argument(
-            _flag(setting),
-            action=argparse.BooleanOptionalAction
-            if field.annotation in (bool, bool | None)
-            else "append"
-            if field.default == []
-            else "store",
-            default=argparse.SUPPRESS,  # so that an absent flag leaves its variable in force
-            help=f"{field.description}{default}",
-        )
+        summary = field.description
+        if field.default not in (None, []):
+            summary = f"{summary} (default: {field.default})"
+        # It has no default, so that an absent flag leaves its variable in force.
+        group.add_argument(_flag(setting), action=_action_for(field), default=argparse.SUPPRESS, help=summary)
     return parser
+
+
+def _action_for(field: FieldInfo) -> str | type[argparse.Action]:
+    if field.annotation in (bool, bool | None):
+        return argparse.BooleanOptionalAction
+    if field.default == []:
+        return "append"
+    return "store"
 
 
 def _flag(name: str) -> str:

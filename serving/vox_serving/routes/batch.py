@@ -28,6 +28,8 @@ _AUDIO_PLACE = re.compile(rb'(?<="audio_data":")')  # no text can imitate it, si
 
 
 class Answer(NamedTuple):
+    """What became of one item."""
+
     result: BatchResult  # its `audio_data` is left empty, and filled from `file` as it is sent
     file: ReplyFile | None = None
 
@@ -36,79 +38,96 @@ class Answer(NamedTuple):
 async def create_speech_batch(request: Request, service: CurrentService, record: CurrentRecord) -> Response:
     """Speak several inputs at once. Each succeeds or fails alone; together they share the limit on text."""
     items = (await service.bodies.read(request, BatchBody)).merged_items()
-    record.characters, record.delivery = sum(len(item.input) for item in items), "batch"
+    record.characters = sum(len(item.input) for item in items)
+    record.delivery = "batch"
     check_length("items", record.characters, service.settings)
     check_whole_length("items", [(item.input, item.speed) for item in items], service.settings)
-    return Reply(_batch(items, await asyncio.to_thread(decode_clips, items), service, record))
+    clips = await asyncio.to_thread(decode_clips, items)
+    return Reply(_reply(items, clips, service, record))
 
 
-async def _batch(items: list[SpeechBody], clips: Clips, service: Service, record: Record) -> Parts:
+async def _reply(items: list[SpeechBody], clips: Clips, service: Service, record: Record) -> Parts:
     service.spool.check_room()
     with ExitStack() as open_files:
-        reply, files = await _speak_all(items, clips, service, record, open_files)
+        reply, files = await _Batch(items, clips, service, record, open_files).speak()
         async for part in _with_audio(reply, files, service.engine.info.model):
             yield part
 
 
-async def _speak_all(
-    items: list[SpeechBody], clips: Clips, service: Service, record: Record, open_files: ExitStack
-) -> tuple[BatchReply, list[ReplyFile]]:
-    """Return the reply without its audio, and the file of each item that succeeded."""
-    places = asyncio.Semaphore(service.engine.info.max_streams)  # so that a batch never fills the queue by itself
-    settings, engine = service.settings, service.engine.info
-    client = Client().limited_to(settings.max_input_chars, used=sum(len(item.input) for item in items))
-    errors: list[VoxError] = []
-    unrefused: set[int] = set()  # items that have started, or are on their first try
+class _Batch:
+    """Speaks a batch's items side by side, as one client. Their files stay open until `open_files` closes."""
 
-    async def speak(index: int, item: SpeechBody) -> Answer:
-        request, delivery = await asyncio.to_thread(parse_request, item, settings, engine, clips=clips)
-        async with await service.pipeline.stream(request, client, realtime=False) as speech:
-            unrefused.add(index)
-            file = open_files.enter_context(service.spool.file())
-            seconds = await encode_file(speech, delivery.format, record, service.spool, file)
-            words = await all_words(speech)
-        return Answer(_success(index, item, speech, delivery, Usage.of(request, seconds), words), file)
+    def __init__(
+        self, items: list[SpeechBody], clips: Clips, service: Service, record: Record, open_files: ExitStack
+    ) -> None:
+        self._items = items
+        self._clips = clips
+        self._service = service
+        self._record = record
+        self._open_files = open_files
+        self._places = asyncio.Semaphore(service.engine.info.max_streams)  # so that it never fills the queue by itself
+        characters = sum(len(item.input) for item in items)
+        self._client = Client().limited_to(service.settings.max_input_chars, used=characters)
+        self._errors: list[VoxError] = []
+        self._unrefused: set[int] = set()  # items that have started, or are on their first try
 
-    async def answer(index: int, item: SpeechBody) -> Answer:
-        async with places:
-            unrefused.add(index)
+    async def speak(self) -> tuple[BatchReply, list[ReplyFile]]:
+        """Return the reply without its audio, and the file of each item that succeeded."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                tasks = [group.create_task(self._answer(index, item)) for index, item in enumerate(self._items)]
+        except ExceptionGroup as failures:
+            raise failures.exceptions[0] from None
+        total = len(self._items)
+        errors = self._errors
+        if len(errors) == total and all(isinstance(error, UnavailableError) for error in errors):
+            raise errors[0]
+        self._record.causes += [classify(error).cause for error in errors]
+
+        answers = [task.result() for task in tasks]
+        reply = BatchReply(
+            id=self._record.request_id,
+            total=total,
+            succeeded=total - len(errors),
+            failed=len(errors),
+            results=[answer.result for answer in answers],
+        )
+        return reply, [answer.file for answer in answers if answer.file is not None]
+
+    async def _answer(self, index: int, item: SpeechBody) -> Answer:
+        """Speak an item, waiting while the queue is full. An error of its own becomes its result."""
+        async with self._places:
+            self._unrefused.add(index)
             while True:
                 try:
-                    return await speak(index, item)
+                    return await self._speak_item(index, item)
                 except BusyError:
-                    unrefused.discard(index)
-                    if not unrefused:
+                    self._unrefused.discard(index)
+                    if not self._unrefused:
                         raise  # nothing was done, so the client can retry the whole
                     await asyncio.sleep(_RETRY_SECONDS)
                 except VoxError as error:
-                    unrefused.discard(index)
-                    errors.append(error)
+                    self._unrefused.discard(index)
+                    self._errors.append(error)
                     return Answer(BatchResult(index=index, status="error", error=str(error)))
 
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(answer(index, item)) for index, item in enumerate(items)]
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
-    if len(errors) == len(items) and all(isinstance(error, UnavailableError) for error in errors):
-        raise errors[0]
-    record.causes += [classify(error).cause for error in errors]
-
-    answers = [task.result() for task in tasks]
-    reply = BatchReply(
-        id=record.request_id,
-        total=len(items),
-        succeeded=len(items) - len(errors),
-        failed=len(errors),
-        results=[result for result, _ in answers],
-    )
-    return reply, [file for _, file in answers if file is not None]
+    async def _speak_item(self, index: int, item: SpeechBody) -> Answer:
+        service = self._service
+        info = service.engine.info
+        request, delivery = await asyncio.to_thread(parse_request, item, service.settings, info, clips=self._clips)
+        async with await service.pipeline.stream(request, self._client, realtime=False) as speech:
+            self._unrefused.add(index)
+            file = self._open_files.enter_context(service.spool.file())
+            seconds = await encode_file(speech, delivery.format, self._record, service.spool, file)
+            words = await all_words(speech)
+        return Answer(_success(index, item, speech, delivery, Usage.of(request, seconds), words), file)
 
 
 async def _with_audio(reply: BatchReply, files: list[ReplyFile], model: str) -> Parts:
-    """The reply's JSON, with each file in its place. Only the files are ever held whole."""
+    """Yield the reply's JSON, with each file in its place. Only the files are ever held whole."""
     texts = _AUDIO_PLACE.split(reply.model_dump_json(exclude_none=True).encode())
-    length = sum(map(len, texts)) + sum(4 * math.ceil(file.size / 3) for file in files)
+    base64_bytes = sum(4 * math.ceil(file.size / 3) for file in files)
+    length = sum(map(len, texts)) + base64_bytes
     yield Head({"content-type": "application/json", "content-length": length, "x-model": model})
     yield texts[0]
     for file, text in zip(files, texts[1:], strict=True):

@@ -17,7 +17,8 @@ async def health(service: CurrentService) -> JSONResponse:
     """200 once the model is warm; 503 while it loads, and after it has failed."""
     if not service.ready:
         return JSONResponse({"status": "loading"}, 503)
-    info, status = service.engine.info, service.engine.status()
+    info = service.engine.info
+    status = service.engine.status()
     if status.failure:
         return JSONResponse({"status": "failed", "model": info.model, "reason": status.failure}, 503)
     return JSONResponse(
@@ -36,5 +37,5 @@ async def health(service: CurrentService) -> JSONResponse:
 
 @router.get("/metrics", response_class=PlainTextResponse)
 async def metrics(service: CurrentService) -> Response:
-    """In Prometheus's text format."""
+    """The server's metrics, in Prometheus's text format."""
     return Response(await service.metrics.report(), media_type=CONTENT_TYPE_LATEST)

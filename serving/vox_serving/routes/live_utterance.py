@@ -21,6 +21,8 @@ Granularity = Literal["none", "sentence", "clause"]
 
 @dataclass(frozen=True)
 class Config:
+    """What a `session.config` message set."""
+
     options: SpeechOptions
     delivery: Delivery
     granularity: Granularity
@@ -29,7 +31,7 @@ class Config:
 
 @dataclass(eq=False)
 class Utterance:
-    """The text up to an `input.done`."""
+    """The text up to an `input.done`, and the sending of its speech."""
 
     index: int
     config: Config
@@ -45,16 +47,22 @@ class Utterance:
     is_wanted: bool = True
     status: Literal["completed", "cancelled", "failed"] = "completed"  # if nothing else happens to it
     _unfinished_bytes: int | None = None  # sent of a sentence that has had no `audio.done`
-    _words: list[asyncio.Task[None]] = field(default_factory=list)  # each sends a sentence's
+    _word_senders: list[asyncio.Task[None]] = field(default_factory=list)  # one for each sentence
 
     @property
     def place(self) -> Json:
-        return {"utterance_index": self.index} | ({} if self.context_id is None else {"context_id": self.context_id})
+        """The fields that tell the client which utterance a message is about."""
+        place: Json = {"utterance_index": self.index}
+        if self.context_id is not None:
+            place["context_id"] = self.context_id
+        return place
 
     def is_in(self, context_id: str | None) -> bool:
+        """Whether a message for that context concerns it. No context, on either side, matches any."""
         return context_id is None or self.context_id in (None, context_id)
 
     def summary(self) -> Json:
+        """Return its last message."""
         return {
             "type": "session.done",
             **self.place,
@@ -68,7 +76,7 @@ class Utterance:
         self.warnings |= dict.fromkeys(warnings)
 
     async def send_sentence(self, text: str, speech: SpeechStream, record: Record, tasks: asyncio.TaskGroup) -> None:
-        """Its words follow from among `tasks`, so that the next sentence need not wait for them."""
+        """Send a sentence's audio. Its words follow from among `tasks`, so that the next sentence need not wait."""
         if not self.sentences:
             record.arrival = time.perf_counter()  # the wait for the text is not the server's
         place = self.place | {"sentence_index": self.sentences}
@@ -80,46 +88,65 @@ class Utterance:
         await self._send_audio(speech, record, place)
         await self.finish_sentence(error=False)
         if timing_of(speech) and not self.config.in_chunks:
-            self._words.append(tasks.create_task(self._send_words(speech, place, after=self._words[-1:])))
+            sending = self._send_words(speech, place, after=self._word_senders[-1:])
+            self._word_senders.append(tasks.create_task(sending))
 
     async def finish_sentence(self, error: bool) -> None:
-        if (size := self._unfinished_bytes) is not None:
-            place = self.place | {"sentence_index": self.sentences - 1}
-            await self.send({"type": "audio.done", **place, "total_bytes": size, "error": error})
-            self._unfinished_bytes = None
-            self.spool.release_message(self.client.id)  # only now: a send waits until the one before it has left
+        """Send `audio.done` for the sentence that is under way, if there is one."""
+        if self._unfinished_bytes is None:
+            return
+        place = self.place | {"sentence_index": self.sentences - 1}
+        await self.send({"type": "audio.done", **place, "total_bytes": self._unfinished_bytes, "error": error})
+        self._unfinished_bytes = None
+        self.spool.release_message(self.client.id)  # only now: a send waits until the one before it has left
 
     async def finish_words(self) -> None:
-        if self._words:
-            await asyncio.wait(self._words)
+        """Wait until every sentence's words are sent."""
+        if self._word_senders:
+            await asyncio.wait(self._word_senders)
 
     def cancel(self) -> None:
-        self.status = "failed" if self.status == "failed" else "cancelled"
+        if self.status != "failed":
+            self.status = "cancelled"
         self.is_wanted = False
-        for task in filter(None, [self.speaking, *self._words]):
+        if self.speaking:
+            self.speaking.cancel()
+        for task in self._word_senders:
             task.cancel()
 
     async def _send_audio(self, speech: SpeechStream, record: Record, place: Json) -> None:
-        delivery, began = self.config.delivery, record.audio_seconds
-        self._unfinished_bytes = chunks = sent_ms = 0
+        """Send a sentence's audio, in binary frames or in `audio.chunk` messages."""
+        delivery = self.config.delivery
+        began = record.audio_seconds
+        chunks = 0
+        sent_ms = 0
+        self._unfinished_bytes = 0
 
         async def send(data: bytes, start_ms: int, words: object = None) -> None:
             nonlocal chunks, sent_ms
             sent_ms = round(1000 * (record.audio_seconds - began))
-            times = {"chunk_id": chunks, "chunk_start_ms": start_ms, "chunk_end_ms": sent_ms}
-            content = {"sample_rate": speech.sample_rate, "audio_b64": data, "timestamps": words}
-            await self.send({"type": "audio.chunk", **place, **times, **content} if self.config.in_chunks else data)
-            self._unfinished_bytes, chunks = (self._unfinished_bytes or 0) + len(data), chunks + 1
+            if self.config.in_chunks:
+                times = {"chunk_id": chunks, "chunk_start_ms": start_ms, "chunk_end_ms": sent_ms}
+                content = {"sample_rate": speech.sample_rate, "audio_b64": data, "timestamps": words}
+                await self.send({"type": "audio.chunk", **place, **times, **content})
+            else:
+                await self.send(data)
+            self._unfinished_bytes = (self._unfinished_bytes or 0) + len(data)
+            chunks += 1
 
         if delivery.mode == "whole":
-            await send(await self._whole_file(speech, record), 0)
+            await send(await self._whole_file(speech, record), start_ms=0)
         else:
             async for data in encode_stream(speech, delivery.format, record):
-                await send(data, sent_ms)
-        if self.config.in_chunks:
-            words, timing = await all_words(speech), timing_of(speech)
+                await send(data, start_ms=sent_ms)
+
+        if self.config.in_chunks:  # a last chunk, without audio, has the words
+            words = await all_words(speech)
+            timing = timing_of(speech)
+            if timing and timing.warnings:
+                words = None
             self.warn(speech.warnings)
-            await send(b"", 0, None if timing and timing.warnings else words)
+            await send(b"", start_ms=0, words=words)
 
     async def _whole_file(self, speech: SpeechStream, record: Record) -> bytes:
         """Return the sentence's file, once there is memory for its message."""

@@ -27,7 +27,7 @@ Json = dict[str, Any]
 
 
 class HangUp(BaseException):
-    """Ends the connection, and so is no `Exception`: those are reported to the client, and the connection lives on."""
+    """The end of a connection. It is no `Exception`, since those are reported to the client, who stays connected."""
 
 
 class Session(ABC):
@@ -35,20 +35,22 @@ class Session(ABC):
 
     def __init__(self, socket: WebSocket, service: Service) -> None:
         self.service = service
-        self.pipeline, self.client = service.pipeline, Client.in_conversation()
+        self.pipeline = service.pipeline
+        self.client = Client.in_conversation()
         self.tasks = asyncio.TaskGroup()
         self.record: Record = socket.scope["vox_record"]
         self._socket = socket
         self._idle = asyncio.timeout(None)
         self._jobs = 0  # under way; with any, the connection is not idle
-        self._utterances = self._refusals = 0
+        self._utterances = 0
+        self._refusals = 0
 
     async def greet(self) -> None:  # noqa: B027
-        """Once the connection is open."""
+        """Send whatever comes first, once the connection is open."""
 
     @abstractmethod
     async def handle(self, message: Json) -> None:
-        """What this raises is reported to the client."""
+        """Act on one message. What this raises is reported to the client."""
 
     @abstractmethod
     async def report(self, failure: Failure, message: Json) -> None:
@@ -56,18 +58,20 @@ class Session(ABC):
 
     @abstractmethod
     async def finish(self) -> None:
-        """The server is stopping. Returns once all that was accepted has been spoken."""
+        """Return once all that was accepted has been spoken. This is called when the server is stopping."""
 
     def check_not_draining(self) -> None:
         if self.service.draining.is_set():
             raise UnavailableError("The server is stopping, and takes nothing new. Connect again.")
 
     async def run(self) -> None:
+        """Accept the connection if there is a place for it, and serve it until either side ends it."""
         places = self.service.socket_places
         if places.locked():
             raise HTTPException(429, f"The server has {MAX_SOCKETS} WebSockets open.", {"retry-after": "5"})
         async with places:
-            await self._socket.accept("realtime" if "realtime" in self._socket.scope["subprotocols"] else None)
+            subprotocol = "realtime" if "realtime" in self._socket.scope["subprotocols"] else None
+            await self._socket.accept(subprotocol)
             try:
                 await self._converse()
             except* HangUp:
@@ -76,9 +80,10 @@ class Session(ABC):
                 self.service.spool.release_message(self.client.id)
 
     async def send(self, event: Json | bytes) -> None:
-        await self._or_hang_up(
-            self._socket.send_bytes(event) if isinstance(event, bytes) else self._socket.send_text(to_json(event))
-        )
+        if isinstance(event, bytes):
+            await self._or_hang_up(self._socket.send_bytes(event))
+        else:
+            await self._or_hang_up(self._socket.send_text(to_json(event)))
 
     async def close(self, reason: str = "", code: int = 1000) -> None:
         await self._or_hang_up(self._socket.close(code, reason))
@@ -86,6 +91,7 @@ class Session(ABC):
 
     @contextmanager
     def working(self) -> Iterator[None]:
+        """Suspend the idle timeout for a block."""
         self._count_jobs(+1)
         try:
             yield
@@ -94,7 +100,7 @@ class Session(ABC):
 
     @contextmanager
     def utterance(self, delivery: str) -> Iterator[Record]:
-        """It is counted and logged as a request is."""
+        """Give an utterance a record, which is counted and logged as a request's is."""
         self._utterances += 1
         record = Record(f"{self.record.request_id}.{self._utterances}", status=200, delivery=delivery)
         try:
@@ -106,7 +112,7 @@ class Session(ABC):
             conclude(record, self._socket.scope, self.service.metrics)
 
     def refuse(self, error: Exception) -> Failure:
-        """Count and log a bad message."""
+        """Count and log a bad message, and return what to tell the client."""
         self._refusals += 1
         if self._refusals > _LOGGED_REFUSALS:
             return Record(self.record.request_id).fail(error)
@@ -122,7 +128,7 @@ class Session(ABC):
                     await self.greet()
                 self.tasks.create_task(self._drain())
                 while True:
-                    await self._take(await self._socket.receive())
+                    await self._handle_frame(await self._socket.receive())
                     await asyncio.sleep(0)  # or a backlog of messages would hold the loop
         except TimeoutError:
             text = f"Nothing happened for {self.service.settings.idle_timeout:g} s (--idle-timeout)."
@@ -130,13 +136,14 @@ class Session(ABC):
             await self.close("idle_timeout")
 
     async def _drain(self) -> None:
+        """Wait until the server is stopping; then finish, within `--drain-timeout`, and close."""
         await self.service.draining.wait()
         with self.working(), suppress(TimeoutError):
             async with asyncio.timeout(self.service.settings.drain_timeout):
                 await self.finish()
         await self.close("The server is stopping.", _SERVICE_RESTART)
 
-    async def _take(self, frame: Any) -> None:
+    async def _handle_frame(self, frame: Any) -> None:
         if frame["type"] == "websocket.disconnect":
             raise HangUp
         message: Json = {}
@@ -149,6 +156,7 @@ class Session(ABC):
                 await self.report(self.refuse(error), message)
 
     async def _or_hang_up(self, sending: Awaitable[None]) -> None:
+        """Await a send, and end the connection if the client has stalled or left."""
         try:
             await sending
         except StalledError as error:
@@ -159,10 +167,13 @@ class Session(ABC):
 
     def _count_jobs(self, change: int) -> None:
         self._jobs += change
-        deadline = asyncio.get_running_loop().time() + self.service.settings.idle_timeout
+        deadline = None
+        if not self._jobs:
+            deadline = asyncio.get_running_loop().time() + self.service.settings.idle_timeout
         with suppress(RuntimeError):  # it has run out, and the jobs are being cancelled
-            self._idle.reschedule(None if self._jobs else deadline)
+            self._idle.reschedule(deadline)
 
 
 def unknown_type(message: Json, known: str) -> InvalidRequestError:
+    """Return the refusal of a message whose type is none of those that are `known`."""
     return InvalidRequestError(f"type is {message.get('type')!r:.60}, and this route takes {known}.", "type")

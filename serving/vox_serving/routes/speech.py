@@ -24,23 +24,22 @@ router = APIRouter()
 _UNBUFFERED = {"x-accel-buffering": "no", "cache-control": "no-cache"}  # or nginx holds the audio back
 _DELTA_BYTES = 45_000  # keeps a line under 64 KiB, the most that Go's scanner and asyncio's reader take
 _WORDS_HEADER_BYTES = 4096  # proxies answer 502 to more
+_MEDIA_TYPES = [format.media_type for format in FORMATS.values()] + [EVENT_STREAM]
+_HEADERS = {
+    "x-request-id": "Also in the server's log.",
+    "x-model": "What spoke.",
+    "x-audio-sample-rate": "In Hz.",
+    "x-seed": "Repeats this speech. Absent where the model has no seed.",
+    "x-warning": "The fields that were not honoured, if any.",
+    "x-word-timestamps": "The words of a whole reply, as JSON.",
+    "x-word-timestamps-omitted": "Instead, if they would take more than 4 KB.",
+}
 _REPLY = {
     "description": "The audio; or, with `sse`, `speech.audio.delta` events and then `speech.audio.done`. "
     "`word_timestamps` adds `speech.audio.words` and `speech.audio.end`. "
     "A failure after this status aborts the connection.",
-    "content": {media_type: {} for media_type in (*(format.media_type for format in FORMATS.values()), EVENT_STREAM)},
-    "headers": {
-        name: {"description": description, "schema": {"type": "string"}}
-        for name, description in {
-            "x-request-id": "Also in the server's log.",
-            "x-model": "What spoke.",
-            "x-audio-sample-rate": "In Hz.",
-            "x-seed": "Repeats this speech. Absent where the model has no seed.",
-            "x-warning": "The fields that were not honoured, if any.",
-            "x-word-timestamps": "The words of a whole reply, as JSON.",
-            "x-word-timestamps-omitted": "Instead, if they would take more than 4 KB.",
-        }.items()
-    },
+    "content": {media_type: {} for media_type in _MEDIA_TYPES},
+    "headers": {name: {"description": text, "schema": {"type": "string"}} for name, text in _HEADERS.items()},
 }
 
 
@@ -53,13 +52,16 @@ async def create_speech(http: Request, service: CurrentService, record: CurrentR
     record.characters = len(body.input)
     can_abort = http.scope["http_version"] != "1.0"
     is_brief = not (body.ref_audio or body.pronunciations) and len(body.input) <= BRIEF_BODY_BYTES
-    settings, engine = service.settings, service.engine.info
-    request, delivery = await offload(parse_request, body, settings, engine, can_abort, unless=is_brief)
+    info = service.engine.info
+    request, delivery = await offload(parse_request, body, service.settings, info, can_abort, unless=is_brief)
     record.delivery = delivery.mode
-    return Reply((_whole if delivery.mode == "whole" else _streamed)(request, delivery, service, record))
+    if delivery.mode == "whole":
+        return Reply(_whole(request, delivery, service, record))
+    return Reply(_streamed(request, delivery, service, record))
 
 
 async def _whole(request: SpeechRequest, delivery: Delivery, service: Service, record: Record) -> Parts:
+    """Yield a reply whose file is complete before its headers leave."""
     service.spool.check_room()
     with service.spool.file() as file:
         async with await service.pipeline.stream(request, _client(request, service), realtime=False) as stream:
@@ -71,25 +73,34 @@ async def _whole(request: SpeechRequest, delivery: Delivery, service: Service, r
 
 
 async def _streamed(request: SpeechRequest, delivery: Delivery, service: Service, record: Record) -> Parts:
+    """Yield a reply as its audio is made: as bare bytes, or as server-sent events."""
     async with await service.pipeline.stream(request, _client(request, service)) as stream:
         encoded = encode_stream(stream, delivery.format, record)
-        first = await anext(encoded)
+        first = await anext(encoded)  # so that a failure until now still gets its own status
         headers = _headers(delivery, service, stream) | _UNBUFFERED
-        events = delivery.mode == "sse"
-        wrap = _deltas if events else bytes
-        yield Head(headers | {"content-type": EVENT_STREAM} if events else headers)
-        yield wrap(first)
-        if timing := timing_of(stream):
+        if delivery.mode != "sse":
+            yield Head(headers)
+            yield first
+            async for data in encoded:
+                yield data
+            return
+
+        yield Head(headers | {"content-type": EVENT_STREAM})
+        yield _deltas(first)
+        timing = timing_of(stream)
+        if timing:
             words = (event("speech.audio.words", words=as_json(batch)) async for batch in timing.batches())
             async with aclosing(interleaved(_deltas_and_end(encoded), words)) as parts:
                 async for part in parts:
                     yield part
         else:
             async for data in encoded:
-                yield wrap(data)
-        if events:
-            late = {"warnings": timing.warnings} if timing and timing.warnings else {}  # the headers have gone
-            yield event("speech.audio.done", usage=Usage.of(request, record.audio_seconds).model_dump(), **late)
+                yield _deltas(data)
+
+        done: dict[str, object] = {"usage": Usage.of(request, record.audio_seconds).model_dump()}
+        if timing and timing.warnings:  # too late for the headers
+            done["warnings"] = timing.warnings
+        yield event("speech.audio.done", **done)
 
 
 def _client(request: SpeechRequest, service: Service) -> Client:
@@ -109,7 +120,8 @@ def _headers(delivery: Delivery, service: Service, speech: SpeechStream) -> dict
 def _words_header(words: object) -> dict[str, object]:
     if words is None:
         return {}
-    if len(text := json.dumps(words, separators=(",", ":"))) <= _WORDS_HEADER_BYTES:
+    text = json.dumps(words, separators=(",", ":"))
+    if len(text) <= _WORDS_HEADER_BYTES:
         return {"x-word-timestamps": text}
     return {"x-word-timestamps-omitted": f"oversize; bytes={len(text)}; limit={_WORDS_HEADER_BYTES}"}
 
@@ -121,5 +133,6 @@ async def _deltas_and_end(encoded: AsyncIterator[bytes]) -> AsyncIterator[bytes]
 
 
 def _deltas(data: bytes) -> bytes:
+    """Return audio as one or more `speech.audio.delta` events."""
     starts = range(0, len(data), _DELTA_BYTES)
     return b"".join(event("speech.audio.delta", audio=data[start : start + _DELTA_BYTES]) for start in starts)
