@@ -2,13 +2,16 @@
 
 narrating.py     `narrate`: one run, from the checks to the report
 outlining.py     `outline`: what a run would speak, without a model
+reading.py       a document's segments and speakers, on their way from the pipeline into the files
+source.py        opening a document, and splitting it
 folder.py        the folder's lock, and what is left in it at the end
 manifest.py      what the folder records besides speech: the seed, the speaker and the redone segments
-old_releases.py  how earlier releases cut a text and named its files
+old_releases.py  how earlier releases named their files
 output.py        the audio file and the subtitles
 """
 
-from vox_tts.audiobook.narrating import Progress, Report, narrate
+from vox_tts.audiobook.narrating import narrate
 from vox_tts.audiobook.outlining import Outline, outline
+from vox_tts.audiobook.reading import Progress, Report
 
 __all__ = ["Outline", "Progress", "Report", "narrate", "outline"]

@@ -1,4 +1,4 @@
-"""How releases up to a316223 cut a text and named its files, so that the folders they left still open.
+"""How releases up to a316223 named their files, so that the folders they left still open.
 
 These formats are frozen: nothing here may follow a change elsewhere. The cache renames each file that it finds.
 """

@@ -1,5 +1,6 @@
 """`vox-tts say`: the flags, the progress bar and the messages around `vox_tts.audiobook`."""
 
+import os
 import sys
 from argparse import Namespace
 from contextlib import ExitStack, closing
@@ -113,9 +114,11 @@ def _print_report(report: Report, flags: Namespace) -> None:
 
 
 def _print_outline(book: Outline) -> None:
-    for number, chapter in enumerate(book.chapters, 1):
-        print(f"# {number}. {chapter.title}", *chapter.texts, sep="\n")
-    sys.stdout.flush()  # so that the summary comes last where both go to one file
+    try:
+        for number, chapter in enumerate(book.chapters, 1):
+            print(f"# {number}. {chapter.title}", *chapter.texts, sep="\n", flush=True)
+    except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes at its exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     for number, chapter in enumerate(book.chapters, 1):
         print(f"{_clock(chapter.seconds)}  {number}. {chapter.title}", file=sys.stderr)
     print(f"{_clock(sum(chapter.seconds for chapter in book.chapters))}  in total, by estimate", file=sys.stderr)
