@@ -207,11 +207,11 @@ def _command(
     group = parser.add_argument_group("settings", note if settings else None)
     for setting in settings:
         field = Settings.model_fields[setting]
-        summary = field.description
+        meaning = field.description
         if field.default not in (None, []):
-            summary = f"{summary} (default: {field.default})"
+            meaning = f"{meaning} (default: {field.default})"
         # It has no default, so that an absent flag leaves its variable in force.
-        group.add_argument(_flag(setting), action=_action_for(field), default=argparse.SUPPRESS, help=summary)
+        group.add_argument(_flag(setting), action=_action_for(field), default=argparse.SUPPRESS, help=meaning)
     return parser
 
 
