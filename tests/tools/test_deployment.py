@@ -11,10 +11,12 @@ import ray
 import yaml
 from ray import serve
 from ray._common.utils import import_attr
+from ray._private.node import Node
 from ray.serve.schema import ServeDeploySchema
 
 from vox_serving.cli import main
 from vox_serving.replicas.deployments import application, share_of_cluster
+from vox_serving.replicas.ray_internals import disable_dashboard
 from vox_serving.service import MAX_SOCKETS
 from vox_serving.settings import Settings
 from vox_tts import LoadError
@@ -102,6 +104,12 @@ def test_an_argument_that_would_leak_or_do_nothing_is_refused(nodes, name):
 def test_each_replica_gets_its_share(nodes, cluster, settings, gpus, cpus):
     nodes[:] = cluster
     assert share_of_cluster(Settings(**settings)) == {"num_gpus": gpus, "num_cpus": cpus}
+
+
+def test_a_ray_whose_dashboard_cannot_be_kept_off_is_an_error(monkeypatch):
+    monkeypatch.delattr(Node, "start_api_server")  # as a later release might
+    with pytest.raises(LoadError, match="has no start_api_server"):
+        disable_dashboard()
 
 
 def test_replicas_cannot_all_have_one_gpu(nodes):

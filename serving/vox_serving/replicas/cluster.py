@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import psutil
 import ray
 
-from vox_serving.replicas.ray_internals import hide_command_line, without_dashboard
+from vox_serving.replicas.ray_internals import disable_dashboard, hide_command_line
 from vox_tts import LoadError
 
 
@@ -31,14 +31,14 @@ def connected(address: str | None) -> Iterator[None]:
 
 
 def _start() -> None:
-    with without_dashboard():
-        ray.init(
-            "local",
-            include_dashboard=False,
-            resources={"TPU": 0},  # a TPU would be looked up in Google's metadata service
-            object_store_memory=2**30,  # it holds only requests and audio on their way; the default is 30% of RAM
-            logging_level=logging.ERROR,
-        )
+    disable_dashboard()
+    ray.init(
+        "local",
+        include_dashboard=False,
+        resources={"TPU": 0},  # a TPU would be looked up in Google's metadata service
+        object_store_memory=2**30,  # it holds only requests and audio on their way; the default is 30% of RAM
+        logging_level=logging.ERROR,
+    )
 
 
 def _join(address: str) -> None:
