@@ -29,6 +29,7 @@ from vox_serving.routes import (
 )
 from vox_serving.service import Service
 
+# The reply's headers that a page of another origin may read.
 _EXPOSED_HEADERS = (
     "retry-after",
     "x-audio-sample-rate",
@@ -42,22 +43,26 @@ _EXPOSED_HEADERS = (
     "x-word-timestamps-omitted",
 )
 
+# The bodies that routes read for themselves, which FastAPI knows nothing of.
+_BODIES = (SpeechBody, BatchBody, voices.VoiceBody, transcriptions.TranscriptionBody, alignments.AlignmentBody)
+
 
 class _App(FastAPI):
+    """FastAPI, with the bodies and the API key added to its OpenAPI document."""
+
     def openapi(self) -> dict[str, Any]:
-        """Adds the bodies that routes read for themselves, which FastAPI knows nothing of."""
         document = super().openapi()
-        read = SpeechBody, BatchBody, voices.VoiceBody, transcriptions.TranscriptionBody, alignments.AlignmentBody
-        bodies = models_json_schema(
-            [(body, "validation") for body in read], ref_template="#/components/schemas/{model}"
+        _, schemas = models_json_schema(
+            [(body, "validation") for body in _BODIES], ref_template="#/components/schemas/{model}"
         )
-        document["components"]["schemas"].update(bodies[1]["$defs"])
+        document["components"]["schemas"].update(schemas["$defs"])
         document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{}, {"key": []}]  # needed only with --api-key
         return document
 
 
 def create_app(service: Service) -> FastAPI:
+    """Build the API: every route, behind the middleware."""
     app = _App(
         title="vox-tts",
         summary="Speech from VoxCPM2, over OpenAI's and vLLM-Omni's API.",
@@ -75,23 +80,29 @@ def create_app(service: Service) -> FastAPI:
 
 
 def _middleware(service: Service) -> list[Middleware]:
-    """Outermost first. CORS leads, so that a preflight needs no key and a browser can read error replies."""
-    settings, stack = service.settings, []
+    """List the middleware, outermost first.
+
+    CORS leads, so that a preflight needs no key and a browser can read error replies.
+    """
+    settings = service.settings
+    stack = []
     if settings.cors_origin:
-        stack.append(
-            Middleware(
-                CORSMiddleware,
-                allow_origins=settings.cors_origin,
-                allow_methods=["*"],
-                allow_headers=["*"],
-                expose_headers=_EXPOSED_HEADERS,
-            )
+        cors = Middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origin,
+            allow_methods=["*"],
+            allow_headers=["*"],
+            expose_headers=_EXPOSED_HEADERS,
         )
+        stack.append(cors)
     stack.append(Middleware(LogRequests, service.metrics))
     if settings.api_key:
         stack.append(Middleware(RequireKey, settings.api_key.get_secret_value()))
-    return [*stack, Middleware(RefuseOtherSites, settings), Middleware(DropStalled, settings.stall_timeout)]
+    stack.append(Middleware(RefuseOtherSites, settings))
+    stack.append(Middleware(DropStalled, settings.stall_timeout))
+    return stack
 
 
 async def _leave_to_middleware(_: Request, error: Exception) -> NoReturn:
+    """Raise the error again, so that `LogRequests` answers it like any other, and not FastAPI in its own shape."""
     raise error

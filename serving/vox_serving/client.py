@@ -20,7 +20,10 @@ _tls = cache(httpx.create_ssl_context)  # making one reads every certificate
 
 
 class ServerError(VoxError):
-    """In the server's own words, where it gave any. They never hold its address, which the demo must not show."""
+    """A call that failed, in the server's own words where it gave any.
+
+    The message never holds the server's address, which the demo must not show.
+    """
 
 
 class NoAnswerError(ServerError):
@@ -28,8 +31,9 @@ class NoAnswerError(ServerError):
 
 
 class StatusError(ServerError):
-    """`param` is the field to change, where the server names one.
+    """The server answered with an error, or with a web page.
 
+    `param` is the field to change, where the server names one.
     `words` is the message, or else the start of the body, which may be a proxy's and hold the server's address.
     """
 
@@ -41,8 +45,10 @@ class StatusError(ServerError):
 
 
 def base_url(url: str) -> str:
-    """From a server's address as people give it: with or without its scheme, `/v1` and the route."""
-    url = (url if "://" in url else f"http://{url}").rstrip("/").removesuffix("/audio/speech").removesuffix("/v1")
+    """Return a server's base URL, from its address with or without the scheme, `/v1` and the route."""
+    if "://" not in url:
+        url = f"http://{url}"
+    url = url.rstrip("/").removesuffix("/audio/speech").removesuffix("/v1")
     try:
         httpx.URL(url)
     except (httpx.InvalidURL, UnicodeError) as error:
@@ -52,17 +58,19 @@ def base_url(url: str) -> str:
 
 @dataclass(frozen=True)
 class ApiClient:
-    """Each call has a connection of its own, so none goes stale while its caller is busy."""
+    """A client of one server. Each call has a connection of its own, so none goes stale while its caller is busy."""
 
     url: str  # a `base_url`
     key: str = field(default="", repr=False)
     timeout: float | None = None  # seconds of silence; on a CPU, speech can take many minutes
 
     async def health(self) -> dict[str, Any]:
+        """Return the server's `/health`, also while it loads and after it has failed."""
         async with self._connect() as http:
             reply = await http.get("/health", timeout=_PROMPT_SECONDS)
         with suppress(ValueError, TypeError):
-            if (health := dict(reply.json())).get("status") in ("loading", "failed") or "fingerprint" in health:
+            health = dict(reply.json())
+            if health.get("status") in ("loading", "failed") or "fingerprint" in health:
                 return health
         raise ServerError("What answers at that address is not a vox-tts server.")
 
@@ -71,7 +79,8 @@ class ApiClient:
 
     async def accepts_key(self) -> bool:
         """Whether the server takes this client's key, as one without a key of its own does."""
-        if (await self.health()).get("needs_key") is False:
+        health = await self.health()
+        if health.get("needs_key") is False:
             return True
         try:
             await self._call("GET", "models/any", timeout=_PROMPT_SECONDS)  # the least work that needs the key
@@ -85,64 +94,98 @@ class ApiClient:
         return await self._call("GET", "audio/voices")
 
     async def store_voice(self, fields: dict[str, object], clip: bytes | None = None) -> dict[str, Any]:
+        """Store a clip as a voice, or without one design a voice from the fields."""
         if clip is None:
             return await self._call("POST", "audio/voices", json=fields)
         return await self._call("POST", "audio/voices", data=fields, files={"audio_sample": clip})
 
     async def delete_voice(self, name: str) -> None:
-        await self._call("DELETE", f"audio/voices/{quote(name, safe='').replace('.', '%2E')}")  # ".." is a name too
+        escaped = quote(name, safe="").replace(".", "%2E")  # ".." is a name too
+        await self._call("DELETE", f"audio/voices/{escaped}")
 
     async def transcribe(self, audio: bytes, language: str | None = None) -> str:
         reply = await self._call("POST", "audio/transcriptions", data={"language": language}, files={"file": audio})
         return str(reply["text"])
 
     async def align(self, audio: bytes, text: str, fields: Mapping[str, object]) -> list[dict[str, Any]]:
+        """Return the timed words of `text`, which `audio` says."""
         body = {"audio": base64.b64encode(audio).decode(), "text": text, **fields}
-        return list((await self._call("POST", "audio/alignments", json=body))["words"])
+        reply = await self._call("POST", "audio/alignments", json=body)
+        return list(reply["words"])
 
     @asynccontextmanager
     async def speech(self, body: Mapping[str, object]) -> AsyncIterator[httpx.Response]:
-        """Fields that are None are left out. Leaving the block hangs up, which frees the server's slot."""
-        text = json.dumps({name: value for name, value in body.items() if value is not None})
-        content: Any = {"content": text, "headers": {"content-type": "application/json"}}
-        async with self._connect() as http, http.stream("POST", "/v1/audio/speech", **content) as reply:
-            yield await _accepted(reply)
+        """Ask for speech, and yield the reply with its body unread.
 
-    async def _call(self, method: str, route: str, **content: Any) -> dict[str, Any]:
+        Fields that are None are left out. Leaving the block hangs up, which frees the server's slot.
+        """
+        content = json.dumps({name: value for name, value in body.items() if value is not None})
+        headers = {"content-type": "application/json"}
+        async with (
+            self._connect() as http,
+            http.stream("POST", "/v1/audio/speech", content=content, headers=headers) as reply,
+        ):
+            await _raise_if_refused(reply)
+            yield reply
+
+    async def _call(self, method: str, route: str, **options: Any) -> dict[str, Any]:
+        """Call a route under `/v1`, and return its JSON. The options are httpx's."""
         async with self._connect() as http:
-            return dict((await _accepted(await http.request(method, f"/v1/{route}", **content))).json())
+            reply = await http.request(method, f"/v1/{route}", **options)
+            await _raise_if_refused(reply)
+            return dict(reply.json())
 
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator[httpx.AsyncClient]:
-        if not (key := self.key.strip()).isprintable():
+        """Yield an httpx client, and turn its errors into `NoAnswerError`."""
+        key = self.key.strip()
+        if not key.isprintable():
             raise ServerError("The API key must be one line of text.")
+        headers = {}
+        if key:
+            headers[b"authorization"] = f"Bearer {key}".encode()
         try:
             async with httpx.AsyncClient(
                 base_url=self.url,
-                headers={b"authorization": f"Bearer {key}".encode()} if key else None,
+                headers=headers,
                 timeout=httpx.Timeout(self.timeout, connect=_PROMPT_SECONDS, write=self.timeout or 300),
                 verify=_tls(),
                 trust_env=httpx.URL(self.url).host not in _LOOPBACK,  # a proxy can't reach this machine's loopback
             ) as http:
                 yield http
         except httpx.HTTPError as error:
-            raise NoAnswerError(f"No answer from the server: {str(error) or type(error).__name__}") from error
+            cause = str(error) or type(error).__name__
+            raise NoAnswerError(f"No answer from the server: {cause}") from error
 
 
-async def _accepted(reply: httpx.Response) -> httpx.Response:
-    """Or raises the message in OpenAI's or FastAPI's error."""
+async def _raise_if_refused(reply: httpx.Response) -> None:
+    """Raise `StatusError` for an error reply, and for a web page."""
     is_page = reply.headers.get("content-type", "").startswith("text/html")
     if reply.is_success and not is_page:
-        return reply
-    status, body = reply.status_code, (await anext(reply.aiter_bytes(2**16), b"")).decode(errors="replace")
-    found: Any = None
-    with suppress(ValueError, RecursionError):
-        found = json.loads(body)
-    param = None
-    for key in ("detail", "error", "message"):
-        if isinstance(found, dict):
-            param, found = found.get("param"), found.get(key, found)
-    if found and isinstance(found, str):
-        raise StatusError(status, found, found, param if isinstance(param, str) else None)
+        return
+    status = reply.status_code
+    start = await anext(reply.aiter_bytes(2**16), b"")
+    body = start.decode(errors="replace")
+    message, param = _read_error(body)
+    if message:
+        raise StatusError(status, message, message, param)
     what = "A web page came instead of the API's reply" if is_page else "The server refused"
     raise StatusError(status, f"{what}: {status} {reply.reason_phrase}.", body or reply.reason_phrase)
+
+
+def _read_error(body: str) -> tuple[str, str | None]:
+    """Return the message and the `param` of an error in OpenAI's or FastAPI's shape. Other bodies have no message."""
+    try:
+        found = json.loads(body)
+    except (ValueError, RecursionError):
+        return "", None
+    param = None
+    for key in ("detail", "error", "message"):  # each may hold the next
+        if isinstance(found, dict):
+            param = found.get("param")
+            found = found.get(key, found)
+    if not isinstance(found, str):
+        return "", None
+    if not isinstance(param, str):
+        return found, None
+    return found, param

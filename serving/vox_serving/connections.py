@@ -1,4 +1,4 @@
-"""Staying up while connections pile up, before any of them has made a request that middleware could see."""
+"""uvicorn's connections, guarded against piling up before they make a request that middleware could see."""
 
 import asyncio
 import errno
@@ -16,13 +16,17 @@ from vox_serving.middleware import stalls
 
 logger = logging.getLogger(__name__)
 
-_REPORT_SECONDS = 60
+_REPORT_SECONDS = 60  # between warnings that descriptors have run out
+_OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
 
 
 class Connection(H11Protocol):
-    """uvicorn's own would wait for ever for the rest of a request's head, or of a body that was refused unread."""
+    """An HTTP connection that is among the `waiting` for as long as it owes a request.
 
-    def __init__(self, *arguments: Any, waiting: "Waiting", **options: Any) -> None:
+    uvicorn's own would wait for ever for the rest of a request's head, or of a body that was refused unread.
+    """
+
+    def __init__(self, *arguments: Any, waiting: "WaitingConnections", **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._waiting = waiting
 
@@ -36,7 +40,7 @@ class Connection(H11Protocol):
 
     def handle_events(self) -> None:
         super().handle_events()
-        if self.cycle and not self.cycle.response_complete:
+        if self.cycle and not self.cycle.response_complete:  # a request is being served
             self._waiting.discard(self)
 
     def handle_websocket_upgrade(self, event: h11.Request) -> None:
@@ -49,11 +53,13 @@ class Connection(H11Protocol):
 
 
 class WebSocketConnection(AutoWebSocketsProtocol):  # type: ignore[misc, valid-type]
+    """A WebSocket that stays open when the server stops. Its route closes it, when it has finished."""
+
     def shutdown(self) -> None:
-        """uvicorn's own would close at once, in mid-sentence. The route closes it, when it has finished."""
+        """Do nothing, where uvicorn's own would close at once, in mid-sentence."""
 
 
-class Waiting:
+class WaitingConnections:
     """The connections that owe a request. Each gets `timeout` seconds in all, or fewer while there are too many."""
 
     def __init__(self, timeout: float) -> None:
@@ -67,17 +73,23 @@ class Waiting:
         self._since.pop(connection, None)
 
     def drop_stalled(self) -> None:
+        """Close the connections whose time is up."""
         while self._since:
             connection, since = next(iter(self._since.items()))
-            patience = stalls.GRACE_SECONDS if len(self._since) > stalls.MAX_STALLED else math.inf
-            if time.monotonic() - since < min(patience, self._timeout):
+            patience = self._timeout
+            if len(self._since) > stalls.MAX_STALLED:
+                patience = min(patience, stalls.GRACE_SECONDS)
+            if time.monotonic() - since < patience:
                 return
             self.discard(connection)
             connection.transport.close()
 
 
 class ListeningSocket(socket.socket):
-    """Out of descriptors, asyncio pauses for a second. But first it would fail, log and set a timer 2,048 times."""
+    """A listening socket that fails only once in each batch of accepts when descriptors run out.
+
+    asyncio then pauses for a second. But first it would fail, log and set a timer 2,048 times.
+    """
 
     _has_just_failed = False
     _reported_at = -math.inf
@@ -85,11 +97,11 @@ class ListeningSocket(socket.socket):
     def accept(self) -> tuple[socket.socket, Any]:
         if self._has_just_failed:
             self._has_just_failed = False
-            raise BlockingIOError  # which ends its batch
+            raise BlockingIOError  # which ends asyncio's batch
         try:
             return super().accept()
         except OSError as error:
-            self._has_just_failed = error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM)
+            self._has_just_failed = error.errno in _OUT_OF_RESOURCES
             if self._has_just_failed and time.monotonic() - self._reported_at > _REPORT_SECONDS:
                 self._reported_at = time.monotonic()
                 logger.warning("New connections must wait: %s. If this lasts, raise `ulimit -n`.", error.strerror)

@@ -1,4 +1,4 @@
-"""The demo page, as the server holds it."""
+"""Building the demo page, guarding it, and serving it beside the API."""
 
 from importlib.util import find_spec
 
@@ -7,7 +7,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from vox_serving.middleware.origins import OTHER_SITE, is_rebound
+from vox_serving.middleware.origins import OTHER_SITE, is_listed, is_rebound
 from vox_serving.settings import Settings
 from vox_tts import LoadError
 from vox_tts.errors import missing_extra
@@ -19,6 +19,7 @@ def check_demo_installed() -> None:
 
 
 def create_demo(url: str, settings: Settings) -> FastAPI:
+    """Build the page, as a client of the API at `url`."""
     check_demo_installed()
     from vox_demo.app import create_app
 
@@ -28,26 +29,43 @@ def create_demo(url: str, settings: Settings) -> FastAPI:
 
 
 class _RefuseRebound:
-    """The page keeps out other sites by itself, but can't tell one that has taken the server's address."""
+    """Middleware that guards the page against DNS rebinding.
+
+    The page keeps out other sites by itself, but can't tell one that has taken the server's address.
+    """
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._settings = settings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app
-        if scope["type"] != "lifespan" and (origin := (connection := HTTPConnection(scope)).headers.get("origin")):
-            is_named = {origin, "*"} & set(self._settings.cors_origin)
-            if not is_named and is_rebound(connection, self._settings):
-                app = PlainTextResponse(OTHER_SITE, 403)
-        await app(scope, receive, send)
+        if scope["type"] != "lifespan" and self._refuses(HTTPConnection(scope)):
+            await PlainTextResponse(OTHER_SITE, 403)(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
+
+    def _refuses(self, connection: HTTPConnection) -> bool:
+        origin = connection.headers.get("origin")
+        if not origin or is_listed(origin, self._settings):
+            return False
+        return is_rebound(connection, self._settings)
 
 
 def in_front_of(api: ASGIApp, page: ASGIApp) -> ASGIApp:
-    """The page lies outside the API's guards and log. It is public, and reaches the API as any client does."""
+    """Return an app that sends / and /demo to the page, and all else to the API.
+
+    The page lies outside the API's guards and log. It is public, and reaches the API as any client does.
+    """
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
-        is_page = scope["type"] == "lifespan" or scope["path"].split("/")[1:2] in ([""], ["demo"])
-        await (page if is_page else api)(scope, receive, send)
+        if scope["type"] == "lifespan" or _is_page_path(scope["path"]):
+            await page(scope, receive, send)
+        else:
+            await api(scope, receive, send)
 
     return route
+
+
+def _is_page_path(path: str) -> bool:
+    parts = path.split("/")
+    return len(parts) > 1 and parts[1] in ("", "demo")

@@ -11,25 +11,33 @@ from vox_serving.settings import Settings
 
 
 def start_logging(settings: Settings, stream: TextIO | None = None) -> None:
-    level, handler = logging.getLevelNamesMapping()[settings.log_level.upper()], logging.StreamHandler(stream)
+    """Send the log to `stream`, or to standard error, at the settings' level and in their format."""
+    handler = logging.StreamHandler(stream)
     if settings.log_format == "json":
-        names, skipped = {"levelname": "level", "name": "logger"}, [*RESERVED_ATTRS, "color_message"]  # uvicorn's
-        handler.setFormatter(
-            JsonFormatter([*names, "message"], rename_fields=names, reserved_attrs=skipped, timestamp=True)
-        )
+        handler.setFormatter(_json_formatter())
         logging.captureWarnings(True)
     else:
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S"))
+    level = logging.getLevelNamesMapping()[settings.log_level.upper()]
     logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING))  # libraries say much below that
     for name in ("vox_tts", "vox_serving"):
         logging.getLogger(name).setLevel(level)
 
 
-def freeze_start_up_objects() -> None:
-    """Codecs and failed requests leave cycles that hold much memory in few objects.
+def _json_formatter() -> logging.Formatter:
+    return JsonFormatter(
+        ["levelname", "name", "message"],
+        rename_fields={"levelname": "level", "name": "logger"},
+        reserved_attrs=[*RESERVED_ATTRS, "color_message"],  # these are left out; the last is uvicorn's
+        timestamp=True,
+    )
 
-    Python paces full collections by the number of live objects. With torch's counted, they would be rare,
-    and each would pause every stream.
+
+def freeze_start_up_objects() -> None:
+    """Hide the objects made so far from the garbage collector, so that its full collections are frequent and short.
+
+    Codecs and failed requests leave cycles that hold much memory in few objects. Python paces full collections by the
+    number of live objects. With torch's counted, they would be rare, and each would pause every stream.
     """
     gc.freeze()
     gc.collect()  # which is when the pace is set

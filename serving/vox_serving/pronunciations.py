@@ -14,16 +14,18 @@ _ENTRY = regex.compile(r"(.+?)\s+[=＝](?:\s+|$)(.*)|(.+?)[=＝](.*)")
 
 
 def read_pronunciations(path: str) -> dict[str, str]:
-    """Lines of `word = replacement`. A later line for the same word wins."""
+    """Read a file of lines of `word = replacement`. A later line for the same word wins."""
     try:
         text = decode_text(Path(path).read_bytes(), path)
     except InvalidRequestError as error:
         raise LoadError(f"{path} is not UTF-8. Save it as UTF-8.") from error
     entries = {}
     for number, line in enumerate(text.splitlines(), 1):
-        if not (line := _COMMENT.sub("", line).strip()):
+        entry = _COMMENT.sub("", line).strip()
+        if not entry:
             continue
-        if not (found := _ENTRY.fullmatch(line)):
+        found = _ENTRY.fullmatch(entry)
+        if not found:
             raise LoadError(f"{path}, line {number}: write it as word = replacement.")
         word, replacement = (part.strip() for part in found.groups() if part is not None)
         try:

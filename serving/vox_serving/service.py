@@ -1,4 +1,4 @@
-"""What the routes share."""
+"""The `Service` that every route is given."""
 
 import asyncio
 import time
@@ -27,7 +27,11 @@ MAX_TRANSCRIPTIONS = 8  # under way or waiting; each holds its samples
 
 
 class Service:
-    """The server listens while the model loads, so that a health check can tell loading from dead."""
+    """What the routes share: the pipeline, the voice store, the recogniser, the metrics and the server's limits.
+
+    It begins without an engine. The server listens while the model loads, so that a health check can tell loading
+    from dead.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -40,11 +44,12 @@ class Service:
         self.socket_places = asyncio.Semaphore(MAX_SOCKETS)
         self.draining = asyncio.Event()  # set once the server is to stop
         self.started_at = int(time.time())
-        self.metrics = Metrics(lambda: self.engine.status() if self.ready else EngineStatus(0, 0))
+        self.metrics = Metrics(self._engine_status)
         self._pronunciations = read_pronunciations(settings.pronunciations) if settings.pronunciations else None
         self._pipeline: Pipeline | None = None
 
     def attach(self, engine: Engine) -> None:
+        """Take the loaded engine, which makes the service ready."""
         transcript_mode: CloneMode = "continuation" if self.settings.compat == "vllm-omni" else "both"
         self._pipeline = Pipeline(engine, self.voices, self._recogniser, transcript_mode, self._pronunciations)
 
@@ -68,16 +73,25 @@ class Service:
 
     @asynccontextmanager
     async def upload_for_whisper(self, file: bytes, param: str, max_seconds: float) -> AsyncIterator[Recording]:
-        """At Whisper's rate, so that half an hour is 115 MB of samples, whatever the file's own rate."""
+        """Decode an uploaded file, and hold one of the transcription places until the block ends.
+
+        It is decoded at Whisper's rate, so that half an hour is 115 MB of samples, whatever the file's own rate.
+        """
         if self.transcription_places.locked():
             raise BusyError
         async with self.transcription_places:
             try:
                 async with self.upload_turn:
-                    recording = await asyncio.to_thread(decode, read_source(file, param), max_seconds, RATE)
+                    source = read_source(file, param)
+                    recording = await asyncio.to_thread(decode, source, max_seconds, RATE)
             except BadAudioError as error:
                 raise error.about(param) from error
             yield recording
+
+    def _engine_status(self) -> EngineStatus:
+        if not self.ready:
+            return EngineStatus(active_streams=0, queued_requests=0)
+        return self.engine.status()
 
 
 async def _service(connection: HTTPConnection) -> Service:

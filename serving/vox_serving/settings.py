@@ -13,6 +13,8 @@ Origin = Annotated[str, Field(pattern=r"^(\*|[a-z][a-z0-9+.-]*://[^/\s]+)$")]
 
 
 class Settings(BaseSettings):
+    """Every setting, with its limits. A field's description is its flag's help."""
+
     model_config = SettingsConfigDict(env_prefix="VOX_TTS_", env_ignore_empty=True, frozen=True)
 
     model: str = Field(
@@ -81,24 +83,29 @@ class Settings(BaseSettings):
 
     @property
     def engine_config(self) -> EngineConfig:
+        """The settings that the engine takes, which have the same names there."""
         names = {field.name for field in fields(EngineConfig)}
         return EngineConfig(**self.model_dump(include=names), reserve=memory_reserve())
 
     @field_validator("port", mode="before")
     @classmethod
     def _ignore_service_link(cls, port: object) -> object:
-        """Kubernetes sets VOX_TTS_PORT=tcp://10.0.0.1:8000 in every pod, once a Service is named vox-tts."""
-        return cls.model_fields["port"].default if str(port).startswith("tcp://") else port
+        """Ignore VOX_TTS_PORT=tcp://10.0.0.1:8000, which Kubernetes sets once a Service is named vox-tts."""
+        if str(port).startswith("tcp://"):
+            return cls.model_fields["port"].default
+        return port
 
     @field_validator("api_key", mode="before")
     @classmethod
     def _strip_key(cls, key: str | None) -> str | None:
-        """A key read from a file ends in a newline, which no header can carry."""
+        """Strip the key: one that was read from a file ends in a newline, which no header can carry."""
         return key and key.strip()
 
     @field_validator("cors_origin", mode="before")
     @classmethod
     def _split_origins(cls, value: str | list[str]) -> list[str]:
-        """As browsers send them: in lower case, with no slash at the end."""
-        text = value if isinstance(value, str) else ",".join(value)
-        return [origin.strip().rstrip("/").lower() for origin in text.split(",") if origin.strip()]
+        """Split origins at commas, and write them as browsers do: in lower case, with no slash at the end."""
+        if not isinstance(value, str):
+            value = ",".join(value)
+        origins = [origin.strip() for origin in value.split(",")]
+        return [origin.rstrip("/").lower() for origin in origins if origin]

@@ -11,10 +11,11 @@ from vox_serving.settings import Settings
 
 
 def demo(settings: Settings, options: Namespace) -> None:
+    """Serve the page until a signal arrives."""
     bound = listen(options.host, options.port, settings.stall_timeout)
-    page = create_demo(
-        url := base_url(options.url), settings.model_copy(update={"host": options.host, "api_key": None})
-    )
+    url = base_url(options.url)
+    page_settings = settings.model_copy(update={"host": options.host, "api_key": None})
+    page = create_demo(url, page_settings)
     print(f"The demo of {url} is at {url_of(bound)}/demo/", flush=True)
     config = uvicorn.Config(page, log_config=None, access_log=False, timeout_graceful_shutdown=settings.drain_timeout)
     DrainingServer(config, page, settings.stall_timeout).run([bound])

@@ -1,4 +1,4 @@
-"""`vox-tts serve --replicas`, up to where Ray is imported: it reads its settings then."""
+"""`vox-tts serve --replicas`: the checks and the environment that must come before Ray is imported."""
 
 import os
 import secrets
@@ -9,7 +9,7 @@ from vox_serving.settings import Settings
 from vox_tts import LoadError
 from vox_tts.errors import missing_extra
 
-# For the Ray that is started here. Whoever can reach a Ray's ports can have it run any code.
+# The environment of the Ray that is started here. Whoever can reach a Ray's ports can have it run any code.
 PRIVATE_RAY = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too: listen on loopback, and seek no other address
     "RAY_AUTH_MODE": "token",  # against the machine's other users
@@ -26,8 +26,10 @@ PRIVATE_RAY = {
 
 
 def serve_replicas(settings: Settings) -> None:
+    """Run the replicas until a signal arrives."""
     if not find_spec("ray"):
-        raise LoadError(missing_extra("--ray-address" if settings.ray_address else "--replicas", "ray"))
+        flag = "--ray-address" if settings.ray_address else "--replicas"
+        raise LoadError(missing_extra(flag, "ray"))
     if settings.ray_address and not (settings.api_key or settings.keyless):
         raise LoadError(
             "The replicas take their API key from this command, whatever the cluster's nodes have, and it has none. "
@@ -38,6 +40,7 @@ def serve_replicas(settings: Settings) -> None:
     if not settings.ray_address:
         os.environ.update(PRIVATE_RAY)
         os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
-    from vox_serving.replicas import driver
+
+    from vox_serving.replicas import driver  # only now: Ray reads its environment as it is imported
 
     driver.run(settings)

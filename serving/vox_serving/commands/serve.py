@@ -7,6 +7,7 @@ import threading
 from argparse import Namespace
 
 import uvicorn
+from starlette.types import ASGIApp
 
 from vox_serving.app import create_app
 from vox_serving.commands.replicas import serve_replicas
@@ -28,24 +29,12 @@ def serve(settings: Settings, _: Namespace) -> int:
         return 0
 
     bound = listen(settings.host, settings.port, settings.stall_timeout)  # first: gigabytes may be downloaded
-    (host, port), url = bound.getsockname()[:2], url_of(bound)
+    host, port = bound.getsockname()[:2]
     warn_if_open(host, port, settings)
-
-    service, load_failed = Service(settings), threading.Event()
-    api, page = create_app(service), create_demo(url, settings) if settings.demo else None
-    server = DrainingServer(
-        uvicorn.Config(
-            in_front_of(api, page) if page else api,
-            log_config=None,
-            access_log=False,
-            lifespan="on" if page else "off",
-            timeout_graceful_shutdown=settings.drain_timeout,
-            timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so they never reuse a dead one
-        ),
-        page,
-        settings.stall_timeout,
-        service.draining,
-    )
+    url = url_of(bound)
+    service = Service(settings)
+    server = _create_server(service, url)
+    load_failed = threading.Event()
 
     def load() -> None:
         try:
@@ -63,6 +52,27 @@ def serve(settings: Settings, _: Namespace) -> int:
         signal.signal(number, server.handle_exit)
     threading.Thread(target=load, name="loader", daemon=True).start()
     server.run([bound])
-    if not (service.ready or load_failed.is_set()):
+    if load_failed.is_set():
+        return 1
+    if not service.ready:
         os._exit(0)  # loading can't be interrupted, and an ordinary exit would wait for it or abort inside torch
-    return 1 if load_failed.is_set() else 0
+    return 0
+
+
+def _create_server(service: Service, url: str) -> DrainingServer:
+    """Build the server of the API, and with --demo of the page, which reaches the API at `url`."""
+    settings = service.settings
+    app: ASGIApp = create_app(service)
+    page = None
+    if settings.demo:
+        page = create_demo(url, settings)
+        app = in_front_of(app, page)
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        lifespan="on" if page else "off",
+        timeout_graceful_shutdown=settings.drain_timeout,
+        timeout_keep_alive=75,  # longer than clients and proxies keep theirs, so they never reuse a dead one
+    )
+    return DrainingServer(config, page, settings.stall_timeout, service.draining)

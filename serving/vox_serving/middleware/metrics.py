@@ -9,16 +9,17 @@ from vox_tts.engine import EngineStatus
 
 
 class Metrics:
+    """One server's metrics. `status` is asked for the engine's load at each scrape."""
+
     def __init__(self, status: Callable[[], EngineStatus]) -> None:
-        self.registry = registry = CollectorRegistry()
+        registry = CollectorRegistry()
+        self.registry = registry
         self.collect: Callable[[], Awaitable[list[Metric]]] = self._collect_own  # a replica asks all the others too
         ProcessCollector(registry=registry)
-        Gauge("vox_tts_active_streams", "Requests being spoken.", registry=registry).set_function(
-            lambda: status().active_streams
-        )
-        Gauge("vox_tts_queued_requests", "Requests waiting for a stream.", registry=registry).set_function(
-            lambda: status().queued_requests
-        )
+        active = Gauge("vox_tts_active_streams", "Requests being spoken.", registry=registry)
+        active.set_function(lambda: status().active_streams)
+        queued = Gauge("vox_tts_queued_requests", "Requests waiting for a stream.", registry=registry)
+        queued.set_function(lambda: status().queued_requests)
         self.requests = Counter("vox_tts_requests", "Requests answered.", ["route", "status"], registry=registry)
         self.errors = Counter("vox_tts_errors", "Failures, also after a 200.", ["cause"], registry=registry)
         self.audio_seconds = Counter("vox_tts_audio_seconds", "Audio made.", registry=registry)
@@ -37,8 +38,9 @@ class Metrics:
         )
 
     async def report(self) -> bytes:
-        """In Prometheus's text format."""
-        return generate_latest(_Collected(await self.collect()))
+        """Return the metrics in Prometheus's text format."""
+        families = await self.collect()
+        return generate_latest(_Collected(families))
 
     async def _collect_own(self) -> list[Metric]:
         return list(self.registry.collect())
@@ -46,6 +48,8 @@ class Metrics:
 
 @dataclass(frozen=True)
 class _Collected:
+    """Metrics that are collected already, as the collector that `generate_latest` takes."""
+
     families: list[Metric]
 
     def collect(self) -> list[Metric]:

@@ -14,27 +14,38 @@ _READING = ("GET", "HEAD", "OPTIONS")
 
 
 class RefuseOtherSites:
+    """Middleware that refuses the WebSockets of other sites' pages, and without a key all but their reading."""
+
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._settings = settings
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "lifespan" and scope.get("method") not in _READING and self._refuses(HTTPConnection(scope)):
+        is_harmless = scope["type"] == "lifespan" or scope.get("method") in _READING
+        if not is_harmless and self._refuses(HTTPConnection(scope)):
             raise HTTPException(403, OTHER_SITE)
         await self._app(scope, receive, send)
 
     def _refuses(self, connection: HTTPConnection) -> bool:
-        origin, scope = connection.headers.get("origin"), connection.scope
-        if origin is None or {origin, "*"} & set(self._settings.cors_origin):
+        origin = connection.headers.get("origin")
+        if origin is None or is_listed(origin, self._settings):
             return False
         scheme, _, host = origin.partition("://")
-        if host == connection.headers.get("host") and not is_rebound(connection, self._settings):
+        is_same_origin = host == connection.headers.get("host")
+        if is_same_origin and not is_rebound(connection, self._settings):
             return False
-        if scope["type"] == "websocket":
+        if connection.scope["type"] == "websocket":
             return True
+        if self._settings.api_key:  # the request has shown it already
+            return False
         # An extension or an app was installed by the user, and may do all but store a voice.
         is_page = scheme in ("http", "https", "null")
-        return not self._settings.api_key and (is_page or scope["path"] == "/v1/audio/voices")
+        return is_page or connection.scope["path"] == "/v1/audio/voices"
+
+
+def is_listed(origin: str, settings: Settings) -> bool:
+    """Whether --cors-origin lets this origin in."""
+    return origin in settings.cors_origin or "*" in settings.cors_origin
 
 
 def is_rebound(connection: HTTPConnection, settings: Settings) -> bool:
@@ -49,7 +60,9 @@ def is_rebound(connection: HTTPConnection, settings: Settings) -> bool:
 
 
 def is_loopback(host: str) -> bool:
+    """Whether an address or a name can only mean this machine."""
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
-        return host.lower().rstrip(".").rpartition(".")[2] == "localhost"  # browsers never look those names up
+        top_level = host.lower().rstrip(".").rpartition(".")[2]
+        return top_level == "localhost"  # browsers never look those names up

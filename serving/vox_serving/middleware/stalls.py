@@ -14,7 +14,7 @@ GRACE_SECONDS = 5  # a shorter silence is ordinary, however many clients share i
 
 
 class DropStalled:
-    """Gives up on a client that has sent or read nothing for `timeout` seconds.
+    """Middleware that gives up on a client that has sent or read nothing for `timeout` seconds.
 
     Time alone bounds memory only loosely, so when too many are waited for, those silent longest go early.
     """
@@ -44,6 +44,7 @@ class DropStalled:
 
     @asynccontextmanager
     async def _patience(self, duty: str) -> AsyncIterator[None]:
+        """Raise `StalledError` if the block takes too long. `duty` is what the client then stopped doing."""
         wait = asyncio.timeout(self._timeout)
         try:
             async with wait:
@@ -56,6 +57,7 @@ class DropStalled:
             self._waits.pop(wait, None)
 
     def _make_room(self) -> None:
+        """End the oldest waits while there are too many, but none within its grace."""
         while len(self._waits) >= MAX_STALLED:
             oldest, since = next(iter(self._waits.items()))
             if time.monotonic() - since < GRACE_SECONDS:

@@ -14,6 +14,7 @@ from vox_tts import LoadError
 
 @contextmanager
 def connected(address: str | None) -> Iterator[None]:
+    """Join the cluster at `address`, or without one start a private Ray, for the length of the block."""
     hide_command_line()
     try:
         if address:
@@ -22,12 +23,7 @@ def connected(address: str | None) -> Iterator[None]:
             _start()
         yield
     finally:
-        ours = psutil.Process().children(recursive=True)
-        ray.shutdown()
-        for process in ours:  # workers would notice by themselves, but only after this command had returned
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
-        psutil.wait_procs(ours, timeout=2)
+        _shut_down()
 
 
 def _start() -> None:
@@ -49,3 +45,13 @@ def _join(address: str) -> None:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except Exception as error:  # a refused connection, a wrong token and another version share no class
         raise LoadError(f"Can't join the Ray cluster at {address}: {error}") from error
+
+
+def _shut_down() -> None:
+    """Leave Ray, and end the processes that it started here."""
+    children = psutil.Process().children(recursive=True)
+    ray.shutdown()
+    for process in children:  # workers would notice by themselves, but only after this command had returned
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(children, timeout=2)

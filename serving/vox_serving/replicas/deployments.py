@@ -1,4 +1,4 @@
-"""What Ray Serve is asked to run."""
+"""The Ray Serve applications: the API's replicas, and the demo page."""
 
 import math
 import socket
@@ -18,6 +18,7 @@ from vox_tts import LoadError
 
 _MOST_STREAMS = 128  # more than an engine gives itself on any GPU
 _SPARE_REQUESTS = 256  # for those that hold no place in the queue: /health, uploads, and the ones being refused
+# The settings that a Serve config can't hold, each with what to do instead.
 _NOT_ARGUMENTS = {
     "api_key": "Ray shows args to anyone who asks. Set VOX_TTS_API_KEY where each node's Ray is started",
     "host": "Use http_options",
@@ -29,9 +30,10 @@ _QUIET = {"enable_access_log": False}  # the app writes its own
 
 
 def application(args: dict[str, Any]) -> serve.Application:
-    """The `import_path` of a Serve config. Its `args` are settings, such as `max_queue`."""
-    for name in args.keys() & _NOT_ARGUMENTS:
-        raise LoadError(f"{name} can't be among the args. {_NOT_ARGUMENTS[name]}.")
+    """Build the API from a Serve config, whose `import_path` this is. Its `args` are settings, such as `max_queue`."""
+    for name, advice in _NOT_ARGUMENTS.items():
+        if name in args:
+            raise LoadError(f"{name} can't be among the args. {advice}.")
     settings = Settings(**args)
     # Ray runs this once, on a node of its choice, and every replica gets these settings. So that node's key is the
     # only one that counts, and one node without it would open them all.
@@ -44,9 +46,11 @@ def application(args: dict[str, Any]) -> serve.Application:
 
 
 def api(settings: Settings) -> serve.Application:
+    """Build the application that runs `settings.replicas` replicas of the API."""
+    streams = settings.max_streams or _MOST_STREAMS
     # Ray would hold requests beyond this cap in a queue of its own. So it lies above all that the app lets in, and
     # the app's own limits are the ones that clients meet.
-    cap = (settings.max_streams or _MOST_STREAMS) + settings.max_queue + MAX_SOCKETS + MAX_STALLED + _SPARE_REQUESTS
+    cap = streams + settings.max_queue + MAX_SOCKETS + MAX_STALLED + _SPARE_REQUESTS
     deployment = serve.deployment(
         serve.ingress()(Replica),
         num_replicas=settings.replicas,
@@ -61,20 +65,40 @@ def api(settings: Settings) -> serve.Application:
 
 
 def share_of_cluster(settings: Settings) -> dict[str, float]:
-    """One replica's. Ray gives torch as many threads as the replica has CPUs, unless OMP_NUM_THREADS is set."""
+    """Return the GPUs and CPUs that one replica asks Ray for.
+
+    Ray gives torch as many threads as the replica has CPUs, unless OMP_NUM_THREADS is set.
+    """
     if settings.device.startswith("cuda:"):
         raise LoadError("Ray gives each replica its GPU. Use --device cuda, and choose GPUs with CUDA_VISIBLE_DEVICES.")
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    on_gpu = settings.device == "cuda" or (settings.device == "auto" and any("GPU" in node for node in nodes))
-    cpus = (max(node.get("CPU", 0) for node in nodes) or settings.replicas) / settings.replicas
-    cpus = math.floor(cpus) or math.floor(cpus * 100) / 100  # Ray allows a fraction only of a single CPU
-    if on_gpu and settings.model.partition(":")[0] != "piper":
+    cpus = _cpus_for_each(settings.replicas, nodes)
+    if _runs_on_gpu(settings, nodes):
         return {"num_gpus": 1, "num_cpus": min(cpus, 1)}
     return {"num_gpus": 0, "num_cpus": cpus}
 
 
+def _cpus_for_each(replicas: int, nodes: list[dict[str, float]]) -> float:
+    """Divide the largest node's CPUs among the replicas."""
+    most = max(node.get("CPU", 0) for node in nodes)
+    if most == 0:  # a head node, waiting for its autoscaler
+        return 1
+    share = most / replicas
+    if share >= 1:
+        return math.floor(share)  # Ray allows a fraction only of a single CPU
+    return math.floor(share * 100) / 100
+
+
+def _runs_on_gpu(settings: Settings, nodes: list[dict[str, float]]) -> bool:
+    if settings.model.partition(":")[0] == "piper":
+        return False
+    if settings.device == "auto":
+        return any("GPU" in node for node in nodes)
+    return settings.device == "cuda"
+
+
 def demo(url: str, settings: Settings) -> serve.Application:
-    """Only one, since Gradio's queue and each page's speech live in its process."""
+    """Build the application that runs the demo page. It has one replica, which holds Gradio's queue and the speech."""
     deployment = serve.deployment(
         serve.ingress()(Demo),
         ray_actor_options={"num_cpus": 0},
@@ -86,15 +110,18 @@ def demo(url: str, settings: Settings) -> serve.Application:
 
 
 class Demo:
+    """The demo page's replica, a client of the API at `url`."""
+
     def __init__(self, url: str, settings: Settings) -> None:
         confine_replica()
-        self._url, self._settings = url, settings
+        self._url = url
+        self._settings = settings
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
         page = create_demo(self._url, self._settings)
 
         async def from_the_root(scope: Scope, receive: Receive, send: Send) -> None:
-            """Ray mounts the page at /demo, which its own paths begin with already."""
+            """Undo Ray's mounting of the page at /demo, which the page's own paths begin with already."""
             await page({**scope, "root_path": ""}, receive, send)
 
         return from_the_root

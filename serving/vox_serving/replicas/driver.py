@@ -22,17 +22,18 @@ from vox_tts import LoadError, VoiceStore
 
 logger = logging.getLogger(__name__)
 
-_API, _DEMO = "vox-tts", "vox-tts-demo"
+_API = "vox-tts"  # the applications' names on the cluster
+_DEMO = "vox-tts-demo"
 _POLL_SECONDS = 0.25
-_ANSWER_SECONDS = 5
+_ANSWER_SECONDS = 5  # for the replicas to confirm that they are draining
 
 
 def run(settings: Settings) -> None:
-    """Until a signal arrives. Another one cuts the drain short."""
+    """Serve until a signal arrives, and then drain. Another signal cuts the drain short."""
     logging.getLogger("ray.serve").disabled = True  # its advice is for those who call it themselves
     settings = _with_absolute_paths(settings)
     if not settings.ray_address:
-        _free_address(settings)  # before the wait for Ray
+        _free_address(settings)  # a port in use is refused before the wait for Ray
     # SystemExit is what SIGTERM raises while Ray starts.
     with suppress(KeyboardInterrupt, SystemExit), cluster.connected(settings.ray_address):
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -44,6 +45,7 @@ def run(settings: Settings) -> None:
 
 
 def _serve(settings: Settings) -> None:
+    """Deploy the applications, watch them until a signal arrives, and withdraw them."""
     _check_gpus(settings)
     host, port = _start_proxy(settings)
     warn_if_open(host, port, settings)
@@ -73,26 +75,30 @@ def _serve(settings: Settings) -> None:
 
 
 def _with_absolute_paths(settings: Settings) -> Settings:
-    """A cluster's processes have other working directories, and perhaps other homes."""
-    named = {name: getattr(settings, name) for name in ("model", "lora", "asr_model", "pronunciations")}
-    paths = {name: str(Path(path).absolute()) for name, path in named.items() if _is_path(path)}
-    return settings.model_copy(update=paths | {"voices_dir": str(VoiceStore(settings.voices_dir).folder)})
-
-
-def _is_path(name: str | None) -> bool:
-    return name not in (None, "auto", "piper") and Path(name or "").exists()
+    """Make the settings' paths absolute: a cluster's processes have other working directories, and perhaps homes."""
+    paths = {"voices_dir": str(VoiceStore(settings.voices_dir).folder)}
+    for name in ("model", "lora", "asr_model", "pronunciations"):
+        value = getattr(settings, name)
+        if value not in (None, "auto", "piper") and Path(value).exists():
+            paths[name] = str(Path(value).absolute())
+    return settings.model_copy(update=paths)
 
 
 def _free_address(settings: Settings) -> tuple[str, int]:
-    """Ray's proxy would share a port with another of its kind, and each would get half of the requests."""
+    """Return the host and port to listen on, once a trial has shown that they are free.
+
+    Ray's proxy would share a port with another of its kind, and each would get half of the requests.
+    """
     with listen(settings.host, settings.port, settings.stall_timeout) as bound:
         host, port = bound.getsockname()[:2]
     return host, port
 
 
 def _check_gpus(settings: Settings) -> None:
+    """Refuse to start with too few GPUs. On a cluster, which may grow, only warn."""
     needed = settings.replicas * deployments.share_of_cluster(settings)["num_gpus"]
-    if (present := ray.cluster_resources().get("GPU", 0)) >= needed:
+    present = ray.cluster_resources().get("GPU", 0)
+    if present >= needed:
         return
     shortage = f"Each of the {settings.replicas} replicas needs a GPU, and Ray sees {present:.0f}."
     if not settings.ray_address:
@@ -101,55 +107,67 @@ def _check_gpus(settings: Settings) -> None:
 
 
 def _start_proxy(settings: Settings) -> tuple[str, int]:
-    """A cluster has one address for all of its applications, which the first of them chooses."""
-    if not (running := ray_internals.proxy_address()):
+    """Start Serve's proxy unless it is running, and return its host and port.
+
+    A cluster has one address for all of its applications, which the first of them chooses.
+    """
+    address = ray_internals.proxy_address()
+    if address is None:
         host, port = _free_address(settings)
         serve.start(http_options={"host": host, "port": port}, logging_config={"enable_access_log": False})
         return host, port
-    host, port = running
+    host, port = address
     if host != settings.host or settings.port not in (0, port):
         raise LoadError(f"Ray Serve already listens on this cluster. To share it, pass --host {host} --port {port}.")
     return host, port
 
 
 def _wait_until_running(names: Collection[str]) -> None:
-    """Ray would try a failed replica again and again, and wait for ever if another had started."""
+    """Wait for these applications to run, and raise at the first replica that fails to start.
+
+    Ray would try a failed replica again and again, and wait for ever if another had started.
+    """
     while True:
         apps = [app for name, app in serve.status().applications.items() if name in names]
         if len(apps) == len(names) and all(app.status == ApplicationStatus.RUNNING for app in apps):
             return
         for app in apps:
-            messages = "\n".join([app.message, *(deployment.message for deployment in app.deployments.values())])
-            if app.status == ApplicationStatus.DEPLOY_FAILED or "failed to start" in messages:
-                raise LoadError(_last_error(messages))
+            details = [deployment.message for deployment in app.deployments.values()]
+            report = "\n".join([app.message, *details])
+            if app.status == ApplicationStatus.DEPLOY_FAILED or "failed to start" in report:
+                raise LoadError(_last_error(report))
         time.sleep(_POLL_SECONDS)
 
 
 def _last_error(report: str) -> str:
-    """Ray reports a failure as a traceback. One of ours needs only its message."""
+    """Cut Ray's report of a failure, which is a traceback, down to its message if the error is one of ours."""
     return re.split(r"^vox_tts\.errors\.\w+: ", report, flags=re.MULTILINE)[-1].strip()
 
 
 def _report_changes() -> NoReturn:
-    """Ray mends what it can by itself. This only tells the operator."""
+    """Log each change in the API's status, for the operator. Ray mends what it can by itself."""
     reported = ApplicationStatus.RUNNING
     while app := serve.status().applications.get(_API):
         if app.status != reported:
             reported = app.status
             details = " ".join(deployment.message for deployment in app.deployments.values())
-            logger.warning("Ray says of the replicas: %s", f"{reported.value.lower()}. {_last_error(details)}".strip())
+            news = f"{reported.value.lower()}. {_last_error(details)}"
+            logger.warning("Ray says of the replicas: %s", news.strip())
         time.sleep(1)
     raise LoadError(f"The application {_API} was removed from the cluster.")
 
 
 def _close_sockets() -> None:
-    if (app := serve.status().applications.get(_API)) and app.status == ApplicationStatus.RUNNING:
-        with suppress(TimeoutError):
-            serve.get_app_handle(_API).broadcast("drain").results(timeout_s=_ANSWER_SECONDS, return_exceptions=True)
+    """Tell every replica to have its WebSockets finish."""
+    app = serve.status().applications.get(_API)
+    if app is None or app.status != ApplicationStatus.RUNNING:
+        return
+    with suppress(TimeoutError):
+        serve.get_app_handle(_API).broadcast("drain").results(timeout_s=_ANSWER_SECONDS, return_exceptions=True)
 
 
 def _withdraw(names: Collection[str]) -> None:
-    """Ray lets each replica finish its requests, for up to the drain timeout."""
+    """Delete these applications, and wait until they are gone. Each replica has the drain timeout to finish."""
     for name in names:
         ray_internals.begin_deleting(name)
     while serve.status().applications.keys() & names:

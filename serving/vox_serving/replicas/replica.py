@@ -21,34 +21,42 @@ _SCRAPE_SECONDS = 8  # Prometheus waits for 10
 
 
 class Replica:
+    """One replica of the API. Ray calls `check_health`; the driver and the other replicas call the rest."""
+
     def __init__(self, settings: Settings) -> None:
         start_logging(settings, sys.__stderr__)  # Serve may have sent `sys.stderr` to a file of its own
         confine_replica()
         self._name = serve.get_replica_context().replica_id.unique_id
-        self._all = own_deployment()
+        self._replicas = own_deployment()
         self._service = Service(settings)
         self._service.metrics.collect = self._collect_from_all
 
     async def __serve_build_asgi_app__(self) -> ASGIApp:
-        """Ray sends no request until this has returned."""
-        self._service.attach(await asyncio.to_thread(load_engine, self._service.settings.engine_config))
-        app = create_app(self._service)
+        """Load the engine, and return the app. Ray sends no request until this has returned."""
+        settings = self._service.settings
+        engine = await asyncio.to_thread(load_engine, settings.engine_config)
+        self._service.attach(engine)
+        app: ASGIApp = create_app(self._service)
+        if settings.demo:
+            app = _with_redirect_to_demo(app)
         freeze_start_up_objects()
-        return Proxied(_with_way_to_demo(app) if self._service.settings.demo else app, self._name)
+        return Proxied(app, self._name)
 
     async def check_health(self) -> None:
-        if failure := self._service.engine.status().failure:
+        """Raise if the engine has failed, so that Ray replaces this replica."""
+        failure = self._service.engine.status().failure
+        if failure:
             raise UnavailableError(failure)
 
     async def model_name(self) -> str:
         return self._service.engine.info.model
 
     async def drain(self) -> None:
-        """Ray waits for open requests, but tells them nothing, and a WebSocket would stay to the end."""
+        """Have the WebSockets finish. Ray waits for open requests but tells them nothing, so they would stay."""
         self._service.draining.set()
 
     async def own_metrics(self) -> list[Metric]:
-        """Labelled, not summed: a sum would fall whenever a replica was replaced."""
+        """Return this replica's metrics, labelled with its name. A sum would fall whenever a replica was replaced."""
         families = list(self._service.metrics.registry.collect())
         for family in families:
             family.samples = [
@@ -57,27 +65,31 @@ class Replica:
         return families
 
     async def _collect_from_all(self) -> list[Metric]:
+        """Return every replica's metrics, with one family for each name."""
         try:
-            answers = await self._all.broadcast("own_metrics").results_async(
-                timeout_s=_SCRAPE_SECONDS, return_exceptions=True
-            )
+            calls = self._replicas.broadcast("own_metrics")
+            answers = await calls.results_async(timeout_s=_SCRAPE_SECONDS, return_exceptions=True)
         except TimeoutError:
             raise UnavailableError("A replica did not report its metrics in time.") from None
         merged: dict[str, Metric] = {}
         for families in answers:
-            if isinstance(families, BaseException):  # it has just died
+            if isinstance(families, BaseException):  # that replica has just died
                 continue
             for family in families:
-                if merged.setdefault(family.name, family) is not family:
+                if family.name in merged:
                     merged[family.name].samples += family.samples
+                else:
+                    merged[family.name] = family
         return list(merged.values())
 
 
-def _with_way_to_demo(api: ASGIApp) -> ASGIApp:
-    """Ray routes only /demo to the page, so its redirect from / is made here, outside the API's guards."""
+def _with_redirect_to_demo(api: ASGIApp) -> ASGIApp:
+    """Redirect / to the demo, outside the API's guards. The page can't do that itself: Ray routes only /demo to it."""
 
     async def route(scope: Scope, receive: Receive, send: Send) -> None:
-        is_root = scope["type"] == "http" and scope["path"] == "/"
-        await (RedirectResponse("./demo/") if is_root else api)(scope, receive, send)
+        if scope["type"] == "http" and scope["path"] == "/":
+            await RedirectResponse("./demo/")(scope, receive, send)
+        else:
+            await api(scope, receive, send)
 
     return route
