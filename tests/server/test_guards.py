@@ -99,11 +99,11 @@ def test_a_body_of_countless_values_is_refused_unparsed(scripted):
 
 
 def test_slow_uploads_share_a_budget_that_spares_small_requests(monkeypatch):
-    monkeypatch.setattr(body, "_MAX_HELD_BYTES", 2**20)
+    monkeypatch.setattr(body, "MAX_HELD_BYTES", 2**20)
     large = {"input": "1", "padding": "x" * 2**19}
     with serving(ScriptedEngine()) as server:
         with open_socket(server, request_head(2**21) + b" " * 2**20):
-            wait_until(lambda: server.service.bodies._held == 2**20)
+            wait_until(lambda: server.service.bodies.held_bytes == 2**20)
             assert (post(server, **large).status_code, post(server, input="1").status_code) == (429, 200)
         wait_until(lambda: post(server, **large).status_code == 200)
 

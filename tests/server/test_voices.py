@@ -119,7 +119,7 @@ def test_a_bad_clip_gets_a_4xx_that_gives_the_limit(server, clip, status, limit)
     reply = upload(server, clip)
     assert (reply.status_code, reply.json()["error"]["param"]) == (status, "audio_sample")
     assert limit in reply.json()["error"]["message"]
-    assert server.service.bodies._held == 0
+    assert server.service.bodies.held_bytes == 0
 
 
 def test_advice_on_a_clip_is_a_warning_on_speech(server):

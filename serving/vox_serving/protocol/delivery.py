@@ -17,28 +17,37 @@ Mode = Literal["whole", "audio", "sse"]
 
 @dataclass(frozen=True)
 class Delivery:
+    """How a request's speech is sent: in which format, and whole, as streamed bytes or as events."""
+
     format: Format
     mode: Mode
     warnings: tuple[str, ...]  # the body's fields that are not honoured
 
 
 async def encode_stream(stream: SpeechStream, format: Format, record: Record) -> AsyncIterator[bytes]:
-    """Never empty bytes. Each call of a codec runs in a thread, one after another."""
-    is_pcm, threads = not format.codec, FIRST_AUDIO
+    """Yield the speech in `format` as it is made, and never empty bytes.
+
+    Each call of a codec runs in a thread, one after another.
+    """
+    is_pcm = not format.codec
+    threads = FIRST_AUDIO
     encoder = await offload(StreamEncoder, format, stream.sample_rate, unless=is_pcm, to=threads)
     while (chunk := await next_chunk(stream)) is not None:
-        data = await offload(encoder.push, chunk, unless=is_pcm and len(chunk) <= BRIEF_SAMPLES, to=threads)
+        is_brief = is_pcm and len(chunk) <= BRIEF_SAMPLES
+        data = await offload(encoder.push, chunk, unless=is_brief, to=threads)
         record.add_audio(len(chunk) / stream.sample_rate)
         if data:
             threads = LATER_AUDIO
             yield data
-    if data := await offload(encoder.flush, unless=is_pcm, to=threads):
+    data = await offload(encoder.flush, unless=is_pcm, to=threads)
+    if data:
         yield data
 
 
 async def encode_file(stream: SpeechStream, format: Format, record: Record, spool: Spool, file: ReplyFile) -> float:
     """Write the speech to one of the spool's files, and return its seconds. No samples are held: an hour is 700 MB."""
-    samples, is_pcm = 0, not format.codec
+    is_pcm = not format.codec
+    samples = 0
     encoder = await offload(file_encoder, format, stream.sample_rate, file.content, unless=is_pcm, to=LATER_AUDIO)
     while (chunk := await next_chunk(stream)) is not None:
         is_brief = is_pcm and file.is_in_memory and len(chunk) <= BRIEF_SAMPLES
@@ -53,8 +62,9 @@ async def encode_file(stream: SpeechStream, format: Format, record: Record, spoo
 
 
 async def all_words(stream: SpeechStream) -> list[dict[str, object]] | None:
-    """Of a stream that has been read out, once they are timed. None if they were not asked for."""
-    if not (timing := timing_of(stream)):
+    """Return the words of a stream that has been read out, once they are timed. None if they were not asked for."""
+    timing = timing_of(stream)
+    if not timing:
         return None
     await timing.finish()
     return as_json(stream.words)

@@ -23,6 +23,8 @@ from vox_tts.errors import (
     VoiceStoreError,
 )
 
+_NO_RETRY = {"x-should-retry": "false"}  # OpenAI's SDKs would otherwise repeat the request after a 500
+
 
 class WrongKeyError(Exception):
     """The request lacks the server's API key."""
@@ -45,6 +47,8 @@ class ErrorBody(BaseModel):
 
 @dataclass(frozen=True)
 class Failure:
+    """An error as the client is told of it: over HTTP, in an event, or on a WebSocket."""
+
     status: int
     code: str | None
     message: str
@@ -53,19 +57,25 @@ class Failure:
 
     @property
     def cause(self) -> str:
-        """For logs and metrics: one of a fixed few, and never the user's text."""
+        """The failure's label in logs and metrics: one of a fixed few, and never the user's text."""
         return self.code or "invalid_request"
 
     @property
     def detail(self) -> ErrorDetail:
-        kind = "rate_limit" if self.status == 429 else "invalid_request" if self.status < 500 else "server"
-        return ErrorDetail(message=self.message, type=f"{kind}_error", param=self.param, code=self.code)
+        if self.status == 429:
+            kind = "rate_limit_error"
+        elif self.status < 500:
+            kind = "invalid_request_error"
+        else:
+            kind = "server_error"
+        return ErrorDetail(message=self.message, type=kind, param=self.param, code=self.code)
 
     def response(self) -> JSONResponse:
         return JSONResponse(ErrorBody(error=self.detail).model_dump(), self.status, self.headers)
 
 
 def classify(error: BaseException) -> Failure:
+    """Return the failure that an error stands for. One of an unknown class shows the client none of its words."""
     message = str(error)
     match error:
         case TooLargeError():
@@ -83,13 +93,13 @@ def classify(error: BaseException) -> Failure:
         case UnavailableError():
             return Failure(503, "engine_unavailable", message, headers={"retry-after": "5"})
         case RunawayError():  # it has been tried three times already
-            return Failure(500, "runaway", message, headers={"x-should-retry": "false"})
+            return Failure(500, "runaway", message, headers=_NO_RETRY)
         case VerificationError():  # and so has this
-            return Failure(500, "verification_failed", message, headers={"x-should-retry": "false"})
+            return Failure(500, "verification_failed", message, headers=_NO_RETRY)
         case RecogniserError():
-            return Failure(500, "recogniser_failed", message, headers={"x-should-retry": "false"})
+            return Failure(500, "recogniser_failed", message, headers=_NO_RETRY)
         case VoiceStoreError():
-            return Failure(500, "voice_store", message, headers={"x-should-retry": "false"})
+            return Failure(500, "voice_store", message, headers=_NO_RETRY)
         case OutOfMemoryError():
             return Failure(500, "out_of_memory", message)
         case SynthesisError():

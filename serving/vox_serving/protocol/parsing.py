@@ -10,11 +10,13 @@ from vox_serving.protocol.schema import OptionsBody, SpeechBody
 from vox_serving.settings import Settings
 from vox_tts import InvalidRequestError, SpeechRequest
 from vox_tts.audio.clips import HashedFile
-from vox_tts.audio.encoding import FORMATS
+from vox_tts.audio.encoding import FORMATS, Format
 from vox_tts.engine import EngineInfo
 from vox_tts.request import MIN_SPEED, SpeechOptions
 
 OPENAI_PCM_RATE = 24_000  # clients play pcm at this rate, whatever the headers say
+
+_DATA_URL_PREFIX = re.compile(r"^\s*data:.{0,200}?base64,")
 
 Clips = Mapping[str, bytes | None]  # the file in each `ref_audio`; None where that is not base64
 
@@ -22,7 +24,10 @@ Clips = Mapping[str, bytes | None]  # the file in each `ref_audio`; None where t
 def parse_request(
     body: SpeechBody, settings: Settings, engine: EngineInfo, can_abort: bool = True, clips: Clips | None = None
 ) -> tuple[SpeechRequest, Delivery]:
-    """`can_abort` is false over HTTP/1.0, where a stream that is cut off ends exactly like a finished one."""
+    """Return the request that a body makes, and how its speech is to be sent.
+
+    `can_abort` is false over HTTP/1.0, where a stream that is cut off ends exactly like a finished one.
+    """
     check_length("input", len(body.input), settings)
     options, delivery = parse_options(body, settings, engine, clips)
     if delivery.mode == "audio" and not can_abort:
@@ -43,31 +48,34 @@ def parse_request(
 def parse_options(
     body: OptionsBody, settings: Settings, engine: EngineInfo, clips: Clips | None = None
 ) -> tuple[SpeechOptions, Delivery]:
-    """Each option is the body's field of that name. Bodies that may share a clip pass their `decode_clips`."""
+    """Return a body's options, each from the field of its name, and how the speech is to be sent.
+
+    Bodies that may share a clip pass their `decode_clips`.
+    """
     _check_limits(body, settings, engine)
     vllm_omni = settings.compat == "vllm-omni"
-    format = FORMATS[body.response_format or ("wav" if vllm_omni else "mp3")]
+    default_format = "wav" if vllm_omni else "mp3"
+    format = FORMATS[body.response_format or default_format]
     values = {field.name: getattr(body, field.name) for field in fields(SpeechOptions)}
+    values["sample_rate"] = _sample_rate(body, format, engine, vllm_omni)
     if body.inline_style is None:
         values["inline_style"] = settings.inline_style
-    if body.sample_rate is not None:
-        format.check_rate(body.sample_rate)
-    elif format.name == "pcm" and not vllm_omni:
-        values["sample_rate"] = OPENAI_PCM_RATE
-    else:
-        values["sample_rate"] = format.rate_for(engine.sample_rate)
     if body.ref_audio is not None:
-        values["ref_audio"] = _require_file((clips or decode_clips([body]))[body.ref_audio])
+        clips = clips or decode_clips([body])
+        values["ref_audio"] = _require_file(clips[body.ref_audio])
+    options = SpeechOptions(**values)
     whole_by_default = vllm_omni or format.name in ("wav", "flac")  # these two have the length in their header
-    return SpeechOptions(**values), Delivery(format, _mode(body, whole_by_default), _warnings(body))
+    return options, Delivery(format, _mode(body, whole_by_default), _warnings(body))
 
 
 def decode_clips(bodies: Iterable[OptionsBody]) -> Clips:
-    """Each once, however many of the bodies have it."""
-    return {text: decode_base64(text) for text in {body.ref_audio for body in bodies} if text is not None}
+    """Decode the base64 of each `ref_audio`, once however many of the bodies have it."""
+    distinct = {body.ref_audio for body in bodies if body.ref_audio is not None}
+    return {text: decode_base64(text) for text in distinct}
 
 
 def check_length(param: str, characters: int, settings: Settings) -> None:
+    """Refuse a field that is longer than --max-input-chars."""
     if characters > settings.max_input_chars:
         raise InvalidRequestError(
             f"{param} has {characters:,} characters; the limit is {settings.max_input_chars:,} (--max-input-chars).",
@@ -76,7 +84,10 @@ def check_length(param: str, characters: int, settings: Settings) -> None:
 
 
 def check_whole_length(param: str, texts_and_speeds: list[tuple[str, float]], settings: Settings) -> None:
-    """A whole reply is held in memory, so its text counts for more when it is spoken slowly."""
+    """Refuse text that is too long for a whole reply. That is held until it is sent, so slow speech counts for more.
+
+    A speed that is out of range is left for the library to refuse.
+    """
     weight = sum(len(text) / min(speed, 1) for text, speed in texts_and_speeds if speed >= MIN_SPEED)
     if weight > settings.max_input_chars:
         raise InvalidRequestError(
@@ -87,35 +98,53 @@ def check_whole_length(param: str, texts_and_speeds: list[tuple[str, float]], se
 
 
 def _check_limits(body: OptionsBody, settings: Settings, engine: EngineInfo) -> None:
+    """Refuse what this server can't take: overlong fields, and timesteps other than its own."""
     for name in ("instructions", "ref_text", "voice", "language"):
         check_length(name, len(getattr(body, name) or ""), settings)
-    if {body.inference_timesteps, body.extra_params.inference_timesteps} - {None, engine.timesteps}:
-        current = "this model has none" if engine.timesteps is None else f"it is {engine.timesteps}"
-        raise InvalidRequestError(
-            f"inference_timesteps is set for the whole server, with --timesteps; {current}.", "inference_timesteps"
-        )
+    for timesteps in (body.inference_timesteps, body.extra_params.inference_timesteps):
+        if timesteps not in (None, engine.timesteps):
+            current = "this model has none" if engine.timesteps is None else f"it is {engine.timesteps}"
+            raise InvalidRequestError(
+                f"inference_timesteps is set for the whole server, with --timesteps; {current}.", "inference_timesteps"
+            )
+
+
+def _sample_rate(body: OptionsBody, format: Format, engine: EngineInfo, vllm_omni: bool) -> int:
+    if body.sample_rate is not None:
+        format.check_rate(body.sample_rate)
+        return body.sample_rate
+    if format.name == "pcm" and not vllm_omni:
+        return OPENAI_PCM_RATE
+    return format.rate_for(engine.sample_rate)
 
 
 def _mode(body: OptionsBody, whole_by_default: bool) -> Mode:
     if body.stream_format:
         return body.stream_format
-    if body.stream is None:
-        return "whole" if whole_by_default else "audio"
-    return "sse" if body.stream else "whole"
+    if body.stream:
+        return "sse"
+    if body.stream is False or whole_by_default:
+        return "whole"
+    return "audio"
 
 
 def _warnings(body: OptionsBody) -> tuple[str, ...]:
-    checks = {
-        "stream is ignored: stream_format wins": body.stream_format and body.stream is False,
-    }
-    return (*(warning for warning, applies in checks.items() if applies), *body.unknown_warnings())
+    warnings = body.unknown_warnings()
+    if body.stream_format and body.stream is False:
+        return ("stream is ignored: stream_format wins", *warnings)
+    return warnings
 
 
 def decode_base64(text: str) -> HashedFile | None:
-    """A `data:` URL or bare base64. Nothing that a client sends is ever opened as a URL or a path."""
-    encoded = "".join(re.sub(r"^\s*data:.{0,200}?base64,", "", text).split())  # `base64` wraps its lines
+    """Return the file in a `data:` URL or in bare base64, or None if the text is neither.
+
+    Nothing that a client sends is ever opened as a URL or a path.
+    """
+    encoded = _DATA_URL_PREFIX.sub("", text)
+    encoded = "".join(encoded.split())  # `base64` wraps its lines
+    padding = "=" * (-len(encoded) % 4)
     try:
-        return HashedFile(base64.b64decode(encoded + "=" * (-len(encoded) % 4), altchars=b"-_", validate=True))
+        return HashedFile(base64.b64decode(encoded + padding, altchars=b"-_", validate=True))
     except ValueError:
         return None
 

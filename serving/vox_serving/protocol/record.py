@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Record:
-    """It has no place for the user's text."""
+    """The facts of one request, or of one utterance on a WebSocket. It has no place for the user's text."""
 
     request_id: str = field(default_factory=lambda: f"req_{uuid.uuid4().hex}")
     arrival: float = field(default_factory=time.perf_counter)
@@ -24,15 +24,18 @@ class Record:
     characters: int = 0
     audio_seconds: float = 0
     first_audio: float = 0  # seconds after arrival
-    last_audio: float = 0
+    last_audio: float = 0  # likewise
     causes: list[str] = field(default_factory=list)  # of failure; a batch can have several
 
     def add_audio(self, seconds: float) -> None:
+        """Note that this much audio has just been encoded."""
         self.last_audio = time.perf_counter() - self.arrival
-        self.first_audio = self.first_audio or self.last_audio
+        if not self.first_audio:
+            self.first_audio = self.last_audio
         self.audio_seconds += seconds
 
     def fail(self, error: BaseException) -> Failure:
+        """Note an error, and return what to tell the client. An unexpected one is logged with its traceback."""
         failure = classify(error)
         self.causes.append(failure.cause)
         if failure.code == "internal_error":

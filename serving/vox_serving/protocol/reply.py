@@ -29,7 +29,7 @@ Parts = AsyncGenerator[Head | bytes]
 
 
 class Reply(Response):
-    """Sends a `Head` and then bytes. What is raised before the head becomes an ordinary error reply."""
+    """A response that sends a `Head` and then bytes. What is raised before the head becomes an ordinary error reply."""
 
     def __init__(self, parts: Parts) -> None:
         super().__init__()
@@ -61,13 +61,14 @@ class Reply(Response):
 
 
 async def interleaved(*sources: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
-    """Each one's parts as they come. Of those that are ready together, the earlier source's go first."""
+    """Yield each source's parts as they come. Of those that are ready together, the earlier source's go first."""
     reads = {source: asyncio.ensure_future(anext(source, None)) for source in sources}
     try:
         while reads:
             await asyncio.wait(reads.values(), return_when=asyncio.FIRST_COMPLETED)
             source = next(source for source, read in reads.items() if read.done())
-            if (part := reads[source].result()) is None:
+            part = reads[source].result()
+            if part is None:
                 del reads[source]
             else:
                 yield part
@@ -78,20 +79,35 @@ async def interleaved(*sources: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
 
 
 def event(kind: str, **fields: object) -> bytes:
-    return f"data: {to_json({'type': kind, **fields})}\n\n".encode()
+    """Return one server-sent event."""
+    data = to_json({"type": kind, **fields})
+    return f"data: {data}\n\n".encode()
 
 
 def to_json(fields: Mapping[str, object]) -> str:
-    """Bytes become base64, which needs no escaping: `json` would spend a fifth of a chunk's cost to find that out."""
-    audio = {name: value for name, value in fields.items() if isinstance(value, bytes)}
-    rest = json.dumps({name: value for name, value in fields.items() if name not in audio}).removesuffix("}")
-    return "".join([rest, *(f', "{name}": "{b64encode_as_string(data)}"' for name, data in audio.items()), "}"])
+    """Return the fields as a JSON object, with bytes in base64 after the others, of which there must be one.
+
+    Base64 needs no escaping, so it is added afterwards: `json` would spend a fifth of a chunk's cost to find that out.
+    """
+    plain = {}
+    audio = []
+    for name, value in fields.items():
+        if isinstance(value, bytes):
+            audio.append(f', "{name}": "{b64encode_as_string(value)}"')
+        else:
+            plain[name] = value
+    opening = json.dumps(plain).removesuffix("}")
+    return "".join([opening, *audio, "}"])
 
 
 def _encode(headers: Mapping[str, object]) -> list[tuple[bytes, bytes]]:
-    """Percent-encoded outside printable ASCII: a model is named after its folder, which can be any text."""
-    return [
-        (name.encode(), quote(str(value).strip(), string.punctuation + " ").encode())
-        for name, value in headers.items()
-        if value not in (None, "")
-    ]
+    """Return the headers as ASGI takes them.
+
+    Values are percent-encoded outside printable ASCII: a model is named after its folder, which can be any text.
+    """
+    encoded = []
+    for name, value in headers.items():
+        if value not in (None, ""):
+            text = quote(str(value).strip(), safe=string.punctuation + " ")
+            encoded.append((name.encode(), text.encode()))
+    return encoded

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import filterfalse, islice
+from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -27,7 +27,7 @@ _MOST_NAMED = 20  # unknown fields in warnings, which must fit a header
 
 
 def about(description: str, example: object, **limits: Any) -> Any:
-    """For `/docs`. The limits are shown there, and enforced by the library with its own messages."""
+    """Describe a field for `/docs`. The limits are only shown there: the library enforces them, in its own words."""
     return Field(description=description, examples=[example], json_schema_extra=limits)
 
 
@@ -41,7 +41,10 @@ Upload = Annotated[bytes, BeforeValidator(_require_file), WithJsonSchema({"type"
 
 
 class WireModel(BaseModel):
-    """Null means absent. Unknown fields are ignored, as OpenAI's clients need, but never in silence."""
+    """A JSON object from a client, in which null means absent.
+
+    Unknown fields are ignored, as OpenAI's clients need, but never in silence.
+    """
 
     _unknown: tuple[str, ...] = PrivateAttr(())
 
@@ -50,27 +53,39 @@ class WireModel(BaseModel):
     def _note_unknown(cls, body: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
         if not isinstance(body, dict):
             return validate(body)
-        model = validate(given := cls._tidy({name: value for name, value in body.items() if value is not None}))
-        model._unknown = tuple(islice(filterfalse(cls.model_fields.__contains__, given), _MOST_NAMED))
+        given = {name: value for name, value in body.items() if value is not None}
+        given = cls._tidy(given)
+        model = validate(given)
+        known = cls.model_fields
+        unknown = (name for name in given if name not in known)
+        model._unknown = tuple(islice(unknown, _MOST_NAMED))
         return model
 
     @classmethod
     def _tidy(cls, body: dict[str, Any]) -> dict[str, Any]:
+        """Bring other spellings of fields to this model's own, before validation. Subclasses override it."""
         return body
 
     def unknown_warnings(self) -> tuple[str, ...]:
-        names = islice(dict.fromkeys(self._unknown_paths()), _MOST_NAMED)
-        return tuple(f"{name} is ignored: it is not supported" for name in names)
+        """Return a warning for each unknown field, in this object or in one inside it."""
+        distinct = list(dict.fromkeys(self._unknown_paths()))
+        return tuple(f"{path} is ignored: it is not supported" for path in distinct[:_MOST_NAMED])
 
     def _unknown_paths(self) -> Iterator[str]:
-        yield from (re.sub(r"[^!-~]", "?", name[:40]) for name in self._unknown)
+        """Yield the unknown fields' dotted paths, cut short and in printable ASCII, so that they fit a header."""
+        for name in self._unknown:
+            yield re.sub(r"[^!-~]", "?", name[:40])
         for name, value in vars(self).items():
-            for part in value if isinstance(value, list) else [value]:
+            parts = value if isinstance(value, list) else [value]
+            for part in parts:
                 if isinstance(part, WireModel):
-                    yield from (f"{name}.{path}" for path in part._unknown_paths())
+                    for path in part._unknown_paths():
+                        yield f"{name}.{path}"
 
 
 class VoiceReference(WireModel):
+    """A clip to clone, as vLLM-Omni's clients send it."""
+
     audio_path: Annotated[
         str, about("As `ref_audio`: the clip itself, and never a path.", "data:audio/wav;base64,UklG…")
     ]
@@ -78,11 +93,15 @@ class VoiceReference(WireModel):
 
 
 class ExtraParams(WireModel):
+    """The model's settings, as vLLM-Omni's clients send them."""
+
     cfg_value: Annotated[float | None, about("As at the top level, which wins.", 2.0)] = None
     inference_timesteps: Annotated[int | None, about("As at the top level.", 10)] = None
 
 
 class OptionsBody(WireModel):
+    """Every field but the text: what a request, a batch and a live session have in common."""
+
     model: Annotated[str | None, about("Any string. `x-model` in the reply names what spoke.", "voxcpm2")] = None
     voice: Annotated[
         str, about('A name from `/v1/audio/voices`, in any letter case, or `{"id": name}`. Also `speaker`.', "default")
@@ -112,9 +131,10 @@ class OptionsBody(WireModel):
     seed: Annotated[
         int | None, about("Random by default, and returned in `x-seed`.", 7, minimum=MIN_SEED, maximum=MAX_SEED)
     ] = None
-    cfg_value: Annotated[float | None, about("The strength of guidance; 2 by default.", 2.0, minimum=0, maximum=10)] = (
-        None
-    )
+    cfg_value: Annotated[
+        float | None,
+        about("The strength of guidance; 2 by default.", 2.0, minimum=0, maximum=10),
+    ] = None
     inference_timesteps: Annotated[int | None, about("Refused unless it is the server's `--timesteps`.", 10)] = None
     extra_params: Annotated[
         ExtraParams, about("Where vLLM-Omni's clients put the model's settings.", {"cfg_value": 2.0})
@@ -151,7 +171,8 @@ class OptionsBody(WireModel):
         body = {name: value for name, value in body.items() if not _is_blank_clip_field(name, value)}
         if "voice" not in body and "speaker" in body:
             body["voice"] = body.pop("speaker")
-        if isinstance(voice := body.get("voice"), dict):
+        voice = body.get("voice")
+        if isinstance(voice, dict):
             body["voice"] = voice.get("id", voice)
         return body
 
@@ -164,17 +185,20 @@ class OptionsBody(WireModel):
 
     @model_validator(mode="after")
     def _lift_reference(self) -> Self:
+        """Copy the entry of `references` to `ref_audio` and `ref_text`."""
         for reference in self.references:
-            for name, value in ("ref_audio", reference.audio_path), ("ref_text", reference.text):
-                if not _is_blank_clip_field(name, value):
-                    if getattr(self, name) not in (None, value):
-                        raise ValueError(f"references and {name} differ. Send only one of them")
-                    setattr(self, name, value)
+            lifted = {"ref_audio": reference.audio_path, "ref_text": reference.text}
+            for name, value in lifted.items():
+                if _is_blank_clip_field(name, value):
+                    continue
+                if getattr(self, name) not in (None, value):
+                    raise ValueError(f"references and {name} differ. Send only one of them")
+                setattr(self, name, value)
         return self
 
     @model_validator(mode="after")
     def _lift_cfg(self) -> Self:
-        """So that an item's own value beats its batch's, wherever each was written."""
+        """Copy `extra_params.cfg_value` up, so that an item's value beats its batch's, wherever each was written."""
         if self.cfg_value is None and self.extra_params.cfg_value is not None:
             self.cfg_value = self.extra_params.cfg_value
         return self
@@ -182,16 +206,18 @@ class OptionsBody(WireModel):
     @field_validator("response_format", mode="before")
     @classmethod
     def _fold_case(cls, name: Any) -> Any:
-        return name.strip().lower() if isinstance(name, str) else name
+        if isinstance(name, str):
+            return name.strip().lower()
+        return name
 
 
 def _is_blank_clip_field(name: str, value: object) -> bool:
-    """Front ends send their empty boxes too."""
+    """Whether this is a clip's field with nothing in it. Front ends send their empty boxes too."""
     return name in ("ref_audio", "ref_text") and isinstance(value, str) and (not value or value.isspace())
 
 
 class SpeechBody(OptionsBody):
-    """Unknown fields get a warning, and null means absent."""
+    """A request for speech. Unknown fields get a warning, and null means absent."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -208,7 +234,7 @@ class SpeechBody(OptionsBody):
 
 
 class BatchBody(OptionsBody):
-    """Every field but `items` is a default for the items."""
+    """Several requests for speech. Every field but `items` is a default for the items."""
 
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"response_format": "wav", "items": [{"input": "One."}, {"input": "Two."}]}]}
@@ -219,24 +245,27 @@ class BatchBody(OptionsBody):
     )
 
     def merged_items(self) -> list[SpeechBody]:
-        defaults = {name: getattr(self, name) for name in self.model_fields_set - {"items"}}
-        merged = []
-        for item in self.items:
-            merged.append(
-                item.model_copy(update={name: defaults[name] for name in defaults.keys() - item.model_fields_set})
-            )
-            merged[-1]._unknown += self._unknown
+        """Return the items, each with the batch's values for the fields that it lacks."""
+        return [self._with_defaults(item) for item in self.items]
+
+    def _with_defaults(self, item: SpeechBody) -> SpeechBody:
+        inherited = self.model_fields_set - item.model_fields_set - {"items"}
+        merged = item.model_copy(update={name: getattr(self, name) for name in inherited})
+        merged._unknown += self._unknown
         return merged
 
 
 class Usage(BaseModel):
+    """What a request took, under OpenAI's names."""
+
     input_tokens: int = Field(description="Characters of input.")
     output_tokens: int = Field(description="Patches of 160 ms, at normal speed.")
     total_tokens: int
 
     @classmethod
     def of(cls, request: SpeechRequest, audio_seconds: float) -> Self:
-        characters, patches = len(request.input), round(audio_seconds * request.speed / PATCH_SECONDS)
+        characters = len(request.input)
+        patches = round(audio_seconds * request.speed / PATCH_SECONDS)
         return cls(input_tokens=characters, output_tokens=patches, total_tokens=characters + patches)
 
 
@@ -247,6 +276,8 @@ class TimedWord(BaseModel):
 
 
 class BatchResult(BaseModel):
+    """One item's speech, or its error."""
+
     index: int
     status: Literal["success", "error"]
     audio_data: str | None = Field(default=None, description="The file, in base64.")

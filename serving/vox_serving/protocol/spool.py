@@ -38,6 +38,7 @@ class ReplyFile:
         return await offload(self.content.read, unless=self.is_in_memory)
 
     async def pieces(self) -> AsyncIterator[bytes]:
+        """Yield the file from its start, in pieces that are quick to send."""
         self.content.seek(0)
         while piece := await offload(self.content.read, _PIECE_BYTES, unless=self.is_in_memory):
             yield piece
@@ -64,6 +65,7 @@ class Spool:
 
     @contextmanager
     def file(self) -> Iterator[ReplyFile]:
+        """Yield an empty file, whose room is given back when the block ends."""
         with SpooledTemporaryFile(dir=_disk_folder()) as content:
             file = ReplyFile(content)
             try:
@@ -87,20 +89,25 @@ class Spool:
         Small ones have room of their own, so that a large one that nobody reads holds up no ordinary sentence.
         A message that is larger than the limit goes when no other large one is held.
         """
-        is_small = size <= _SMALL_MESSAGE
-        room = _SMALL_MESSAGES_MEMORY if is_small else MAX_MESSAGE_MEMORY
-
-        def held() -> int:
-            return sum(other for other in self._messages.values() if (other <= _SMALL_MESSAGE) == is_small)
-
-        while held() and held() + size > room:
+        while not self._has_room_for_message(size):
             self._message_left.clear()
             await self._message_left.wait()
         self._messages[connection] = size
 
     def release_message(self, connection: object) -> None:
+        """Give back the memory of this connection's message, if it has one."""
         self._messages.pop(connection, None)
         self._message_left.set()
+
+    def _has_room_for_message(self, size: int) -> bool:
+        sizes = self._messages.values()
+        if size <= _SMALL_MESSAGE:
+            held = sum(other for other in sizes if other <= _SMALL_MESSAGE)
+            room = _SMALL_MESSAGES_MEMORY
+        else:
+            held = sum(other for other in sizes if other > _SMALL_MESSAGE)
+            room = MAX_MESSAGE_MEMORY
+        return held == 0 or held + size <= room
 
     def _count(self, file: ReplyFile, change: int) -> None:
         if file.is_in_memory:

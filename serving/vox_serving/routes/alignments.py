@@ -19,10 +19,13 @@ from vox_tts.text.words import split_words
 
 router = APIRouter()
 
-MAX_SECONDS, MAX_CHARACTERS = LONGEST_SEGMENT * PATCH_SECONDS + 1, 2_000
+MAX_SECONDS = LONGEST_SEGMENT * PATCH_SECONDS + 1
+MAX_CHARACTERS = 2_000
 
 
 class AlignmentBody(WireModel):
+    """Speech, and the text that it says."""
+
     audio: Annotated[str, about("Up to a minute of speech, as base64 or a `data:` URL.", "data:audio/wav;base64,UklG…")]
     text: Annotated[str, about("All that is said in it, as plain text.", "Hello."), Field(max_length=MAX_CHARACTERS)]
     language: Annotated[str | None, about("A code or a name; detected by default.", "en"), Field(max_length=100)] = None
@@ -44,8 +47,9 @@ async def create_alignment(request: Request, service: CurrentService) -> Respons
 
 
 async def _align(body: AlignmentBody, service: Service) -> Parts:
-    options = SpeechOptions(**body.model_dump(include={"language", "normalize", "pronunciations"}))
-    if (file := await asyncio.to_thread(decode_base64, body.audio)) is None:
+    options = SpeechOptions(language=body.language, normalize=body.normalize, pronunciations=body.pronunciations)
+    file = await asyncio.to_thread(decode_base64, body.audio)
+    if file is None:
         raise InvalidRequestError("audio must be base64 or a data: URL that holds the audio itself.", "audio")
     text = " ".join(body.text.split())
     async with service.upload_for_whisper(file, "audio", MAX_SECONDS) as recording:

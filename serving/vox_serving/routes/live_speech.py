@@ -27,9 +27,20 @@ _WRITER_SECONDS = 2  # while the server stops, an open utterance ends once no te
 
 
 class SessionConfig(OptionsBody):
+    """The `session.config` message: the options of the utterances that follow it."""
+
     type: Literal["session.config"]
     stream_audio: bool = False
     split_granularity: Granularity | None = None
+
+    def as_options(self) -> OptionsBody:
+        """Return the options as an HTTP request would give them, with `stream_audio` choosing the delivery."""
+        changes: Json
+        if self.stream_audio:
+            changes = {"response_format": self.response_format or "pcm", "stream_format": "audio", "stream": True}
+        else:
+            changes = {"response_format": self.response_format or "wav", "stream_format": None, "stream": False}
+        return self.model_copy(update=changes)
 
 
 @router.websocket("/v1/audio/speech/stream")
@@ -38,17 +49,17 @@ async def speak_live(socket: WebSocket, service: CurrentService) -> None:
 
 
 class LiveSession(Session):
-    """Utterances are spoken one after another, and later ones may be written meanwhile."""
+    """One connection. Its utterances are spoken one after another, and later ones may be written meanwhile."""
 
     def __init__(self, socket: WebSocket, service: Service) -> None:
         super().__init__(socket, service)
         self._config: Config | None = None
-        self._unfinished: deque[Utterance] = deque()
+        self._unfinished: deque[Utterance] = deque()  # until their `session.done`
         self._open: Utterance | None = None  # until its `input.done`
-        self._count = 0
-        self._latest_turn: asyncio.Task[None] | None = None
+        self._count = 0  # of utterances begun
+        self._latest_turn: asyncio.Task[None] | None = None  # each utterance's turn waits for the one before
         self._is_closing = False
-        self._half_pair = ""
+        self._half_pair = ""  # a high surrogate that ended the latest text
 
     async def handle(self, message: Json) -> None:
         match message.get("type"):
@@ -60,8 +71,10 @@ class LiveSession(Session):
                 await self._configure(message)
             case "input.text":
                 self._check_context(message)
-                if text := self._whole_characters(message.get("text")):
-                    await self._write(await self._utterance_for(message), text)
+                text = self._whole_characters(message.get("text"))
+                if text:
+                    utterance = await self._utterance_for(message)
+                    await self._write(utterance, text)
             case "input.flush":
                 self._check_context(message)
                 if self._open:
@@ -83,36 +96,42 @@ class LiveSession(Session):
         await self.send(_error(failure))
 
     async def finish(self) -> None:
-        """A chat model may be in the middle of its reply. It gets half of the time, and the speech the rest."""
+        """Speak all that was accepted, as the server stops.
+
+        A chat model may be in the middle of its reply. It gets half of the time, and the speech the rest.
+        """
         with suppress(TimeoutError):
             async with asyncio.timeout(self.service.settings.drain_timeout / 2):
-                written = -1
-                while self._open and written < (written := self._open.text.length):
-                    await asyncio.wait(filter(None, [self._latest_turn]), timeout=_WRITER_SECONDS)
+                await self._wait_for_writer()
         self._end()
         if self._latest_turn:
             await asyncio.wait([self._latest_turn])
 
+    async def _wait_for_writer(self) -> None:
+        """Wait for as long as an utterance is open and its text keeps growing."""
+        written = -1
+        while self._open and self._latest_turn and self._open.text.length > written:
+            written = self._open.text.length
+            await asyncio.wait([self._latest_turn], timeout=_WRITER_SECONDS)
+
     async def _configure(self, message: Json) -> None:
         if self._open:
             raise InvalidRequestError("session.config can't change an utterance that is open. Send input.done first.")
-        settings, config = self.service.settings, validate(message, SessionConfig)
-        changes = {
-            "response_format": config.response_format or ("pcm" if config.stream_audio else "wav"),
-            "stream_format": "audio" if config.stream_audio else None,
-            "stream": config.stream_audio,
-        }
-        body = config.model_copy(update=changes)
+        settings = self.service.settings
+        config = validate(message, SessionConfig)
+        body = config.as_options()
         options, delivery = await asyncio.to_thread(parse_options, body, settings, self.service.engine.info)
         if config.stream or config.stream_format:
             warning = "stream and stream_format are ignored: use stream_audio"
             delivery = replace(delivery, warnings=(*delivery.warnings, warning))
         await self.pipeline.check(options, self.client)
         vllm_omni = settings.compat == "vllm-omni"
-        granularity = config.split_granularity or ("none" if vllm_omni else "sentence")
+        default_granularity: Granularity = "none" if vllm_omni else "sentence"
+        granularity = config.split_granularity or default_granularity
         self._config = Config(options, delivery, granularity, in_chunks=vllm_omni and options.word_timestamps)
 
     def _check_context(self, message: Json) -> None:
+        """Refuse a message of another context than the open utterance's."""
         context_id = _context_of(message)
         if self._open and not self._open.is_in(context_id):
             raise InvalidRequestError(
@@ -122,18 +141,26 @@ class LiveSession(Session):
             )
 
     async def _utterance_for(self, message: Json) -> Utterance:
-        utterance = self._open = self._open or await self._begin()
+        """Return the open utterance, or else begin one. It takes the first `context_id` that it is given."""
+        if not self._open:
+            self._open = await self._begin()
+        utterance = self._open
         if utterance.context_id is None:
             utterance.context_id = _context_of(message)
         return utterance
 
     def _whole_characters(self, given: object) -> str:
+        """Return a message's text, with surrogate pairs joined, and without a half pair at its end.
+
+        JavaScript counts in UTF-16, so its messages may part an emoji's two halves. The first waits for the second.
+        """
         if not isinstance(given, str):
             raise InvalidRequestError("text must be a string.", "text")
-        # JavaScript counts in UTF-16, so its messages may part an emoji's two halves.
-        text, self._half_pair = self._half_pair + given, ""
+        text = self._half_pair + given
+        self._half_pair = ""
         if "\ud800" <= text[-1:] <= "\udbff":
-            text, self._half_pair = text[:-1], text[-1]
+            self._half_pair = text[-1]
+            text = text[:-1]
         text = text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
         check_text("text", text)
         return text
@@ -149,6 +176,7 @@ class LiveSession(Session):
             await self._fail(utterance, self.refuse(error))
 
     async def _begin(self) -> Utterance:
+        """Begin an utterance, and queue its turn. One too many fails at once, and so takes no text."""
         if not self._config:
             raise InvalidRequestError("Send session.config first.", "type")
         self.check_not_draining()
@@ -171,6 +199,7 @@ class LiveSession(Session):
         await self.send(_error(failure) | utterance.place)
 
     def _end(self) -> None:
+        """End the open utterance's text, if one is open."""
         self._half_pair = ""
         if self._open:
             self._open.text.end()
@@ -179,7 +208,7 @@ class LiveSession(Session):
             self._open = None
 
     def _cancel(self, context_id: str | None) -> None:
-        """With a `context_id`, other contexts' utterances go on."""
+        """Cancel the unfinished utterances. With a `context_id`, other contexts' utterances go on."""
         if self._open and self._open.is_in(context_id):
             self._end()
         for utterance in self._unfinished:
@@ -187,7 +216,7 @@ class LiveSession(Session):
                 utterance.cancel()
 
     async def _work_until(self, turn: asyncio.Task[None] | None) -> None:
-        """Once the client has said all, the wait is the server's, and no idleness."""
+        """Keep the connection from counting as idle until `turn` ends: the client has said all, and only waits."""
         with self.working():
             if turn:
                 await turn
@@ -197,6 +226,7 @@ class LiveSession(Session):
         await self.close()
 
     async def _take_turn(self, utterance: Utterance, after: asyncio.Task[None] | None) -> None:
+        """Wait for the turn before, speak the utterance unless it was cancelled, and send its `session.done`."""
         if after:
             await after
         if utterance.is_wanted:
@@ -210,6 +240,7 @@ class LiveSession(Session):
         await self.send(utterance.summary())
 
     async def _speak(self, utterance: Utterance) -> None:
+        """Send each of the utterance's sentences, or else the error that stops them."""
         with self.utterance("live") as record:
             try:
                 async with aclosing(self._sentences(utterance)) as sentences:
@@ -222,33 +253,42 @@ class LiveSession(Session):
                 record.characters = utterance.text.length
 
     async def _sentences(self, utterance: Utterance) -> AsyncGenerator[tuple[str, SpeechStream]]:
-        text, config, client = utterance.text, utterance.config, utterance.client
-        options, realtime = config.options, config.delivery.mode != "whole"
+        """Yield each sentence's text and speech. With no granularity, a sentence is all the text up to a flush."""
+        text = utterance.text
+        client = utterance.client
+        options = utterance.config.options
+        realtime = utterance.config.delivery.mode != "whole"
         if not realtime:
             self.service.spool.check_room()
-        if config.granularity != "none":
+        if utterance.config.granularity != "none":
             async with aclosing(self.pipeline.sentences(text, options, client, realtime=realtime)) as sentences:
                 async for sentence in sentences:
                     yield sentence
             utterance.warn(await self.pipeline.warnings(text, options, client))
             return
         async for part in text.parts():
-            if whole := part.strip():
-                if not realtime:
-                    check_whole_length("text", [(whole, options.speed)], self.service.settings)
-                speech = await self.pipeline.stream(SpeechRequest(whole, **vars(options)), client, realtime=realtime)
-                try:
-                    yield whole, speech
-                except BaseException:  # else it has been read out, and its words may be yet to come
-                    speech.close()
-                    raise
+            whole = part.strip()
+            if not whole:
+                continue
+            if not realtime:
+                check_whole_length("text", [(whole, options.speed)], self.service.settings)
+            speech = await self.pipeline.stream(SpeechRequest(whole, **vars(options)), client, realtime=realtime)
+            try:
+                yield whole, speech
+            except BaseException:  # else it has been read out, and its words may be yet to come
+                speech.close()
+                raise
 
 
 def _context_of(message: Json) -> str | None:
+    """Return the message's `context_id` as text, if it has one."""
     given = message.get("context_id")
-    if given is not None and len(str(given)) > _LONGEST_CONTEXT_ID:
+    if given is None:
+        return None
+    context_id = str(given)
+    if len(context_id) > _LONGEST_CONTEXT_ID:
         raise InvalidRequestError(f"context_id must have at most {_LONGEST_CONTEXT_ID} characters.", "context_id")
-    return None if given is None else str(given)
+    return context_id
 
 
 def _error(failure: Failure) -> Json:

@@ -23,6 +23,8 @@ class OpenAIModelList(BaseModel):
 
 
 class Named(BaseModel):
+    """A model or a voice, as Open WebUI lists it."""
+
     id: str
     name: str
 
@@ -39,12 +41,12 @@ async def list_models(service: CurrentService) -> OpenAIModelList:
 
 @router.get("/v1/models/{id:path}")
 async def retrieve_model(id: str, service: CurrentService) -> OpenAIModel:
-    """Any id will do, as it does for a request's `model`."""
+    """A model by its id. Any id will do, as it does for a request's `model`."""
     return OpenAIModel(id=id, created=service.started_at)
 
 
 @router.get("/v1/audio/models")
 async def list_audio_models(service: CurrentService) -> AudioModelList:
-    """The same, in Open WebUI's shape."""
+    """The one model, in Open WebUI's shape."""
     model = service.engine.info.model
     return AudioModelList(models=[Named(id=model, name=model)])

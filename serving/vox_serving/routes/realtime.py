@@ -23,17 +23,21 @@ from vox_tts.request import DEFAULT_VOICE
 router = APIRouter()
 
 ShortText = Annotated[str, Field(max_length=512)]
-_MAX_PARTS = 64
+_MAX_PARTS = 64  # items in a response, and parts in an item
+# The formats, by the names that `output_audio_format` gives them.
 _OLDER_NAMES = {"pcm16": "audio/pcm", "g711_ulaw": "audio/pcmu", "g711_alaw": "audio/pcma"}
 
 
 class AudioFormat(WireModel):
+    """An audio format, named by its media type."""
+
     type: Literal["audio/pcm", "audio/pcmu", "audio/pcma"] = "audio/pcm"
     rate: int = 0  # Hz; each type has only one
 
     @model_validator(mode="after")
     def _check_rate(self) -> Self:
-        if self.rate not in (0, rate := self.encoding.usual_rate or OPENAI_PCM_RATE):
+        rate = self.encoding.usual_rate or OPENAI_PCM_RATE
+        if self.rate not in (0, rate):
             raise ValueError(f"the rate of {self.type} must be {rate}")
         self.rate = rate
         return self
@@ -48,22 +52,30 @@ class VoiceId(WireModel):
 
 
 class AudioOutput(WireModel):
+    """How a session or one response sounds."""
+
     format: AudioFormat = AudioFormat()
     voice: str | VoiceId = DEFAULT_VOICE
     speed: float = 1
 
     def updated(self, options: "Options") -> "AudioOutput":
-        change, older = options.audio.output, options.output_audio_format
-        formats = {"format": AudioFormat.model_validate({"type": _OLDER_NAMES[older]})} if older else {}
-        return self.model_copy(update=formats | {name: getattr(change, name) for name in change.model_fields_set})
+        """Return a copy with what `options` sets. Its `audio.output.format` wins over its `output_audio_format`."""
+        changes: Json = {}
+        if options.output_audio_format:
+            changes["format"] = AudioFormat.model_validate({"type": _OLDER_NAMES[options.output_audio_format]})
+        given = options.audio.output
+        for name in given.model_fields_set:
+            changes[name] = getattr(given, name)
+        return self.model_copy(update=changes)
 
     def as_body(self) -> Json:
-        audio = {
+        """Return the same choices as the fields of an HTTP request."""
+        return {
+            **self.model_dump(include={"voice", "speed"}),
             "response_format": self.format.encoding.name,
             "sample_rate": self.format.rate,
             "stream_format": "audio",
         }
-        return self.model_dump(include={"voice", "speed"}) | audio
 
 
 class Audio(WireModel):
@@ -71,7 +83,7 @@ class Audio(WireModel):
 
 
 class Options(WireModel):
-    """The rest, `instructions` too, is for a language model, and gets a warning."""
+    """Options of a session or response. The rest, `instructions` too, is for a language model, and gets a warning."""
 
     type: object = None
     model: object = None  # any will do
@@ -96,6 +108,14 @@ class ResponseOptions(Options):
     input: list[Item] = Field(default=[], max_length=_MAX_PARTS)
     metadata: dict[ShortText, ShortText] | None = Field(default=None, max_length=16)  # as at OpenAI
 
+    def texts(self) -> list[str]:
+        """Return the texts to speak: those of every item but the ones that instruct a language model."""
+        texts: list[str] = []
+        for item in self.input:
+            if item.role not in ("system", "developer"):
+                texts.extend(part.text for part in item.content if part.text)
+        return texts
+
 
 class SessionUpdate(WireModel):
     session: Options
@@ -116,6 +136,8 @@ def _new_id(kind: str) -> str:
 
 @dataclass(frozen=True)
 class Response:
+    """One accepted `response.create`: what to speak, and what its events say of it."""
+
     request: SpeechRequest
     output: AudioOutput
     metadata: dict[str, str] | None
@@ -126,12 +148,21 @@ class Response:
 
     @property
     def place(self) -> Json:
+        """The fields that tell which response an audio event belongs to."""
         return {"response_id": self.id, "item_id": self.item_id, "output_index": 0, "content_index": 0}
 
     def describe(self, status: str, **fields: object) -> Json:
-        audio = {"output": self.output.model_dump(include={"format", "voice"})}
-        fixed = {"object": "realtime.response", "output": [], "output_modalities": ["audio"]}
-        return fixed | {"id": self.id, "status": status, "metadata": self.metadata, "audio": audio} | fields
+        """Return the `response` object of an event, with `fields` added or replaced."""
+        return {
+            "object": "realtime.response",
+            "output": [],
+            "output_modalities": ["audio"],
+            "id": self.id,
+            "status": status,
+            "metadata": self.metadata,
+            "audio": {"output": self.output.model_dump(include={"format", "voice"})},
+            **fields,
+        }
 
 
 @router.websocket("/v1/realtime")
@@ -140,11 +171,13 @@ async def realtime(socket: WebSocket, service: CurrentService) -> None:
 
 
 class RealtimeSession(Session):
+    """One connection. Its responses are spoken at the same time, each by a task of its own."""
+
     def __init__(self, socket: WebSocket, service: Service) -> None:
         super().__init__(socket, service)
         self._id = _new_id("sess")
         self._output = AudioOutput()
-        self._active: dict[str, tuple[Response, asyncio.Task[None]]] = {}
+        self._active: dict[str, tuple[Response, asyncio.Task[None]]] = {}  # by the response's id
 
     async def greet(self) -> None:
         await self._emit("session.created", session=self._describe())
@@ -152,13 +185,7 @@ class RealtimeSession(Session):
     async def handle(self, message: Json) -> None:
         match message.get("type"):
             case "session.update":
-                session = validate(message, SessionUpdate).session
-                output = self._output.updated(session)
-                body = validate(output.as_body(), OptionsBody)
-                options, _ = parse_options(body, self.service.settings, self.service.engine.info)
-                await self.pipeline.check(options, self.client)
-                self._output = output
-                await self._emit("session.updated", session=self._describe(), warnings=session.unknown_warnings())
+                await self._update(validate(message, SessionUpdate).session)
             case "response.create":
                 await self._create(validate(message, ResponseCreate))
             case "response.cancel":
@@ -167,20 +194,30 @@ class RealtimeSession(Session):
                 raise unknown_type(message, "session.update, response.create and response.cancel: it only speaks")
 
     async def report(self, failure: Failure, message: Json) -> None:
-        cause = message.get("event_id")
-        await self._emit(
-            "error", error=failure.detail.model_dump() | {"event_id": cause if isinstance(cause, str) else None}
-        )
+        event_id = message.get("event_id")
+        if not isinstance(event_id, str):
+            event_id = None
+        await self._emit("error", error=failure.detail.model_dump() | {"event_id": event_id})
 
     async def finish(self) -> None:
-        if tasks := [task for _, task in self._active.values()]:
+        tasks = [task for _, task in self._active.values()]
+        if tasks:
             await asyncio.wait(tasks)
 
+    async def _update(self, session: Options) -> None:
+        """Change the session's output, once the pipeline has accepted it."""
+        output = self._output.updated(session)
+        body = validate(output.as_body(), OptionsBody)
+        options, _ = parse_options(body, self.service.settings, self.service.engine.info)
+        await self.pipeline.check(options, self.client)
+        self._output = output
+        await self._emit("session.updated", session=self._describe(), warnings=session.unknown_warnings())
+
     async def _create(self, message: ResponseCreate) -> None:
+        """Check a response, announce it, and start its task."""
         self.check_not_draining()
         options = message.response
-        items = [item for item in options.input if item.role not in ("system", "developer")]
-        texts = [part.text for item in items for part in item.content if part.text]
+        texts = options.texts()
         if not texts:
             raise InvalidRequestError("Put the text to speak in response.input[0].content[0].text.", "response.input")
         if len(self._active) >= MAX_UTTERANCES:
@@ -190,11 +227,13 @@ class RealtimeSession(Session):
         request, _ = parse_request(body, self.service.settings, self.service.engine.info)
         response = Response(request, output, options.metadata, message.event_id, options.unknown_warnings())
         await self._emit("response.created", response=response.describe("in_progress"))
-        self._active[response.id] = response, self.tasks.create_task(self._respond(response))
+        task = self.tasks.create_task(self._respond(response))
+        self._active[response.id] = (response, task)
 
     async def _cancel(self, response_id: str | None, message: Json) -> None:
-        """Without an id, all of them."""
-        cancelled = [self._active.pop(key) for key in list(self._active) if response_id in (None, key)]
+        """Cancel one response, or without an id all of them."""
+        ids = [active_id for active_id in self._active if response_id in (None, active_id)]
+        cancelled = [self._active.pop(active_id) for active_id in ids]
         if not cancelled:  # often it has just finished, so this is no failure to count
             await self.report(Failure(400, "response_cancel_not_active", "No such response is in progress."), message)
         for _, task in cancelled:
@@ -205,17 +244,20 @@ class RealtimeSession(Session):
             await self._emit("response.done", response=response.describe("cancelled", status_details=details))
 
     async def _respond(self, response: Response) -> None:
+        """Speak a response, and end it with `response.done`, also if it fails."""
         with self.working(), self.utterance("realtime") as record:
             try:
                 outcome = await self._speak(response, record)
             except Exception as error:
-                await self.report(failure := record.fail(error), {"event_id": response.event_id})
+                failure = record.fail(error)
+                await self.report(failure, {"event_id": response.event_id})
                 details = {"type": "failed", "error": failure.detail.model_dump(exclude={"param"})}
                 outcome = response.describe("failed", status_details=details)
             del self._active[response.id]
             await self._emit("response.done", response=outcome)
 
     async def _speak(self, response: Response, record: Record) -> Json:
+        """Send the response's audio, and return its description as completed."""
         request = response.request
         record.characters = len(request.input)
         client = self.client.limited_to(self.service.settings.max_input_chars, used=len(request.input))
@@ -223,17 +265,22 @@ class RealtimeSession(Session):
             async for data in encode_stream(speech, response.output.format.encoding, record):
                 await self._emit("response.output_audio.delta", **response.place, delta=data)
         await self._emit("response.output_audio.done", **response.place)
-        item = {"id": response.item_id, "type": "message", "role": "assistant", "status": "completed"}
-        content = [{"type": "output_audio", "transcript": request.input}]
+        item = {
+            "id": response.item_id,
+            "type": "message",
+            "role": "assistant",
+            "status": "completed",
+            "content": [{"type": "output_audio", "transcript": request.input}],
+        }
         usage = Usage.of(request, record.audio_seconds).model_dump()
-        return response.describe(
-            "completed", output=[item | {"content": content}], usage=usage, warnings=speech.warnings + response.warnings
-        )
+        return response.describe("completed", output=[item], usage=usage, warnings=speech.warnings + response.warnings)
 
     def _describe(self) -> Json:
-        fixed = {"type": "realtime", "object": "realtime.session", "output_modalities": ["audio"]}
+        """Return the `session` object of an event."""
         return {
-            **fixed,
+            "type": "realtime",
+            "object": "realtime.session",
+            "output_modalities": ["audio"],
             "id": self._id,
             "model": self.service.engine.info.model,
             "audio": {"output": self._output.model_dump()},

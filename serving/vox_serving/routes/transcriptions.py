@@ -1,4 +1,4 @@
-"""`POST /v1/audio/transcriptions`."""
+"""`POST /v1/audio/transcriptions`: speech to text, with Whisper."""
 
 import asyncio
 from typing import Annotated, Any, Literal
@@ -12,7 +12,8 @@ from vox_serving.protocol.schema import Upload, WireModel, about
 from vox_serving.service import CurrentService, Service
 from vox_tts import InvalidRequestError, subtitles
 from vox_tts.asr.extra import check_installed
-from vox_tts.asr.recogniser import TimedTranscript
+from vox_tts.asr.recogniser import Recogniser, TimedTranscript
+from vox_tts.audio.decoding import Recording
 
 router = APIRouter()
 
@@ -28,6 +29,8 @@ _MEDIA_TYPES = {
 
 
 class TranscriptionBody(WireModel):
+    """The form of a request for a transcript."""
+
     file: Annotated[Upload, about("wav, flac, mp3, m4a, ogg or webm, up to 25 MB and 30 minutes.", "speech.mp3")]
     model: Annotated[str | None, about("Any string. `x-model` in the reply names what listened.", "whisper-1")] = None
     language: Annotated[str | None, about("A code or a name; detected by default.", "zh")] = None
@@ -44,11 +47,15 @@ class TranscriptionBody(WireModel):
     @classmethod
     def _tidy(cls, body: dict[str, Any]) -> dict[str, Any]:
         for name in ("timestamp_granularities[]", "timestamp_granularities"):
-            if (given := body.pop(name, None)) is not None:
-                body["timestamp_granularities"] = given if isinstance(given, list) else [given]
+            given = body.pop(name, None)
+            if isinstance(given, list):
+                body["timestamp_granularities"] = given
+            elif given is not None:
+                body["timestamp_granularities"] = [given]
         return body
 
     def warnings(self) -> list[str]:
+        """Return a warning for each field that is not honoured."""
         ignored = [f"{name} is ignored" for name in ("prompt", "temperature") if getattr(self, name)]
         honoured = {"word", "segment"} if self.response_format == "verbose_json" else set()
         if set(self.timestamp_granularities) - honoured:
@@ -72,7 +79,7 @@ class HeardSegment(BaseModel):
 
 
 class Transcription(BaseModel):
-    """All but `text` come with `verbose_json`."""
+    """What was heard. All but `text` come with `verbose_json`."""
 
     text: str
     task: Literal["transcribe"] | None = None
@@ -98,23 +105,13 @@ async def create_transcription(request: Request, service: CurrentService) -> Res
 
 
 async def _transcribe(body: TranscriptionBody, service: Service) -> Parts:
-    recogniser, format = service.recogniser, body.response_format
+    recogniser = service.recogniser
     async with service.upload_for_whisper(body.file, "file", MAX_SECONDS) as recording:
-        if format in ("json", "text"):
-            (text,) = await recogniser.atranscribe([recording], body.language)
-            content = f"{text}\n" if format == "text" else Transcription(text=text).model_dump_json(exclude_none=True)
-        elif format == "verbose_json":
-            heard = await recogniser.atranscribe_timed(recording, body.language)
-            content = await asyncio.to_thread(
-                _verbose, heard, recording.seconds, "word" in body.timestamp_granularities
-            )
-        else:
-            heard = await recogniser.atranscribe_timed(recording, body.language)
-            content = await asyncio.to_thread(subtitles.compose, heard.words, heard.text, format)
-    data = content.encode()
+        transcript = await _transcript(body, recording, recogniser)
+    data = transcript.encode()
     yield Head(
         {
-            "content-type": _MEDIA_TYPES[format],
+            "content-type": _MEDIA_TYPES[body.response_format],
             "content-length": len(data),
             "x-model": recogniser.name,
             "x-warning": "; ".join(body.warnings()),
@@ -123,17 +120,32 @@ async def _transcribe(body: TranscriptionBody, service: Service) -> Parts:
     yield data
 
 
-def _verbose(heard: TimedTranscript, seconds: float, with_words: bool) -> str:
-    segments = [
-        HeardSegment(id=index, start=run[0].start_ms / 1000, end=run[-1].end_ms / 1000, text=subtitles.text_of(run))
-        for index, run in enumerate(subtitles.sentences(heard.words, heard.text))
-    ]
-    words = [HeardWord(word=word, start=start / 1000, end=end / 1000) for word, start, end in heard.words]
-    return Transcription(
-        text=heard.text,
-        task="transcribe",
-        language=heard.language or "",
-        duration=seconds,
-        segments=segments,
-        words=words if with_words else None,
-    ).model_dump_json(exclude_none=True)
+async def _transcript(body: TranscriptionBody, recording: Recording, recogniser: Recogniser) -> str:
+    """Return what is said in the recording, in the body's format. Words are timed only where that needs them."""
+    format = body.response_format
+    if format in ("json", "text"):
+        (text,) = await recogniser.atranscribe([recording], body.language)
+        if format == "text":
+            return f"{text}\n"
+        return Transcription(text=text).model_dump_json(exclude_none=True)
+    heard = await recogniser.atranscribe_timed(recording, body.language)
+    if format == "verbose_json":
+        with_words = "word" in body.timestamp_granularities
+        return await asyncio.to_thread(_verbose_json, heard, recording.seconds, with_words)
+    return await asyncio.to_thread(subtitles.compose, heard.words, heard.text, format)
+
+
+def _verbose_json(heard: TimedTranscript, seconds: float, with_words: bool) -> str:
+    segments = []
+    for index, sentence in enumerate(subtitles.sentences(heard.words, heard.text)):
+        start = sentence[0].start_ms / 1000
+        end = sentence[-1].end_ms / 1000
+        segments.append(HeardSegment(id=index, start=start, end=end, text=subtitles.text_of(sentence)))
+    transcription = Transcription(
+        text=heard.text, task="transcribe", language=heard.language or "", duration=seconds, segments=segments
+    )
+    if with_words:
+        transcription.words = [
+            HeardWord(word=word, start=start_ms / 1000, end=end_ms / 1000) for word, start_ms, end_ms in heard.words
+        ]
+    return transcription.model_dump_json(exclude_none=True)

@@ -24,11 +24,11 @@ from vox_tts.voices.voice import check_name
 
 router = APIRouter()
 
-_CACHED_ENTRIES = 10_000
+_CACHED_ENTRIES = 10_000  # voices whose JSON is kept
 
 
 class VoiceBody(WireModel):
-    """A form; to design a voice, JSON will do too."""
+    """A voice to store, as a form. To design one, JSON will do too."""
 
     name: Annotated[str, about("Up to 100 characters, matched in any letter case. The same name replaces.", "narrator")]
     type: Annotated[
@@ -41,11 +41,18 @@ class VoiceBody(WireModel):
         about("What the recording says (`auto` asks Whisper), or what the designed voice should say.", "Good morning."),
     ] = None
     script_hint: Annotated[str | None, about("OpenAI's name for `ref_text`, with a prompt.", "Good morning.")] = None
-    seed: Annotated[int | None, about("With a prompt; random by default.", 7, minimum=MIN_SEED, maximum=MAX_SEED)] = (
-        None
-    )
+    seed: Annotated[
+        int | None,
+        about("With a prompt; random by default.", 7, minimum=MIN_SEED, maximum=MAX_SEED),
+    ] = None
     consent: Annotated[str | None, about("A note, kept with a recording.", "cons_1234")] = None
     speaker_description: Annotated[str | None, about("A note, kept with a recording.", "My own voice")] = None
+
+    @property
+    def asks_for_design(self) -> bool:
+        if self.type is None:
+            return self.audio_sample is None and bool(self.prompt)
+        return self.type == "prompt"
 
 
 class StoredVoice(BaseModel):
@@ -62,9 +69,17 @@ class StoredVoice(BaseModel):
 
     @classmethod
     def of(cls, voice: Voice, /, **more: Any) -> Self:
-        details = {name: getattr(voice, name) for name in ("name", "type", "created_at", "ref_text", "consent")}
+        """Describe a voice. `more` holds a subclass's own fields."""
         return cls(
-            id=voice.name, seconds=round(voice.seconds, 3), speaker_description=voice.description, **details, **more
+            id=voice.name,
+            name=voice.name,
+            type=voice.type,
+            created_at=voice.created_at,
+            seconds=round(voice.seconds, 3),
+            ref_text=voice.ref_text,
+            speaker_description=voice.description,
+            consent=voice.consent,
+            **more,
         )
 
 
@@ -74,7 +89,7 @@ class VoiceList(BaseModel):
 
 
 class VoiceCreated(StoredVoice):
-    """OpenAI's keys and vLLM-Omni's."""
+    """A new voice, under both OpenAI's keys and vLLM-Omni's."""
 
     object: Literal["audio.voice"] = "audio.voice"
     prompt: str | None
@@ -97,22 +112,25 @@ async def list_voices(request: Request, service: CurrentService) -> Response:
 
     A client without the server's key gets the built-in names alone.
     """
-    return Response(
-        await asyncio.to_thread(_voice_list, service, has_key(request.scope)), media_type="application/json"
-    )
+    content = await asyncio.to_thread(_voice_list, service, with_stored=has_key(request.scope))
+    return Response(content, media_type="application/json")
 
 
 @router.post("/v1/audio/voices", openapi_extra=documented_as(VoiceBody, "multipart/form-data"))
 async def create_voice(request: Request, service: CurrentService) -> VoiceCreated:
     """Store a recording as a voice, or design one from a description."""
     async with service.bodies.form(request, VoiceBody) as body:
-        designed = body.type == "prompt" or (body.type is None and body.audio_sample is None and bool(body.prompt))
-        voice = await (_design if designed else _store)(body, service)
-    unused = ("audio_sample", "consent", "speaker_description") if designed else ("prompt", "script_hint", "seed")
+        if body.asks_for_design:
+            voice = await _design(body, service)
+            prompt = voice.description
+            unused = ("audio_sample", "consent", "speaker_description")
+        else:
+            voice = await _store(body, service)
+            prompt = None
+            unused = ("prompt", "script_hint", "seed")
     ignored = [f"{name} is ignored: type is {voice.type}" for name in unused if getattr(body, name) is not None]
-    ignored += body.unknown_warnings()
-    prompt = voice.description if designed else None
-    return VoiceCreated.of(voice, prompt=prompt, voice=StoredVoice.of(voice), warnings=[*voice.warnings, *ignored])
+    warnings = [*voice.warnings, *ignored, *body.unknown_warnings()]
+    return VoiceCreated.of(voice, prompt=prompt, voice=StoredVoice.of(voice), warnings=warnings)
 
 
 @router.delete("/v1/audio/voices/{name:path}")
@@ -123,12 +141,15 @@ async def delete_voice(name: str, service: CurrentService) -> VoiceDeleted:
     return VoiceDeleted(id=name, message=f"The voice {name!r} was removed.")
 
 
-def _voice_list(service: Service, trusted: bool) -> bytes:
-    """A `VoiceList`, joined from JSON that is kept: serialising thousands of voices would hold up every stream."""
-    stored = service.voices.list() if trusted else []
+def _voice_list(service: Service, with_stored: bool) -> bytes:
+    """Return a `VoiceList`, joined from cached JSON: serialising thousands of voices would hold up every stream."""
+    stored = service.voices.list() if with_stored else []
     names = voice_names(service.engine.info, stored)
-    voices = map(to_json if service.settings.compat == "vllm-omni" else _named_json, names)
-    uploaded = map(_stored_json, stored)
+    if service.settings.compat == "vllm-omni":
+        voices = [to_json(name) for name in names]
+    else:
+        voices = [_named_json(name) for name in names]
+    uploaded = [_stored_json(voice) for voice in stored]
     return b'{"voices":[%b],"uploaded_voices":[%b]}' % (b",".join(voices), b",".join(uploaded))
 
 
@@ -143,8 +164,9 @@ def _stored_json(voice: Voice) -> bytes:
 
 
 async def _store(body: VoiceBody, service: Service) -> Voice:
+    """Store the body's recording as a voice. Errors name the body's fields, and not the library's."""
     if body.audio_sample is None:
-        problems = "audio_sample is required, or else a prompt to design a voice", *body.unknown_warnings()
+        problems = ["audio_sample is required, or else a prompt to design a voice", *body.unknown_warnings()]
         raise InvalidRequestError("; ".join(problems) + ".", "audio_sample")
     check_cloning(service.engine.info, "audio_sample")
     ref_text = body.ref_text
@@ -154,18 +176,27 @@ async def _store(body: VoiceBody, service: Service) -> Voice:
         check_installed("ref_text auto", "ref_text")
         async with service.upload_turn:
             audio = await asyncio.to_thread(accept, body.audio_sample, "audio_sample")
-        ref_text = require_speech(audio, *await service.recogniser.atranscribe([audio]))
-    notes = {"ref_text": ref_text, "description": body.speaker_description, "consent": body.consent}
+        (heard,) = await service.recogniser.atranscribe([audio])
+        ref_text = require_speech(audio, heard)
     try:
         async with service.upload_turn:
-            return await asyncio.to_thread(service.voices.add, body.name, audio, **notes)
+            return await asyncio.to_thread(
+                service.voices.add,
+                body.name,
+                audio,
+                ref_text=ref_text,
+                description=body.speaker_description,
+                consent=body.consent,
+            )
     except InvalidRequestError as error:
         raise error.renamed(description="speaker_description") from error
 
 
 async def _design(body: VoiceBody, service: Service) -> Voice:
+    """Design a voice from the body's prompt, and store it. Errors name the body's fields, and not the library's."""
     script = body.ref_text or body.script_hint
     try:
         return await service.pipeline.voices.design(body.name, body.prompt or "", script, body.seed)
     except InvalidRequestError as error:
-        raise error.renamed(description="prompt", ref_text="ref_text" if body.ref_text else "script_hint") from error
+        script_field = "ref_text" if body.ref_text else "script_hint"
+        raise error.renamed(description="prompt", ref_text=script_field) from error
