@@ -12,6 +12,8 @@ LIVE, REALTIME = "/v1/audio/speech/stream", "/v1/realtime"
 
 
 class Talk:
+    """The client's end of one WebSocket."""
+
     def __init__(self, socket):
         self.socket = socket
 
@@ -24,21 +26,26 @@ class Talk:
             self.send("input.done")
 
     def next(self):
-        """The deadline only turns a hang into a failure."""
+        """Return the next audio frame or event. The deadline only turns a hang into a failure."""
         frame = self.socket.recv(timeout=120)
         return frame if isinstance(frame, bytes) else json.loads(frame)
 
     def until(self, kind):
-        """All that comes, up to and including an event of this type."""
+        """Return all that comes, up to and including an event of this type."""
         frames = [self.next()]
         while isinstance(frames[-1], bytes) or frames[-1]["type"] != kind:
             frames.append(self.next())
         return frames
 
     def utterance(self):
-        """Its `sentences`, each its two events merged with its `audio`; its `errors`; and its `done` event."""
+        """Read one utterance, and check that its events agree.
+
+        The result has `sentences`, each its two events merged with its `audio`; their `texts`; the `errors`; and the
+        `done` event.
+        """
         *frames, done = self.until("session.done")
-        sentences, errors = [], []
+        sentences = []
+        errors = []
         for frame in frames:
             if isinstance(frame, bytes):
                 assert "total_bytes" not in sentences[-1]
@@ -59,6 +66,7 @@ class Talk:
 
 
 def close_code(client):
+    """Read until the server closes the connection, and return its code."""
     with pytest.raises(ConnectionClosed) as closed:
         client.until("nothing")
     return closed.value.rcvd.code
@@ -66,9 +74,10 @@ def close_code(client):
 
 @contextmanager
 def talk(server, path=LIVE, config=None, **options):
+    """Open a WebSocket, and send `config` as its `session.config` if there is one."""
     url = server.url.replace("http", "ws") + path
     with connect(url, max_size=None, open_timeout=120, close_timeout=0.1, **options) as socket:
-        talk = Talk(socket)
+        client = Talk(socket)
         if config is not None:
-            talk.send("session.config", **config)
-        yield talk
+            client.send("session.config", **config)
+        yield client

@@ -77,11 +77,12 @@ def read_audio(data):
 
 
 def tone(seconds, peak=0.5):
-    """440 Hz at 48 kHz."""
+    """A sine of 440 Hz, sampled at 48 kHz."""
     return (peak * np.sin(2 * np.pi * 440 * np.arange(round(seconds * 48_000)) / 48_000)).astype(np.float32)
 
 
 def pitch(samples, rate):
+    """The strongest frequency, in Hz."""
     return np.abs(np.fft.rfft(samples)).argmax() * rate / len(samples)
 
 
@@ -89,11 +90,15 @@ def decode(data, format, pcm_rate=24_000):
     """Samples and their rate, from any of the formats that the server sends."""
     if format == "pcm":
         return np.frombuffer(data, "<i2").astype(np.float32) / 32768, pcm_rate
-    g711 = {"format": format, "options": {"sample_rate": str(pcm_rate)}} if format.endswith("law") else {}
+    g711 = {}
+    if format.endswith("law"):  # it has no header to say what it is
+        g711 = {"format": format, "options": {"sample_rate": str(pcm_rate)}}
     with av.open(io.BytesIO(data), **g711) as container:
         assert container.format.name == {"opus": "ogg"}.get(format, format)
         to_float = av.AudioResampler("flt")
-        frames = [piece for frame in container.decode(audio=0) for piece in to_float.resample(frame)]
+        frames = []
+        for frame in container.decode(audio=0):
+            frames.extend(to_float.resample(frame))
     return np.concatenate([frame.to_ndarray()[0] for frame in frames]), frames[0].sample_rate
 
 
@@ -107,7 +112,7 @@ def open_model(folder, dtype=torch.float32, timesteps=10, device="cpu", **option
 
 
 def wait_until(condition):
-    """The deadline only turns a hang into a failure; no test measures time."""
+    """Poll until the condition holds. The deadline only turns a hang into a failure; no test measures time."""
     deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline

@@ -50,7 +50,7 @@ def test_a_shared_clip_is_decoded_and_hashed_once_for_all_items_and_retries(serv
     assert (server.engine.refusals, len(decoded), hashed.count(shared), hashed.count(own)) == (0, 2, 1, 1)
 
 
-@pytest.mark.parametrize("clip", ["https://example.com/a.wav", data_url(b"RIFF and no more")])
+@pytest.mark.parametrize("clip", ["not base64!", data_url(b"RIFF and no more")], ids=["text", "file"])
 def test_a_bad_shared_clip_fails_each_item_as_it_would_alone(server, monkeypatch, clip):
     items = [
         {"input": "1"},

@@ -14,6 +14,8 @@ from vox_serving.child_server import live_server
 from vox_serving.middleware import stalls
 from vox_serving.protocol import body
 from vox_serving.protocol.body import MAX_BODY_BYTES
+from vox_serving.server import warn_if_open
+from vox_serving.settings import Settings
 
 KEY = {"authorization": "Bearer sk-right"}
 
@@ -160,11 +162,17 @@ def test_only_so_many_stalled_clients_are_waited_for(monkeypatch):
         assert post(server, input="1").status_code == 200
 
 
-@pytest.mark.parametrize(
-    ("host", "key", "warns"), [("0.0.0.0", "", True), ("0.0.0.0", "k", False), ("localhost", "", False)]
-)
-def test_listening_beyond_loopback_without_a_key_gets_a_warning(monkeypatch, host, key, warns):
-    monkeypatch.setenv("VOX_TTS_API_KEY", key)
-    with live_server("--model", "piper", "--host", host) as server:
+def test_listening_beyond_loopback_without_a_key_gets_a_warning(monkeypatch):
+    monkeypatch.setenv("VOX_TTS_API_KEY", "")
+    with live_server("--model", "piper", "--host", "0.0.0.0") as server:
         assert httpx.URL(server.url).host == "127.0.0.1"
-        assert ("without --api-key" in server.log.read_text()) == warns
+        assert "without --api-key" in server.log.read_text()
+
+
+@pytest.mark.parametrize(
+    ("host", "key", "warns"),
+    [("0.0.0.0", None, True), ("0.0.0.0", "k", False), ("localhost", None, False), ("127.0.0.1", None, False)],
+)
+def test_a_key_or_loopback_needs_no_warning(caplog, host, key, warns):
+    warn_if_open(host, 8000, Settings(api_key=key))
+    assert ("without --api-key" in caplog.text) == warns

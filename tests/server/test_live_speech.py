@@ -246,7 +246,7 @@ def test_a_bad_message_gets_an_error_and_the_connection_lives_on(scripted):
             (message("session.config", speed=9), "speed must be"),
             (message("session.config", voice="nobody"), "no voice 'nobody'"),
             (message("session.config", split_granularity="word"), "split_granularity"),
-            (message("session.config", ref_audio="https://example.invalid/a.wav"), "not opened"),
+            (message("session.config", ref_audio=f"{scripted.url}/a.wav"), "not opened"),
             (message("session.config") + "}", "not valid JSON"),
             (b"\xff\x00\x01", "not valid JSON"),
             ("", "not valid JSON"),

@@ -1,18 +1,17 @@
 """`/v1/realtime`, through the OpenAI SDK's client."""
 
 import base64
+from dataclasses import replace
 
 import pytest
 from openai.types.realtime import RealtimeServerEvent
 from pydantic import TypeAdapter
 
-from helpers.held import held_step
-from helpers.scripted import serving
+from helpers.scripted import ScriptedEngine, serving
 from helpers.sockets import REALTIME, talk
-from helpers.support import ONE_WORD, SENTENCE, decode, open_engine, wait_until
+from helpers.support import ONE_WORD, SENTENCE, decode, wait_until
 from helpers.wire import load, sdk
 from vox_serving.routes.sockets import MAX_UTTERANCES
-from vox_tts.voxcpm.worker import Worker
 
 EVENT = TypeAdapter(RealtimeServerEvent)
 
@@ -134,16 +133,28 @@ def test_unfinished_responses_are_bounded(connection):
     assert "unfinished" in until(connection, "error")[-1].error.message
 
 
-def test_the_speaker_outlasts_an_interruption_and_is_shared_by_overlapping_responses(endless_standin, monkeypatch):
-    engine, references = open_engine(endless_standin, timesteps=2), []
-    monkeypatch.setattr(Worker, "_step", held_step)
-    start = engine.start
-    monkeypatch.setattr(engine, "start", lambda one, **rest: references.append(one.reference) or start(one, **rest))
-    with serving(engine) as server, talk(server, REALTIME) as client:
+class Unending(ScriptedEngine):
+    """It can clone, notes each segment's reference, and never finishes one."""
+
+    info = replace(ScriptedEngine.info, clip_sample_rate=16_000)
+
+    def __init__(self):
+        super().__init__()
+        self.references = []
+
+    async def start(self, segment, **options):
+        self.references.append(segment.reference)
+        return await super().start(replace(segment, text="hang"), **options)
+
+
+def test_the_speaker_outlasts_an_interruption_and_is_shared_by_overlapping_responses():
+    with serving(Unending()) as server, talk(server, REALTIME) as client:
         for _ in range(2):
             client.send("response.create", response=saying("图" * 60))
         speaking = client.until("response.output_audio.delta")[-1]["response_id"]
         client.send("response.cancel", response_id=speaking)
         client.until("response.done")
         assert client.until("response.output_audio.delta")[-1]["response_id"] != speaking
-    assert (references[0], references[1].mode) == (None, "reference")
+    first, second = server.engine.references
+    assert first is None
+    assert second.mode == "reference"

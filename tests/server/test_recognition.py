@@ -204,14 +204,19 @@ def test_verify_refuses_an_unknown_language_before_speaking(piper):
 
 
 def test_a_batch_that_does_not_fit_is_halved(cloner, speech, monkeypatch):
-    def decode_one(transcriber, windows, decode=Transcriber._decode):
-        if len(windows) > 1:
-            raise MemoryError
-        return decode(transcriber, windows)
+    from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
-    monkeypatch.setattr(Transcriber, "_decode", decode_one)
+    def encode_one(encoder, mels, forward=WhisperEncoder.forward):
+        batches.append(len(mels))
+        if len(mels) > 1:
+            raise MemoryError
+        return forward(encoder, mels)
+
+    batches = []
+    monkeypatch.setattr(WhisperEncoder, "forward", encode_one)
     first, second = cloner.service.recogniser.transcribe([decoding.decode(speech)] * 2)
     assert (first, word_errors(first) < 0.3) == (second, True)
+    assert batches == [2, 1, 1]
 
 
 def test_verify_fails_the_stand_ins_noise(cloner):
@@ -228,12 +233,16 @@ def test_say_verifies_what_it_keeps(piper, tmp_path, monkeypatch):
 
 
 def test_a_stuck_recogniser_blocks_no_speech_and_its_line_is_bounded(monkeypatch, speech):
-    import transformers
+    from transformers.models.whisper.modeling_whisper import WhisperEncoder
 
     entered, proceed = threading.Event(), threading.Event()
-    encoder = transformers.models.whisper.modeling_whisper.WhisperEncoder
-    forward = encoder.forward
-    monkeypatch.setattr(encoder, "forward", lambda *a, **k: entered.set() or (proceed.wait() and forward(*a, **k)))
+
+    def stuck(encoder, mels, forward=WhisperEncoder.forward):
+        entered.set()
+        proceed.wait()
+        return forward(encoder, mels)
+
+    monkeypatch.setattr(WhisperEncoder, "forward", stuck)
     monkeypatch.setattr(service, "MAX_TRANSCRIPTIONS", 1)
     with serving(ScriptedEngine(), asr_model=TINY) as server, ThreadPoolExecutor() as threads, ExitStack() as stack:
         stack.callback(proceed.set)

@@ -409,7 +409,7 @@ def test_a_cluster_that_is_not_there_is_named():
 
 def test_one_replica_needs_no_ray_and_two_name_the_extra(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['ray'] = None")  # importing it now fails
-    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     with live_server("--model", "piper", "--replicas", "1") as server:
         reply = speak(server)
     assert (reply.status_code, "x-replica" in reply.headers) == (200, False)

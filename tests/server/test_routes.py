@@ -1,24 +1,41 @@
 """The batch route, the lists and the OpenAPI document."""
 
 import base64
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from helpers.held import held_step
-from helpers.scripted import serving
+from helpers.scripted import ScriptedEngine, serving
 from helpers.support import open_engine, read_audio, wait_until
 from helpers.wire import http, load, open_request, post, sdk
-from vox_tts.voxcpm.worker import Worker
+from vox_tts import BusyError
 
 BATCH = "/v1/audio/speech/batch"
 
 
+class Cramped(ScriptedEngine):
+    """Two slots, and no queue."""
+
+    info = replace(ScriptedEngine.info, max_streams=2)
+
+    async def start(self, segment, *, admitted=False):
+        if len(self.open) >= self.info.max_streams and not admitted:
+            raise BusyError
+        return await super().start(segment, admitted=admitted)
+
+
 @pytest.fixture(scope="module")
-def cramped(endless_standin):
-    engine = open_engine(endless_standin, timesteps=2, max_streams=2, max_queue=0)
-    with pytest.MonkeyPatch.context() as patch, serving(engine) as server:
-        patch.setattr(Worker, "_step", held_step)
+def cramped():
+    with serving(Cramped()) as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def quick(standin, tmp_path_factory):
+    """The real engine, with few timesteps, two slots and no queue."""
+    engine = open_engine(standin, timesteps=2, max_streams=2, max_queue=0)
+    with serving(engine, voices_dir=str(tmp_path_factory.mktemp("voices"))) as server:
         yield server
 
 
@@ -64,23 +81,23 @@ def test_a_malformed_batch_is_a_400(server, items, param):
     assert (reply.status_code, reply.json()["error"]["param"]) == (400, param)
 
 
-def test_a_batch_larger_than_the_queue_succeeds(cramped):
-    assert post(cramped, BATCH, items=[{"input": "Hi."}] * 8, max_new_tokens=1).json()["succeeded"] == 8
+def test_a_batch_larger_than_the_queue_succeeds(quick):
+    assert post(quick, BATCH, items=[{"input": "Hi."}] * 8, max_new_tokens=1).json()["succeeded"] == 8
 
 
 def test_a_batch_meets_a_full_server_with_a_429_and_a_hang_up_cancels_it(cramped):
-    batch = {"items": [{"input": "图" * 280}] * 5}
+    batch = {"items": [{"input": "hang"}] * 5}
     with open_request(cramped, BATCH, **batch), open_request(cramped, BATCH, **batch):
         wait_until(lambda: load(cramped) == (2, 0))
-        assert post(cramped, BATCH, items=[{"input": "Hi."}] * 2).status_code == 429
+        assert post(cramped, BATCH, items=[{"input": "1"}] * 2).status_code == 429
     wait_until(lambda: load(cramped) == (0, 0))
-    assert post(cramped, max_new_tokens=1).status_code == 200
+    assert post(cramped, input="1").status_code == 200
 
 
 def test_a_batch_that_has_begun_waits_for_the_queue(cramped):
-    with open_request(cramped, input="图" * 280, response_format="wav"):
+    with open_request(cramped, input="hang", response_format="wav"):
         wait_until(lambda: load(cramped) == (1, 0))
-        assert post(cramped, BATCH, items=[{"input": "Hi."}] * 6, max_new_tokens=1).json()["succeeded"] == 6
+        assert post(cramped, BATCH, items=[{"input": "1"}] * 6).json()["succeeded"] == 6
     wait_until(lambda: load(cramped) == (0, 0))
 
 
@@ -89,12 +106,12 @@ def test_an_items_cfg_wins_wherever_it_is_written(server):
     assert base64.b64decode(batch["results"][0]["audio_data"]) == post(server, input="Hi.", cfg_value=8).content
 
 
-def test_the_lists(server):
-    assert [model.id for model in sdk(server).models.list()] == ["standin"]
-    assert http.get(f"{server.url}/v1/audio/models").json() == {"models": [{"id": "standin", "name": "standin"}]}
-    voices = http.get(f"{server.url}/v1/audio/voices").json()["voices"]
+def test_the_lists(quick):
+    assert [model.id for model in sdk(quick).models.list()] == ["standin"]
+    assert http.get(f"{quick.url}/v1/audio/models").json() == {"models": [{"id": "standin", "name": "standin"}]}
+    voices = http.get(f"{quick.url}/v1/audio/voices").json()["voices"]
     assert len(voices) == 14
-    assert {post(server, voice=voice, max_new_tokens=1).status_code for voice in voices} == {200}
+    assert {post(quick, voice=voice, max_new_tokens=1).status_code for voice in voices} == {200}
 
 
 def test_docs_describe_every_field_and_their_examples_work(server):

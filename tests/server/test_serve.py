@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import soundfile
 from fastapi.testclient import TestClient
 
@@ -15,6 +16,7 @@ from helpers.support import VOX_TTS, open_engine
 from helpers.wire import http
 from vox_serving.app import create_app
 from vox_serving.child_server import live_server
+from vox_serving.cli import main
 from vox_serving.service import Service
 from vox_serving.settings import Settings
 
@@ -67,28 +69,35 @@ def test_flags_win_over_variables_and_a_name_stays_text(standin, tmp_path, monke
     assert reply.headers["x-model"] == "%E6%A8%A1%E5%9E%8B 1"
 
 
-def test_a_wrong_setting_is_named():
-    result = run_serve(VOX_TTS_MAX_QUEUE="many")
-    assert result.returncode == 2
-    assert "--max-queue (or VOX_TTS_MAX_QUEUE) is 'many'" in result.stderr
+def test_a_wrong_setting_is_named(monkeypatch, capsys):
+    monkeypatch.setenv("VOX_TTS_MAX_QUEUE", "many")
+    with pytest.raises(SystemExit, match="2"):
+        main(["serve"])
+    assert "--max-queue (or VOX_TTS_MAX_QUEUE) is 'many'" in capsys.readouterr().err
 
 
-def test_fused_kernels_and_the_tuner_say_what_they_lack(standin):
-    served = run_serve("--model", str(standin), "--device", "cpu", "--port", "0", VOX_TTS_KERNELS="fused")
-    tuned = subprocess.run([VOX_TTS, "tune", "--device", "cpu"], capture_output=True, text=True)
-    for result, cause in ((served, "--kernels fused can't be used"), (tuned, "need an NVIDIA GPU")):
-        assert (result.returncode, cause in result.stderr, "Traceback" in result.stderr) == (1, True, False)
-
-
-def test_a_blank_key_is_refused():
-    assert run_serve("--api-key", " ").returncode == 2
-
-
-def test_a_port_in_use_is_named():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        result = run_serve("--port", str(taken.getsockname()[1]))
+def test_fused_kernels_say_what_they_lack(standin):
+    result = run_serve("--model", str(standin), "--device", "cpu", "--port", "0", VOX_TTS_KERNELS="fused")
     assert result.returncode == 1
-    assert "Change --host or --port" in result.stderr
+    assert "--kernels fused can't be used" in result.stderr
+    assert "Traceback" not in result.stderr
+
+
+def test_the_tuner_says_what_it_lacks(capsys):
+    assert main(["tune", "--device", "cpu"]) == 1
+    assert "need an NVIDIA GPU" in capsys.readouterr().err
+
+
+def test_a_blank_key_is_refused(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["serve", "--api-key", " "])
+    assert "--api-key (or VOX_TTS_API_KEY)" in capsys.readouterr().err
+
+
+def test_a_port_in_use_is_named(capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert main(["serve", "--port", str(taken.getsockname()[1])]) == 1
+    assert "Change --host or --port" in capsys.readouterr().err
 
 
 def test_a_damaged_checkpoint_is_one_clear_error(standin, tmp_path):

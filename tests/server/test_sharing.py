@@ -42,10 +42,11 @@ def test_a_heavy_client_takes_all_the_slots_but_one(heavy_client):
 
 def test_a_batch_gets_its_429_however_long_its_refusals_take(monkeypatch):
     async def start(segment, **_):
-        await asyncio.sleep(0.01)
+        async with turn:  # so that the first item is trying again before the last has been refused
+            await asyncio.sleep(0.15)
         raise BusyError
 
-    monkeypatch.setattr("vox_serving.routes.batch._RETRY_SECONDS", 0)
+    turn = asyncio.Lock()
     with serving(ScriptedEngine()) as server:
         monkeypatch.setattr(server.engine, "start", start)
         assert post(server, "/v1/audio/speech/batch", items=[{"input": "1"}] * 8).status_code == 429

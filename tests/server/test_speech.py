@@ -11,9 +11,9 @@ import pytest
 import soxr
 
 from helpers.held import held_server
-from helpers.support import ONE_WORD, SENTENCE, data_url, read_audio, recording, wait_until
+from helpers.scripted import serving
+from helpers.support import ONE_WORD, SENTENCE, data_url, open_engine, read_audio, recording, wait_until
 from helpers.wire import http, load, open_request, post, sdk
-from vox_serving.child_server import live_server
 from vox_tts.text.writing import space_between
 
 STEP = 1 / 32768  # of 16-bit audio
@@ -22,7 +22,7 @@ STEP = 1 / 32768  # of 16-bit audio
 @pytest.fixture(scope="module")
 def endless_server(endless_standin):
     """A long request lasts until it is cancelled."""
-    flags = ["--device", "cpu", "--max-streams", "1", "--max-queue", "1"]
+    flags = ["--device", "cpu", "--timesteps", "2", "--max-streams", "1", "--max-queue", "1"]
     with held_server("--model", str(endless_standin), *flags) as running:
         yield running
 
@@ -216,7 +216,7 @@ def test_hanging_up_frees_the_slot_and_the_queue(endless_server, response_format
 
 
 def test_speech_that_never_stops_is_never_a_success(endless_standin):
-    with live_server("--model", str(endless_standin), "--device", "cpu", "--timesteps", "2") as server:
+    with serving(open_engine(endless_standin, timesteps=2)) as server:
         whole = post(server, input="Good evening.", max_new_tokens=None)
         assert (whole.status_code, whole.json()["error"]["code"]) == (500, "runaway")
         with pytest.raises(httpx.RemoteProtocolError):

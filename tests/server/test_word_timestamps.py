@@ -16,10 +16,8 @@ from helpers.support import SENTENCE, data_url, decode
 from helpers.whispers import TINY
 from helpers.wire import audio_of, events, http, post
 from vox_serving.cli import main
-from vox_serving.commands.say.remote import RemoteEngine
 from vox_tts import SpeechRequest, SynthesisError, Synthesizer, pipeline
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.asr.transcriber import Transcriber
 from vox_tts.engine import EngineConfig
 from vox_tts.piper import PiperEngine
 
@@ -85,9 +83,18 @@ def test_chinese_is_timed_by_character(terse_standin):
 
 
 def test_verify_and_timing_share_the_encoder(piper, monkeypatch):
-    calls, encode, start = [], Transcriber._encode, piper.engine.start
-    monkeypatch.setattr(Transcriber, "_encode", lambda *given: calls.append("encode") or encode(*given))
-    monkeypatch.setattr(piper.engine, "start", lambda *given, **named: calls.append("start") or start(*given, **named))
+    from transformers.models.whisper.modeling_whisper import WhisperEncoder
+
+    def noting(name, function):
+        def noted(*arguments, **options):
+            calls.append(name)
+            return function(*arguments, **options)
+
+        return noted
+
+    calls = []
+    monkeypatch.setattr(WhisperEncoder, "forward", noting("encode", WhisperEncoder.forward))
+    monkeypatch.setattr(piper.engine, "start", noting("start", piper.engine.start))
     reply = post(piper, input=SENTENCE, verify=True, **TIMED)
     assert_fits(json.loads(reply.headers["x-word-timestamps"]), SENTENCE, *decode(reply.content, "wav"))
     assert calls == ["start", "encode"] * (len(calls) // 2)
@@ -172,15 +179,15 @@ def test_say_writes_subtitles_or_fails_before_speaking(tmp_path, monkeypatch, ca
 
 def test_say_has_the_server_time_what_an_earlier_run_made(piper, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    made, speak = [], RemoteEngine._speak
+    made = []
 
-    async def failing_once(engine, segment):
+    async def failing_once(segment, start=piper.engine.start, **options):
         made.append(segment.text[:4])
         if made == ["The ", "They"]:
             raise SynthesisError("The test's fault.")
-        return await speak(engine, segment)
+        return await start(segment, **options)
 
-    monkeypatch.setattr(RemoteEngine, "_speak", failing_once)
+    monkeypatch.setattr(piper.engine, "start", failing_once)
     command = ["say", TWO_SEGMENTS, "--url", piper.url, "--asr-model", "./absent", "-o", "out.wav"]
     assert main(command) == 1
     assert main([*command, "--subtitles", "out.srt"]) == 0

@@ -1,5 +1,6 @@
 """The Dockerfile and the Ray Serve config, as far as they can be checked without Docker or a GPU."""
 
+import pkgutil
 import socket
 import subprocess
 import sys
@@ -10,7 +11,6 @@ import pytest
 import ray
 import yaml
 from ray import serve
-from ray._common.utils import import_attr
 from ray._private.node import Node
 from ray.serve.schema import ServeDeploySchema
 
@@ -64,7 +64,9 @@ def test_the_images_context_holds_what_the_wheel_is_built_from():
 def test_the_serve_config_fits_rays_schema_and_builds(nodes, monkeypatch):
     monkeypatch.setenv("VOX_TTS_API_KEY", "sk-node")
     (config,) = ServeDeploySchema.model_validate(yaml.safe_load((ROOT / "deploy/serve.yaml").read_text())).applications
-    deployment = import_attr(config.import_path)(config.args | {"max_streams": 10, "max_queue": 5000})._bound_deployment
+    build = pkgutil.resolve_name(config.import_path)
+    app = build(config.args | {"max_streams": 10, "max_queue": 5000})
+    deployment = app._bound_deployment  # Ray has no public way to look inside an application
     assert (deployment.num_replicas, deployment.ray_actor_options["num_gpus"]) == (2, 1)
     assert deployment.max_ongoing_requests > 10 + 5000 + MAX_SOCKETS
     assert deployment.init_args[0].api_key.get_secret_value() == "sk-node"
