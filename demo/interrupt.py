@@ -15,8 +15,9 @@ BYTES_PER_MS = 2 * RATE // 1000
 
 
 def speak_until(url: str, reply: str, interrupted_ms: int) -> tuple[bytes, list[str]]:
-    """The audio that was played, and the words that it held in full."""
-    audio, heard = bytearray(), []
+    """Return the audio that was played before the interruption, and the words that it held in full."""
+    audio = bytearray()
+    heard = []
     starts_ms: list[int] = []  # of each sentence, from which its words are counted
     with connect(url.replace("http", "ws", 1) + "/v1/audio/speech/stream") as socket:
         config = {"stream_audio": True, "sample_rate": RATE, "word_timestamps": True}
@@ -25,9 +26,10 @@ def speak_until(url: str, reply: str, interrupted_ms: int) -> tuple[bytes, list[
         socket.send(json.dumps({"type": "input.done"}))
         # An agent stops its player at once, but reads on: a sentence's words come after all of its audio.
         for frame in socket:
-            match frame if isinstance(frame, bytes) else json.loads(frame):
-                case bytes(chunk):
-                    audio += chunk
+            if isinstance(frame, bytes):
+                audio += frame
+                continue
+            match json.loads(frame):
                 case {"type": "audio.start"}:
                     starts_ms.append(len(audio) // BYTES_PER_MS)
                 case {"type": "audio.words", "sentence_index": index, "words": words}:
@@ -52,7 +54,9 @@ def main() -> None:
 
     audio, heard = speak_until(args.url, args.reply, round(1000 * args.after))
     with wave.open(args.output, "wb") as file:
-        file.setparams((1, 2, RATE, 0, "NONE", ""))
+        file.setnchannels(1)
+        file.setsampwidth(2)
+        file.setframerate(RATE)
         file.writeframes(audio)
     print(json.dumps({"role": "assistant", "content": " ".join(heard)}))  # for the chat model's history
 

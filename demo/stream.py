@@ -20,12 +20,15 @@ def main() -> None:
     parser.add_argument("--url", default="http://127.0.0.1:8000")
     args = parser.parse_args()
 
-    speech = OpenAI(base_url=f"{args.url}/v1", api_key="unused").audio.speech.with_streaming_response
+    client = OpenAI(base_url=f"{args.url}/v1", api_key="unused")
+    speech = client.audio.speech.with_streaming_response
     start = time.perf_counter()
     with speech.create(model="voxcpm2", voice="default", input=args.text, response_format="pcm") as response:
         print(f"First audio from {response.headers['x-model']} after {time.perf_counter() - start:.2f} s")
         with wave.open(args.output, "wb") as file:
-            file.setparams((1, 2, PCM_SAMPLE_RATE, 0, "NONE", ""))
+            file.setnchannels(1)
+            file.setsampwidth(2)
+            file.setframerate(PCM_SAMPLE_RATE)
             for chunk in response.iter_bytes():  # a voice agent would play each one here
                 file.writeframes(chunk)
 

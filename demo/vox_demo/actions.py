@@ -25,51 +25,57 @@ PREVIEW = "Hello! This is how I sound when I read for you."
 
 @dataclass(frozen=True)
 class Options:
-    """What is under Advanced, and applies to every tab."""
+    """The settings that apply to every tab: the API key, Stream, and what is under Advanced."""
 
     key: str
     streamed: bool
-    seed: str
+    seed: str  # as typed
     cfg_value: float
     speed: float
 
 
 @dataclass(frozen=True)
 class NewVoice:
-    """All that storing it takes but a name."""
+    """A voice to store: the fields of the request, without the name, and the clip if it is cloned."""
 
     fields: dict[str, object]
     clip: bytes | None = None
 
 
 class Actions:
+    """The page's calls to the server.
+
+    Those that speak ask nothing of it yet: each returns an `Utterance`, and lists it by its token in `utterances`.
+    """
+
     def __init__(self, url: str, utterances: MutableMapping[str, Utterance]) -> None:
         self._url = url
         self._utterances = utterances
 
     async def health(self) -> dict[str, Any]:
+        """Return the server's `/health`, or the status "unreachable" with the reason."""
         try:
             return await ApiClient(self._url).health()
         except ServerError as error:
             return {"status": "unreachable", "reason": str(error)}
 
-    async def accepts(self, key: str) -> bool:
+    async def accepts_key(self, key: str) -> bool:
         return await ApiClient(self._url, key).accepts_key()
 
     async def voices(self, key: str) -> Voices:
-        return Voices.of(await ApiClient(self._url, key).voices())
+        return Voices.from_listing(await ApiClient(self._url, key).voices())
 
     def speak(self, options: Options, text: str, voice: str, style: str) -> Utterance:
         return self._prepare(options, text, voice=voice, instructions=style)
 
     def preview(self, options: Options, voice: str | None) -> Utterance:
-        return self._prepare(options, PREVIEW, voice=required(voice, "Choose a voice first."))
+        voice = required(voice, "Choose a voice first.")
+        return self._prepare(options, PREVIEW, voice=voice)
 
     def clone(self, options: Options, text: str, clip: str | None, transcript: str, mode: str) -> Utterance:
         audio = base64.b64encode(_read_clip(clip)).decode()
-        return self._prepare(
-            options, text, ref_audio=audio, ref_text=_transcript_for(mode, transcript), clone_mode=mode
-        )
+        ref_text = _transcript_for(mode, transcript)
+        return self._prepare(options, text, ref_audio=audio, ref_text=ref_text, clone_mode=mode)
 
     def design(self, options: Options, text: str, description: str) -> Utterance:
         options = replace(options, cfg_value=DEFAULT_CFG)  # as when it is saved, or that would be another speaker
@@ -77,10 +83,11 @@ class Actions:
         return self._prepare(options, text, is_design=True, instructions=description)
 
     async def transcribe(self, key: str, clip: str | None) -> str:
-        return await ApiClient(self._url, key).transcribe(await asyncio.to_thread(_read_clip, clip))
+        audio = await asyncio.to_thread(_read_clip, clip)
+        return await ApiClient(self._url, key).transcribe(audio)
 
     async def save(self, key: str, name: str, voice: NewVoice) -> tuple[str, list[str]]:
-        """Its name as stored, and the server's advice."""
+        """Store the voice, and return its name as stored, and the server's advice."""
         labels = LABELS if voice.clip else DESIGN_LABELS
         try:
             saved = await ApiClient(self._url, key).store_voice({"name": name, **voice.fields}, voice.clip)
@@ -92,68 +99,84 @@ class Actions:
         await ApiClient(self._url, key).delete_voice(name)
 
     async def check(self, key: str, speech: Utterance) -> str:
+        """Have the server transcribe the speech, and return the verdict as HTML."""
         # As mp3, in which the 25 MB of an upload last for 26 minutes.
-        audio = await asyncio.to_thread(lambda: speech.file(FORMATS["mp3"]).read_bytes())
-        text = (await asyncio.to_thread(WholeText, str(speech.body["input"]))).spoken
-        language = (await self.health()).get("language") or language_for(text)
+        file = await asyncio.to_thread(speech.file, FORMATS["mp3"])
+        audio = await asyncio.to_thread(file.read_bytes)
+        whole = await asyncio.to_thread(WholeText, speech.text)
+        text = whole.spoken
+        health = await self.health()
+        language = health.get("language") or language_for(text)
         heard = await ApiClient(self._url, key).transcribe(audio, language)
-        speed = float(str(speech.body["speed"]))
-        verdict = await asyncio.to_thread(lambda: judge(text, heard, decode(audio, rate=16_000), language, speed=speed))
+
+        recording = await asyncio.to_thread(decode, audio, rate=16_000)
+        speed = float(speech.body["speed"])
+        verdict = await asyncio.to_thread(judge, text, heard, recording, language, speed=speed)
         return markup.verdict(heard, verdict)
 
     def _prepare(self, options: Options, text: str, *, is_design: bool = False, **fields: object) -> Utterance:
-        fields |= {
+        """Make the utterance, whose request has the `fields` besides the text and the options."""
+        body = {
+            **fields,
             "input": required(text, "Type a text first."),
-            "seed": _seed(options.seed),
+            "seed": _parse_seed(options.seed),
             "cfg_value": None if options.cfg_value == DEFAULT_CFG else options.cfg_value,
             "speed": options.speed,
             # As the page reads the text, whatever the server's default.
             "inline_style": bool(leading_style(text, inline_style=None)),
         }
         client = ApiClient(self._url, options.key)
-        utterance = Utterance(client, fields, streamed=options.streamed, is_design=is_design)
+        utterance = Utterance(client, body, streamed=options.streamed, is_design=is_design)
         self._utterances[utterance.token] = utterance
         return utterance
 
 
 async def inspect_clip(clip: str | None) -> list[str]:
-    """The advice that the server would give. It raises the refusal that the server would."""
-    recording = await asyncio.to_thread(lambda: accept(_read_clip(clip), "ref_audio"))
+    """Return the advice that the server would give on the clip, or raise the refusal that it would."""
+    audio = await asyncio.to_thread(_read_clip, clip)
+    recording = await asyncio.to_thread(accept, audio, "ref_audio")
     return [reword(advice) for advice in advice_on(recording)]
 
 
 async def cloned_voice(clip: str | None, transcript: str, mode: str) -> NewVoice:
-    """A voice stored without a transcript is spoken in reference mode."""
+    """Return the clip as a voice to store. In reference mode it has no transcript, and so is later spoken that way."""
     await inspect_clip(clip)
-    return NewVoice({"ref_text": _transcript_for(mode, transcript)}, await asyncio.to_thread(_read_clip, clip))
+    fields: dict[str, object] = {"ref_text": _transcript_for(mode, transcript)}
+    audio = await asyncio.to_thread(_read_clip, clip)
+    return NewVoice(fields, audio)
 
 
 def designed_voice(text: str, description: str, seed: str | None) -> NewVoice:
-    """The same text, description and seed give the speaker that was heard."""
+    """Return the design as a voice to store. The same text, description and seed give the speaker that was heard."""
     seed = required(seed, "Listen to this description and text first: the speaker that you hear is the one saved.")
     return NewVoice({"type": "prompt", "prompt": description, "ref_text": text, "seed": seed})
 
 
 def required(text: str | None, complaint: str) -> str:
-    if not (text and text.strip()):
+    """Return the text, or raise the complaint if it is blank."""
+    if not text or not text.strip():
         raise UserError(complaint)
     return text
 
 
-def _seed(typed: str) -> int | None:
+def _parse_seed(typed: str) -> int | None:
+    if not typed.strip():
+        return None
     try:
-        return int(typed) if typed.strip() else None
+        return int(typed)
     except ValueError:
         raise UserError(f"{LABELS['seed']} must be a whole number, or empty for a random one.") from None
 
 
 def _read_clip(path: str | None) -> bytes:
+    path = required(path, "Record or upload a clip first.")
     try:
-        return Path(required(path, "Record or upload a clip first.")).read_bytes()
+        return Path(path).read_bytes()
     except FileNotFoundError:
         raise UserError("The clip has expired. Record or upload it again.") from None
 
 
 def _transcript_for(mode: str, transcript: str) -> str:
-    complaint = "This mode needs the transcript. Wait for Whisper, type it, or choose Reference."
-    return "" if mode == "reference" else required(transcript, complaint)
+    if mode == "reference":
+        return ""
+    return required(transcript, "This mode needs the transcript. Wait for Whisper, type it, or choose Reference.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Mapping
 from typing import cast
 from weakref import WeakValueDictionary
 
@@ -26,7 +27,7 @@ _UNBUFFERED = {"x-accel-buffering": "no"}
 
 
 class _Relay(StreamingResponse):
-    """Hears a hang-up while it waits for the first audio too, which Starlette's own need not."""
+    """A streaming response that also notices a hang-up before its first bytes, which Starlette's own need not."""
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         sending = asyncio.ensure_future(self.stream_response(send))
@@ -40,46 +41,17 @@ class _Relay(StreamingResponse):
 
 
 def create_app(url: str) -> FastAPI:
-    """The demo of the server at `url`. It must be served with its lifespan, which clears out old files."""
+    """Return the demo of the server at `url`. It must be served with its lifespan, which clears out old files."""
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # some of Gradio's reports heed nothing else
     app = FastAPI(openapi_url=None)
     app.add_middleware(Gate, url)
-    utterances: WeakValueDictionary[str, Utterance] = WeakValueDictionary()
+    utterances: WeakValueDictionary[str, Utterance] = WeakValueDictionary()  # by token; each page's `Visit` owns them
 
     @app.get("/")
     async def to_the_page() -> Response:
         return RedirectResponse(f".{PATH}/")
 
-    @app.post(PATH + "/speech/{token}")
-    async def play(token: str) -> Response:
-        if not (utterance := utterances.get(token)) or utterance.started:  # once, so nothing is ever heard twice
-            raise HTTPException(404)
-        utterance.started = True
-        return _Relay(utterance.pcm(), media_type="audio/pcm", headers=_UNBUFFERED)
-
-    @app.post(PATH + "/speech/{token}/words")
-    async def words(token: str) -> Response:
-        if not (utterance := utterances.get(token)):
-            raise HTTPException(404)
-        return _Relay(utterance.word_lines(), media_type="application/x-ndjson", headers=_UNBUFFERED)
-
-    @app.post(PATH + "/speech/{token}/end")
-    async def end(token: str) -> bool:
-        """Whether it is complete. The player says that it has stopped, since a hang-up may be noticed late."""
-        if utterance := utterances.get(token):
-            utterance.started = utterance.ended = True
-        return bool(utterance and utterance.complete)
-
-    @app.get(PATH + "/speech/{token}/speech.{extension}")
-    async def download(token: str, extension: str) -> Response:
-        if (utterance := utterances.get(token)) and utterance.is_kept:
-            if format := DOWNLOADS.get(extension):
-                return FileResponse(await asyncio.to_thread(utterance.file, format), media_type=format.media_type)
-            if extension in SUBTITLE_TYPES and utterance.words and utterance.words.are_timed:
-                text = await asyncio.to_thread(utterance.words.subtitles, extension)
-                return Response(text, media_type=SUBTITLE_TYPES[extension])
-        raise HTTPException(404)
-
+    _add_player_routes(app, utterances)
     gr.mount_gradio_app(
         app,
         build_page(Actions(url, utterances)),
@@ -95,6 +67,54 @@ def create_app(url: str) -> FastAPI:
         ssr_mode=False,
         mcp_server=False,
     )
+    gradio_mount = cast(Mount, app.routes[-1])
+    gradio_app = cast(App, gradio_mount.app)
     # An open page holds a connection for good, which a server that is draining would wait for.
-    app.state.dismiss_browsers = cast(App, cast(Mount, app.routes[-1]).app).stop_event.set
+    app.state.dismiss_browsers = gradio_app.stop_event.set
     return app
+
+
+def _add_player_routes(app: FastAPI, utterances: Mapping[str, Utterance]) -> None:
+    def find(token: str) -> Utterance:
+        utterance = utterances.get(token)
+        if utterance is None:
+            raise HTTPException(404)
+        return utterance
+
+    @app.post(PATH + "/speech/{token}")
+    async def play(token: str) -> Response:
+        """Stream the pcm. It is given only once, so that nothing is ever heard twice."""
+        utterance = find(token)
+        if utterance.started:
+            raise HTTPException(404)
+        utterance.started = True
+        return _Relay(utterance.pcm(), media_type="audio/pcm", headers=_UNBUFFERED)
+
+    @app.post(PATH + "/speech/{token}/words")
+    async def words(token: str) -> Response:
+        return _Relay(find(token).word_lines(), media_type="application/x-ndjson", headers=_UNBUFFERED)
+
+    @app.post(PATH + "/speech/{token}/end")
+    async def end(token: str) -> bool:
+        """End the utterance, and return whether it is complete. The player calls this: a hang-up may be seen late."""
+        utterance = utterances.get(token)
+        if utterance is None:
+            return False
+        utterance.started = True
+        utterance.ended = True
+        return utterance.complete
+
+    @app.get(PATH + "/speech/{token}/speech.{extension}")
+    async def download(token: str, extension: str) -> Response:
+        """Send the audio or its subtitles as a file."""
+        utterance = find(token)
+        if not utterance.is_kept:
+            raise HTTPException(404)
+        if extension in DOWNLOADS:
+            format = DOWNLOADS[extension]
+            file = await asyncio.to_thread(utterance.file, format)
+            return FileResponse(file, media_type=format.media_type)
+        if extension in SUBTITLE_TYPES and utterance.words and utterance.words.are_timed:
+            text = await asyncio.to_thread(utterance.words.subtitles, extension)
+            return Response(text, media_type=SUBTITLE_TYPES[extension])
+        raise HTTPException(404)

@@ -12,12 +12,14 @@ def read(name: str) -> str:
 
 
 def head() -> str:
-    return "".join(f"<script>{{\n{read(name)}}}</script>" for name in _PAGE_SCRIPTS)  # a scope for each
+    """Return the page's scripts as HTML. Each is in braces, which give it a scope of its own."""
+    return "".join("<script>{\n" + read(name) + "}</script>" for name in _PAGE_SCRIPTS)
 
 
 def theme() -> gr.themes.Base:
-    """Gradio's own, with every text at a contrast of 4.5 to 1 or more."""
-    return gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"]).set(
+    """Return Gradio's default theme, with every text at a contrast of 4.5 to 1 or more."""
+    default = gr.themes.Default(font=["system-ui", "sans-serif"], font_mono=["ui-monospace", "monospace"])
+    return default.set(
         body_text_color_subdued="*neutral_600",
         input_placeholder_color="*neutral_500",
         input_placeholder_color_dark="*neutral_400",

@@ -8,36 +8,15 @@ from gradio.blocks import Block
 from gradio.components import Component
 
 from vox_demo import assets, markup
+from vox_demo.examples import EXAMPLES
 from vox_demo.utterance import DOWNLOADS, RATE
 from vox_tts.request import DEFAULT_CFG, DEFAULT_VOICE, MAX_SPEED, MIN_SPEED
-
-# A label, the languages that it needs, a text and a style.
-EXAMPLES = [
-    ("Greeting", {"en"}, "Good morning, everyone. Today is a beautiful day to learn something new.", ""),
-    (
-        "Markdown",
-        {"en"},
-        "## Shopping\n\n- **Three** ripe pears 🍐\n- A loaf from [the bakery](https://example.com)",
-        "",
-    ),
-    ("Story", {"en"}, "The lighthouse keeper lit the lamp, and waited for the ships to come home.", "A calm old man"),
-    ("Pauses", {"en"}, "And the winner is [pause:2s] the lighthouse keeper. [pause:500ms] Well done!", ""),
-    (
-        "Two voices",
-        {"en", "zh"},  # a model that has both has many voices too
-        "[voice:onyx] Who goes there? [voice:nova] Only me. [voice:default] And the door swung open.",
-        "",
-    ),
-    ("你好", {"zh"}, "你好，这是一个测试程序。", ""),
-    ("故事", {"zh"}, "雨停了，小镇的灯一盏一盏亮了起来。", "温柔的女声，语速稍慢"),
-    ("中英混合", {"en", "zh"}, "明天下午的 meeting 改到三点，记得带上你的 laptop。", ""),
-]
 
 _SAMPLE = "Hello, it is good to meet you. Tell me what you would like to hear, and I will read it aloud."
 _CLIP_ADVICE = "5 to 30 s of clean speech, by someone who has agreed to be cloned."
 _DESIGN_ADVICE = "Each try gives another speaker. Save keeps the last that you heard for this description and text."
 _MODES = [("Both: the closest likeness", "both"), ("Reference", "reference"), ("Continuation", "continuation")]
-_REVEAL = "watch('value', () => props.value && element.scrollIntoView({ block: 'nearest' }))"
+_SCROLL_INTO_VIEW = "watch('value', () => props.value && element.scrollIntoView({ block: 'nearest' }))"
 _PLAYER = """
 <div class="bar"><span role="status">Nothing has been spoken yet.</span><button disabled>Stop</button></div>
 <progress value="0" aria-label="Played"></progress>
@@ -45,7 +24,7 @@ _PLAYER = """
 
 
 class Controls:
-    """Make it inside a `gr.Blocks`. What depends on the server starts disabled."""
+    """Every control of the page. Make this inside a `gr.Blocks`. What depends on the server starts disabled."""
 
     def __init__(self) -> None:
         self.status = gr.HTML("<h1>vox-tts</h1>", elem_id="status")
@@ -62,7 +41,7 @@ class Controls:
                     self._design_tab()
                 with gr.Tab("Voices") as self.voices_tab:
                     self._voices_tab()
-                self.message = _remarks("message", _REVEAL)
+                self.message = _remarks("message", _SCROLL_INTO_VIEW)
                 self.streamed = gr.Checkbox(True, label="Stream: play the speech while it is being made")
                 with gr.Accordion("Advanced", open=False):
                     self._advanced()
@@ -71,14 +50,17 @@ class Controls:
 
     @property
     def draft(self) -> list[Any]:
-        """What comes back after a reload."""
+        """The controls whose values come back after a reload."""
         speak = [self.text, self.voice, self.style]
         clone = [self.clip, self.transcript, self.transcript_origin, self.mode, self.clone_text, self.clone_name]
         design = [self.description, self.design_text, self.design_name]
         return [*speak, *clone, *design, self.streamed, self.seed, self.format, self.cfg_value, self.speed]
 
     def changes_for(self, health: dict[str, Any]) -> dict[Block, dict[str, Any]]:
-        """The properties that disable what this server can't do, and say why. They undo those for any other server."""
+        """Return the properties that disable what this server can't do, and say why.
+
+        They also enable what it can do, and so undo the changes that were made for any other server.
+        """
         changes: dict[Block, dict[str, Any]] = defaultdict(dict)
 
         def change(*controls: Block, **properties: object) -> None:
@@ -87,31 +69,44 @@ class Controls:
 
         def offer(possible: bool, *controls: Component, otherwise: str) -> None:
             for control in controls:
-                change(control, interactive=possible, info=(control.info or "") if possible else otherwise)
+                usual_info = control.info or ""
+                change(control, interactive=possible, info=usual_info if possible else otherwise)
 
-        clones, hears = bool(health["clip_sample_rate"]), health["can_transcribe"]
+        can_clone = bool(health["clip_sample_rate"])
+        can_transcribe = health["can_transcribe"]
+        only_language = health["language"]  # None if it speaks many
+
         change(self.speak, interactive=True)
         change(self.key, visible=health["needs_key"])
-        for button, (_, languages, *_) in zip(self.examples, EXAMPLES, strict=True):
-            change(button, visible=health["language"] is None or languages == {health["language"]})
-        reason = f"{health['model']} can't clone or design a voice. That needs VoxCPM2: --model openbmb/VoxCPM2."
-        change(self.clone_note, value=markup.note(_CLIP_ADVICE if clones else reason))
-        change(self.design_note, value=markup.note(_DESIGN_ADVICE if clones else reason))
-        change(self.clip, self.transcript, self.mode, self.clone_text, self.description, interactive=clones)
-        change(self.clone, self.clone_name, self.save_clone, interactive=clones)
-        change(self.design_text, self.design, self.design_name, self.save_design, interactive=clones)
-        offer(clones, self.voice, otherwise="This model has one voice.")
+        for button, example in zip(self.examples, EXAMPLES, strict=True):
+            change(button, visible=only_language is None or example.languages == {only_language})
+        offer(can_clone, self.voice, otherwise="This model has one voice.")
         offer(health["follows_style"], self.style, otherwise="This model has no styles.")
         offer(health["follows_seed"], self.seed, self.cfg_value, otherwise="This model has none.")
-        change(self.transcript, info=self.transcript.info if hears else "Type it: the server lacks the asr extra.")
-        change(self.transcribe, interactive=clones and hears)
-        change(self.check, value=self.check.value if hears else "Check needs the server's asr extra")
+
+        cloning = [self.clip, self.transcript, self.mode, self.clone_text, self.clone, self.clone_name, self.save_clone]
+        designing = [self.description, self.design_text, self.design, self.design_name, self.save_design]
+        change(*cloning, *designing, interactive=can_clone)
+        if can_clone:
+            change(self.clone_note, value=markup.note(_CLIP_ADVICE))
+            change(self.design_note, value=markup.note(_DESIGN_ADVICE))
+        else:
+            reason = f"{health['model']} can't clone or design a voice. That needs VoxCPM2: --model openbmb/VoxCPM2."
+            change(self.clone_note, self.design_note, value=markup.note(reason))
+
+        change(self.transcribe, interactive=can_clone and can_transcribe)
+        if can_transcribe:
+            change(self.transcript, info=self.transcript.info)
+            change(self.check, value=self.check.value)
+        else:
+            change(self.transcript, info="Type it: the server lacks the asr extra.")
+            change(self.check, value="Check needs the server's asr extra")
         return changes
 
     def _speak_tab(self) -> None:
-        self.text = gr.Textbox(EXAMPLES[0][2], label="Text", lines=4, max_lines=16)
+        self.text = gr.Textbox(EXAMPLES[0].text, label="Text", lines=4, max_lines=16)
         with gr.Row(elem_id="examples"):
-            self.examples = [gr.Button(label, size="sm", scale=0, min_width=0) for label, *_ in EXAMPLES]
+            self.examples = [gr.Button(example.label, size="sm", scale=0, min_width=0) for example in EXAMPLES]
         with gr.Row():
             # Custom values, since the list may be out of date. The server says which names are wrong.
             self.voice = gr.Dropdown(
@@ -139,7 +134,7 @@ class Controls:
         self.mode = gr.Radio(_MODES, value="both", label="Mode", info="Reference needs no transcript.")
         self.clone_text = gr.Textbox(_SAMPLE, label="Text for the clone", lines=2)
         self.clone = gr.Button("Listen to the clone", variant="primary")
-        self.clone_name, self.save_clone = _saving("clone")
+        self.clone_name, self.save_clone = _save_row("clone")
 
     def _design_tab(self) -> None:
         self.design_note = gr.HTML(markup.note(_DESIGN_ADVICE))
@@ -148,7 +143,7 @@ class Controls:
         )
         self.design_text = gr.Textbox(_SAMPLE, label="Text for the design", lines=2, info="5 to 10 s of it is best.")
         self.design = gr.Button("Listen to the design", variant="primary")
-        self.design_name, self.save_design = _saving("design")
+        self.design_name, self.save_design = _save_row("design")
 
     def _voices_tab(self) -> None:
         self.stored = gr.HTML(elem_id="stored")
@@ -176,11 +171,13 @@ class Controls:
 
 
 def _remarks(name: str, script: str | None = None) -> gr.HTML:
-    """It takes no room while it is empty."""
+    """Add a place for messages, which takes no room while it is empty."""
     return gr.HTML(elem_id=name, elem_classes="remarks", js_on_load=script)
 
 
-def _saving(what: str) -> tuple[gr.Textbox, gr.Button]:
+def _save_row(what: str) -> tuple[gr.Textbox, gr.Button]:
+    """Add a box for a voice's name, and the button that saves it."""
     with gr.Row(elem_classes="saving"):
         name = gr.Textbox("", label=f"Name of the {what}", scale=2)
-        return name, gr.Button(f"Save the {what}")
+        button = gr.Button(f"Save the {what}")
+    return name, button

@@ -9,11 +9,14 @@ from vox_tts.voices.voice import check_name, key_of
 
 @dataclass(frozen=True)
 class Voices:
+    """The names of a server's voices, and the details of the stored ones."""
+
     names: list[str]  # all that can speak
     stored: list[dict[str, Any]]
 
     @classmethod
-    def of(cls, listed: dict[str, Any]) -> Self:
+    def from_listing(cls, listed: dict[str, Any]) -> Self:
+        """Read the reply of `GET /v1/audio/voices`."""
         names = [voice if isinstance(voice, str) else voice["id"] for voice in listed["voices"]]
         return cls(names, listed["uploaded_voices"])
 
@@ -24,17 +27,21 @@ class Voices:
     def can_speak(self, name: str) -> bool:
         return _find(name, self.names) is not None
 
-    def before_saving(self, name: str) -> str:
-        """What to ask first; empty if the name is free."""
+    def question_before_saving(self, name: str) -> str:
+        """Return what to ask the user, which is empty if the name is free."""
         name = check_name(name)
-        if taken := _find(name, self.stored_names):
-            return f"There is already a voice called {taken}. Replace it? That can't be undone."
-        if taken := _find(name, self.names):
-            return f"{taken} is a built-in voice. Yours would speak in its place, for every client. Save it anyway?"
+        stored = _find(name, self.stored_names)
+        if stored:
+            return f"There is already a voice called {stored}. Replace it? That can't be undone."
+        built_in = _find(name, self.names)
+        if built_in:
+            return f"{built_in} is a built-in voice. Yours would speak in its place, for every client. Save it anyway?"
         return ""
 
-    def before_deleting(self, name: str) -> str:
-        if stored := _find(name, self.stored_names):
+    def question_before_deleting(self, name: str) -> str:
+        """Return what to ask the user, or raise `UserError` if no such voice is stored."""
+        stored = _find(name, self.stored_names)
+        if stored:
             return f"Delete the voice {stored}? That can't be undone."
         if self.can_speak(name):
             raise UserError(f"{name} is built in, and can't be deleted.")
@@ -42,6 +49,6 @@ class Voices:
 
 
 def _find(name: str, names: list[str]) -> str | None:
-    """As the server matches them."""
+    """Return the one of `names` that the server would take `name` for."""
     key = key_of(name)
     return next((other for other in names if key_of(other) == key), None)

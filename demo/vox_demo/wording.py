@@ -1,4 +1,4 @@
-"""The server speaks of fields and headers. These say the same of the page's controls."""
+"""Rewords the server's messages, which speak of a request's fields, so that they name the page's controls."""
 
 import re
 from collections.abc import Mapping
@@ -28,12 +28,16 @@ DESIGN_LABELS: Labels = {
     "ref_text": "the text",
 }
 
+_QUOTE = r"""(?:'.*?'|".*?")"""
+_ARTICLE_AND_WORD = r"(?:[Tt]he|[Aa]n?) \w+"
+
 
 class UserError(VoxError):
-    """Something that the page needs before it can ask the server."""
+    """The user has left out something that the page needs before it can ask the server."""
 
 
 def explain(error: VoxError, labels: Labels = LABELS) -> str:
+    """Return the error's message, as the page shows it."""
     match error:
         case StatusError(status=401):
             return "The API key is missing or wrong. Enter this server's key at the top of the page."
@@ -42,8 +46,12 @@ def explain(error: VoxError, labels: Labels = LABELS) -> str:
     return str(error)
 
 
-def reword(words: str, labels: Labels = LABELS) -> str:
-    """As a sentence. What is in quotes is the user's own, and what follows an article is no field."""
-    fields = re.compile(rf"""(?<!\w)(?:'.*?'|".*?"|(?:[Tt]he|[Aa]n?) \w+|({"|".join(labels)})\b)""")
-    words = fields.sub(lambda found: labels.get(found[1], found[0]), words)
-    return re.sub(r"^(?!cfg)[a-z]", lambda first: first[0].upper(), words).removesuffix(".") + "."
+def reword(message: str, labels: Labels = LABELS) -> str:
+    """Return the message as a sentence, with each field's label in place of its name."""
+    field = "|".join(labels)
+    # The first two are matched only to be skipped: a quote is the user's own, and what follows an article is no field.
+    pattern = rf"(?<!\w)(?:{_QUOTE}|{_ARTICLE_AND_WORD}|(?P<field>{field})\b)"
+    message = re.sub(pattern, lambda match: labels.get(match["field"], match[0]), message)
+    if re.match("[a-z]", message) and not message.startswith("cfg"):
+        message = message[0].upper() + message[1:]
+    return message.removesuffix(".") + "."

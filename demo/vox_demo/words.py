@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator, Iterable
+from itertools import chain
 
 from vox_tts import subtitles
 from vox_tts.text.segmenting import WholeText
@@ -15,48 +16,62 @@ SUBTITLE_TYPES: dict[subtitles.SubtitleFormat, str] = {
 
 
 class Words:
-    """The text is split here as the server splits it, so that it can be shown before any of it is timed."""
+    """A text's words, and the times of the first so many.
+
+    The text is split here as the server splits it, so that it can be shown before any of it is timed.
+    """
 
     def __init__(self, text: str) -> None:
         whole = WholeText(text)
         self._text = whole.paragraphs
-        untimed = [Word(written.word, 0, 0) for segment in whole.all for written in segment.words]
-        self._placed = [word for sentence in subtitles.sentences(untimed, self._text) for word in sentence]
+        untimed: list[Word] = []
+        for segment in whole.all:
+            untimed.extend(Word(written.word, 0, 0) for written in segment.words)
+        sentences = subtitles.sentences(untimed, self._text)
+        self._placed = list(chain.from_iterable(sentences))  # every word, with the space before it
         self._timed: list[Word] = []
-        self._news = asyncio.Event()
+        self._changed = asyncio.Event()
         self.ended = False  # no more will be timed
-        self.problem = ""
+        self.problem = ""  # why not
 
     @property
     def are_timed(self) -> bool:
-        return len(self._timed) == len(self._placed) > 0
+        """Whether there are words, and all have their times."""
+        return bool(self._placed) and len(self._timed) == len(self._placed)
 
     def add(self, words: Iterable[Word]) -> None:
+        """Take the next words' times. A word that is not the next in the text ends the timing."""
         for word in words:
-            place = len(self._timed)
-            if [word.word] != [own.text for own in self._placed[place : place + 1]]:
+            if not self._is_next(word):
                 self.end("The server splits the text in another way. It may be of another version than the demo.")
             if self.ended:
                 return
             self._timed.append(word)
-        self._news.set()
+        self._changed.set()
+
+    def _is_next(self, word: Word) -> bool:
+        index = len(self._timed)
+        return index < len(self._placed) and self._placed[index].text == word.word
 
     def end(self, problem: str = "") -> None:
+        """Note that no more will be timed. Only the first call counts."""
         if not self.ended:
-            self.ended, self.problem = True, problem
-            self._news.set()
+            self.ended = True
+            self.problem = problem
+            self._changed.set()
 
     async def lines(self) -> AsyncIterator[str]:
-        """JSON for `words.js`: every word with the space before it, and then their times as those come."""
+        """Yield JSON lines for `words.js`: every word with the space before it, and then their times as those come."""
         yield json.dumps({"words": [(word.space, word.text) for word in self._placed]}) + "\n"
-        given = 0
-        while given < len(self._timed) or not self.ended:
-            if batch := self._timed[given:]:
-                given += len(batch)
+        sent = 0
+        while sent < len(self._timed) or not self.ended:
+            batch = self._timed[sent:]
+            if batch:
+                sent += len(batch)
                 yield json.dumps({"times": [(word.start_ms, word.end_ms) for word in batch]}) + "\n"
             else:
-                self._news.clear()
-                await self._news.wait()
+                self._changed.clear()
+                await self._changed.wait()
 
     def subtitles(self, format: subtitles.SubtitleFormat) -> str:
         return subtitles.compose(self._timed, self._text, format)

@@ -1,7 +1,10 @@
-// What Gradio's Audio would lose or refuse. These listeners capture, so they run before its own.
+// Keeps Gradio's Audio from losing or refusing a clip. These listeners capture, so they run before its own.
 
 function listen(kind, selector, listener) {
-  document.addEventListener(kind, (event) => event.target.closest?.(selector) && listener(event), true);
+  const filtered = (event) => {
+    if (event.target.closest?.(selector)) listener(event);
+  };
+  document.addEventListener(kind, filtered, { capture: true });
 }
 
 // It goes by a file's name, and takes a .webm for video. The server goes by what is inside, so let it judge.
@@ -15,5 +18,6 @@ listen("drop", "#clip", (event) => passAsAudio(event.dataTransfer.files));
 // Its microphone and upload buttons also clear the clip, or the recording that is being made.
 listen("click", "#clip .source-selection button", (event) => {
   const signs = document.querySelectorAll("#clip :is(a[download], .stop-button, .stop-button-paused)");
-  if ([...signs].some((sign) => sign.offsetParent) && !confirm("Discard this clip?")) event.stopPropagation();
+  const hasClip = [...signs].some((sign) => sign.offsetParent); // which is null for what is hidden
+  if (hasClip && !confirm("Discard this clip?")) event.stopPropagation();
 });

@@ -2,17 +2,28 @@
 
 const NAME = "vox-tts-draft";
 
-function withStorage(use) {
+function read() {
   try {
-    return use(sessionStorage);
+    return JSON.parse(sessionStorage.getItem(NAME));
   } catch {
-    return null; // it is full, or turned off
+    return null; // storage is turned off
   }
 }
 
-const kept = withStorage((storage) => JSON.parse(storage.getItem(NAME))); // now, before the blank form is kept
+const kept = read(); // now, before the blank form is kept
 
 window.draft = {
-  keep: (values) => void withStorage((storage) => storage.setItem(NAME, JSON.stringify(values))),
-  restore: (values) => (kept?.length === values.length ? kept : values.map(() => ({ __type__: "update" }))),
+  keep(values) {
+    try {
+      sessionStorage.setItem(NAME, JSON.stringify(values));
+    } catch {
+      // Storage is full, or turned off.
+    }
+  },
+
+  // Takes the form's present values, and returns those to put there.
+  restore(values) {
+    if (kept?.length === values.length) return kept;
+    return values.map(() => ({ __type__: "update" })); // which changes nothing
+  },
 };

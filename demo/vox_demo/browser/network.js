@@ -7,7 +7,7 @@ const UNEXPLAINED = "That failed, and the demo's log says why. Nothing on this p
 const NO_KEY = "The API key is missing or wrong. Enter this server's key at the top of the page, and the clip is sent.";
 const NO_SERVER = "The server is not ready. The clip is sent when it is.";
 
-let failure = "";
+let failure = ""; // why the last event failed
 
 const pause = () => new Promise((done) => setTimeout(done, 1000));
 const typedKey = () => document.querySelector("#key input")?.value ?? "";
@@ -32,6 +32,7 @@ window.network = {
   },
 };
 
+// Sends one of Gradio's events. Any failure comes back as a 503, with its reason left in `failure`.
 async function sendEvent(...request) {
   try {
     const reply = await send(...request);
@@ -44,6 +45,7 @@ async function sendEvent(...request) {
   return Response.json({ error: "" }, { status: 503 });
 }
 
+// Sends a clip with the typed key, again and again, until the demo takes it or refuses the file itself.
 async function sendUpload(url, options) {
   const note = problem("");
   note.id = "upload-note";
@@ -59,8 +61,8 @@ async function sendUpload(url, options) {
     const isKeyWrong = reply.status === 401;
     note.textContent = isKeyWrong ? NO_KEY : NO_SERVER;
     document.querySelector("#clip").after(note);
-    do await pause();
-    while (isKeyWrong && typedKey() === key);
+    await pause();
+    while (isKeyWrong && typedKey() === key) await pause();
   }
 }
 

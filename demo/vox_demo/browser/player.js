@@ -6,8 +6,8 @@
 
 const LEAD_SECONDS = 0.12; // held in hand at the start, and again after running dry
 
-let context = null;
-let current = null;
+let context = null; // the AudioContext
+let current = null; // the Playback that is under way
 
 // Browsers start audio only inside a gesture, and the token comes a moment after the click.
 function wake() {
@@ -21,10 +21,11 @@ function show(message, played = 0, canStop = false) {
   element.querySelector("button").disabled = !canStop;
 }
 
+// One utterance, from fetching its audio until the last of it has been heard.
 class Playback {
   #token;
   #abort = new AbortController();
-  #sources = new Set();
+  #sources = new Set(); // the chunks that are scheduled, and have not ended
   #received = 0; // samples
   #end = 0; // the sample of the context's clock at which what has been scheduled ends
   #ending = null; // what to say once all has been played; null while more may come
@@ -40,21 +41,29 @@ class Playback {
     }
     const reply = await network.fetchWhenReachable(`speech/${token}/end`, { method: "POST" });
     const isComplete = await reply.json().catch(() => false);
-    this.#ending ??= !this.#received ? "Nothing was spoken." : isComplete ? "Finished." : "Cut off.";
+    this.#ending ??= this.#outcome(isComplete);
     trigger("submit");
+  }
+
+  #outcome(isComplete) {
+    if (!this.#received) return "Nothing was spoken.";
+    return isComplete ? "Finished." : "Cut off.";
   }
 
   async #receive(token) {
     const reply = await fetch(`speech/${token}`, { method: "POST", signal: this.#abort.signal });
     if (!reply.ok) throw new Error(reply.statusText);
     const reader = reply.body.getReader();
-    let odd = []; // the network may part the two bytes of a sample
-    for (let chunk; !(chunk = await reader.read()).done; ) {
-      const bytes = new Uint8Array(odd.length + chunk.value.length);
-      bytes.set(odd);
-      bytes.set(chunk.value, odd.length);
-      odd = bytes.slice(bytes.length & ~1);
-      this.#schedule(new Int16Array(bytes.buffer, 0, bytes.length >> 1));
+    let leftover = []; // the network may part the two bytes of a sample
+    for (;;) {
+      const { done, value: chunk } = await reader.read();
+      if (done) return;
+      const bytes = new Uint8Array(leftover.length + chunk.length);
+      bytes.set(leftover);
+      bytes.set(chunk, leftover.length);
+      const samples = Math.floor(bytes.length / 2);
+      leftover = bytes.slice(2 * samples);
+      this.#schedule(new Int16Array(bytes.buffer, 0, samples));
     }
   }
 
@@ -69,11 +78,18 @@ class Playback {
   #begin() {
     trigger("play");
     words.load(this.#token).then(() => trigger("apply"));
-    words.follow(() => (current === this ? this.#played / props.rate - (context.outputLatency || 0) : null));
+    words.follow(() => this.#secondsHeard());
   }
 
-  get #played() {
-    return this.#received - Math.min(this.#received, Math.max(0, this.#end - context.currentTime * props.rate));
+  // Null once it has stopped.
+  #secondsHeard() {
+    if (current !== this) return null;
+    return this.#samplesPlayed() / props.rate - (context.outputLatency || 0);
+  }
+
+  #samplesPlayed() {
+    const ahead = Math.max(0, this.#end - context.currentTime * props.rate);
+    return Math.max(0, this.#received - ahead);
   }
 
   #schedule(samples) {
@@ -94,25 +110,45 @@ class Playback {
     this.#received += samples.length;
   }
 
+  // Shows the progress, and stops once there is nothing left to play or to wait for.
   #report() {
-    if (this.#ending && !this.#sources.size) return this.stop(this.#ending);
-    const waiting = this.#received ? "Waiting for more…" : "Waiting for the first audio…";
-    show(this.#sources.size ? "Playing…" : waiting, this.#played / this.#received || 0, true);
+    const isPlaying = this.#sources.size > 0;
+    if (this.#ending && !isPlaying) {
+      this.stop(this.#ending);
+    } else if (!this.#received) {
+      show("Waiting for the first audio…", 0, true);
+    } else {
+      show(isPlaying ? "Playing…" : "Waiting for more…", this.#samplesPlayed() / this.#received, true);
+    }
   }
 }
 
-element.after(words.pane); // not inside, which Gradio redraws with each token
-document.addEventListener("click", wake, true);
-document.addEventListener("play", () => current?.stop("Stopped."), true); // the result's own player takes over
-element.addEventListener("click", (event) => event.target.closest("button") && current?.stop("Stopped."));
-window.addEventListener("beforeunload", (event) => current && event.preventDefault()); // the browser then asks
-for (const kind of ["focus", "online"]) window.addEventListener(kind, () => navigator.onLine && trigger("focus"));
-
-let played = null;
-watch("value", () => {
-  if (!props.value || props.value === played) return;
-  played = props.value;
-  wake();
+function stopPlaying() {
   current?.stop("Stopped.");
-  (current = new Playback()).play(played);
+}
+
+function refreshPage() {
+  if (navigator.onLine) trigger("focus");
+}
+
+element.after(words.pane); // not inside, which Gradio redraws with each token
+document.addEventListener("click", wake, { capture: true });
+document.addEventListener("play", stopPlaying, { capture: true }); // the result's own player takes over
+element.addEventListener("click", (event) => {
+  if (event.target.closest("button")) stopPlaying();
+});
+window.addEventListener("beforeunload", (event) => {
+  if (current) event.preventDefault(); // the browser then asks
+});
+window.addEventListener("focus", refreshPage);
+window.addEventListener("online", refreshPage);
+
+let lastToken = null;
+watch("value", () => {
+  if (!props.value || props.value === lastToken) return;
+  lastToken = props.value;
+  wake();
+  stopPlaying();
+  current = new Playback();
+  current.play(lastToken);
 });

@@ -8,40 +8,54 @@ const UNCHANGED = { __type__: "update" };
 const LISTENING = '<p class="note">Whisper is listening…</p>';
 const OTHER_CLIP = '<p class="problem">This transcript was written for another clip. Check that it fits this one.</p>';
 
-let news = ""; // from Whisper, as HTML that the server has escaped
+let whisperNote = ""; // as HTML that the server has escaped
 let replaceable = null; // the text that was there when Whisper's was asked for
 
-function update(clip, text, origin, newText = UNCHANGED) {
-  const isStale = newText === UNCHANGED && text.trim() && clip && origin.clip !== clip.path;
-  return [newText, origin, (isStale ? OTHER_CLIP : "") + news];
+// Leaves the text as it is, with a warning if it was written for another clip.
+function keepText(clip, text, origin) {
+  const isStale = text.trim() && clip && origin.clip !== clip.path;
+  const warning = isStale ? OTHER_CLIP : "";
+  return [UNCHANGED, origin, warning + whisperNote];
 }
 
 window.transcript = {
   textChanged(clip, text, origin) {
-    return update(clip, text, text === origin.text ? origin : { text, clip: clip?.path });
+    if (text === origin.text) return keepText(clip, text, origin);
+    return keepText(clip, text, { text, clip: clip?.path });
   },
 
   clipChanged(clip, text, origin) {
-    [news, replaceable] = [clip ? LISTENING : "", null];
-    if (origin.isHeard && text === origin.text && origin.clip !== clip?.path) return update(clip, text, {}, "");
-    return update(clip, text, { ...origin, clip: origin.clip ?? clip?.path }); // it may be typed before its clip
+    whisperNote = clip ? LISTENING : "";
+    replaceable = null;
+    const isWhispers = origin.isHeard && text === origin.text;
+    if (isWhispers && origin.clip !== clip?.path) return ["", {}, whisperNote];
+    return keepText(clip, text, { ...origin, clip: origin.clip ?? clip?.path }); // it may be typed before its clip
   },
 
+  // The user has asked for Whisper's transcript.
   asked(clip, text, origin) {
-    [news, replaceable] = [LISTENING, text];
-    return update(clip, text, origin);
+    whisperNote = LISTENING;
+    replaceable = text;
+    return keepText(clip, text, origin);
   },
 
+  // Whisper has answered, with `{clip, note, words}`. There are no words if it failed.
   heard(clip, text, origin, heard) {
-    if (heard.clip !== (clip?.path ?? null)) return [UNCHANGED, UNCHANGED, UNCHANGED];
+    const isForThisClip = heard.clip === (clip?.path ?? null);
+    if (!isForThisClip) return [UNCHANGED, UNCHANGED, UNCHANGED];
+
     const mayReplace = !text.trim() || text === replaceable;
-    news = heard.words && (mayReplace || text === heard.words) ? "" : heard.note;
-    if (!(heard.words && mayReplace)) return update(clip, text, origin);
-    return update(clip, text, { text: heard.words, clip: heard.clip, isHeard: true }, heard.words);
+    if (heard.words && mayReplace) {
+      whisperNote = "";
+      return [heard.words, { text: heard.words, clip: heard.clip, isHeard: true }, whisperNote];
+    }
+    whisperNote = text === heard.words ? "" : heard.note;
+    return keepText(clip, text, origin);
   },
 
+  // The call to Whisper did not get through.
   failed(clip, text, origin) {
-    news = "";
-    return update(clip, text, origin);
+    whisperNote = "";
+    return keepText(clip, text, origin);
   },
 };

@@ -3,16 +3,19 @@
 const pane = Object.assign(document.createElement("p"), { id: "words", dir: "auto", tabIndex: 0, role: "group" });
 pane.ariaLabel = "The words spoken";
 
-let loading = null;
+let loading = null; // the AbortController of the words' request
 let times = []; // [start, end] in ms, for as many of the words as have been timed
-let marked = null;
-let frame = 0;
+let marked = null; // the element of the word that is being heard
+let animationFrame = 0;
 
 async function* linesOf(reply) {
   const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let chunk, rest = ""; !(chunk = await reader.read()).done; ) {
-    const lines = (rest + chunk.value).split("\n");
-    rest = lines.pop();
+  let unfinished = "";
+  for (;;) {
+    const { done, value: chunk } = await reader.read();
+    if (done) return;
+    const lines = (unfinished + chunk).split("\n");
+    unfinished = lines.pop();
     yield* lines;
   }
 }
@@ -21,11 +24,20 @@ function add([space, text]) {
   pane.append(space, Object.assign(document.createElement("span"), { textContent: text }));
 }
 
+// The element of the word that is said at this time, or null between words.
+function wordAt(ms) {
+  const index = times.findLastIndex(([start]) => start <= ms);
+  if (index < 0) return null;
+  const [, end] = times[index];
+  return ms < end ? pane.children[index] : null;
+}
+
 function mark(word) {
   if (word === marked) return;
   marked?.removeAttribute("aria-current");
-  (marked = word)?.setAttribute("aria-current", "true");
+  marked = word;
   if (!word) return;
+  word.setAttribute("aria-current", "true");
   // Not `scrollIntoView`, which would move the page as well.
   const top = word.offsetTop - pane.scrollTop;
   if (top < 0 || top + word.offsetHeight > pane.clientHeight) pane.scrollTop = word.offsetTop - 2;
@@ -37,15 +49,17 @@ window.words = {
   // Resolves when no more will be timed. Hanging up on the last speech's words frees the server's Whisper.
   async load(token) {
     loading?.abort();
-    const { signal } = (loading = new AbortController());
+    loading = new AbortController();
+    const { signal } = loading;
     pane.replaceChildren();
     times = [];
     try {
-      for await (const line of linesOf(await fetch(`speech/${token}/words`, { method: "POST", signal }))) {
+      const reply = await fetch(`speech/${token}/words`, { method: "POST", signal });
+      for await (const line of linesOf(reply)) {
         signal.throwIfAborted();
-        const news = JSON.parse(line);
-        news.words?.forEach(add);
-        times = times.concat(news.times ?? []);
+        const message = JSON.parse(line);
+        if (message.words) message.words.forEach(add);
+        if (message.times) times = times.concat(message.times);
       }
     } catch {
       // The speech goes on without marks.
@@ -54,11 +68,14 @@ window.words = {
 
   // `clock` gives the seconds that have been heard, and null once the playing is over.
   follow(clock) {
-    cancelAnimationFrame(frame);
+    cancelAnimationFrame(animationFrame);
     const seconds = clock();
-    const index = seconds === null ? -1 : times.findLastIndex(([start]) => start <= seconds * 1000);
-    mark(index >= 0 && seconds * 1000 < times[index][1] ? pane.children[index] : null);
-    if (seconds !== null) frame = requestAnimationFrame(() => words.follow(clock));
+    if (seconds === null) {
+      mark(null);
+      return;
+    }
+    mark(wordAt(seconds * 1000));
+    animationFrame = requestAnimationFrame(() => words.follow(clock));
   },
 };
 
@@ -67,4 +84,4 @@ function followReplay({ target: audio }) {
   words.follow(() => (audio.isConnected && !audio.paused ? audio.currentTime : null));
 }
 
-document.addEventListener("play", followReplay, true);
+document.addEventListener("play", followReplay, { capture: true });
