@@ -4,6 +4,7 @@ import base64
 import json
 import socket
 import threading
+import time
 from html.parser import HTMLParser
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
@@ -14,7 +15,6 @@ import pytest
 
 from helpers.support import SENTENCE, audio_file, recording
 from vox_serving.cli import main
-from vox_serving.roundtrip import speaking
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.errors import RecogniserError
 
@@ -75,6 +75,23 @@ def hears(monkeypatch):
     monkeypatch.setattr(Recogniser, "transcribe", transcribe)
     monkeypatch.setattr(Recogniser, "knows", lambda self, language: language != "tlh")
     return script
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that the command asks to sleep. It is spared them, and other threads are not."""
+    asked = []
+    real_sleep = time.sleep
+    command_thread = threading.current_thread()
+
+    def sleep(seconds):
+        if threading.current_thread() is command_thread:
+            asked.append(seconds)
+        else:
+            real_sleep(seconds)
+
+    monkeypatch.setattr(time, "sleep", sleep)
+    return asked
 
 
 @pytest.fixture
@@ -168,14 +185,14 @@ def test_it_can_start_its_own_server(run):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_the_exit_status_says_whose_fault_it_is(run, peer, hears, monkeypatch, answer, status, words):
-    monkeypatch.setattr(speaking, "_WAITS_WHEN_BUSY", (0,))
+def test_the_exit_status_says_whose_fault_it_is(run, peer, hears, waits, answer, status, words):
     peer.answer = lambda body: answer
     done = run(peer.url, "--api-key", "sk-secret")
     assert done.status == status
     assert words in done.output
     assert "sk-secret" not in done.output
-    assert len(peer.bodies) == (2 if words in ("stays busy", "not ready") else 1)
+    assert sum(waits) == (31 if words in ("stays busy", "not ready") else 0)
+    assert len(peer.bodies) == len(waits) + 1
 
 
 def test_no_server_no_case_or_no_recogniser_cannot_be_judged(run, peer, tmp_path, monkeypatch):
@@ -204,11 +221,12 @@ def test_failures_stand_when_the_server_dies(run, peer, hears, monkeypatch, answ
     assert "No server answers" in done.output
 
 
-def test_loading_is_waited_for_only_at_first(run, peer, hears, monkeypatch):
-    monkeypatch.setattr(speaking, "_WAITS_WHEN_BUSY", (0,))
-    answers = iter([loading := (503, "The model is still loading."), SPEECH, loading])
+def test_loading_is_waited_for_only_at_first(run, peer, hears, waits):
+    loading = (503, "The model is still loading.")
+    answers = iter([loading, SPEECH, loading])
     peer.answer = lambda body: next(answers)
     assert run(peer.url, cases=[{}, {}]).statuses == ["passed", "failed"]
+    assert len(waits) == 1
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,13 @@ _CHANCE_ERRORS = 2  # in a few short cases, a misheard word or two is already se
 
 
 class Baseline:
+    """An earlier run's results, to compare with. A case is the same one if its name and its text are."""
+
     def __init__(self, path: Path, cases: list[Case], recogniser: str) -> None:
-        """`path` is an earlier report's folder, or its `results.json`."""
+        """Read an earlier report's folder, or its `results.json`, and check that it can be compared."""
         try:
-            saved = json.loads((path / "results.json" if path.is_dir() else path).read_bytes())
+            file = path / "results.json" if path.is_dir() else path
+            saved = json.loads(file.read_bytes())
             self._before = {(old["name"], old["text"]): Result(**old) for old in saved["results"]}
             totals(self._before.values())  # so that a damaged figure shows now, and not after the run
             heard_by = saved["recogniser"]
@@ -28,24 +31,46 @@ class Baseline:
             raise CannotJudgeError("The baseline has none of these cases.")
 
     def regressions(self, results: list[Result], tolerance: float) -> list[str]:
-        """`tolerance` is how far a language's error rate may rise, over the cases that both runs heard."""
-        found, heard_before, heard_now = [], [], []
+        """Return a line for each thing that got worse. `tolerance` is how far a language's error rate may rise."""
+        found = self._worse_cases(results) + self._worse_rates(results, tolerance)
+        if not found and _is_mute(results):
+            found.append("no words were heard in any case")
+        return found
+
+    def _worse_cases(self, results: list[Result]) -> list[str]:
+        found = []
         for new in results:
             old = self._before.get((new.name, new.text))
             was = old.status if old else "absent"
-            if (new.status == "failed" and was != "failed") or (new.status == "skipped" and was == "passed"):
+            newly_failed = new.status == "failed" and was != "failed"
+            newly_skipped = new.status == "skipped" and was == "passed"
+            if newly_failed or newly_skipped:
                 found.append(f"{new.name}: {was} in the baseline, {new.status} now")
             elif new.broken:
                 found.append(f"{new.name}: a broken reply, which no baseline excuses")
-            if old and old.length and new.length and (old.language, old.unit) == (new.language, new.unit):
+        return found
+
+    def _worse_rates(self, results: list[Result], tolerance: float) -> list[str]:
+        """Compare each language's error rate, over the cases that both runs heard."""
+        heard_before = []
+        heard_now = []
+        for new in results:
+            old = self._before.get((new.name, new.text))
+            if old and old.length and new.length and old.language == new.language and old.unit == new.unit:
                 heard_before.append(old)
                 heard_now.append(new)
+
+        found = []
         for before, now in zip(totals(heard_before), totals(heard_now), strict=True):
             if now.rate - before.rate > tolerance and now.errors - before.errors > _CHANCE_ERRORS:
-                found.append(
-                    f"{now.language}: {now.metric} rose from {100 * before.rate:.2f} to {100 * now.rate:.2f} %"
-                )
-        is_mute = not any(span.heard for new in results for span in new.difference)
-        if is_mute and not found and any(new.status == "failed" for new in results):
-            found.append("no words were heard in any case")
+                rise = f"from {100 * before.rate:.2f} to {100 * now.rate:.2f} %"
+                found.append(f"{now.language}: {now.metric} rose {rise}")
         return found
+
+
+def _is_mute(results: list[Result]) -> bool:
+    """Return whether a case failed, and no word was heard in any."""
+    for result in results:
+        if any(span.heard for span in result.difference):
+            return False
+    return any(result.status == "failed" for result in results)

@@ -1,5 +1,7 @@
 """The cases that run when no file is given."""
 
+from collections.abc import Iterator
+
 from vox_serving.roundtrip.cases import Case
 
 _REFERENCE = "This recording is a sample of my voice. I am speaking calmly and clearly, at my usual pace."
@@ -31,9 +33,13 @@ _TEXTS = {
     ),
 }
 
-CASES = [
-    Case(f"{name}/{voice}/{delivery}", text, language, ref_text=ref_text, stream=delivery == "streamed")
-    for name, (language, text) in _TEXTS.items()
-    for voice, ref_text in (("plain", None), ("cloned", _REFERENCE))
-    for delivery in ("whole", "streamed")
-]
+
+def _cases() -> Iterator[Case]:
+    """Yield each text plain and cloned, whole and streamed."""
+    for name, (language, text) in _TEXTS.items():
+        for voice, ref_text in (("plain", None), ("cloned", _REFERENCE)):
+            yield Case(f"{name}/{voice}/whole", text, language, ref_text=ref_text)
+            yield Case(f"{name}/{voice}/streamed", text, language, ref_text=ref_text, stream=True)
+
+
+CASES = list(_cases())

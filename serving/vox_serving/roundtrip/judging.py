@@ -1,4 +1,4 @@
-"""One case: have it spoken, hear it, and judge it."""
+"""Takes one case through the round trip."""
 
 from functools import partial
 
@@ -18,30 +18,35 @@ _MAX_SECONDS = 3600
 def try_case(
     case: Case, source: SpeechSource, recogniser: Recogniser, language: str | None, max_error_rate: float
 ) -> tuple[Result, Recording | None]:
-    """`language` is for a case that names none, and whose script leaves it open."""
+    """Have the case spoken, hear it, and judge it. Return its result, and its speech if any came.
+
+    `language` is for a case that names none, and whose script leaves it open.
+    """
     text = case.spoken
     language = hinted_language(case.language) or language_for(text) or hinted_language(language)
-    result = partial(Result, case.name, case.text, language or "unknown")
+    make_result = partial(Result, case.name, case.text, language or "unknown")
+
     try:
         recording = decode(source.speak(case), _MAX_SECONDS)
     except RefusedError as error:
-        return result("skipped", (str(error),)), None
+        return make_result("skipped", (str(error),)), None
     except BrokenReplyError as error:
-        return result("failed", (str(error),), broken=True), None
+        return make_result("failed", (str(error),), broken=True), None
     except BadAudioError as error:
-        return result("failed", (f"the reply {error}",), broken=True), None
+        return make_result("failed", (f"the reply {error}",), broken=True), None
     if language and not recogniser.knows(language):
-        return result("skipped", (f"{recogniser.name} does not know the language {language}.",)), recording
+        return make_result("skipped", (f"{recogniser.name} does not know the language {language}.",)), recording
+
     (heard,) = recogniser.transcribe([recording], language)
     verdict = judge(text, heard, recording, language, max_error_rate=max_error_rate)
-    score = verdict.score
-    return result(
+    result = make_result(
         "passed" if verdict.passed else "failed",
         verdict.problems,
         heard=heard,
         seconds=round(recording.seconds, 2),
-        unit=score.unit,
-        errors=score.errors,
-        length=score.length,
-        difference=score.difference,
-    ), recording
+        unit=verdict.score.unit,
+        errors=verdict.score.errors,
+        length=verdict.score.length,
+        difference=verdict.score.difference,
+    )
+    return result, recording

@@ -5,10 +5,10 @@ import html
 import json
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from vox_serving.roundtrip.results import Result, Run, Status, printable, totals
+from vox_serving.roundtrip.results import COULD_NOT_JUDGE, FAILED, PASSED, Result, Run, Status, printable, totals
 from vox_tts.asr.scoring import Span
 from vox_tts.audio.decoding import Recording
 from vox_tts.audio.encoding import FORMATS, encode
@@ -16,7 +16,7 @@ from vox_tts.utils.files import writing
 
 _MANY_CASES = 200  # above this, the audio is kept at half the rate: a thousand cases of 5 s come to 27 MB
 _ORDER: tuple[Status, ...] = ("failed", "passed", "skipped")
-_EXIT_STYLES = ("passed", "failed", "skipped")
+_HEADER_CLASSES = {PASSED: "passed", FAILED: "failed", COULD_NOT_JUDGE: "skipped"}
 _SPACE_AMONG_CHARACTERS = re.compile("(?<![a-z]) (?![a-z])")
 
 _HEAD = f"""<!doctype html>
@@ -34,7 +34,7 @@ _LEGEND = (
 
 
 class Report:
-    """Audio waits on disk until the page is written, so that thousands of cases take little memory."""
+    """Writes a run into a folder. Audio waits on disk until then, so that thousands of cases take little memory."""
 
     def __init__(self, folder: Path, cases: int) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -46,16 +46,19 @@ class Report:
     def close(self) -> None:
         self._audio.close()
 
-    def keep(self, result: Result, recording: Recording | None) -> None:
-        if recording:
-            mp3 = encode(recording.resampled(self._rate), FORMATS["mp3"], self._rate)
-            self._places[result.name] = self._audio.tell(), self._audio.write(mp3)
+    def keep_audio(self, name: str, recording: Recording) -> None:
+        """Keep a case's speech, as mp3, for its player on the page."""
+        mp3 = encode(recording.resampled(self._rate), FORMATS["mp3"], self._rate)
+        self._places[name] = (self._audio.tell(), len(mp3))
+        self._audio.write(mp3)
 
     def write(self, run: Run) -> Path:
+        """Write `results.json` and `report.html`, and return the path of the page."""
         with writing(self._folder / "results.json") as file:
             # A lone surrogate can't be UTF-8, and its backslash escape is the same in JSON.
             file.write(json.dumps(run.as_json(), ensure_ascii=False).encode(errors="backslashreplace"))
-        with writing(page := self._folder / "report.html") as file:
+        page = self._folder / "report.html"
+        with writing(page) as file:
             file.writelines(f"{part}\n".encode() for part in self._page(run))
         return page
 
@@ -63,67 +66,102 @@ class Report:
         yield f"{_HEAD}<title>Round trip: {run.headline}</title>"
         yield _summary(run)
         yield _LEGEND
-        for status in filter(run.counts.get, _ORDER):
-            yield f'<section class="{status}"><h2>{run.counts[status]} {status}</h2>'
-            for result in sorted(run.results, key=lambda result: -result.errors / max(result.length, 1)):
-                if result.status == status:
-                    yield f"<article>{_case(result)}{self._player(result)}</article>"
+        worst_first = sorted(run.results, key=lambda result: result.errors / max(result.length, 1), reverse=True)
+        for status in _ORDER:
+            results = [result for result in worst_first if result.status == status]
+            if not results:
+                continue
+            yield f'<section class="{status}"><h2>{len(results)} {status}</h2>'
+            for result in results:
+                yield f"<article>{_case(result)}{self._player(result.name)}</article>"
             yield "</section>"
 
-    def _player(self, result: Result) -> str:
-        if result.name not in self._places:
+    def _player(self, name: str) -> str:
+        if name not in self._places:
             return ""
-        offset, size = self._places[result.name]
+        offset, size = self._places[name]
         self._audio.seek(offset)
-        source = f"data:audio/mpeg;base64,{base64.b64encode(self._audio.read(size)).decode()}"
-        return f'<audio controls preload="none" aria-label="{_escape(result.name)}" src="{source}"></audio>'
-
-
-def _escape(text: str) -> str:
-    return html.escape(printable(" ".join(text.split())))
-
-
-def _list(items: list[str]) -> str:
-    return f"<ul>{''.join(f'<li>{_escape(item)}</li>' for item in items)}</ul>" if items else ""
-
-
-def _terms(terms: dict[str, str]) -> str:
-    """The values are HTML."""
-    return f"<dl>{''.join(f'<dt>{term}</dt><dd><bdi>{value}</bdi></dd>' for term, value in terms.items())}</dl>"
+        mp3 = self._audio.read(size)
+        source = f"data:audio/mpeg;base64,{base64.b64encode(mp3).decode()}"
+        return f'<audio controls preload="none" aria-label="{_escape(name)}" src="{source}"></audio>'
 
 
 def _summary(run: Run) -> str:
+    """Return the page's header: the outcome, why the run stopped or what got worse, who took part, and the totals."""
+    remarks = []
+    if run.stopped:
+        remarks.append(run.stopped)
+    remarks.extend(run.regressions or ())
     facts = {"Spoken by": ", ".join(run.models), "Heard by": run.recogniser, "Server": run.url, "Started": run.started}
-    rows = "".join(
-        f"<tr><td>{_escape(total.language)} <small>{total.metric}</small><td>{total.cases}"
-        f"<td>{100 * total.rate:.2f} %<td>{100 * total.mean_rate:.2f} %"
-        for total in totals(run.results)
-    )
-    return (
-        f'<header class="{_EXIT_STYLES[run.exit_status]}"><small>Speech round trip</small>'
-        f"<h1>{run.headline}</h1><p>{run.tally}</p>"
-        + _list(list(filter(None, [run.stopped, *(run.regressions or ())])))
-        + _terms({term: _escape(fact) for term, fact in facts.items() if fact})
-        + (rows and f"<table><tr><th>Language<th>Cases<th>Overall<th>By case{rows}</table>")
-        + "</header>"
-    )
+    parts = [
+        f'<header class="{_HEADER_CLASSES[run.exit_status]}"><small>Speech round trip</small>',
+        f"<h1>{run.headline}</h1><p>{run.tally}</p>",
+        _bullets(remarks),
+        _definitions({term: _escape(fact) for term, fact in facts.items() if fact}),
+        _totals_table(run),
+        "</header>",
+    ]
+    return "".join(parts)
+
+
+def _totals_table(run: Run) -> str:
+    rows = ""
+    for total in totals(run.results):
+        rows += f"<tr><td>{_escape(total.language)} <small>{total.metric}</small><td>{total.cases}"
+        rows += f"<td>{100 * total.rate:.2f} %<td>{100 * total.mean_rate:.2f} %"
+    if not rows:
+        return ""
+    return f"<table><tr><th>Language<th>Cases<th>Overall<th>By case{rows}</table>"
 
 
 def _case(result: Result) -> str:
-    terms, figures = {"Text": _escape(result.text)}, [result.language]
+    """Return a case's heading, why it did not pass, its text, and what was heard."""
+    terms = {"Text": _escape(result.text)}
+    figures = [result.language]
     if result.heard is not None:
         terms["Heard"] = _escape(result.heard) or "<small>nothing</small>"
-        figures += [f"{result.seconds:.1f} s", result.figure]
+        figures += [f"{result.seconds:.1f} s", result.error_rate_text]
     if result.errors:
         terms["Difference"] = " ".join(_marked_up(span, result.unit) for span in result.difference)
-    heading = f"<h3><bdi>{_escape(result.name)}</bdi> <small>{_escape(' · '.join(filter(None, figures)))}</small></h3>"
-    return heading + _list(list(result.reasons)) + _terms(terms)
+    subheading = " · ".join(figure for figure in figures if figure)
+    heading = f"<h3><bdi>{_escape(result.name)}</bdi> <small>{_escape(subheading)}</small></h3>"
+    return heading + _bullets(result.reasons) + _definitions(terms)
 
 
 def _marked_up(span: Span, unit: str) -> str:
-    expected, heard = (_escape(" ".join(units)) for units in (span.expected, span.heard))
-    if unit == "characters":
-        expected, heard = (_SPACE_AMONG_CHARACTERS.sub("", text) for text in (expected, heard))
+    expected = _joined(span.expected, unit)
+    heard = _joined(span.heard, unit)
     if not span.errors:
         return expected
-    return (expected and f"<del>{expected}</del>") + (heard and f"<ins>{heard}</ins>")
+    marked = ""
+    if expected:
+        marked += f"<del>{expected}</del>"
+    if heard:
+        marked += f"<ins>{heard}</ins>"
+    return marked
+
+
+def _joined(units: Sequence[str], unit: str) -> str:
+    """Return scored words or characters as HTML. Among characters, only Latin words get spaces."""
+    text = _escape(" ".join(units))
+    if unit == "characters":
+        return _SPACE_AMONG_CHARACTERS.sub("", text)
+    return text
+
+
+def _bullets(texts: Sequence[str]) -> str:
+    if not texts:
+        return ""
+    items = "".join(f"<li>{_escape(text)}</li>" for text in texts)
+    return f"<ul>{items}</ul>"
+
+
+def _definitions(terms: dict[str, str]) -> str:
+    """Return a description list. The values must already be HTML."""
+    items = "".join(f"<dt>{term}</dt><dd><bdi>{value}</bdi></dd>" for term, value in terms.items())
+    return f"<dl>{items}</dl>"
+
+
+def _escape(text: str) -> str:
+    """Return any text as one line of harmless HTML."""
+    return html.escape(printable(" ".join(text.split())))

@@ -13,12 +13,19 @@ from vox_tts.asr.scoring import Span
 
 Status = Literal["passed", "failed", "skipped"]
 
+# The command's exit statuses.
+PASSED = 0
+FAILED = 1
+COULD_NOT_JUDGE = 2
+
 _METRICS = {"words": "WER", "characters": "CER"}
 _UNSAFE = regex.compile(r"[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]")
 
 
 @dataclass(frozen=True)
 class Result:
+    """What became of one case."""
+
     name: str
     text: str
     language: str
@@ -28,18 +35,23 @@ class Result:
     # The rest is known only where there was speech.
     heard: str | None = None
     seconds: float = 0
-    unit: str = ""
+    unit: str = ""  # "words" or "characters", in which the next two are counted
     errors: int = 0
     length: int = 0
     difference: tuple[Span, ...] = ()
 
     @property
-    def figure(self) -> str:
-        return f"{_METRICS[self.unit]} {100 * self.errors / self.length:.1f} %" if self.length else ""
+    def error_rate_text(self) -> str:
+        """Such as "WER 4.2 %", or empty if there is no transcript."""
+        if not self.length:
+            return ""
+        return f"{_METRICS[self.unit]} {100 * self.errors / self.length:.1f} %"
 
 
 @dataclass(frozen=True)
 class Total:
+    """One language's errors, over all its cases."""
+
     language: str
     metric: str
     cases: int
@@ -51,7 +63,9 @@ class Total:
 
 @dataclass
 class Run:
-    planned: int
+    """One round trip: its results so far, and what they come to."""
+
+    planned: int  # cases
     url: str = ""
     models: list[str] = field(default_factory=list)
     recogniser: str = ""
@@ -67,39 +81,51 @@ class Run:
 
     @property
     def exit_status(self) -> int:
-        failed = bool(self.counts["failed"] if self.regressions is None else self.regressions)
-        return 2 if self.stopped and not (failed and self.server_lost) else int(failed)
+        """The command's exit status. With a baseline, only regressions count as failures."""
+        has_failed = self.counts["failed"] > 0 if self.regressions is None else len(self.regressions) > 0
+        if has_failed and (self.server_lost or not self.stopped):
+            return FAILED
+        return COULD_NOT_JUDGE if self.stopped else PASSED
 
     @property
     def headline(self) -> str:
-        words = ("Passed", "Failed") if self.regressions is None else ("No regression", "Regression")
-        return (*words, "Could not judge")[self.exit_status]
+        if self.exit_status == COULD_NOT_JUDGE:
+            return "Could not judge"
+        if self.regressions is None:
+            return "Failed" if self.exit_status == FAILED else "Passed"
+        return "Regression" if self.regressions else "No regression"
 
     @property
     def tally(self) -> str:
+        """Such as "3 passed, 1 failed, 0 skipped, 2 not run"."""
         counts = self.counts
-        left = f", {self.planned - counts.total()} not run" if counts.total() < self.planned else ""
-        return f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped{left}"
+        tally = f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped"
+        not_run = self.planned - counts.total()
+        if not_run > 0:
+            tally += f", {not_run} not run"
+        return tally
 
     def as_json(self) -> dict[str, Any]:
+        """Return the contents of `results.json`."""
         summary = [asdict(total) for total in totals(self.results)]
         return {"exit_status": self.exit_status, "totals": summary, **asdict(self)}
 
 
 def totals(results: Iterable[Result]) -> list[Total]:
-    """By language, over the cases that have a transcript."""
+    """Return a total for each language, over the cases that have a transcript."""
     groups = defaultdict(list)
     for result in results:
         if result.length:
             groups[result.language, _METRICS[result.unit]].append(result)
     found = []
     for (language, metric), group in sorted(groups.items()):
-        errors, length = sum(result.errors for result in group), sum(result.length for result in group)
-        mean = statistics.fmean(result.errors / result.length for result in group)
-        found.append(Total(language, metric, len(group), errors, length, errors / length, mean))
+        errors = sum(result.errors for result in group)
+        length = sum(result.length for result in group)
+        mean_rate = statistics.fmean(result.errors / result.length for result in group)
+        found.append(Total(language, metric, len(group), errors, length, errors / length, mean_rate))
     return found
 
 
 def printable(text: str) -> str:
-    """With escapes for what would steer a terminal, reorder a line, or not encode."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Return the text, with escapes for what would steer a terminal, reorder a line, or not encode."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)

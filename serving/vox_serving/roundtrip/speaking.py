@@ -2,9 +2,11 @@
 
 import base64
 import re
+import struct
 import time
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -18,35 +20,60 @@ from vox_tts.errors import InvalidRequestError
 from vox_tts.speech import run_blocking
 
 _MAX_REPLY_BYTES = 2**28  # 46 minutes at 48 kHz
-_MAX_QUOTE = 400
+_MAX_CLIP_SECONDS = 600
+_MAX_QUOTE = 400  # characters
 _WAITS_WHEN_BUSY = (1, 2, 4, 8, 16)  # seconds
-_NOT_CONNECTED = httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol, httpx.ProxyError
+_NOT_CONNECTED = (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol, httpx.ProxyError)
 _ABOUT_A_CLIP = re.compile(r"audio|clip|decod|format|wav", re.IGNORECASE)
 
 
 class _BusyError(CannotJudgeError):
-    pass
+    """The server is full or still loading, and worth asking again."""
 
 
 class SpeechSource:
+    """The server under test. Each of its failures is raised as one of those in `errors.py`."""
+
     def __init__(self, client: ApiClient, *, model: str | None, voice: str, seed: int) -> None:
-        self.url = f"{httpx.URL(client.url).copy_with(userinfo=b'', query=None)}/v1"  # fit to publish
-        self.speakers: set[str] = set()  # the models that spoke
-        self._client, self._given_model, self._voice, self._seed = client, model, voice, seed
-        self._references: dict[tuple[str, str | None], bytes] = {}
-        self._probed = False
-        self._no_cloning: str | None = None  # why its clones can't be believed
+        public_url = httpx.URL(client.url).copy_with(userinfo=b"", query=None)
+        self.url = f"{public_url}/v1"
+        self.models_heard: set[str] = set()
+        self._client = client
+        self._given_model = model
+        self._voice = voice
+        self._seed = seed
+        self._last_reference: dict[tuple[str, str | None], bytes] = {}  # by its text and voice
+        self._cloning_was_probed = False
+        self._cloning_doubt: str | None = None  # why its clones can't be believed
 
     def speak(self, case: Case) -> bytes:
-        """An audio file. It is asked for as wav, which carries its own sample rate."""
+        """Return the case's speech as a file. It is asked for as wav, which carries its own sample rate."""
         fields: dict[str, Any] = {"input": case.text, "voice": case.voice or self._voice, "stream": case.stream}
         if case.stream:
             fields["stream_format"] = "audio"
-        if not (clip := self._clip(case)):
+        clip = self._clip_for(case)
+        if not clip:
             return self._post(fields)
-        if self._no_cloning:
-            raise RefusedError(self._no_cloning)
-        fields |= {"ref_audio": _data_url(clip), "ref_text": case.ref_text}
+        fields["ref_audio"] = _data_url(clip)
+        fields["ref_text"] = case.ref_text
+        return self._clone(case, fields)
+
+    def _clip_for(self, case: Case) -> bytes | None:
+        """Return the clip to clone, if any: the case's file, or else the server's own speech of its `ref_text`."""
+        if case.ref_audio:
+            return _read_clip(case.ref_audio)
+        if not case.ref_text:
+            return None
+        key = (case.ref_text, case.voice)
+        if key not in self._last_reference:
+            speech = self.speak(Case("reference", case.ref_text, voice=case.voice))
+            self._last_reference = {key: speech}
+        return self._last_reference[key]
+
+    def _clone(self, case: Case, fields: dict[str, Any]) -> bytes:
+        """Post a request with a clip. After the first that works, check that the server really reads clips."""
+        if self._cloning_doubt:
+            raise RefusedError(self._cloning_doubt)
         try:
             speech = self._post(fields)
         except RefusedError:
@@ -54,41 +81,32 @@ class SpeechSource:
                 raise
             fields["voice"] = "default"  # some servers take a voice or a clip, but not both
             speech = self._post(fields)
-        if not self._probed:
-            self._probed, self._no_cloning = True, self._probe(fields)
-        if self._no_cloning:
-            raise RefusedError(self._no_cloning)
+
+        if not self._cloning_was_probed:
+            self._cloning_doubt = self._probe_cloning(fields)
+            self._cloning_was_probed = True
+        if self._cloning_doubt:
+            raise RefusedError(self._cloning_doubt)
         return speech
 
-    def _clip(self, case: Case) -> bytes | None:
-        if case.ref_audio:
-            try:
-                decode(clip := read_source(case.ref_audio, "ref_audio"), 600)  # a case file can upload nothing else
-            except (BadAudioError, InvalidRequestError) as error:
-                raise CannotJudgeError(f"The clip {case.ref_audio} can't be used: {error}") from error
-            return clip
-        if not case.ref_text:
-            return None
-        if (key := (case.ref_text, case.voice)) not in self._references:
-            self._references = {key: self.speak(Case("reference", case.ref_text, voice=case.voice))}
-        return self._references[key]
+    def _probe_cloning(self, accepted: dict[str, Any]) -> str | None:
+        """Repeat a request that worked with a clip that is not audio, and return any doubt that the answer leaves.
 
-    def _probe(self, accepted: dict[str, Any]) -> str | None:
-        """Spoils only the clip of a request that worked. Else a server that drops unknown fields would pass."""
+        A server that drops unknown fields would otherwise pass.
+        """
         try:
             self._post(accepted | {"ref_audio": _data_url(b"not audio")})
         except RefusedError:
             return None
         except BrokenReplyError as error:
-            doubt = (
-                f"The server may ignore ref_audio: it did not say why it failed on one that was not audio ({error})."
-            )
-            return None if _ABOUT_A_CLIP.search(str(error)) else doubt
+            if _ABOUT_A_CLIP.search(str(error)):
+                return None
+            return f"The server may ignore ref_audio: it did not say why it failed on one that was not audio ({error})."
         return "The server ignores ref_audio: it spoke when sent one that was not audio."
 
     @cached_property
     def _model(self) -> str:
-        """Some servers insist on their own model's name."""
+        """The model to ask for: `--model`, or the only one that the server lists. Some insist on their own name."""
         if self._given_model:
             return self._given_model
         with suppress(ServerError, ValueError, LookupError, TypeError):
@@ -97,11 +115,13 @@ class SpeechSource:
         return "tts-1"
 
     def _post(self, fields: dict[str, Any]) -> bytes:
+        """Ask for speech, and ask again after each wait while the server is busy."""
         body = {"model": self._model, "response_format": "wav", "seed": self._seed, **fields}
         for seconds in _WAITS_WHEN_BUSY:
-            with suppress(_BusyError):
+            try:
                 return run_blocking(self._post_once(body))
-            time.sleep(seconds)
+            except _BusyError:
+                time.sleep(seconds)
         return run_blocking(self._post_once(body))
 
     async def _post_once(self, body: dict[str, Any]) -> bytes:
@@ -113,47 +133,75 @@ class SpeechSource:
                     if len(data) > _MAX_REPLY_BYTES:
                         raise BrokenReplyError("the reply does not end")
         except StatusError as error:
-            raise self._blame(error) from None
+            raise self._blame_status(error) from None
         except NoAnswerError as error:
-            if isinstance(cause := error.__cause__, _NOT_CONNECTED):
-                raise NoServerError(f"No server answers at {self.url}: {cause}") from error
-            if isinstance(cause, httpx.TimeoutException):
-                raise BrokenReplyError("the server sent nothing for longer than --timeout") from error
-            raise BrokenReplyError(f"the reply was cut off after {len(data):,} bytes") from error
-        self.speakers.add(unquote(reply.headers.get("x-model", "")) or f"unnamed (asked for {self._model})")
+            raise self._blame_silence(error, len(data)) from error
+
+        model = unquote(reply.headers.get("x-model", ""))
+        self.models_heard.add(model or f"unnamed (asked for {self._model})")
         if reply.headers.get("content-type", "").startswith("text/event-stream"):
             raise RefusedError("The server sends events, though it was asked for plain audio.")
         if body.get("stream") and "content-length" in reply.headers:
             raise RefusedError("The server sent the speech whole, though it was asked to stream.")
-        if len(data) < (declared := _declared_size(data)):
+        declared = _declared_size(data)
+        if len(data) < declared:
             raise BrokenReplyError(f"the wav was cut off after {len(data):,} of its {declared:,} bytes")
         return bytes(data)
 
-    def _blame(self, error: StatusError) -> Exception:
-        status, key = error.status, self._client.key.strip()
-        words = " ".join((error.words.replace(key, "[key]") if key else error.words).split())[:_MAX_QUOTE]
-        answer = f"HTTP {status}: {words}"
-        if status == 503 and "loading" in words.lower() and not self.speakers:
+    def _blame_status(self, error: StatusError) -> Exception:
+        """Return the error to raise for a reply that was not a 200."""
+        status = error.status
+        message = self._quote(error.words)
+        answer = f"HTTP {status}: {message}"
+        if status == 503 and "loading" in message.lower() and not self.models_heard:
             return _BusyError(f"The server is not ready. {answer}")
         if status >= 500:
             return BrokenReplyError(answer)
-        if status in (400, 413, 422) or (status == 404 and "voice" in words.lower()):
+        if status in (400, 413, 422) or (status == 404 and "voice" in message.lower()):
             return RefusedError(answer)
         if status == 429:
             return _BusyError(f"The server stays busy. {answer}")
         option = "--api-key" if status in (401, 403) else "--url and --model"
         return CannotJudgeError(f"Check {option}: {self.url}/audio/speech answered {answer}")
 
+    def _blame_silence(self, error: NoAnswerError, received: int) -> Exception:
+        """Return the error to raise for a connection that failed after `received` bytes."""
+        cause = error.__cause__
+        if isinstance(cause, _NOT_CONNECTED):
+            return NoServerError(f"No server answers at {self.url}: {cause}")
+        if isinstance(cause, httpx.TimeoutException):
+            return BrokenReplyError("the server sent nothing for longer than --timeout")
+        return BrokenReplyError(f"the reply was cut off after {received:,} bytes")
+
+    def _quote(self, message: str) -> str:
+        """Make the server's message fit to publish: one short line, without the key."""
+        key = self._client.key.strip()
+        if key:
+            message = message.replace(key, "[key]")
+        return " ".join(message.split())[:_MAX_QUOTE]
+
+
+def _read_clip(path: Path) -> bytes:
+    """Read a file, and check that it is audio, so that a case file can upload nothing else."""
+    try:
+        clip = read_source(path, "ref_audio")
+        decode(clip, _MAX_CLIP_SECONDS)
+    except (BadAudioError, InvalidRequestError) as error:
+        raise CannotJudgeError(f"The clip {path} can't be used: {error}") from error
+    return clip
+
 
 def _declared_size(wav: bytearray) -> int:
-    """Where its header says that the samples end; 0 for another format, or for a stream's huge placeholder."""
-    end = 12
-    while wav.startswith(b"RIFF") and end + 8 <= len(wav):
-        name, size = wav[end : end + 4], int.from_bytes(wav[end + 4 : end + 8], "little")
-        end += 8 + size
+    """Return where a wav's header says that its samples end; 0 for another format, or a stream's huge placeholder."""
+    if not wav.startswith(b"RIFF"):
+        return 0
+    start = 12  # of the first chunk, after "RIFF", a size and "WAVE"
+    while start + 8 <= len(wav):
+        name, size = struct.unpack_from("<4sI", wav, start)
+        end: int = start + 8 + size
         if name == b"data":
             return end if size < _MAX_REPLY_BYTES else 0
-        end += size % 2
+        start = end + size % 2  # chunks start at even offsets
     return 0
 
 
