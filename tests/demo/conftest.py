@@ -30,10 +30,12 @@ class Whisper:
     """It hears how many seconds there are, and gives each word an equal share of them."""
 
     def __init__(self):
-        self.calls, self._free = 0, threading.Event()
-        self._free.set()
-        self.may_align, self.fault = threading.Event(), None
+        self.calls = 0
+        self.fault = None  # what aligning raises
+        self.may_align = threading.Event()
         self.may_align.set()
+        self._free = threading.Event()
+        self._free.set()
 
     async def atranscribe(self, recordings, *_, **__):
         self.calls += 1
@@ -58,8 +60,9 @@ class Whisper:
 
 @pytest.fixture(scope="session")
 def speech_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("clips") / "speech.wav"
     with Synthesizer.load("piper") as piper:
-        piper.speak(SENTENCE).save(path := tmp_path_factory.mktemp("clips") / "speech.wav")
+        piper.speak(SENTENCE).save(path)
     return path
 
 
@@ -72,10 +75,19 @@ def browser(speech_file):
 
 @pytest.fixture
 def visit(browser):
+    """Opens pages, and afterwards checks that none reached another host, was refused, or ran a hostile text."""
     visitors = []
-    yield lambda url, **options: visitors.append(Visitor(browser, url, **options)) or visitors[-1]
+
+    def open_page(url, **options):
+        visitor = Visitor(browser, url, **options)
+        visitors.append(visitor)
+        return visitor
+
+    yield open_page
     for visitor in visitors:
-        assert (visitor.outside, visitor.refused, visitor.page.evaluate("window.hacked")) == ([], [], None)
+        assert visitor.outside == []
+        assert visitor.refused == []
+        assert visitor.page.evaluate("window.hacked") is None
         visitor.page.close()
 
 
@@ -94,7 +106,8 @@ def running_studio(tmp_path_factory):
 def studio(running_studio, monkeypatch):
     """`vox-tts demo`, in front of a server with no voices that plays as many seconds of tone as its text says."""
     server = running_studio
-    server.voices, server.whisper = server.service.voices, Whisper()
+    server.voices = server.service.voices
+    server.whisper = Whisper()
     monkeypatch.setattr(server.service.recogniser, "atranscribe", server.whisper.atranscribe)
     for voice in server.voices.list():
         server.voices.remove(voice.name)

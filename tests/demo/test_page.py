@@ -1,7 +1,9 @@
 """The demo, driven in a real browser against live servers."""
 
 import re
+import zipfile
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,7 +26,7 @@ def cloner(terse_standin, tmp_path_factory):
     folder = tmp_path_factory.mktemp("voices")
     flags = ["--device", "cpu", "--timesteps", "2", "--asr-model", "openai/whisper-tiny", "--voices-dir", str(folder)]
     with live_server("--model", str(terse_standin), "--demo", "--api-key", KEY, *flags) as server:
-        yield server.url, VoiceStore(folder)
+        yield SimpleNamespace(url=server.url, folder=folder, voices=VoiceStore(folder))
 
 
 def assert_heard_once(visitor, audio):
@@ -35,7 +37,8 @@ def test_piper_speaks_whisper_checks_and_the_rest_is_disabled(visit):
     with live_server(
         "--model", "piper", "--demo", "--asr-model", "openai/whisper-base", "--drain-timeout", "3600"
     ) as server:
-        page = (visitor := visit(server.url)).page
+        visitor = visit(server.url)
+        page = visitor.page
         assert page.url.endswith("/demo/")
         expect(page.locator("#status")).to_contain_text("not VoxCPM2")
         expect(visitor.button("你好")).to_be_hidden()
@@ -114,10 +117,10 @@ def test_two_browsers_at_once_get_their_own_audio(visit, studio):
 
 
 def test_the_page_never_acts_with_the_servers_own_key(visit, cloner):
-    visitor = visit(cloner[0])
+    visitor = visit(cloner.url)
     visitor.press()
     visitor.expect_message("The API key is missing or wrong. Enter this server's key at the top of the page.")
-    assert KEY not in http.get(f"{cloner[0]}/demo/config").text
+    assert KEY not in http.get(f"{cloner.url}/demo/config").text
     visitor.field("API key").fill(KEY)
     visitor.button("你好").click()
     expect(visitor.field("Text")).to_have_value("你好，这是一个测试程序。")
@@ -130,9 +133,9 @@ def test_the_page_never_acts_with_the_servers_own_key(visit, cloner):
 
 def test_an_upload_waits_for_the_key(visit, cloner, speech_file):
     for headers in ({}, {"x-api-key": "sk-wrong"}):
-        reply = http.post(f"{cloner[0]}/demo/gradio_api/upload", files={"files": b"Anything."}, headers=headers)
+        reply = http.post(f"{cloner.url}/demo/gradio_api/upload", files={"files": b"Anything."}, headers=headers)
         assert reply.status_code == 401
-    visitor = visit(cloner[0])
+    visitor = visit(cloner.url)
     visitor.tab("Voices")
     visitor.expect("#stored").to_contain_text("Enter this server's key")
     visitor.tab("Clone")
@@ -173,7 +176,8 @@ def test_only_what_the_page_itself_asks_for_is_answered(studio):
 
 
 def test_clone_from_a_file_then_save_reuse_preview_and_delete(visit, cloner, speech_file):
-    page = (visitor := visit(cloner[0])).page
+    visitor = visit(cloner.url)
+    page = visitor.page
     visitor.field("API key").fill(KEY)
     page.get_by_text("Advanced").click()
     visitor.field("Seed").fill("7")
@@ -187,7 +191,7 @@ def test_clone_from_a_file_then_save_reuse_preview_and_delete(visit, cloner, spe
     visitor.field("Name of the clone").fill(HOSTILE)
     visitor.button("Save the clone").click()
     visitor.expect_message(f"Saved {HOSTILE}")
-    assert [(voice.name, voice.ref_text) for voice in cloner[1].list()] == [(HOSTILE, HOSTILE)]
+    assert [(voice.name, voice.ref_text) for voice in cloner.voices.list()] == [(HOSTILE, HOSTILE)]
 
     visitor.tab("Speak")
     assert np.array_equal(visitor.speak("Hello."), cloned)
@@ -199,12 +203,13 @@ def test_clone_from_a_file_then_save_reuse_preview_and_delete(visit, cloner, spe
     assert len(visitor.finish())
     visitor.answer("Delete", yes=True)
     expect(page.locator("#stored")).to_contain_text("No voices")
-    assert cloner[1].list() == []
+    assert cloner.voices.list() == []
 
 
 @pytest.mark.parametrize("source", ["microphone", "m4a"])
 def test_clone_from_a_microphone_or_a_phones_file(visit, cloner, source):
-    page = (visitor := visit(cloner[0], permissions=["microphone"])).page
+    visitor = visit(cloner.url, permissions=["microphone"])
+    page = visitor.page
     visitor.field("API key").fill(KEY)
     visitor.tab("Clone")
     if source == "microphone":
@@ -224,7 +229,7 @@ def test_clone_from_a_microphone_or_a_phones_file(visit, cloner, source):
 
 
 def test_the_design_that_was_heard_is_the_one_that_is_saved(visit, cloner):
-    (_url, store), visitor = cloner, visit(cloner[0])
+    visitor = visit(cloner.url)
     visitor.field("API key").fill(KEY)
     visitor.tab("Design")
     visitor.field("Description").fill("A calm old man")
@@ -235,5 +240,7 @@ def test_the_design_that_was_heard_is_the_one_that_is_saved(visit, cloner):
     heard = visitor.finish()
     visitor.button("Save the design").click()
     visitor.expect_message("Saved Old man")
-    np.testing.assert_allclose(store._stored.load("old man", 48_000)[1].samples, heard, atol=1 / 32768)
-    assert store.remove("Old man")
+    (file,) = cloner.folder.glob("*.voice")
+    saved, _ = decode(zipfile.Path(file, "audio.wav").read_bytes(), "wav")
+    np.testing.assert_allclose(saved, heard, atol=1 / 32768)
+    assert cloner.voices.remove("Old man")

@@ -132,13 +132,16 @@ def separate_demo(server, port=0):
 
 
 class Visitor:
+    """One open demo page, worked as a person would."""
+
     def __init__(self, browser, url, **options):
-        self.page = page = browser.new_page(**options)
+        page = browser.new_page(**options)
+        self.page = page
         page.set_default_timeout(PATIENCE_MS)
         self.outside = []  # what the page tried to fetch from anywhere else; none of it is let out
         page.route(re.compile(r"^(?!http://127\.0\.0\.1:|blob:|data:)"), self._refuse)
         self.refused = []  # what the demo's gate kept from its own page
-        page.on("response", lambda reply: reply.status in (403, 404) and self.refused.append(reply.url))
+        page.on("response", self._note_refusal)
         self.loads = 0
         page.on("load", self._count_load)
         page.add_init_script(TAP + COUNT_EVENTS)
@@ -150,6 +153,10 @@ class Visitor:
     def _refuse(self, route):
         self.outside.append(route.request.url)
         route.abort()
+
+    def _note_refusal(self, reply):
+        if reply.status in (403, 404):
+            self.refused.append(reply.url)
 
     def _count_load(self, _):
         self.loads += 1
@@ -193,7 +200,8 @@ class Visitor:
 
     def upload(self, *file):
         """In place of any clip that is there."""
-        if (clear := self.page.locator("#clip").get_by_label("Clear")).count():
+        clear = self.page.locator("#clip").get_by_label("Clear")
+        if clear.count():
             clear.click()
         self.pick(*file)
         expect(self.page.locator("#clip a[download]")).to_be_visible()
@@ -205,11 +213,19 @@ class Visitor:
     def answer(self, button, *, yes):
         """Presses a button that asks first, and returns its question."""
         questions = []
-        self.page.once(
-            "dialog", lambda asked: (questions.append(asked.message), asked.accept() if yes else asked.dismiss())
-        )
+
+        def reply(dialog):
+            questions.append(dialog.message)
+            if yes:
+                dialog.accept()
+            else:
+                dialog.dismiss()
+
+        if isinstance(button, str):
+            button = self.button(button)
+        self.page.once("dialog", reply)
         with self.page.expect_event("dialog"):
-            (self.button(button) if isinstance(button, str) else button).click()
+            button.click()
         self.settle()
         return questions[0]
 
