@@ -34,7 +34,7 @@ WORKDIR /data
 VOLUME /data
 EXPOSE 8000
 
-# The first start downloads 5 GB, and tries the kernels.
+# The first start downloads 5 GB, and tries the kernels. The empty ProxyHandler keeps the check away from any proxy.
 HEALTHCHECK --start-period=30m --timeout=10s \
     CMD ["python", "-c", "import os, urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:%s/health' % os.environ['VOX_TTS_PORT'])"]
 ENTRYPOINT ["tini", "--", "vox-tts"]

@@ -137,6 +137,7 @@ def test_a_mistake_gets_one_line(flags, capsys, monkeypatch, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_in_process_it_needs_only_the_engines_libraries(endless_standin, tmp_path, capsys):
     # Through sitecustomize, so that the child processes are just as bare.
     absent = "av soxr soundfile pydantic fastapi huggingface_hub transformers piper httpx psutil matplotlib"

@@ -126,7 +126,7 @@ def test_piper_passes_what_it_can_do(run, piper_server):
 
 
 def test_a_stand_ins_noise_fails(run, server):
-    done = run(server.url, "--only", "english/plain/streamed", cases=())
+    done = run(server.url, "--only", "english/plain/streamed", "--asr-model", "openai/whisper-tiny", cases=())
     assert (done.status, done.statuses) == (1, ["failed"])
     assert done.saved["results"][0]["heard"] is not None
 
@@ -155,7 +155,7 @@ def test_faults_in_real_speech_fail(run, peer, piper_server):
 
 
 @pytest.mark.slow
-def test_it_can_start_its_own_server(run):
+def test_it_can_start_its_own_server(run, hears):
     done = run(None, "--serve", "piper")
     assert done.statuses == ["passed"]
     assert "Serving" in (done.folder / "server.log").read_text()
