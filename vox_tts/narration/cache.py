@@ -8,11 +8,14 @@ adding one keeps earlier files valid; a default must therefore never change.
 import asyncio
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 from weakref import WeakValueDictionary
+
+import numpy as np
 
 from vox_tts.audio.decoding import BadAudioError, decode
 from vox_tts.audio.encoding import FORMATS, encode
@@ -20,6 +23,9 @@ from vox_tts.engine import NOT_IN_CACHE_KEY, Clip, Engine, Samples, Segment
 from vox_tts.utils import files
 
 SUFFIX = ".speech"  # FLAC, under a name that nobody takes for the result
+
+# Takes are coded on few threads, since the allocator holds on to each thread's largest buffers.
+_CODEC_THREADS = ThreadPoolExecutor(2, "cache")
 
 
 @dataclass(frozen=True)
@@ -52,10 +58,13 @@ class Flac(NamedTuple):
     data: bytes
     samples: Samples
 
-    @classmethod
-    def of(cls, samples: Samples, rate: int) -> Self:
-        data = encode(samples, FORMATS["flac"], rate)
-        return cls(data, decode(data).samples)
+
+async def to_flac(chunks: Sequence[Samples], rate: int) -> Flac:
+    def code() -> Flac:
+        data = encode(np.concatenate(chunks), FORMATS["flac"], rate)
+        return Flac(data, decode(data).samples)
+
+    return await asyncio.get_running_loop().run_in_executor(_CODEC_THREADS, code)
 
 
 class SegmentCache:
@@ -102,7 +111,7 @@ class SegmentCache:
 
     async def find(self, take: Take) -> Samples | None:
         """Return a take's samples, or None if its file is missing or damaged."""
-        return await asyncio.to_thread(self._read, take)
+        return await asyncio.get_running_loop().run_in_executor(_CODEC_THREADS, self._read, take)
 
     def count_reuse(self, take: Take) -> None:
         """Note that what `find` gave was good enough."""

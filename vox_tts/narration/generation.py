@@ -11,7 +11,7 @@ import numpy as np
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import PATCH_SECONDS, AudioStream, Engine, Samples, Segment
 from vox_tts.errors import RunawayError, SynthesisError, VerificationError
-from vox_tts.narration.cache import Flac, SegmentCache, Take
+from vox_tts.narration.cache import SegmentCache, Take, to_flac
 from vox_tts.narration.condition import Condition
 from vox_tts.narration.fair_share import Ticket
 from vox_tts.narration.pauses import trimmed
@@ -134,7 +134,7 @@ class Generation:
 
         with closing(await self._start(take.seed_place, attempt)) as audio:
             chunks = [_finite(chunk) async for chunk in audio]
-        flac = await asyncio.to_thread(Flac.of, np.concatenate(chunks), self._rate)
+        flac = await to_flac(chunks, self._rate)
         await self._gather(_as_one_chunk(flac.samples))
         await self._verify()
         await cache.store(take, flac)
