@@ -116,4 +116,6 @@ def studio(running_studio, monkeypatch):
 
 @pytest.fixture
 def visitor(visit, studio):
-    return visit(studio.demo)
+    visitor = visit(studio.demo)
+    yield visitor
+    visitor.settle()  # or an event that is still under way would reach the next test's Whisper

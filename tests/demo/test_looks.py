@@ -72,14 +72,16 @@ def test_each_stored_voice_has_a_row_with_its_name_apart_from_its_details(visito
 
 
 @pytest.mark.parametrize("screen", SCREENS)
-def test_stop_stays_in_reach(visit, studio, screen):
+def test_stop_stays_in_reach(visit, studio, screen, tmp_path):
+    too_large = tmp_path / "clip.wav"  # picked by its path, since sending the browser 25 MB is slow
+    too_large.write_bytes(bytes(MAX_BYTES + 1))
     visitor = visit(studio.demo, viewport=SCREENS[screen])
     visitor.field("Text").fill("hang")
     visitor.press()
     expect(visitor.button("Stop")).to_be_enabled()
     visitor.tab("Clone")
-    visitor.pick(bytes(MAX_BYTES + 1))  # which Gradio refuses, with a message of its own
-    visitor.expect(".toast-body").to_be_visible()
+    visitor.page.locator("#clip input[type=file]").set_input_files(too_large)
+    visitor.expect(".toast-body").to_be_visible()  # Gradio refuses it, with a message of its own
     for end in ("0", "document.body.scrollHeight"):
         visitor.page.evaluate(f"scrollTo(0, {end})")
         visitor.expect_in_reach(visitor.button("Stop"))
