@@ -29,7 +29,7 @@ from vox_tts.voxcpm.kernels.cards import CARDS, Card
 from vox_tts.voxcpm.kernels.cases import CASES
 from vox_tts.voxcpm.kernels.networks import fuse
 from vox_tts.voxcpm.kernels.ops.launch import Grid, chained, compile_only, compiling_in_parallel
-from vox_tts.voxcpm.kernels.thin import thin_config
+from vox_tts.voxcpm.kernels.random_networks import shallow_config
 from vox_tts.voxcpm.kernels.tiles import layouts
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.warm_up import warm_up
@@ -87,7 +87,7 @@ def usage(kernel: Any) -> Usage:
 
 def fused_model(launch: Any, card: Card, layout: int) -> Model:
     """Return a model without weights, whose every case has this layout of the card's."""
-    config = thin_config(parse_config(config_document("full")))
+    config = shallow_config(parse_config(config_document("full")))
     plan = {case: layouts(config, case, card)[layout] for case in CASES}
     with counting():
         return fuse(pretend_model(config, timesteps=3), plan, launch)

@@ -174,17 +174,6 @@ def counting() -> Iterator[Tally]:
         yield gpu.tally
 
 
-@contextmanager
-def _generators_on_the_host() -> Iterator[None]:
-    """Make `torch.Generator(device)` give a CPU one. The graphs' check asks for one, and the meta device has none."""
-    real = torch.Generator
-    vars(torch)["Generator"] = lambda device="cpu": real()
-    try:
-        yield
-    finally:
-        vars(torch)["Generator"] = real
-
-
 def pretend_model(config: ModelConfig, timesteps: int) -> Model:
     """Build the model on the meta device, so that its weights take no memory."""
 
@@ -208,7 +197,7 @@ def pretend_runner(size: str, timesteps: int, streams: int, graphs: bool, kernel
         plan = {case: by_rule(model.config, case) for case in CASES}
         with counting():
             model = fuse(model, plan, _count_launch)
-    with counting(), _generators_on_the_host():
+    with counting():
         return Runner(model, streams, capture if graphs else None)
 
 

@@ -45,7 +45,7 @@ from vox_tts.voxcpm.graphs import (
 from vox_tts.voxcpm.kernels.cards import Card
 from vox_tts.voxcpm.kernels.cases import Network, describe
 from vox_tts.voxcpm.kernels.choice import choose
-from vox_tts.voxcpm.kernels.thin import outputs
+from vox_tts.voxcpm.kernels.random_networks import outputs
 from vox_tts.voxcpm.kernels.tiles import Plan
 from vox_tts.voxcpm.kernels.timing import best_times
 from vox_tts.voxcpm.kernels.verdict import Verdict

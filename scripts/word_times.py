@@ -18,9 +18,9 @@ from piper import AudioChunk, PiperVoice
 from transformers import Wav2Vec2CTCTokenizer, Wav2Vec2ForCTC
 
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.asr.windows import FRAME, RATE, Span
+from vox_tts.asr.windows import FRAME, RATE, TimeSpan
 from vox_tts.audio.decoding import Recording
-from vox_tts.piper import DEFAULT_VOICE, _find_voice
+from vox_tts.piper import DEFAULT_VOICE, find_voice
 from vox_tts.text.segmenting import Segmenter, WholeText
 from vox_tts.text.words import count_letters, spoken_forms
 
@@ -38,7 +38,7 @@ class Wav2Vec2:
         self._label_of: dict[str, int] = Wav2Vec2CTCTokenizer.from_pretrained(WAV2VEC2).get_vocab()
 
     @torch.inference_mode()
-    def spans(self, recording: Recording, words: list[str]) -> list[Span]:
+    def spans(self, recording: Recording, words: list[str]) -> list[TimeSpan]:
         """Return each word's span, from its first letter to its last, on the likeliest path that spells them all."""
         samples = torch.from_numpy(recording.resampled(RATE))
         samples = (samples - samples.mean()) / samples.std()
@@ -50,7 +50,7 @@ class Wav2Vec2:
         spans = []
         for index in range(len(words)):
             frames = np.flatnonzero(word_of_frame == index)
-            spans.append(Span(frames[0] * FRAME / RATE, (frames[-1] + 1) * FRAME / RATE))
+            spans.append(TimeSpan(frames[0] * FRAME / RATE, (frames[-1] + 1) * FRAME / RATE))
         return spans
 
     def _states(self, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -91,24 +91,24 @@ def _viterbi(scores: np.ndarray, may_skip: np.ndarray) -> list[int]:
     return path[::-1]
 
 
-def piper_spans(chunks: list[AudioChunk], start: float) -> list[Span]:
+def piper_spans(chunks: list[AudioChunk], start: float) -> list[TimeSpan]:
     """Return a span for each run of phonemes, counted from `start`. Piper runs some words together, as in "of the"."""
-    spans: list[Span] = []
+    spans: list[TimeSpan] = []
     is_in_word = False
     for chunk in chunks:
         for alignment in chunk.phoneme_alignments or ():
             end = start + alignment.num_samples / chunk.sample_rate
             is_sound = alignment.phoneme not in _SILENT_PHONEMES
             if is_sound and is_in_word:
-                spans[-1] = Span(spans[-1].start, end)
+                spans[-1] = TimeSpan(spans[-1].start, end)
             elif is_sound:
-                spans.append(Span(start, end))
+                spans.append(TimeSpan(start, end))
             is_in_word = is_sound
             start = end
     return spans
 
 
-def speak(voice: PiperVoice, text: str) -> tuple[Recording, list[Span]]:
+def speak(voice: PiperVoice, text: str) -> tuple[Recording, list[TimeSpan]]:
     """Return Piper's speech and its own span for each word: NaN in a sentence whose words can't be told apart."""
     rate = voice.config.sample_rate
     audio = np.zeros(0, np.float32)
@@ -121,7 +121,7 @@ def speak(voice: PiperVoice, text: str) -> tuple[Recording, list[Span]]:
         if len(found) == len(words):
             spans += found
         else:
-            spans += [Span(np.nan, np.nan)] * len(words)
+            spans += [TimeSpan(np.nan, np.nan)] * len(words)
         audio = np.concatenate([audio, *(chunk.audio_float_array for chunk in chunks)])
     return Recording(audio, rate), spans
 
@@ -140,15 +140,15 @@ def main() -> None:
     parser.add_argument("--asr-model", default="openai/whisper-base")
     options = parser.parse_args()
 
-    voice = PiperVoice.load(*_find_voice(DEFAULT_VOICE), include_alignments=True)
+    voice = PiperVoice.load(*find_voice(DEFAULT_VOICE), include_alignments=True)
     wav2vec2 = Wav2Vec2()
     recogniser = Recogniser(options.asr_model, "cpu")
     recogniser.knows("en")  # so that loading is not timed
     segments = WholeText(options.text.read_text(encoding="utf-8")).all
 
-    ours: list[Span] = []
-    from_piper: list[Span] = []
-    from_wav2vec2: list[Span] = []
+    ours: list[TimeSpan] = []
+    from_piper: list[TimeSpan] = []
+    from_wav2vec2: list[TimeSpan] = []
     audio_seconds = 0.0
     cpu_seconds = 0.0
     for segment in segments:

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from vox_tts.errors import InvalidRequestError
 from vox_tts.request import Pieces, check_text
 from vox_tts.text.live import LiveText
-from vox_tts.text.segmenting import TextSegment
+from vox_tts.text.segment import TextSegment
 
 READ_AHEAD = 2_000  # characters that may wait to be split: about two minutes of speech
 

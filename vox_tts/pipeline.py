@@ -12,7 +12,7 @@ from contextlib import closing
 
 from vox_tts.asr.extra import check_installed, is_installed
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.asr.windows import Span
+from vox_tts.asr.windows import TimeSpan
 from vox_tts.audio.decoding import Recording
 from vox_tts.audio.shaping import Shaper
 from vox_tts.casting import Casting, needs_opening
@@ -34,9 +34,10 @@ from vox_tts.request_warnings import request_warnings
 from vox_tts.speech import Speech, SpeechStream, read_all
 from vox_tts.text import normalizing
 from vox_tts.text.live import LiveText
-from vox_tts.text.marks import Marks
+from vox_tts.text.pauses_and_voices import MarkReader
 from vox_tts.text.pronouncing import Lexicon, Pronouncer
-from vox_tts.text.segmenting import BRIEF_CHARACTERS, TextSegment, WholeText
+from vox_tts.text.segment import TextSegment
+from vox_tts.text.segmenting import BRIEF_CHARACTERS, WholeText
 from vox_tts.utils.offloading import FIRST_AUDIO, offload
 from vox_tts.voices.resolver import VoiceResolver
 from vox_tts.voices.store import VoiceStore
@@ -144,7 +145,7 @@ class Pipeline:
 
     # Speech that exists
 
-    async def align(self, text: str, options: SpeechOptions, recording: Recording) -> list[Span]:
+    async def align(self, text: str, options: SpeechOptions, recording: Recording) -> list[TimeSpan]:
         """Find when each word of a clean text is said in a recording that was spoken with these options."""
         pronouncer = await self._pronouncer(options)
 
@@ -172,7 +173,7 @@ class Pipeline:
         has_opening = needs_opening(request, client)
 
         def split() -> WholeText:
-            text = WholeText(request.input, request.inline_style, Marks(self.voices.knows))
+            text = WholeText(request.input, request.inline_style, MarkReader(self.voices.knows))
             has_more_to_say = len(text.all) > 1 or client.speakers is not None
             if limits and has_opening and has_more_to_say:
                 text.all = with_short_opening(text.all, limits)

@@ -59,7 +59,7 @@ class PiperEngine(Engine):
         except ImportError as error:
             raise LoadError(missing_extra("The piper model, which is GPL-3.0,", "piper")) from error
         _, _, name = config.model.partition(":")
-        model, voice_config = _find_voice(name or DEFAULT_VOICE)
+        model, voice_config = find_voice(name or DEFAULT_VOICE)
         try:
             self._voice = PiperVoice.load(model, voice_config)
             language = json.loads(voice_config.read_bytes()).get("language", {}).get("family")
@@ -193,7 +193,7 @@ def _script_of(character: str) -> str:
     return unicodedata.name(character, "UNNAMED").split()[0]
 
 
-def _find_voice(voice: str) -> tuple[Path, Path]:
+def find_voice(voice: str) -> tuple[Path, Path]:
     """Return the paths of a voice's model and its JSON config, after downloading them if need be."""
     if voice.endswith(".onnx"):
         model = Path(voice).expanduser()

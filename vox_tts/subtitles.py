@@ -8,10 +8,10 @@ from typing import Literal, NamedTuple
 
 import regex
 
-from vox_tts.text.markup import escape
+from vox_tts.text.inline_markup import escape
 from vox_tts.text.segmenting import Segmenter
 from vox_tts.text.words import Word, count_letters
-from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, STOPS
+from vox_tts.text.writing_systems import CLAUSE_MARKS, CLOSERS, STOPS
 
 SubtitleFormat = Literal["srt", "vtt"]
 
@@ -25,7 +25,7 @@ _SRT_SYNTAX = regex.compile(r"(?<=[<{\\&])(?=\S)|(?<=--)(?=>)")
 _WORD_JOINER = "\u2060"
 
 
-class Placed(NamedTuple):
+class PlacedWord(NamedTuple):
     """A timed word, with the space that comes before it in its text, if one does."""
 
     space: str
@@ -34,7 +34,7 @@ class Placed(NamedTuple):
     end_ms: int
 
 
-Run = Sequence[Placed]  # words in a row: a sentence, a cue or a line
+Run = Sequence[PlacedWord]  # words in a row: a sentence, a cue or a line
 
 
 def compose(words: Sequence[Word], text: str, format: SubtitleFormat) -> str:
@@ -63,7 +63,7 @@ def compose(words: Sequence[Word], text: str, format: SubtitleFormat) -> str:
 def sentences(words: Sequence[Word], text: str) -> Iterator[Run]:
     """Yield the words of each sentence. `text` is as for `compose`."""
     ends = _sentence_ends(text)
-    sentence: list[Placed] = []
+    sentence: list[PlacedWord] = []
     position = 0  # in the text, after the last word
     letters = 0  # in the words so far
     for word in words:
@@ -75,7 +75,7 @@ def sentences(words: Sequence[Word], text: str) -> Iterator[Run]:
             yield sentence
             ends.remove(letters)
             sentence = []
-        sentence.append(Placed(" " if gap else "", word.word, word.start_ms, word.end_ms))
+        sentence.append(PlacedWord(" " if gap else "", word.word, word.start_ms, word.end_ms))
         position = place + len(word.word)
         letters += own_letters
     if sentence:
@@ -94,7 +94,7 @@ def _sentence_ends(text: str) -> set[int]:
     return set(accumulate(count_letters(sentence.text) for sentence in found))
 
 
-def _printable(run: Run, format: SubtitleFormat) -> Iterator[Placed]:
+def _printable(run: Run, format: SubtitleFormat) -> Iterator[PlacedWord]:
     """Yield the words as the format can show them."""
     for word in run:
         if format == "srt":
@@ -105,7 +105,7 @@ def _printable(run: Run, format: SubtitleFormat) -> Iterator[Placed]:
             yield from _cut_long_word(word)
 
 
-def _cut_long_word(word: Placed) -> Iterator[Placed]:
+def _cut_long_word(word: PlacedWord) -> Iterator[PlacedWord]:
     """Cut a word into parts that each fit a line, and share its time out between them."""
     length = len(word.text)
     duration = word.end_ms - word.start_ms
@@ -115,7 +115,7 @@ def _cut_long_word(word: Placed) -> Iterator[Placed]:
         last = min(first + step, length)
         start_ms = word.start_ms + duration * first // length
         end_ms = word.start_ms + duration * last // length
-        yield Placed(space, word.text[first:last], start_ms, end_ms)
+        yield PlacedWord(space, word.text[first:last], start_ms, end_ms)
         space = ""
 
 

@@ -16,7 +16,7 @@ from vox_tts.narration.client import Client
 from vox_tts.pipeline import Pipeline
 from vox_tts.request import Pieces, SpeechRequest
 from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
-from vox_tts.text.marks import Marks
+from vox_tts.text.pauses_and_voices import MarkReader
 from vox_tts.text.segmenting import WholeText
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.voice import Voice
@@ -118,7 +118,7 @@ class Synthesizer:
         speech = await self._pipeline.speak(request)
         if not request.word_timestamps:
             return speech
-        marks = Marks(self._pipeline.voices.knows)
+        marks = MarkReader(self._pipeline.voices.knows)
         text = await asyncio.to_thread(WholeText, request.input, request.inline_style, marks)
         return replace(speech, _text=text.paragraphs)
 

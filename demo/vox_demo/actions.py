@@ -17,7 +17,7 @@ from vox_tts.audio.clips import accept, advice_on
 from vox_tts.audio.decoding import decode
 from vox_tts.audio.encoding import FORMATS
 from vox_tts.request import DEFAULT_CFG, leading_style
-from vox_tts.text.guessing import language_for
+from vox_tts.text.language_guessing import language_by_script
 from vox_tts.text.segmenting import WholeText
 
 PREVIEW = "Hello! This is how I sound when I read for you."
@@ -106,7 +106,7 @@ class Actions:
         whole = await asyncio.to_thread(WholeText, speech.text)
         text = whole.spoken
         health = await self.health()
-        language = health.get("language") or language_for(text)
+        language = health.get("language") or language_by_script(text)
         heard = await ApiClient(self._url, key).transcribe(audio, language)
 
         recording = await asyncio.to_thread(decode, audio, rate=16_000)

@@ -6,9 +6,9 @@ from typing import Any
 
 from vox_demo.utterance import Utterance
 from vox_demo.wording import reword
-from vox_tts.asr.scoring import Span
+from vox_tts.asr.scoring import DiffSpan
 from vox_tts.asr.verdict import Verdict
-from vox_tts.text.segmenting import join
+from vox_tts.text.writing_systems import join
 
 _QUOTED_CHARACTERS = 200  # more than fit on the line
 _TIMING_LABELS = {"word_timestamps": "the words' times"}
@@ -121,7 +121,7 @@ def verdict(heard: str, verdict: Verdict) -> str:
     )
 
 
-def _marked_up(span: Span) -> str:
+def _marked_up(span: DiffSpan) -> str:
     expected = escape(join(span.expected))
     heard = escape(join(span.heard))
     if not span.errors:

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from vox_tts.asr.scoring import Span, score
+from vox_tts.asr.scoring import DiffSpan, score
 
 LANGUAGES = st.sampled_from([None, "en", "zh", "ja", "de"])
 AWKWARD = "one hundred point and minus double $ % . , 0 1 ٣ ½ 十 万 两 零 点 [ ] { } ( ) 車 ก ั 's"
@@ -74,9 +74,9 @@ def test_other_speech_has_errors(language, text, heard, errors, length, unit):
 
 def test_the_difference_holds_both_texts_in_order():
     assert score("The cat sat down.", "A cat sat.").difference == (
-        Span(("the",), ("a",), 1),
-        Span(("cat", "sat"), ("cat", "sat"), 0),
-        Span(("down",), (), 1),
+        DiffSpan(("the",), ("a",), 1),
+        DiffSpan(("cat", "sat"), ("cat", "sat"), 0),
+        DiffSpan(("down",), (), 1),
     )
 
 

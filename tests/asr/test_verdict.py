@@ -9,8 +9,8 @@ from helpers.support import SENTENCE, tone
 from vox_tts.asr.verdict import judge
 from vox_tts.audio.decoding import Recording, decode
 from vox_tts.audio.encoding import FORMATS, encode
-from vox_tts.text.guessing import language_for
-from vox_tts.text.writing import milliseconds
+from vox_tts.text.language_guessing import language_by_script
+from vox_tts.text.writing_systems import milliseconds
 
 STORY = " ".join(f"The {animal} ran to the river." for animal in ["cat", "dog", "fox", "hen", "cow", "pig", "rat"])
 BABBLE = "blah grum fen tor wick sal mo den"
@@ -169,7 +169,7 @@ def test_a_held_note_is_no_repeat():
     ],
 )
 def test_only_some_scripts_settle_the_language(text, language):
-    assert language_for(text) == language
+    assert language_by_script(text) == language
 
 
 def test_importing_loads_no_heavy_library():

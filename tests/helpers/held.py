@@ -11,7 +11,6 @@ from vox_serving.child_server import live_server
 from vox_serving.cli import main
 from vox_tts.voxcpm.device import Timer
 from vox_tts.voxcpm.runner import Runner, Step
-from vox_tts.voxcpm.worker import Worker
 
 HELD_AT = 10  # patches
 RELEASE = signal.SIGUSR1
@@ -31,16 +30,6 @@ def held_launch(runner, launch=Runner.launch):
     for row in runner.rows:
         _steps_taken[row] = _steps_taken.get(row, 0) + 1
     return launch(runner)
-
-
-def held_step(worker, runner, step=Worker._step):
-    """For `Worker._step`. It steps only for streams short of `HELD_AT`, and still admits, drops and closes."""
-    if all(job.patches >= HELD_AT for job in worker._rows) and worker._rows and not _released.is_set():
-        worker._collect(runner)
-        worker._outbox.send()
-        _released.wait(0.01)
-    else:
-        step(worker, runner)
 
 
 def held_server(*flags):

@@ -14,7 +14,7 @@ from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneratio
 
 from vox_tts import RecogniserError
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.asr.windows import Span
+from vox_tts.asr.windows import TimeSpan
 
 TINY = "openai/whisper-tiny"
 
@@ -49,7 +49,7 @@ class EvenRecogniser(Recogniser):
         if self.calls_left < 0:
             raise RecogniserError("The test's fault.")
         edges = np.linspace(0, recording.seconds, len(words) + 1)
-        return [Span(start, end) for start, end in pairwise(edges)]
+        return [TimeSpan(start, end) for start, end in pairwise(edges)]
 
 
 @torch.no_grad()

@@ -165,7 +165,7 @@ def tuned(monkeypatch):
             raise interpreter.triton.OutOfResources(2, 1, "shared memory")
 
     monkeypatch.setattr(tuner, "Trial", Stopwatch)
-    monkeypatch.setattr(tuner, "_GAIN", 1)
+    monkeypatch.setattr(tuner, "GAIN", 1)
     monkeypatch.setattr(tuner, "fuse", lambda plain, plan: next(iter(plan.values())))
     monkeypatch.setattr(tuner, "outputs", launch)
     return tuner.tune(SMALL, GPU, streams=128)

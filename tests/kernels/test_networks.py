@@ -21,7 +21,7 @@ from vox_tts.voxcpm.kernels.ops import launch
 from vox_tts.voxcpm.kernels.ops.convolution import pair_frames
 from vox_tts.voxcpm.kernels.ops.matmul import matmul
 from vox_tts.voxcpm.kernels.ops.norm import add_product, normed, normed_product
-from vox_tts.voxcpm.kernels.thin import outputs, prepare, thin_models
+from vox_tts.voxcpm.kernels.random_networks import outputs, prepare, random_models
 from vox_tts.voxcpm.kernels.tiles import ProductTile, by_rule, layouts, shapes
 from vox_tts.voxcpm.kernels.trial import Trial
 from vox_tts.voxcpm.lora import read_lora
@@ -44,7 +44,7 @@ def inference_mode():
 
 @pytest.fixture(scope="module")
 def plain():
-    return thin_models(SHORT, CPU, torch.float32)[0]
+    return random_models(SHORT, CPU, torch.float32)[0]
 
 
 def fused(plain, tiles_for=None, layout=FOLDED, card=CARD):
@@ -79,7 +79,7 @@ def test_so_does_the_layout_with_the_norms_apart(plain, network, tiles_for):
 def test_the_released_widths(network):
     config = replace(parse_config(config_document("full")), vae=SHORT.vae)
     stacks = {name: replace(getattr(config, name), layers=1) for name in ("base_lm", "encoder", "dit")}
-    plain = thin_models(replace(config, **stacks), CPU, torch.float32)[0]
+    plain = random_models(replace(config, **stacks), CPU, torch.float32)[0]
     model = fuse(plain, {Case(network, 1): by_rule(config, Case(network, 1), CARDS["RTX 3060"])})
     assert worst_row_error(outputs(model, network, 1), outputs(plain, network, 1)) < 1e-5
 
@@ -207,7 +207,7 @@ def test_the_kernels_read_the_plain_models_own_weights(plain):
 def test_a_lora_reaches_the_result(small_standin, tmp_path, monkeypatch, merged):
     make_lora(tmp_path, small_standin)
     if not merged:
-        monkeypatch.setattr(linear, "_MERGE_TOLERANCE", -1)
+        monkeypatch.setattr(linear, "MERGE_TOLERANCE", -1)
     lora = read_lora(str(tmp_path))
     base, adapted = (open_model(small_standin, timesteps=2, lora=adapter, pack=False) for adapter in (None, lora))
     assert lora.kept_apart == (0 if merged else len(lora.updates))
@@ -240,7 +240,7 @@ def test_rounding_to_tf32_keeps_any_nan(plain, bits):
 
 
 def test_the_decoders_matrices_are_rounded_once_and_only_for_its_kernels():
-    model, exact = thin_models(SHORT, CPU, torch.bfloat16)
+    model, exact = random_models(SHORT, CPU, torch.bfloat16)
 
     def matrices(model):
         first, *middle, _ = model.audio_decoder.layers
@@ -294,6 +294,6 @@ def test_the_tiles_that_the_tuner_tries_are_right(monkeypatch):
         return [1.0] * len(models)
 
     monkeypatch.setattr(trial, "time", time)
-    tuner._search(trial, case, by_rule(SHORT, case), "attention", shapes(SHORT, case)["attention"], CARD)
+    tuner.search(trial, case, by_rule(SHORT, case), "attention", shapes(SHORT, case)["attention"], CARD)
     assert len(tried) > 3
     assert max(tried) < 1e-5

@@ -118,7 +118,7 @@ def test_enforce_eager_captures_nothing_and_keeps_the_kernels(start):
 @pytest.mark.parametrize(("tolerance", "expected"), [(4, None), (-1, "39 layers keep the LoRA's factors apart")])
 def test_a_lora_that_is_kept_apart_is_reported(start, standin, tmp_path, monkeypatch, tolerance, expected):
     make_lora(tmp_path, standin)
-    monkeypatch.setattr(linear, "_MERGE_TOLERANCE", tolerance)
+    monkeypatch.setattr(linear, "MERGE_TOLERANCE", tolerance)
     assert details(start(lora=str(tmp_path)), "kernels", "kernels_reason") == [
         "mixed" if expected else "fused",
         expected,

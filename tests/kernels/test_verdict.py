@@ -78,7 +78,7 @@ def test_the_trial_ends_with_a_parent_that_is_killed(tmp_path):
     ],
 )
 def test_a_trial_that_fails_costs_only_the_kernels(monkeypatch, program, reason, kept):
-    monkeypatch.setattr(verdict, "_COMMAND", (sys.executable, "-c", f"import os, sys, time; {program}"))
+    monkeypatch.setattr(verdict, "COMMAND", (sys.executable, "-c", f"import os, sys, time; {program}"))
     if "sleep" in program:
         monkeypatch.setattr(verdict, "TIME_LIMIT", 0.1)
     before = psutil.Process().children()
@@ -92,11 +92,11 @@ def test_a_trial_that_fails_costs_only_the_kernels(monkeypatch, program, reason,
 def test_a_trial_that_fails_in_dependent_launch_costs_only_that(monkeypatch, caplog, end):
     unchained = {CASE: Outcome(speed_up=2.0)}
     program = f"import os, pathlib, sys, time; pathlib.Path(sys.argv[2]).write_bytes({pickle.dumps(unchained)}); {end}"
-    monkeypatch.setattr(verdict, "_COMMAND", (sys.executable, "-c", program))
+    monkeypatch.setattr(verdict, "COMMAND", (sys.executable, "-c", program))
     wait = subprocess.Popen.wait
 
     def give_up_after_the_answer(child, timeout=None):
-        wait_until(lambda: child.args[-1].exists() and child.args[-1].stat().st_size)
+        wait_until(lambda: Path(child.args[-1]).exists() and Path(child.args[-1]).stat().st_size)
         return wait(child, timeout and 1)
 
     monkeypatch.setattr(subprocess.Popen, "wait", give_up_after_the_answer)

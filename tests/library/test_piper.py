@@ -11,7 +11,7 @@ from helpers.support import ONE_WORD, SENTENCE, read_audio
 from vox_serving.cli import main
 from vox_tts import BusyError, InvalidRequestError, LoadError, SpeechRequest, Synthesizer, UnavailableError
 from vox_tts.engine import EngineConfig, Segment
-from vox_tts.piper import DEFAULT_VOICE, PiperEngine, _find_voice, fingerprint
+from vox_tts.piper import DEFAULT_VOICE, PiperEngine, find_voice, fingerprint
 
 # What release a316223 left after `say "Good evening." --model piper --keep`. Never edit it.
 KEPT = Path(__file__).with_name("piper-a316223.partial")
@@ -75,7 +75,7 @@ def test_a_closed_stream_frees_its_place():
 
 
 def test_a_voice_on_disk(tmp_path):
-    for file in _find_voice(DEFAULT_VOICE):
+    for file in find_voice(DEFAULT_VOICE):
         shutil.copy(file, tmp_path)
     with Synthesizer.load(f"piper:{tmp_path / DEFAULT_VOICE}.onnx") as piper:
         assert len(piper.speak("Hello.").samples)
@@ -109,7 +109,7 @@ def test_the_fingerprint_follows_the_content_of_the_model_and_its_config(tmp_pat
 
 
 def test_kept_speech_is_made_again_by_another_voice_of_the_same_name(tmp_path):
-    model, config = _find_voice(DEFAULT_VOICE)
+    model, config = find_voice(DEFAULT_VOICE)
     shutil.copy(model, tmp_path / "model.onnx")
     (tmp_path / "book.txt").write_text("Hello.")
 

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from helpers.humming import RATE, Humming, quiets
 from helpers.support import audio_file
 from vox_tts import SpeechRequest, Synthesizer
-from vox_tts.text.dividing import joined_if_short
-from vox_tts.text.guessing import differ_in_language
+from vox_tts.text.language_guessing import differ_in_language
 from vox_tts.text.live import LiveText
-from vox_tts.text.packing import TextSegment
-from vox_tts.text.writing import SPEAKABLE, milliseconds, with_full_stop
+from vox_tts.text.resizing import joined_if_short
+from vox_tts.text.segment import TextSegment
+from vox_tts.text.writing_systems import SPEAKABLE, milliseconds, with_full_stop
 from vox_tts.voxcpm.engine import LIMITS
 
 SENTENCE = "The keeper of the light climbed the stairs, and he lit the lamp. "  # 4.5 s

@@ -14,7 +14,7 @@ from helpers.held import held_server
 from helpers.scripted import serving
 from helpers.support import ONE_WORD, SENTENCE, data_url, open_engine, read_audio, recording, wait_until
 from helpers.wire import http, load, open_request, post, sdk
-from vox_tts.text.writing import space_between
+from vox_tts.text.writing_systems import space_between
 
 STEP = 1 / 32768  # of 16-bit audio
 

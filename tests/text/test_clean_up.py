@@ -1,7 +1,7 @@
 import pytest
 
 from helpers.support import split
-from vox_tts.text.markup import escape
+from vox_tts.text.inline_markup import escape
 from vox_tts.text.segmenting import Segmenter
 
 PLAIN = [

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vox_tts.text.marks import Marks
-from vox_tts.text.markup import escape
+from vox_tts.text.inline_markup import escape
+from vox_tts.text.pauses_and_voices import MarkReader
 from vox_tts.text.pronouncing import Lexicon, Pronouncer
 from vox_tts.text.segmenting import Segmenter, WholeText
 
@@ -13,7 +13,7 @@ LONG = "It was a long way to the lighthouse, and the road was wet. "
 
 
 def read(text, **options):
-    return WholeText(text, marks=Marks(lambda name: name == "Old man", **options))
+    return WholeText(text, marks=MarkReader(lambda name: name == "Old man", **options))
 
 
 def shown(segments):

@@ -6,7 +6,7 @@ from helpers.support import split
 from vox_tts import InvalidRequestError
 from vox_tts.text.pronouncing import Lexicon, Pronouncer
 from vox_tts.text.segment import MAX_MILLISECONDS, TextSegment
-from vox_tts.text.writing import milliseconds
+from vox_tts.text.writing_systems import milliseconds
 
 
 def pronouncer(*lists):

@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from helpers.support import split
-from vox_tts.text.markup import escape
+from vox_tts.text.inline_markup import escape
 from vox_tts.text.segment import MAX_MILLISECONDS, TextSegment
 from vox_tts.text.segmenting import Segmenter
-from vox_tts.text.writing import join, milliseconds
+from vox_tts.text.writing_systems import join, milliseconds
 
 SENTENCE = "The library opens at nine on every day of the week."  # 3.6 s
 

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from helpers.support import open_engine, open_model, relative_error
 from make_standin import make_lora, make_standin
 from oracle import load_oracle
-from vox_tts.voxcpm.kernels.thin import outputs
+from vox_tts.voxcpm.kernels.random_networks import outputs
 from vox_tts.voxcpm.lora import read_lora
 from vox_tts.voxcpm.model import flow, linear
 from vox_tts.voxcpm.model.backbone import PATCH
@@ -115,7 +115,7 @@ def test_a_lora_keeps_its_effect(standin, tmp_path, monkeypatch, size, must_merg
     loras = read_lora(str(tmp_path)), None
     exact = [open_exact(standin, lora=lora) for lora in loras]
     if must_merge:
-        monkeypatch.setattr(linear, "_MERGE_TOLERANCE", math.inf)
+        monkeypatch.setattr(linear, "MERGE_TOLERANCE", math.inf)
     packed = [open_model(standin, torch.bfloat16, lora=lora) for lora in loras]
 
     def change(models, network, rows):

@@ -144,13 +144,13 @@ def test_an_apple_gpu_needs_a_recent_torch(apple, monkeypatch, caplog):
 )
 @torch.inference_mode()
 def test_a_device_that_differs_from_the_cpu_is_refused(monkeypatch, spoil, named):
-    config, build = parse_config(config_document("tiny")), cross_check.thin_models
+    config, build = parse_config(config_document("tiny")), cross_check.random_models
     if spoil is None:
         cross_check.check_against_cpu(config, CPU, torch.float32)
         cross_check.check_against_cpu(config, CPU, torch.bfloat16)
         return
     model, exact = build(config, CPU, torch.float32)
     spoil(model).mul_(1.01)
-    monkeypatch.setattr(cross_check, "thin_models", lambda *_, **__: (model, exact))
+    monkeypatch.setattr(cross_check, "random_models", lambda *_, **__: (model, exact))
     with pytest.raises(LoadError, match=f"wrong results: the {named}.*--device cpu"):
         cross_check.check_against_cpu(config, CPU, torch.float32)

@@ -85,7 +85,7 @@ def test_the_base_model_speaks_otherwise(standin, expected):
 def test_factors_that_are_kept_apart_replay_in_a_graph(standin, lora, expected, record, monkeypatch, caplog):
     monkeypatch.setattr(graphs, "SPAN_BUCKETS", graphs.SPAN_BUCKETS[:1])
     # The product that bf16 uses, at a precision that can be checked.
-    monkeypatch.setattr(linear, "_MERGE_TOLERANCE", -1)
+    monkeypatch.setattr(linear, "MERGE_TOLERANCE", -1)
     with caplog.at_level(logging.INFO, "vox_tts"), load(standin, lora, capture=record) as engine:
         assert relative_error(speak(engine), expected) < 1e-4
     assert engine.status().details["execution"] == "cuda_graphs"

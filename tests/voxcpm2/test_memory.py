@@ -52,7 +52,7 @@ def card(monkeypatch):
         return lambda: setattr(card, "rows", len(function.args[1]))
 
     card.capture = capture
-    monkeypatch.setattr(memory, "_is_measurable", lambda device: True)
+    monkeypatch.setattr(memory, "is_measurable", lambda device: True)
     monkeypatch.setattr(torch.cuda, "reset_peak_memory_stats", lambda: None)
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda: 0)
     monkeypatch.setattr(torch.cuda, "max_memory_reserved", peak_bytes)

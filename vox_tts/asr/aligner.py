@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vox_tts.asr.whisper_models import WhisperModel
-from vox_tts.asr.windows import FRAME, RATE, Span, frame_power
+from vox_tts.asr.windows import FRAME, RATE, TimeSpan, frame_power
 from vox_tts.engine import Samples
 
 _HEADS = 10  # only the sharpest are used, which matters where a checkpoint names no alignment heads
@@ -24,7 +24,7 @@ _NEAR_FRAMES = 50  # further than this from any sound, attention is noise, which
 
 def align(
     whisper: WhisperModel, audio: Tensor, samples: Samples, prompt: list[int], words: Sequence[str]
-) -> list[Span]:
+) -> list[TimeSpan]:
     """Return when each word is said.
 
     `audio` is the encoding of `samples`, [1, frames, width]. Each of the `words` brings its own spaces.
@@ -34,7 +34,7 @@ def align(
     power = frame_power(samples)
     frames = len(power)
     if not tokens or not frames:
-        return [Span(0, 0)] * len(words)
+        return [TimeSpan(0, 0)] * len(words)
 
     attention = _attention(whisper, audio, prompt + tokens[:-1], frames)
     attention = attention[len(prompt) - 1 :]  # a position attends to the token that it predicts
@@ -123,7 +123,7 @@ def _word_starts(words: Sequence[str], spellings: list[list[int]], token_starts:
     return starts
 
 
-def _without_pauses(start: int, end: int, is_loud: NDArray[np.bool_]) -> Span:
+def _without_pauses(start: int, end: int, is_loud: NDArray[np.bool_]) -> TimeSpan:
     """Return a word's frames as seconds, without the quiet at its ends or any scrap beyond a pause.
 
     The path gives every frame to some word, even those of a pause.
@@ -137,4 +137,4 @@ def _without_pauses(start: int, end: int, is_loud: NDArray[np.bool_]) -> Span:
             kept = [max(sounds, key=len)]
         start = int(kept[0][0])
         end = int(kept[-1][-1]) + 1
-    return Span(start * FRAME / RATE, end * FRAME / RATE)
+    return TimeSpan(start * FRAME / RATE, end * FRAME / RATE)

@@ -8,7 +8,7 @@ import regex
 from vox_tts.audio.clips import is_clipped, is_silent
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import Samples
-from vox_tts.text.writing import DIRECTIVE, STOPS, milliseconds
+from vox_tts.text.writing_systems import DIRECTIVE, STOPS, milliseconds
 
 # The speech's length, as a multiple of the estimate for its text, which is for an unhurried reader.
 _SHORTEST = 0.3

@@ -13,12 +13,12 @@ from weakref import WeakKeyDictionary
 
 from vox_tts.asr.extra import check_installed
 from vox_tts.asr.normalizing import chinese_converter
-from vox_tts.asr.windows import Span, Transcript, Window, audible_windows
+from vox_tts.asr.windows import TimeSpan, Transcript, Window, audible_windows
 from vox_tts.audio.decoding import Recording, decode
 from vox_tts.errors import InvalidRequestError, RecogniserError, VoxError
-from vox_tts.text.languages import hinted_language, is_traditional
+from vox_tts.text.language_hints import hinted_language, is_traditional
 from vox_tts.text.words import Word
-from vox_tts.text.writing import join
+from vox_tts.text.writing_systems import join
 
 if TYPE_CHECKING:
     import torch
@@ -165,10 +165,10 @@ class Recogniser:
         name = language_name(transcript.language or "en") if text else None
         return TimedTranscript(text, name, words)
 
-    async def aalign(self, recording: Recording, words: Sequence[str], language: str | None = None) -> list[Span]:
+    async def aalign(self, recording: Recording, words: Sequence[str], language: str | None = None) -> list[TimeSpan]:
         """Return when each word is said. Joined, the `words` are all of the speech. An unknown language is detected."""
 
-        def align() -> list[Span]:
+        def align() -> list[TimeSpan]:
             transcriber = self._load()
             transcript = self._to_align.pop(recording, None)
             if transcript is None:

@@ -7,7 +7,7 @@ from itertools import groupby
 from typing import Literal
 
 from vox_tts.asr.normalizing import is_character, sound_alike, units
-from vox_tts.text.writing import DIRECTIVE
+from vox_tts.text.writing_systems import DIRECTIVE
 
 Unit = Literal["words", "characters"]
 
@@ -15,7 +15,7 @@ _SOUNDS_PER_DIRECTIVE = 3  # besides its own words, as when [laughing] is heard 
 
 
 @dataclass(frozen=True)
-class Span:
+class DiffSpan:
     """A stretch of the normalized text, and what was heard in its place. Either may be empty."""
 
     expected: tuple[str, ...]
@@ -27,7 +27,7 @@ class Span:
 class Score:
     """A comparison of a text with its transcript."""
 
-    difference: tuple[Span, ...]  # all of the text and all of the transcript, in order
+    difference: tuple[DiffSpan, ...]  # all of the text and all of the transcript, in order
     unit: Unit  # mixed text has both, and this names the commoner
 
     @property
@@ -69,7 +69,7 @@ def _commoner_unit(expected: list[str]) -> Unit:
     return "words"
 
 
-def _compare(expected: list[str], found: list[str], excused: Counter[int]) -> Iterator[Span]:
+def _compare(expected: list[str], found: list[str], excused: Counter[int]) -> Iterator[DiffSpan]:
     """Yield the stretches in which the two lists of units are the same, and those in which they differ."""
     import jiwer
 
@@ -85,4 +85,4 @@ def _compare(expected: list[str], found: list[str], excused: Counter[int]) -> It
         else:
             spare = sum(excused[position] for position in range(start, end + 1))
             errors = max(len(written), len(heard) - spare)
-        yield Span(written, heard, errors)
+        yield DiffSpan(written, heard, errors)

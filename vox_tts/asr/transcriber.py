@@ -12,12 +12,12 @@ from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGU
 from vox_tts.asr.aligner import align
 from vox_tts.asr.extra import RESERVE_BYTES
 from vox_tts.asr.whisper_models import Step, WhisperModel, open_whisper
-from vox_tts.asr.windows import RATE, WINDOW, Span, Transcript, Window, audible_windows, for_whisper
+from vox_tts.asr.windows import RATE, WINDOW, TimeSpan, Transcript, Window, audible_windows, for_whisper
 from vox_tts.audio.decoding import Recording
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import Samples
 from vox_tts.text.words import Word, as_written, spoken_forms
-from vox_tts.text.writing import join
+from vox_tts.text.writing_systems import join
 from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory
 
 # Whisper's code for each language's name, and for the codes that it spells in its own way.
@@ -140,7 +140,7 @@ class Transcriber:
         return self.hear(windows[:half]) + self.hear(windows[half:])
 
     @torch.inference_mode()
-    def align(self, recording: Recording, words: Sequence[str], heard: Transcript) -> list[Span]:
+    def align(self, recording: Recording, words: Sequence[str], heard: Transcript) -> list[TimeSpan]:
         """Return when each word is said. `words` is all that is said, cut into pieces.
 
         Long speech is sped up to fit one window. `heard` may have the language, and the encoding.
@@ -152,10 +152,10 @@ class Transcriber:
         if audio is None or speed > 1:
             audio = self._encode([samples])
         spans = self._align(audio.to(self._device), samples, words, heard.language)
-        return [Span(start * speed, end * speed) for start, end in spans]
+        return [TimeSpan(start * speed, end * speed) for start, end in spans]
 
     @torch.inference_mode()
-    def _align(self, audio: Tensor, samples: Samples, words: Sequence[str], language: str | None) -> list[Span]:
+    def _align(self, audio: Tensor, samples: Samples, words: Sequence[str], language: str | None) -> list[TimeSpan]:
         prompt = [self._start_token]
         if self._language_tokens:
             language = language or self._detect_language(audio)

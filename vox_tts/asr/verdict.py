@@ -7,10 +7,10 @@ import regex
 
 from vox_tts.asr.flaws import ends_abruptly, flaws
 from vox_tts.asr.normalizing import is_character
-from vox_tts.asr.scoring import Score, Span, score
+from vox_tts.asr.scoring import DiffSpan, Score, score
 from vox_tts.audio.decoding import Recording
-from vox_tts.text.guessing import language_for
-from vox_tts.text.languages import hinted_language
+from vox_tts.text.language_guessing import language_by_script
+from vox_tts.text.language_hints import hinted_language
 
 MAX_ERROR_RATE = 0.25
 
@@ -48,7 +48,7 @@ def judge(
 
     `text` is what was to be spoken, without its style or markup.
     """
-    result = score(text, heard, language_for(text) or hinted_language(language))
+    result = score(text, heard, language_by_script(text) or hinted_language(language))
     problems = flaws(text, recording, speed)
     mistake = _wrong_overall(result, max_error_rate) or _cut_off(result, recording) or _wrong_in_a_row(result)
     if mistake:
@@ -76,7 +76,7 @@ def _is_half_wrong(result: Score, max_error_rate: float) -> bool:
     return not all(_may_be_misheard(span) for span in result.difference if span.errors)
 
 
-def _may_be_misheard(span: Span) -> bool:
+def _may_be_misheard(span: DiffSpan) -> bool:
     expected = "".join(span.expected)
     heard = "".join(span.heard)
     if _HAN.fullmatch(expected) and _HAN.fullmatch(heard):  # nothing in 再 and 在 shows that they sound the same
@@ -111,13 +111,13 @@ def _wrong_in_a_row(result: Score) -> str | None:
     return None
 
 
-def _missing_units(span: Span) -> int:
+def _missing_units(span: DiffSpan) -> int:
     if not span.errors:
         return 0
     return len(span.expected) - len(span.heard)
 
 
-def _wrong_units(span: Span) -> int:
+def _wrong_units(span: DiffSpan) -> int:
     """Count a span's errors. A name in Latin letters on one side counts by its words, however many kana spell it."""
     in_words = [side for side in (span.expected, span.heard) if not any(map(is_character, side))]
     if len(in_words) == 1 and in_words[0]:

@@ -24,7 +24,7 @@ _DIGITAL_SILENCE = 1e-10  # power, -100 dBFS
 _STEADY_RATIO = 2
 
 
-class Span(NamedTuple):
+class TimeSpan(NamedTuple):
     """When a word is said, in seconds."""
 
     start: float

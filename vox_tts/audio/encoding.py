@@ -5,7 +5,6 @@ import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from pathlib import Path
 from typing import BinaryIO, Literal, Protocol, cast
 
 import av
@@ -105,14 +104,6 @@ FORMATS: dict[str, Format] = {
         Format("alaw", "audio/pcma", codec="pcm_alaw", usual_rate=8_000, sample_format="s16"),
     )
 }
-
-
-def format_of(path: Path) -> Format:
-    """Return the format that a file's extension names."""
-    extension = path.suffix.lower().removeprefix(".")
-    if extension not in FORMATS:
-        raise InvalidRequestError(f"The name must end in .{', .'.join(FORMATS)}: {path}")
-    return FORMATS[extension]
 
 
 class FileEncoder(Protocol):

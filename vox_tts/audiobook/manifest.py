@@ -12,8 +12,9 @@ import numpy as np
 from vox_tts.engine import Clip, EngineInfo, Reference
 from vox_tts.errors import InvalidRequestError
 from vox_tts.narration.cache import digest
-from vox_tts.text.segmenting import Layout, TextSegment
-from vox_tts.text.writing import SPEAKABLE
+from vox_tts.text.segment import TextSegment
+from vox_tts.text.segmenting import Layout
+from vox_tts.text.writing_systems import SPEAKABLE
 from vox_tts.utils import files
 
 SUFFIX = ".json"

@@ -19,8 +19,9 @@ from vox_tts.request import DEFAULT_VOICE, SpeechOptions, SpeechRequest, style_o
 from vox_tts.speech import run_blocking
 from vox_tts.text import normalizing
 from vox_tts.text.pronouncing import Lexicon, Pronouncer
-from vox_tts.text.segmenting import Ending, TextSegment, WholeText
-from vox_tts.text.writing import milliseconds
+from vox_tts.text.segment import Ending, TextSegment
+from vox_tts.text.segmenting import WholeText
+from vox_tts.text.writing_systems import milliseconds
 from vox_tts.voices.resolver import VoiceResolver
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.transcripts import is_auto

@@ -25,7 +25,8 @@ from vox_tts.narration.opening import with_short_opening
 from vox_tts.pipeline import Pipeline
 from vox_tts.request import SpeechOptions, style_of
 from vox_tts.speech import BlockingSpeechStream, run_blocking
-from vox_tts.text.segmenting import Layout, TextSegment, WholeText
+from vox_tts.text.segment import TextSegment
+from vox_tts.text.segmenting import Layout, WholeText
 
 logger = logging.getLogger(__name__)
 

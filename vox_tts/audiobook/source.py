@@ -9,8 +9,9 @@ from vox_tts.errors import InvalidRequestError
 from vox_tts.request import SpeechOptions, check_text, leading_style, style_of
 from vox_tts.request_warnings import NO_WORDS
 from vox_tts.text.characters import visible
-from vox_tts.text.marks import Marks
-from vox_tts.text.segmenting import Layout, TextSegment, WholeText
+from vox_tts.text.pauses_and_voices import MarkReader
+from vox_tts.text.segment import TextSegment
+from vox_tts.text.segmenting import Layout, WholeText
 
 Source = str | os.PathLike[str] | Document
 
@@ -34,7 +35,7 @@ def split(
     document: Document, options: SpeechOptions, knows_voice: Callable[[str], bool], layout: Layout = "paragraphs"
 ) -> WholeText:
     """Return a document's segments, or refuse one that has none, or whose leading style the options can't have."""
-    text = WholeText(document.sections, options.inline_style, Marks(knows_voice), layout)
+    text = WholeText(document.sections, options.inline_style, MarkReader(knows_voice), layout)
     if text.is_wordless:
         raise InvalidRequestError(f"{NO_WORDS}.")
     style_of(options, text.style)

@@ -9,7 +9,7 @@ import regex
 from vox_tts.documents.unspoken import find_unspoken
 from vox_tts.text.characters import CELL, visible
 from vox_tts.text.structure import Heading, Paragraph, Prose, Row, SceneBreak
-from vox_tts.text.writing import UNSPACED
+from vox_tts.text.writing_systems import UNSPACED
 
 _HEADING_LEVELS = {"h1": 1, "h2": 2, "h3": 3, "h4": 4, "h5": 5, "h6": 6}
 _BLOCKS = {"address", "article", "aside", "blockquote", "body", "caption", "center", "dd", "details", "div", "dl", "dt"}

@@ -3,7 +3,7 @@
 import math
 
 from vox_tts.errors import InvalidRequestError
-from vox_tts.text.writing import milliseconds
+from vox_tts.text.writing_systems import milliseconds
 
 _CHARACTERS_PER_SECOND = 1000 / milliseconds("a")
 

@@ -17,7 +17,7 @@ from vox_tts.narration.fair_share import Ticket
 from vox_tts.narration.pauses import trimmed
 from vox_tts.narration.planning import start_within_limits
 from vox_tts.narration.seeds import TRIES, derive_seed
-from vox_tts.text.segmenting import TextSegment
+from vox_tts.text.segment import TextSegment
 
 __all__ = ["TRIES", "Check", "Generation", "GenerationContext", "acknowledge", "derive_seed"]
 

@@ -10,7 +10,8 @@ from vox_tts.narration.timing import Align
 from vox_tts.request import SpeechOptions
 from vox_tts.text.live import LiveText
 from vox_tts.text.pronouncing import Pronouncer
-from vox_tts.text.segmenting import TextSegment, WholeText
+from vox_tts.text.segment import TextSegment
+from vox_tts.text.segmenting import WholeText
 
 OnSegment = Callable[[TextSegment, float], None]
 

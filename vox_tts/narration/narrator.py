@@ -22,7 +22,7 @@ from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.timing import Timing
 from vox_tts.narration.token_budget import TokenBudget
 from vox_tts.request import DEFAULT_CFG, style_of
-from vox_tts.text.segmenting import TextSegment
+from vox_tts.text.segment import TextSegment
 
 _MARGIN_SECONDS = 0.5  # a held segment is let go this long before the listener would run dry
 _JOINED_SECONDS = 1  # the most that chunks are joined to, and that one is kept waiting for others

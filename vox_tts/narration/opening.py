@@ -6,9 +6,9 @@ from vox_tts.audio.clips import MAX_GOOD_SECONDS, MIN_GOOD_SECONDS
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import PATCH_SECONDS, Clip, Limits, Reference, Samples
 from vox_tts.narration.pauses import NOTHING, PAUSE_SECONDS, pause
-from vox_tts.text.dividing import divide
-from vox_tts.text.segmenting import Ending, TextSegment, join
-from vox_tts.text.writing import milliseconds
+from vox_tts.text.resizing import divide
+from vox_tts.text.segment import Ending, TextSegment
+from vox_tts.text.writing_systems import join, milliseconds
 
 
 class Opening:

@@ -6,8 +6,8 @@ from collections.abc import AsyncIterable, AsyncIterator, Iterator, Sequence
 import numpy as np
 
 from vox_tts.engine import PATCH_SECONDS, AudioStream, Samples
-from vox_tts.text.segmenting import Ending, TextSegment
-from vox_tts.text.writing import milliseconds
+from vox_tts.text.segment import Ending, TextSegment
+from vox_tts.text.writing_systems import milliseconds
 
 PAUSE_SECONDS: dict[Ending, float] = {"heading": 1, "paragraph": 0.7, "sentence": 0.35, "clause": 0.15, "word": 0.03}
 SCENE_SECONDS = 1.5  # also before a heading

@@ -16,10 +16,10 @@ from vox_tts.engine import PATCH_SECONDS, AudioStream, Clip, Engine, EngineInfo,
 from vox_tts.narration.opening import Opening
 from vox_tts.narration.pauses import PAUSE_SECONDS, after_pause
 from vox_tts.narration.seeds import derive_seed
-from vox_tts.text.dividing import divide
-from vox_tts.text.guessing import differ_in_language, likely_language
-from vox_tts.text.segmenting import Ending
-from vox_tts.text.writing import milliseconds, missing_full_stop, space_between, with_full_stop
+from vox_tts.text.language_guessing import differ_in_language, likely_language
+from vox_tts.text.resizing import divide
+from vox_tts.text.segment import Ending
+from vox_tts.text.writing_systems import milliseconds, missing_full_stop, space_between, with_full_stop
 
 _CHINESE_CHARACTER = milliseconds("字")
 _CHINESE_LEEWAY = 1.3  # times the aim for a Chinese text, where that spares a cut within a clause

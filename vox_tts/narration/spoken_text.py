@@ -10,7 +10,8 @@ from vox_tts.narration.job import NarrationJob
 from vox_tts.narration.pauses import charged_seconds
 from vox_tts.text.normalizing import Normalizer
 from vox_tts.text.pronouncing import Pronouncer
-from vox_tts.text.segmenting import TextSegment, WholeText
+from vox_tts.text.segment import TextSegment
+from vox_tts.text.segmenting import WholeText
 from vox_tts.utils.offloading import offload
 
 

@@ -8,27 +8,29 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.asr.windows import Span
+from vox_tts.asr.windows import TimeSpan
 from vox_tts.audio.decoding import Recording
 from vox_tts.errors import VoxError
 from vox_tts.narration.condition import Condition
-from vox_tts.text.guessing import language_for
-from vox_tts.text.segmenting import TextSegment
+from vox_tts.text.language_guessing import language_by_script
+from vox_tts.text.segment import TextSegment
 from vox_tts.text.words import Word, spoken_forms
 
 logger = logging.getLogger(__name__)
 
 _BACKLOG = 4  # segments
 
-Align = Callable[[TextSegment, Recording], Coroutine[Any, Any, list[Span]]]  # a span for each of the segment's `words`
+Align = Callable[
+    [TextSegment, Recording], Coroutine[Any, Any, list[TimeSpan]]
+]  # a span for each of the segment's `words`
 
 
 def aligner(recogniser: Recogniser, language: str | None) -> Align:
     """Return a function that times a segment's words, in `language` or else in the segment's own."""
 
-    async def align(segment: TextSegment, recording: Recording) -> list[Span]:
+    async def align(segment: TextSegment, recording: Recording) -> list[TimeSpan]:
         forms = spoken_forms(segment.words, segment.text)
-        return await recogniser.aalign(recording, forms, language or language_for(segment.text))
+        return await recogniser.aalign(recording, forms, language or language_by_script(segment.text))
 
     return align
 

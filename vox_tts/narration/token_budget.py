@@ -7,7 +7,7 @@ from dataclasses import replace
 from vox_tts.engine import LONGEST_SEGMENT, PATCH_SECONDS
 from vox_tts.narration.generation import Generation
 from vox_tts.narration.pauses import PAUSE_SECONDS, SCENE_SECONDS
-from vox_tts.text.segmenting import TextSegment
+from vox_tts.text.segment import TextSegment
 
 
 class TokenBudget:

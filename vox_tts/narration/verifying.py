@@ -4,7 +4,7 @@ import asyncio
 from functools import cache
 
 from vox_tts.asr.flaws import flaws
-from vox_tts.asr.hearing import unheard_language
+from vox_tts.asr.languages import unheard_language
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.verdict import judge
 from vox_tts.audio.decoding import Recording
@@ -12,10 +12,10 @@ from vox_tts.errors import VerificationError
 from vox_tts.narration.generation import Check
 from vox_tts.narration.job import NarrationJob
 from vox_tts.request import style_of
-from vox_tts.text.guessing import language_for
-from vox_tts.text.languages import hinted_language
+from vox_tts.text.language_guessing import language_by_script
+from vox_tts.text.language_hints import hinted_language
 from vox_tts.text.segmenting import WholeText
-from vox_tts.text.writing import milliseconds
+from vox_tts.text.writing_systems import milliseconds
 
 _INTERJECTION_MILLISECONDS = 700  # Whisper has no one spelling for "Hmm." or "Mm-hmm."
 
@@ -51,7 +51,7 @@ async def verifier(recogniser: Recogniser, job: NarrationJob, engine_language: s
         if is_interjection or not can_hear(text):
             problems = tuple(await asyncio.to_thread(flaws, text, recording, 1))
         else:
-            language = known_language or language_for(text)
+            language = known_language or language_by_script(text)
             (heard,) = await recogniser.atranscribe([recording], language, will_align=options.word_timestamps)
             problems = await asyncio.to_thread(problems_in, text, heard, recording, language)
         if problems:

@@ -4,16 +4,16 @@
 can't yet decide, and gives the same result however the stream was cut. A stage tells the later ones of paragraphs,
 headings and marks through the sentinels in `characters`.
 
-1. `characters.Visible` drops invisible characters, and unifies line ends.
-2. `embedded.Embedded` drops front matter and a chat model's reasoning, and rewrites formulas with `latex`.
-3. `blocks.Blocks` reads Markdown's lines: paragraphs, headings, lists, tables, and code between `fences`.
-4. `fragments.Fragments` re-cuts the stream wherever a sentence might end, whatever pieces it arrived in.
-5. `markup.Markup` strips links, emphasis and tags.
-   It hands pauses, voices and SSML to `marks.Marks`.
-6. `characters.Spacing` drops emoji, and tidies white space.
-7. `sentences.Sentences` finds where sentences end, with `abbreviations`.
-   It splits overlong ones with `cutting`.
-8. `packing.SentencePacker` gathers sentences into a `segment.TextSegment` of about 15 seconds.
+1. `characters.InvisibleFilter` drops invisible characters, and unifies line ends.
+2. `embedded.EmbeddedFilter` drops front matter and a chat model's reasoning, and rewrites formulas with `latex`.
+3. `block_markup.BlockParser` reads Markdown's lines: paragraphs, headings, lists, tables, and code between `fences`.
+4. `stream_fragments.Fragmenter` re-cuts the stream wherever a sentence might end, whatever pieces it arrived in.
+5. `inline_markup.InlineParser` strips links, emphasis and tags.
+   It hands pauses, voices and SSML to `pauses_and_voices.MarkReader`.
+6. `characters.SpaceNormalizer` drops emoji, and tidies white space.
+7. `sentences.SentenceSplitter` finds where sentences end, with `abbreviations`.
+   It splits overlong ones with `long_sentences`.
+8. `sentence_packing.SentencePacker` gathers sentences into a `segment.TextSegment` of about 15 seconds.
 
 `segmenting.WholeText` runs them on a finished text, and `live.LiveText` on one that is still being written. A book
 comes as the paragraphs of `structure`, which are not Markdown: `literal` takes the place of stages 1 to 3 and 5.
@@ -22,12 +22,12 @@ A segment may then be changed, in this order:
 
 9. `pronouncing.Pronouncer` replaces the words that a user has listed.
 10. `normalizing.Normalizer` spells out numbers and dates, by the rules in `numbers`.
-11. `dividing` cuts it in two where a model needs other lengths. It also joins live segments that are too short.
+11. `resizing` cuts it in two where a model needs other lengths. It also joins live segments that are too short.
 
 The rest serve several stages, and other packages:
 
 - `words` follows the written words through stages 9 and 10, for timestamps.
-- `guessing` tells a text's language by its script and its commonest words.
-- `languages` reads a request's language hint, and tells Chinese and English from the rest.
-- `writing` has each writing system's spaces and punctuation, and the estimate of how long a text takes to say.
+- `language_guessing` tells a text's language by its script and its commonest words.
+- `language_hints` reads a request's language hint, and tells Chinese and English from the rest.
+- `writing_systems` has each writing system's spaces and punctuation, and the estimate of how long a text takes to say.
 """

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import regex
 
-from vox_tts.text.writing import UNSPACED
+from vox_tts.text.writing_systems import UNSPACED
 
 
 class EndDecision(NamedTuple):

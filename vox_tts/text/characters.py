@@ -2,7 +2,7 @@
 
 import regex
 
-from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, STOPS, UNSPACED, is_unspaced, space_between
+from vox_tts.text.writing_systems import CLAUSE_MARKS, CLOSERS, STOPS, UNSPACED, is_unspaced, space_between
 
 # Sentinels: the characters by which a stage tells the later ones what it found. The input can't forge one, since
 # `visible` lets none through, except as the line end that it is.
@@ -53,7 +53,7 @@ def visible(text: str) -> str:
     return _INVISIBLE.sub("", text)
 
 
-class Visible:
+class InvisibleFilter:
     """The stage that applies `visible` to a stream, and drops a terminal's colour codes.
 
     A piece of the stream may end inside a code, or between a CR and its LF.
@@ -86,7 +86,7 @@ class Visible:
         return visible(held)
 
 
-class Spacing:
+class SpaceNormalizer:
     """The stage that drops emoji, and turns each run of blanks into a space, a comma or nothing.
 
     A blank is white space, a `CELL` or an `OMISSION`. What a run becomes depends on the characters on both sides.

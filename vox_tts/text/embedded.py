@@ -6,7 +6,7 @@ Text that may be one of these is held until that is known, so the result is the 
 import regex
 
 from vox_tts.text.latex import as_symbols
-from vox_tts.text.writing import CLOSERS, STOPS
+from vox_tts.text.writing_systems import CLOSERS, STOPS
 
 REASONING_TAGS = "(?i:(?:seed:)?think|thinking|thought|reasoning)"
 
@@ -67,7 +67,7 @@ _ENDS_SENTENCE = regex.compile(rf"(?r)[{STOPS}][{CLOSERS}]*\s*")
 _CONTEXT = 4  # characters that a pattern may look back at
 
 
-class Embedded:
+class EmbeddedFilter:
     """Drops a stream's front matter and a chat model's reasoning, and puts formulas into plain symbols."""
 
     def __init__(self) -> None:

@@ -1,15 +1,15 @@
-"""The clean-up of paragraphs that are not Markdown. It takes the place of `blocks.py` and `markup.py` for them."""
+"""The clean-up of paragraphs that are not Markdown. It stands in for `block_markup` and `inline_markup`."""
 
 from collections.abc import Iterator
 
 import regex
 
-from vox_tts.text.blocks import Blocks
+from vox_tts.text.block_markup import BlockParser
 from vox_tts.text.characters import CELL, EMOJI, HEADING, PARAGRAPH, SCENE, WRAP, visible
-from vox_tts.text.marks import Marks
-from vox_tts.text.markup import Markup
+from vox_tts.text.inline_markup import InlineParser
+from vox_tts.text.pauses_and_voices import MarkReader
 from vox_tts.text.structure import Heading, Prose, Row, SceneBreak
-from vox_tts.text.writing import LONGEST_DIRECTIVE, is_punctuated
+from vox_tts.text.writing_systems import LONGEST_DIRECTIVE, is_punctuated
 
 # What typists do with lines, where a book has no tags for it.
 _ITEM = regex.compile(rf"(?V1)(?P<number>\d{{1,3}})(?:[.)]\s++(?=\S)|[、）\u20e3])|(?![#*▪]){EMOJI}")
@@ -21,7 +21,7 @@ _PERMALINK = regex.compile(r"(?r)\s#++\Z")  # after a heading
 
 _MARK = r"\[(?i:pause|voice):[^\[\]\n]{1,100}\]"
 _ADDRESS = r"https?://[\w./~%#?&=+\-]++"
-_PORT_OR_USER = r"(?:(?!://|(?<=(?i:www))\.)[\w:@,;!()./%#?=+\-](?<!_))"  # which `Markup` may count to an address
+_PORT_OR_USER = r"(?:(?!://|(?<=(?i:www))\.)[\w:@,;!()./%#?=+\-](?<!_))"  # which `InlineParser` may count to an address
 _MARK_OR_ADDRESS = regex.compile(rf"{_MARK}|{_ADDRESS}(?:{_ADDRESS}|{_PORT_OR_USER})*+")
 _UNFINISHED = regex.compile(
     rf"(?:\[(?i:pause|voice):[^\[\]\n]{{0,100}}+|\{{[^{{}}]{{0,{LONGEST_DIRECTIVE}}}+)(?<!{PARAGRAPH})\Z"
@@ -29,7 +29,7 @@ _UNFINISHED = regex.compile(
 
 
 def lay_out(paragraph: Prose | Heading | Row | SceneBreak) -> str:
-    """Return the paragraph's text with the separators of `characters.py`, as `Blocks` gives them for Markdown."""
+    """Return the paragraph's text with the separators of `characters.py`, as `BlockParser` gives them for Markdown."""
     match paragraph:
         case Prose(text):
             lines = [line.strip() for line in visible(text).split("\n")]
@@ -43,9 +43,9 @@ def lay_out(paragraph: Prose | Heading | Row | SceneBreak) -> str:
 
 
 class LiteralMarkup:
-    """Reads the marks and web addresses in a text's fragments, as `Markup` does, and leaves all else as written."""
+    """Reads the marks and web addresses in a text's fragments, as `InlineParser` does, and nothing else."""
 
-    def __init__(self, marks: Marks) -> None:
+    def __init__(self, marks: MarkReader) -> None:
         self._marks = marks
         self._held = ""  # the start of a mark or of phonemes, which the next fragment may finish
 
@@ -63,7 +63,7 @@ class LiteralMarkup:
     def _read(self, found: regex.Match[str]) -> str:
         before = found.string[max(0, found.start() - 1) : found.start()]
         glued = before if before.isalnum() else ""  # what looks like an address is none in the middle of a word
-        spoken = Markup(self._marks).feed(glued + found[0] + PARAGRAPH)
+        spoken = InlineParser(self._marks).feed(glued + found[0] + PARAGRAPH)
         return spoken[len(glued) : -len(PARAGRAPH)]
 
 
@@ -111,7 +111,7 @@ def _is_underline(line: str, run: list[str]) -> bool:
 
 def _is_chapter_title(line: str) -> bool:
     """Whether the line would be a heading in a text file too, as "Chapter 1" is."""
-    return line[0].isalpha() and HEADING in Blocks().feed(line + "\n")
+    return line[0].isalpha() and HEADING in BlockParser().feed(line + "\n")
 
 
 def _starts_item(line: str, run: list[str]) -> bool:

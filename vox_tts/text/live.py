@@ -10,11 +10,11 @@ from dataclasses import replace
 import regex
 
 from vox_tts.request import is_visible, leading_style
-from vox_tts.text.dividing import joined_if_short
-from vox_tts.text.marks import Marks
+from vox_tts.text.pauses_and_voices import MarkReader
+from vox_tts.text.resizing import joined_if_short
 from vox_tts.text.segment import TextSegment
 from vox_tts.text.segmenting import BRIEF_CHARACTERS, Segmenter
-from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, SPEAKABLE, STOPS
+from vox_tts.text.writing_systems import CLAUSE_MARKS, CLOSERS, SPEAKABLE, STOPS
 from vox_tts.utils.offloading import offload
 
 # A sentence is known to have ended only when the next one begins. A writer that stops for this long after what looks
@@ -45,7 +45,7 @@ class LiveText:
     is_live = True
 
     def __init__(self, *, by_clause: bool = False, knows_voice: Callable[[str], bool] = lambda _: False) -> None:
-        self.marks = Marks(knows_voice, is_live=True)
+        self.marks = MarkReader(knows_voice, is_live=True)
         self.length = 0
         self.style = ""
         self.unverified: set[str] = set()

@@ -6,10 +6,10 @@ from importlib.util import find_spec
 import regex
 
 from vox_tts.errors import InvalidRequestError, missing_extra
-from vox_tts.text.languages import hinted_language, language_of
+from vox_tts.text.language_hints import hinted_language, resolve_language
 from vox_tts.text.segment import TextSegment
 from vox_tts.text.words import Edit
-from vox_tts.text.writing import DIRECTIVE
+from vox_tts.text.writing_systems import DIRECTIVE
 
 _LANGUAGES = ("zh", "en")
 _PACKAGES = ("cn2an", "py3langid", "unicode_rbnf")
@@ -39,7 +39,7 @@ class Normalizer:
             self._last_wordy_text = segment.text
         elif not language:
             with _LOCK:
-                language = language_of(self._last_wordy_text, None)
+                language = resolve_language(self._last_wordy_text, None)
         return segment.edited(_spellings(segment.text, language))
 
 
@@ -60,7 +60,7 @@ def _spellings(text: str, hinted: str | None) -> list[Edit]:
     if not _DIGIT.search(text) or (hinted and hinted not in _LANGUAGES):
         return []
     with _LOCK:
-        language = language_of(DIRECTIVE.sub(" ", text), hinted)
+        language = resolve_language(DIRECTIVE.sub(" ", text), hinted)
     if language is None:
         return []
     from vox_tts.text.numbers.chinese import CHINESE  # these need the extra

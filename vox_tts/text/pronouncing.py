@@ -8,11 +8,11 @@ from dataclasses import replace
 import regex
 
 from vox_tts.errors import InvalidRequestError
-from vox_tts.text.markup import escape
+from vox_tts.text.inline_markup import escape
 from vox_tts.text.segment import TextSegment
 from vox_tts.text.segmenting import Segmenter
 from vox_tts.text.words import Edit, WrittenWord, count_letters, take_words, with_edits
-from vox_tts.text.writing import PHONEMES, THAI_OR_LAO, UNSPACED
+from vox_tts.text.writing_systems import PHONEMES, THAI_OR_LAO, UNSPACED
 
 ALLOWED_GROWTH = 2_000  # characters that replacements may add to a text, beyond doubling it
 

@@ -1,7 +1,7 @@
 """Splitting text into segments: a whole text, one that is still being written, or a document's sections.
 
 The package's docstring lists the stages. A document's paragraphs have their structure already, so they join at
-`Fragments`, and `LiteralMarkup` reads their marks.
+`Fragmenter`, and `LiteralMarkup` reads their marks.
 """
 
 from collections.abc import AsyncIterator, Iterator, Sequence
@@ -12,20 +12,18 @@ from typing import Literal
 import regex
 
 from vox_tts.request import leading_style
-from vox_tts.text.blocks import Blocks
-from vox_tts.text.characters import HEADING, MARK, PARAGRAPH, SCENE, Spacing, Visible
-from vox_tts.text.cutting import Ending
-from vox_tts.text.embedded import Embedded
-from vox_tts.text.fragments import Fragments
+from vox_tts.text.block_markup import BlockParser
+from vox_tts.text.characters import HEADING, MARK, PARAGRAPH, SCENE, InvisibleFilter, SpaceNormalizer
+from vox_tts.text.embedded import EmbeddedFilter
+from vox_tts.text.inline_markup import InlineParser
 from vox_tts.text.literal import LiteralMarkup, lay_out
-from vox_tts.text.marks import Marks, Pause, VoiceChange
-from vox_tts.text.markup import Markup
-from vox_tts.text.packing import SentencePacker, TextSegment
-from vox_tts.text.sentences import Sentence, Sentences
+from vox_tts.text.pauses_and_voices import MarkReader, Pause, VoiceChange
+from vox_tts.text.segment import Ending, TextSegment
+from vox_tts.text.sentence_packing import SentencePacker
+from vox_tts.text.sentences import Sentence, SentenceSplitter
+from vox_tts.text.stream_fragments import Fragmenter
 from vox_tts.text.structure import Markdown, Paragraph, Prose, Section
-from vox_tts.text.writing import CLOSERS, STOPS, join
-
-__all__ = ["BRIEF_CHARACTERS", "Ending", "Segmenter", "TextSegment", "WholeText", "join"]
+from vox_tts.text.writing_systems import CLOSERS, STOPS, join
 
 BRIEF_CHARACTERS = 200  # prose of this length is cleaned and split in under a millisecond
 
@@ -46,22 +44,22 @@ class Segmenter:
 
     def __init__(
         self,
-        marks: Marks | None = None,
+        marks: MarkReader | None = None,
         *,
         by_sentence: bool = False,
         by_clause: bool = False,
         layout: Layout = "sections",
     ) -> None:
-        self._marks = marks or Marks()
+        self._marks = marks or MarkReader()
         self._layout = layout
-        self._visible = Visible()
-        self._embedded = Embedded()
-        self._blocks = Blocks()
-        self._fragments = Fragments(by_clause)
-        self._markup = Markup(self._marks)
+        self._visible = InvisibleFilter()
+        self._embedded = EmbeddedFilter()
+        self._blocks = BlockParser()
+        self._fragments = Fragmenter(by_clause)
+        self._markup = InlineParser(self._marks)
         self._literal_markup = LiteralMarkup(self._marks)
-        self._spacing = Spacing()
-        self._sentences = Sentences(by_clause)
+        self._spacing = SpaceNormalizer()
+        self._sentences = SentenceSplitter(by_clause)
         self._packer = SentencePacker(by_sentence or by_clause, layout == "paragraphs")
 
     @property
@@ -105,8 +103,8 @@ class Segmenter:
         text = self._blocks.feed(text) + self._blocks.finish()
         return self._split(text, self._markup)
 
-    def _split(self, paragraphs: str, markup: Markup | LiteralMarkup) -> list[TextSegment]:
-        """Run the stages from `Fragments` on."""
+    def _split(self, paragraphs: str, markup: InlineParser | LiteralMarkup) -> list[TextSegment]:
+        """Run the stages from `Fragmenter` on."""
         segments: list[TextSegment] = []
         for fragment, next_letter in self._fragments.feed(paragraphs):
             *parts, last = _AT_MARKS.split(markup.feed(fragment))  # a text, a separator, a text, and so on
@@ -120,7 +118,7 @@ class Segmenter:
         return segments
 
     def _pack(self, text: str, next_letter: str = "") -> Iterator[TextSegment]:
-        """Run the stages from `Spacing` on. `next_letter` may show that the text's last sentence has ended."""
+        """Run the stages from `SpaceNormalizer` on. `next_letter` may show that the text's last sentence has ended."""
         clean = self._spacing.feed(text)
         for sentence in self._sentences.feed(clean, self._spacing.glimpse(next_letter)):
             yield from self._packer.feed(sentence)
@@ -175,10 +173,10 @@ class WholeText:
         self,
         text: str | Sequence[Section],
         inline_style: bool | None = None,
-        marks: Marks | None = None,
+        marks: MarkReader | None = None,
         layout: Layout = "sections",
     ) -> None:
-        self.marks = marks or Marks()
+        self.marks = marks or MarkReader()
         self.unverified: set[str] = set()
         self._segmenter = Segmenter(self.marks, layout=layout)
         if isinstance(text, str):

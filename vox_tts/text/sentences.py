@@ -10,9 +10,9 @@ import regex
 
 from vox_tts.text.abbreviations import ENDS, GOES_ON, IN_DOUBT, EndDecision, judge_full_stop
 from vox_tts.text.characters import PARAGRAPH
-from vox_tts.text.cutting import first_cut, is_inside_directive
+from vox_tts.text.long_sentences import first_cut, is_inside_directive
 from vox_tts.text.segment import Ending
-from vox_tts.text.writing import (
+from vox_tts.text.writing_systems import (
     BURMESE_COMMA,
     CLAUSE_MARKS,
     CLOSERS,
@@ -107,7 +107,7 @@ class Sentence(NamedTuple):
     ending: Ending
 
 
-class Sentences:
+class SentenceSplitter:
     """Splits a stream of clean text into sentences, and cuts those that are too long for a segment.
 
     Args:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import regex
 
-from vox_tts.text.writing import SPEAKABLE, THAI_OR_LAO, character_milliseconds
+from vox_tts.text.writing_systems import SPEAKABLE, THAI_OR_LAO, character_milliseconds
 
 _SCRIPTS_WITHOUT_SPACES = rf"\p{{scx=Han}}\p{{Hiragana}}\p{{Katakana}}\u30fc{THAI_OR_LAO}\p{{Khmer}}\p{{Myanmar}}"
 _ONE_CHARACTER_WORD = rf"(?=[\p{{L}}\p{{N}}])[{_SCRIPTS_WITHOUT_SPACES}]"

@@ -11,7 +11,7 @@ from vox_tts.errors import InvalidRequestError, SynthesisError
 from vox_tts.narration.generation import TRIES, derive_seed
 from vox_tts.request import SpeechRequest
 from vox_tts.speech import Speech
-from vox_tts.text.languages import language_of
+from vox_tts.text.language_hints import resolve_language
 from vox_tts.text.segmenting import WholeText
 from vox_tts.voices.transcripts import is_auto
 from vox_tts.voices.voice import Voice, check_detail, check_name
@@ -51,7 +51,7 @@ async def design(
         raise InvalidRequestError("description is blank. Say how the voice should sound.", "description")
     script = check_detail("ref_text", script)
     if not script or is_auto(script):
-        script = _CHINESE if language_of(description, "en") == "zh" else _ENGLISH
+        script = _CHINESE if resolve_language(description, "en") == "zh" else _ENGLISH
 
     try:
         request = SpeechRequest(script, instructions=description, seed=seed, max_new_tokens=_MAX_PATCHES)

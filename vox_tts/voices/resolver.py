@@ -17,7 +17,7 @@ from vox_tts.engine import DEFAULT_MODEL, Clip, EngineInfo, Reference
 from vox_tts.errors import InvalidRequestError, VoiceStoreError
 from vox_tts.request import DEFAULT_VOICE, CloneMode, SpeechOptions, transcript_of
 from vox_tts.speech import run_in_background
-from vox_tts.text.languages import is_traditional
+from vox_tts.text.language_hints import is_traditional
 from vox_tts.voices.design import BUILT_IN, Speak, design
 from vox_tts.voices.folder import DamagedVoiceError, VoiceFolder
 from vox_tts.voices.store import VoiceStore

@@ -3,7 +3,7 @@
 from vox_tts.asr.flaws import sounding_seconds
 from vox_tts.audio.decoding import Recording
 from vox_tts.errors import InvalidRequestError
-from vox_tts.text.writing import milliseconds
+from vox_tts.text.writing_systems import milliseconds
 
 _SPOKEN_SHARE = 0.3  # of the sound, that its words must account for at an unhurried pace
 

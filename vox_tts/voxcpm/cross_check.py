@@ -10,7 +10,7 @@ from vox_tts.voxcpm.clips import PIECE_PATCHES
 from vox_tts.voxcpm.config import ModelConfig
 from vox_tts.voxcpm.graphs import worst_row_error
 from vox_tts.voxcpm.kernels.cases import Network
-from vox_tts.voxcpm.kernels.thin import outputs, prepare, thin_models
+from vox_tts.voxcpm.kernels.random_networks import outputs, prepare, random_models
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 
@@ -27,7 +27,7 @@ _ROWS: dict[Network, tuple[int, ...]] = {
 
 def check_against_cpu(config: ModelConfig, device: torch.device, dtype: torch.dtype) -> None:
     """Run each network on both, with the real widths, few layers and random weights. Raises if one differs."""
-    model, exact = thin_models(config, device, dtype, exact_device=torch.device("cpu"))
+    model, exact = random_models(config, device, dtype, exact_device=torch.device("cpu"))
     for (name, actual), (_, expected) in zip(_results(model), _results(exact), strict=True):
         error = worst_row_error([tensor.cpu() for tensor in actual], expected)
         if not error <= _TOLERANCE[dtype]:  # NaN fails too

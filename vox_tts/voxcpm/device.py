@@ -117,6 +117,15 @@ def claim_gpu(device: torch.device, priority: int = ENGINE_PRIORITY) -> None:
     torch.backends.cuda.enable_cudnn_sdp(False)
 
 
+def seeded_generator(device: torch.device, seed: int) -> torch.Generator:
+    """Return a generator on an NVIDIA GPU, which draws too many values for a CPU, or else on the CPU.
+
+    An Apple GPU must get the CPU's values, to be compared with it.
+    """
+    source = device if device.type == "cuda" else "cpu"
+    return torch.Generator(source).manual_seed(seed)
+
+
 def large_zeros(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
     """Return zeros as `torch.zeros` does, but quickly on the CPU too."""
     if device.type == "cpu":

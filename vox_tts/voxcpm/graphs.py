@@ -13,7 +13,7 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor
 
-from vox_tts.voxcpm.device import ENGINE_PRIORITY
+from vox_tts.voxcpm.device import ENGINE_PRIORITY, seeded_generator
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS, PATCH
 from vox_tts.voxcpm.state import BLOCK, PrefillBuffers, Slots
@@ -114,7 +114,7 @@ class Graphs(ABC, Generic[Buffers]):
 
     def probe(self, view: Buffers, run: Replay) -> list[Tensor]:
         """Return all that `run` writes, when it starts from a seeded state unlike the one at capture."""
-        self._scramble(view, torch.Generator(view.kv.device).manual_seed(0))
+        self._scramble(view, seeded_generator(self.model.device, 0))
         run()
         return [tensor.clone() for tensor in self._written(view)]
 
@@ -150,7 +150,7 @@ class Graphs(ABC, Generic[Buffers]):
         views = {(rows, span): self.buffers.view(slice(rows), span) for rows, span in keys}
 
         graphs = {}
-        generator = torch.Generator(self.buffers.kv.device).manual_seed(1)
+        generator = seeded_generator(self.model.device, 1)
         for key, view in views.items():
             self._scramble(view, generator)  # so that whatever a capture freezes differs from what the check feeds
             graphs[key] = capture(partial(self.run, view))

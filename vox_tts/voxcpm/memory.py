@@ -30,7 +30,7 @@ def default_streams(model: Model, reserve: int, capture: Capture | None = None) 
     `capture` is of the kind that the runner will have. Its graphs are only measured.
     """
     streams = _streams_that_fit(model, reserve, capture)
-    if _is_measurable(model.device):
+    if is_measurable(model.device):
         streams = rehearsal.streams_in_real_time(model, streams, capture)
     logger.info("Chose %d streams. Change this with --max-streams.", streams)
     return streams
@@ -39,7 +39,7 @@ def default_streams(model: Model, reserve: int, capture: Capture | None = None) 
 def _streams_that_fit(model: Model, reserve: int, capture: Capture | None) -> int:
     """Return how many streams the free memory holds, with their graphs and the caches. At least one."""
     slot_bytes = sum(tensor.nbytes for tensor in Slots.allocate(model, 1).carried)
-    if _is_measurable(model.device):  # first, so that what the libraries keep after their first use is not free
+    if is_measurable(model.device):  # first, so that what the libraries keep after their first use is not free
         prompt_bytes, stream_bytes = _working_bytes(model)
         graph_bytes = rehearsal.graph_bytes(model, capture)
     else:
@@ -87,7 +87,7 @@ def _working_bytes(model: Model) -> tuple[int, int]:
     return prompt_bytes, 2 * step_bytes // _MEASURED_STREAMS
 
 
-def _is_measurable(device: torch.device) -> bool:
+def is_measurable(device: torch.device) -> bool:
     """Return whether torch records the device's peak of memory, and can time its work."""
     return device.type == "cuda"
 

@@ -21,6 +21,7 @@ PRIVATE_RAY = {
     "RAY_DEDUP_LOGS": "0",  # or requests' lines, which differ only in their numbers, would be dropped
     "RAY_COLOR_PREFIX": "0",
     "PYTHONWARNINGS": "ignore::DeprecationWarning",  # Ray warns of its own calls
+    "RAY_worker_niceness": "0",  # at Ray's 15, speech would yield to all else on the machine
     "RAY_enable_worker_prestart": "0",  # an idle process for each core
 }
 

@@ -9,8 +9,8 @@ from vox_serving.roundtrip.speaking import SpeechSource
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.verdict import judge
 from vox_tts.audio.decoding import BadAudioError, Recording, decode
-from vox_tts.text.guessing import language_for
-from vox_tts.text.languages import hinted_language
+from vox_tts.text.language_guessing import language_by_script
+from vox_tts.text.language_hints import hinted_language
 
 _MAX_SECONDS = 3600
 
@@ -23,7 +23,7 @@ def try_case(
     `language` is for a case that names none, and whose script leaves it open.
     """
     text = case.spoken
-    language = hinted_language(case.language) or language_for(text) or hinted_language(language)
+    language = hinted_language(case.language) or language_by_script(text) or hinted_language(language)
     make_result = partial(Result, case.name, case.text, language or "unknown")
 
     try:

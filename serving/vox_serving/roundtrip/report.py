@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from vox_serving.roundtrip.results import COULD_NOT_JUDGE, FAILED, PASSED, Result, Run, Status, printable, totals
-from vox_tts.asr.scoring import Span
+from vox_tts.asr.scoring import DiffSpan
 from vox_tts.audio.decoding import Recording
 from vox_tts.audio.encoding import FORMATS, encode
 from vox_tts.utils.files import writing
@@ -128,7 +128,7 @@ def _case(result: Result) -> str:
     return heading + _bullets(result.reasons) + _definitions(terms)
 
 
-def _marked_up(span: Span, unit: str) -> str:
+def _marked_up(span: DiffSpan, unit: str) -> str:
     expected = _joined(span.expected, unit)
     heard = _joined(span.heard, unit)
     if not span.errors:

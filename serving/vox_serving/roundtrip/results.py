@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import regex
 
-from vox_tts.asr.scoring import Span
+from vox_tts.asr.scoring import DiffSpan
 
 Status = Literal["passed", "failed", "skipped"]
 
@@ -38,7 +38,7 @@ class Result:
     unit: str = ""  # "words" or "characters", in which the next two are counted
     errors: int = 0
     length: int = 0
-    difference: tuple[Span, ...] = ()
+    difference: tuple[DiffSpan, ...] = ()
 
     @property
     def error_rate_text(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import regex
 
 from vox_tts.text.words import Edit
-from vox_tts.text.writing import DIRECTIVE
+from vox_tts.text.writing_systems import DIRECTIVE
 
 Span = regex.Match[str]  # a number, as a rule's form has matched it
 Rule = Callable[[Span], str | None]  # gives the words, or None if the span may be of another kind

@@ -23,7 +23,7 @@ from vox_tts.voxcpm.graphs import worst_row_error
 from vox_tts.voxcpm.kernels.cases import Case, Network
 from vox_tts.voxcpm.kernels.networks import fuse
 from vox_tts.voxcpm.kernels.ops.launch import compile_only, compiling_in_parallel
-from vox_tts.voxcpm.kernels.thin import outputs, prepare, thin_models
+from vox_tts.voxcpm.kernels.random_networks import outputs, prepare, random_models
 from vox_tts.voxcpm.kernels.tiles import Tiles
 from vox_tts.voxcpm.kernels.timing import best_times, capture_for
 from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Outcome, Request, Verdict, fastest
@@ -51,7 +51,7 @@ class Trial:
             claim_gpu(device)
             torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False  # fp32 is the truth
             triton.runtime.driver.active.get_current_target()  # builds Triton's own C module, or says why it can't
-        self.plain, self._exact = thin_models(config, device, dtype)
+        self.plain, self._exact = random_models(config, device, dtype)
 
     def compile(self, candidates: list[tuple[Case, Tiles]], chained: bool = False) -> None:
         """Compile the candidates' kernels in parallel. What fails here fails again, with its cause, when it is run."""

@@ -18,7 +18,7 @@ from vox_tts.voxcpm.kernels import cache
 from vox_tts.voxcpm.kernels.cards import Card
 from vox_tts.voxcpm.kernels.cases import CASES, Case, cases_for, describe, takes_widths
 from vox_tts.voxcpm.kernels.networks import fuse
-from vox_tts.voxcpm.kernels.thin import outputs
+from vox_tts.voxcpm.kernels.random_networks import outputs
 from vox_tts.voxcpm.kernels.tiles import ProductTile, Shape, Tiles, layouts, shapes
 from vox_tts.voxcpm.kernels.trial import Trial, is_compile_error
 from vox_tts.voxcpm.kernels.verdict import fastest
@@ -26,7 +26,7 @@ from vox_tts.voxcpm.kernels.verdict import fastest
 logger = logging.getLogger(__name__)
 
 _MOVES = 4  # for each kernel, from where its search starts
-_GAIN = 0.995  # a move must beat this share of the time so far, or noise would steer the search
+GAIN = 0.995  # a move must beat this share of the time so far, or noise would steer the search
 
 
 @torch.inference_mode()
@@ -48,7 +48,7 @@ def tune(config: ModelConfig, device: torch.device, streams: int) -> Path:
         before = fastest(trial.judge_layouts(case, starts))
         tiles = starts[before.layout]
         for name, shape in shapes(config, case).items():
-            tiles = _search(trial, case, tiles, name, shape, card)
+            tiles = search(trial, case, tiles, name, shape, card)
         after = trial.judge(case, tiles)
         if after.fault:
             logger.warning("%s: keeping the old tiles. With the fastest, %s.", describe([case]), after.fault)
@@ -60,7 +60,7 @@ def tune(config: ModelConfig, device: torch.device, streams: int) -> Path:
     return cache.tiles_path(card)
 
 
-def _search(trial: Trial, case: Case, tiles: Tiles, name: str, shape: Shape, card: Card) -> Tiles:
+def search(trial: Trial, case: Case, tiles: Tiles, name: str, shape: Shape, card: Card) -> Tiles:
     """Return the tiles with a faster one for the kernel `name`, found by hill climbing."""
     best = tiles[name]
     tried = {tiles[name]}
@@ -71,7 +71,7 @@ def _search(trial: Trial, case: Case, tiles: Tiles, name: str, shape: Shape, car
         tried.update(candidates)
         times = _time(trial, case, {tile: tiles | {name: tile} for tile in (best, *candidates)})
         winner = min(times, key=times.__getitem__, default=best)
-        if winner == best or (best in times and times[winner] > _GAIN * times[best]):
+        if winner == best or (best in times and times[winner] > GAIN * times[best]):
             break
         best = winner
         starts = [winner]

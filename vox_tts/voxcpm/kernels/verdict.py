@@ -28,7 +28,7 @@ TIME_LIMIT = 600  # seconds. Triton keeps what it has compiled, so a start after
 TRY_AGAIN = 75  # the trial's exit status where the machine stopped it, and not a kernel
 
 # Not multiprocessing, which would import the caller's script again.
-_COMMAND = (sys.executable, "-P", "-m", "vox_tts.voxcpm.kernels.trial")
+COMMAND = (sys.executable, "-P", "-m", "vox_tts.voxcpm.kernels.trial")
 _DRIVER = Path("/proc/driver/nvidia/version")
 _STOPPED_FROM_OUTSIDE = ("SIGHUP", "SIGINT", "SIGKILL", "SIGTERM")  # SIGKILL is also a lack of memory
 
@@ -146,7 +146,7 @@ def _run_in(folder: Path, request: Request) -> Verdict:
     question.write_bytes(pickle.dumps(request))
     # It finds the modules that this process does, and ends when its input closes, which is when this process dies.
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    command = [*_COMMAND, question, answer]
+    command = [*COMMAND, str(question), str(answer)]
     with (
         log.open("wb") as output,
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment) as child,

@@ -10,7 +10,7 @@ from vox_tts.voxcpm.model.products import Fbgemm, Library, Product, Unpacked, fa
 from vox_tts.voxcpm.weights import Update, Weights
 
 # How much of a LoRA's update merging may lose, in units of the model's precision: 3 % in bf16.
-_MERGE_TOLERANCE = 4
+MERGE_TOLERANCE = 4
 
 
 class Linear:
@@ -97,7 +97,7 @@ def _merge(library: Library, weight: Tensor, updates: Sequence[Update]) -> Tenso
     storage_dtype = torch.float16 if library is Fbgemm else weight.dtype
     stored = exact.to(storage_dtype)
     lost = torch.dist(stored, exact)
-    allowed = _MERGE_TOLERANCE * torch.finfo(weight.dtype).eps * change.norm()
+    allowed = MERGE_TOLERANCE * torch.finfo(weight.dtype).eps * change.norm()
     can_merge = bool(lost <= allowed)
     for update in updates:
         update.merged = can_merge

@@ -15,7 +15,7 @@ import numpy as np
 from vox_serving.client import ApiClient, NoAnswerError, StatusError, base_url
 from vox_tts import InvalidRequestError, SynthesisError, UnavailableError, VoiceStore
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.asr.windows import Span
+from vox_tts.asr.windows import TimeSpan
 from vox_tts.audio.clips import MIN_SECONDS, accept, speech_seconds
 from vox_tts.audio.decoding import Recording, decode, read_source
 from vox_tts.audio.encoding import FORMATS, encode
@@ -27,9 +27,9 @@ from vox_tts.narration.timing import Align
 from vox_tts.pipeline import Pipeline
 from vox_tts.request import DEFAULT_CFG, DEFAULT_VOICE, SpeechOptions
 from vox_tts.speech import run_blocking
-from vox_tts.text.markup import escape
+from vox_tts.text.inline_markup import escape
 from vox_tts.text.pronouncing import Lexicon, Pronouncer
-from vox_tts.text.segmenting import TextSegment
+from vox_tts.text.segment import TextSegment
 from vox_tts.voices.transcripts import is_auto, require_speech
 from vox_tts.voices.voice import key_of
 
@@ -137,13 +137,13 @@ class RemoteEngine(Engine):
     async def transcribe(self, audio: bytes) -> str:
         return await self._call(lambda: self._client.transcribe(audio))
 
-    async def align(self, segment: TextSegment, recording: Recording) -> list[Span]:
+    async def align(self, segment: TextSegment, recording: Recording) -> list[TimeSpan]:
         """Have the server time a segment's words. It rewrites the text as it did to speak it."""
         audio = await asyncio.to_thread(encode, recording.samples, FORMATS["flac"], recording.rate)
         rewriting = {name: self._fields[name] for name in ("language", "normalize")}
         rewriting["pronunciations"] = self._pronunciations
         words = await self._call(lambda: self._client.align(audio, segment.text, rewriting))
-        return [Span(word["start_ms"] / 1000, word["end_ms"] / 1000) for word in words]
+        return [TimeSpan(word["start_ms"] / 1000, word["end_ms"] / 1000) for word in words]
 
     def _health(self) -> dict[str, Any]:
         health = run_blocking(self._call(self._client.health))

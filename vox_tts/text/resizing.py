@@ -5,10 +5,10 @@ from dataclasses import replace
 import regex
 
 from vox_tts.text.characters import PARAGRAPH
-from vox_tts.text.cutting import Cut, CutRange, best_cut
+from vox_tts.text.long_sentences import Cut, CutRange, best_cut
 from vox_tts.text.segment import TARGET_MILLISECONDS, TextSegment
-from vox_tts.text.sentences import Sentences
-from vox_tts.text.writing import SPEAKABLE, join, milliseconds, missing_full_stop
+from vox_tts.text.sentences import SentenceSplitter
+from vox_tts.text.writing_systems import SPEAKABLE, join, milliseconds, missing_full_stop
 
 _BRACKETED = regex.compile(
     r"""(?x)
@@ -67,7 +67,7 @@ def _is_short(text: str, shortest: float) -> bool:
 def _sentence_ends(text: str) -> list[int]:
     ends = []
     position = 0
-    for sentence in Sentences().feed(text + PARAGRAPH, ahead=""):
+    for sentence in SentenceSplitter().feed(text + PARAGRAPH, ahead=""):
         position += len(sentence.text)
         if sentence.ending == "sentence":
             ends.append(position)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import regex
 
 from vox_tts.text.characters import PARAGRAPH
-from vox_tts.text.writing import CLAUSE_MARKS, CLOSERS, STOPS, THAI_OR_LAO, UNSPACED
+from vox_tts.text.writing_systems import CLAUSE_MARKS, CLOSERS, STOPS, THAI_OR_LAO, UNSPACED
 
 _LONG_FRAGMENT = 300  # characters, after which a fragment ends at the next word
 
@@ -51,7 +51,7 @@ class Fragment(NamedTuple):
     ahead: str  # the next letter or digit; empty at the end of a paragraph
 
 
-class Fragments:
+class Fragmenter:
     """Cuts a stream of paragraphs into fragments.
 
     Args:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from vox_tts.voxcpm.config import ModelConfig, StackConfig
+from vox_tts.voxcpm.device import seeded_generator
 from vox_tts.voxcpm.kernels.cases import Network
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
@@ -21,7 +22,7 @@ _TIMESTEPS = 3  # two passes of the DiT
 _SPAN = 768  # positions, as far as a segment with a cloned voice goes
 
 
-def thin_config(config: ModelConfig) -> ModelConfig:
+def shallow_config(config: ModelConfig) -> ModelConfig:
     """Return the configuration with only a few layers in each stack, and no vocabulary."""
 
     def cut(stack: StackConfig, layers: int = _LAYERS) -> StackConfig:
@@ -37,11 +38,11 @@ def thin_config(config: ModelConfig) -> ModelConfig:
     )
 
 
-def thin_models(
+def random_models(
     config: ModelConfig, device: torch.device, dtype: torch.dtype, exact_device: torch.device | None = None
 ) -> tuple[Model, Model]:
     """Return one model in `dtype`, and an exact one in fp32 with the same weights, by default on the same device."""
-    config = thin_config(config)
+    config = shallow_config(config)
     tensors = RandomTensors(0, dtype)
     vae_tensors = RandomTensors(1, torch.float32)
     calibrate_vae(config, vae_tensors, torch.Generator().manual_seed(0))
@@ -107,9 +108,7 @@ class _Draw:
 
     def __init__(self, model: Model, seed: int) -> None:
         self._model = model
-        # An Apple GPU must get the CPU's values, to be compared with it. The trial draws too many for a CPU.
-        source = model.device if model.device.type == "cuda" else "cpu"
-        self._generator = torch.Generator(source).manual_seed(seed)
+        self._generator = seeded_generator(model.device, seed)
 
     def __call__(self, *shape: int) -> Tensor:
         values = torch.randn(shape, generator=self._generator, device=self._generator.device)

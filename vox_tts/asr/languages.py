@@ -2,7 +2,7 @@
 
 import re
 
-from vox_tts.text.guessing import likely_language
+from vox_tts.text.language_guessing import likely_language
 
 _SIZES = ("tiny", "base", "small", "medium", "large")
 # Each size, and the languages that no smaller one hears. To hear is to get about three words in four right, or more.

@@ -46,7 +46,7 @@ class VoiceChange(NamedTuple):
 Mark = Pause | VoiceChange | Literal["sentence"]  # the last is SSML's <s> or </s>
 
 
-class Marks:
+class MarkReader:
     """Reads one text's marks, in order.
 
     Each method returns what takes the markup's place in the text. For a mark that is the sentinel `MARK`, and the mark

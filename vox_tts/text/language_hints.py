@@ -39,7 +39,7 @@ def is_traditional(hint: str | None) -> bool:
     return "hans" not in subtags and not _TRADITIONAL_SUBTAGS.isdisjoint(subtags)
 
 
-def language_of(text: str, hinted: str | None) -> str | None:
+def resolve_language(text: str, hinted: str | None) -> str | None:
     """Return the hinted language, unless the text's script overrules it. Without a hint, return `zh`, `en` or None.
 
     Telling English from other languages in Latin script needs the `text` extra.

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 import regex
 
-from vox_tts.text.languages import HAN, KANA, LATIN_WORD, language_of
-from vox_tts.text.writing import DIRECTIVE
+from vox_tts.text.language_hints import HAN, KANA, LATIN_WORD, resolve_language
+from vox_tts.text.writing_systems import DIRECTIVE
 
 LATIN = "latin"  # in place of a language, where only the script is plain
 
@@ -48,7 +48,7 @@ _LEAD = 2  # how many more common words a language needs than the runner-up
 _LETTER_OR_LATIN_WORD = regex.compile(r"\p{Latin}+|\p{L}")  # the unit in which scripts are weighed
 
 
-def language_for(text: str) -> str | None:
+def language_by_script(text: str) -> str | None:
     """Return the text's language, where the script alone settles it. Chinese with English in it is Chinese."""
     text = DIRECTIVE.sub(" ", text)
     letters = _LETTER_OR_LATIN_WORD.findall(text)
@@ -68,7 +68,7 @@ def language_for(text: str) -> str | None:
 def likely_language(text: str) -> str | None:
     """Return the text's likely language, or `LATIN`. It is None for a text without letters, or of mixed scripts."""
     text = DIRECTIVE.sub(" ", text)
-    language = language_for(text) or _by_majority_script(_LETTER_OR_LATIN_WORD.findall(text), _SHARED_SCRIPTS)
+    language = language_by_script(text) or _by_majority_script(_LETTER_OR_LATIN_WORD.findall(text), _SHARED_SCRIPTS)
     if language == LATIN:
         return _by_common_words(text) or LATIN
     return language
@@ -105,4 +105,4 @@ def _by_common_words(text: str) -> str | None:
 
 def _is_kanji(han: str) -> bool:
     """Whether some of the characters are Japan's alone, and none is unknown there."""
-    return language_of(han, None) != "zh" and b"?" not in han.encode("shift_jis", "replace")
+    return resolve_language(han, None) != "zh" and b"?" not in han.encode("shift_jis", "replace")

@@ -6,10 +6,9 @@ from itertools import accumulate
 
 import regex
 
-from vox_tts.text.segment import MAX_MILLISECONDS, TARGET_MILLISECONDS, TINY_MILLISECONDS, Ending
-from vox_tts.text.segment import TextSegment as TextSegment
+from vox_tts.text.segment import MAX_MILLISECONDS, TARGET_MILLISECONDS, TINY_MILLISECONDS, Ending, TextSegment
 from vox_tts.text.sentences import Sentence
-from vox_tts.text.writing import CLAUSE_MARKS, SPEAKABLE, STOPS, milliseconds, missing_full_stop, space_between
+from vox_tts.text.writing_systems import CLAUSE_MARKS, SPEAKABLE, STOPS, milliseconds, missing_full_stop, space_between
 
 # How far from the target length it is worth going, to end a segment on each kind of boundary.
 _WORTH_MILLISECONDS: dict[Ending, int] = {"paragraph": 7_000, "sentence": 0, "clause": -5_000, "word": -8_000}

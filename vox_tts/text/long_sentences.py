@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import regex
 
-from vox_tts.text.segment import MAX_MILLISECONDS, TARGET_MILLISECONDS, TINY_MILLISECONDS
-from vox_tts.text.segment import Ending as Ending
-from vox_tts.text.writing import (
+from vox_tts.text.segment import MAX_MILLISECONDS, TARGET_MILLISECONDS, TINY_MILLISECONDS, Ending
+from vox_tts.text.writing_systems import (
     CLAUSE_MARKS,
     CLOSERS,
     DIRECTIVE,

@@ -10,7 +10,7 @@ import regex
 
 from vox_tts.text.characters import CELL, EMOJI, HEADING, KEYCAP, PARAGRAPH, SCENE, WRAP
 from vox_tts.text.fences import Fence, is_only_a_fence
-from vox_tts.text.writing import STOPS, is_punctuated
+from vox_tts.text.writing_systems import STOPS, is_punctuated
 
 BULLETS = "-*+•◦▪‣●"
 
@@ -52,7 +52,7 @@ _CHAPTER = regex.compile(
 )
 
 
-class Blocks:
+class BlockParser:
     """Strips a stream's line markers and fenced code, and shows its structure with sentinels.
 
     A line end becomes `WRAP` or `PARAGRAPH`. Headings, scene breaks and tables get `HEADING`, `SCENE` and `CELL`.
@@ -270,7 +270,7 @@ class Blocks:
         text = "\n".join(self._fenced_lines)
         self._fence = None
         self._fenced_lines = []
-        prose = Blocks(skips_code=False)
+        prose = BlockParser(skips_code=False)
         return prose.feed(text) + prose.finish()
 
 

@@ -9,11 +9,11 @@ from html.entities import html5
 
 import regex
 
-from vox_tts.text.blocks import BULLETS
+from vox_tts.text.block_markup import BULLETS
 from vox_tts.text.characters import CELL, KEYCAP, OMISSION, PARAGRAPH, visible
 from vox_tts.text.embedded import REASONING_TAGS
-from vox_tts.text.marks import SSML_TAGS, Marks
-from vox_tts.text.writing import LONGEST_DIRECTIVE, THAI_OR_LAO, UNSPACED, is_unspaced
+from vox_tts.text.pauses_and_voices import SSML_TAGS, MarkReader
+from vox_tts.text.writing_systems import LONGEST_DIRECTIVE, THAI_OR_LAO, UNSPACED, is_unspaced
 
 _REACH = 300  # characters: how far to look for the end of a link's label, a code span or a tag
 _SPAN = f"{{0,{_REACH}}}+"
@@ -152,13 +152,13 @@ def escape(text: str) -> str:
     return _NEEDS_ESCAPE.sub(r"\\\g<0>", text)
 
 
-class Markup:
+class InlineParser:
     """Strips the markup from a text's fragments in turn.
 
     Where one ends inside a link, a tag or code, that part is held, and is finished with the next.
     """
 
-    def __init__(self, marks: Marks) -> None:
+    def __init__(self, marks: MarkReader) -> None:
         self._marks = marks
         self._before = PARAGRAPH  # the last characters that were read
         self._held = ""
@@ -230,7 +230,7 @@ class Markup:
         """Strip a label or an element's words, as a paragraph of its own, in which nothing waits for more."""
         if not text:
             return ""
-        stripped = Markup(self._marks).feed(f" {text}{PARAGRAPH}")  # with the space, it is at no line's start
+        stripped = InlineParser(self._marks).feed(f" {text}{PARAGRAPH}")  # with the space, it is at no line's start
         return stripped[1:-1]
 
     def _is_emphasis(self, found: regex.Match[str]) -> bool:
