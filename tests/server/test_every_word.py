@@ -10,7 +10,7 @@ from helpers.scripted import serving
 from helpers.sockets import REALTIME, talk
 from helpers.support import data_url, read_audio, recording
 from helpers.wire import http, post
-from vox_serving.commands.say.remote import WholeSegment
+from vox_serving.commands.remote_engine import WholeSegment
 from vox_tts.engine import Engine, EngineConfig
 from vox_tts.piper import PiperEngine
 from vox_tts.voxcpm.engine import LIMITS

@@ -1,4 +1,4 @@
-"""What releases have promised. These lists only grow: a program written against them must keep working."""
+"""What releases have promised. A program that is written against these lists must keep working."""
 
 import argparse
 import inspect
@@ -15,12 +15,14 @@ from helpers.wire import http
 from vox_serving.cli import _build_parser
 from vox_serving.settings import Settings
 
-MANUAL = "\n".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
+DOCS = Path(__file__).parents[2] / "docs"
 
 CLASSES = {
     "BlockingSpeechStream": {
         "close": "()",
     },
+    "Progress": {"done": None, "total": None, "chapter": None},
+    "Report": dict.fromkeys(["seconds", "model", "made", "reused", "pruned", "seed", "warnings"]),
     "Speech": {
         "samples": None,
         "sample_rate": None,
@@ -62,6 +64,7 @@ CLASSES = {
             "max_queue=64, lora=None, voices_dir=None, asr_model=None, kernels='auto', "
             "enforce_eager=False)"
         ),
+        "narrate": "(source, output, **options)",
         "speak": "(request)",
         "stream": "(request, *, realtime=True)",
     },
@@ -98,15 +101,15 @@ FLAGS = {
     "vox-tts": "--version",
     "vox-tts serve": (
         "--api-key --asr-model --compat --cors-origin --demo --device --drain-timeout --dtype "
-        "--enforce-eager --host --idle-timeout --inline-style --kernels --log-format --log-level --lora "
-        "--max-input-chars --max-queue --max-streams --model --no-demo --no-enforce-eager "
-        "--no-inline-style --port --pronunciations --ray-address --replicas --stall-timeout --timesteps --voices-dir"
+        "--enforce-eager --host --idle-timeout --inline-style --kernels --keyless --log-format --log-level "
+        "--lora --max-input-chars --max-queue --max-streams --model --no-demo --no-enforce-eager --no-inline-style "
+        "--no-keyless --port --pronunciations --ray-address --replicas --stall-timeout --timesteps --voices-dir"
     ),
     "vox-tts say": (
-        "--api-key --asr-model --cfg-value --clone-mode --device --dtype --encoding --enforce-eager --file "
-        "--inline-style --instructions --keep --kernels --language --lora --loudness --max-streams --model "
-        "--no-enforce-eager --no-inline-style --normalize --output --pronunciations --redo --ref-audio --ref-text "
-        "--sample-rate --seed --speed --subtitles --timesteps --url --verify --voice --voices-dir -f -o text"
+        "--api-key --asr-model --cfg-value --clone-mode --device --dry-run --dtype --encoding --enforce-eager --file "
+        "--inline-style --instructions --keep --keep-in --kernels --language --lora --loudness --max-streams --model "
+        "--no-enforce-eager --no-inline-style --normalize --output --pronunciations --prune --redo --ref-audio "
+        "--ref-text --sample-rate --seed --speed --subtitles --timesteps --url --verify --voice --voices-dir -f -o text"
     ),
     "vox-tts roundtrip": (
         "--api-key --asr-model --baseline --cases --device --language --limit --max-error-rate --model --only "
@@ -114,9 +117,9 @@ FLAGS = {
     ),
     "vox-tts voices": "",
     "vox-tts voices list": "--voices-dir",
-    "vox-tts voices add": "--asr-model --consent --description --device --ref-text --voices-dir audio name",
+    "vox-tts voices add": "--asr-model --consent --description --device --ref-text --replace --voices-dir audio name",
     "vox-tts voices design": (
-        "--device --dtype --enforce-eager --kernels --lora --model --no-enforce-eager --ref-text --seed "
+        "--device --dtype --enforce-eager --kernels --lora --model --no-enforce-eager --ref-text --replace --seed "
         "--timesteps --voices-dir description name"
     ),
     "vox-tts voices remove": "--voices-dir name",
@@ -178,8 +181,8 @@ def members(kind):
     if issubclass(kind, tuple):
         return dict.fromkeys(kind._fields)
     found = dict.fromkeys(field.name for field in fields(kind)) if is_dataclass(kind) else {}
-    found |= {name: signature(method) for name, method in inspect.getmembers(kind, inspect.isroutine) if name[0] != "_"}
-    return found
+    found |= dict(inspect.getmembers(kind, inspect.isroutine))
+    return {name: method and signature(method) for name, method in found.items() if not name.startswith("_")}
 
 
 def commands(parser, name="vox-tts"):
@@ -244,14 +247,27 @@ def test_the_routes():
                 assert client.socket.response.status_code == 101
 
 
+def code_in(pages):
+    """The pages' code spans and blocks. Prose is left out, where `input` or `close` may be just a word."""
+    text = "\n".join((DOCS / f"{page}.md").read_text() for page in pages.split())
+    return "\n".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
+
+
 @pytest.mark.parametrize(
-    "names",
+    ("names", "pages"),
     [
-        [*ERRORS, *CLASSES, *(member for kind in CLASSES.values() for member in kind)],
-        [flag for flags in FLAGS.values() for flag in flags.split() if flag.startswith("--")],
-        [LIVE, REALTIME, *(word for route, body in ROUTES.items() for word in f"{route} {body}".split())],
+        ([*ERRORS, *CLASSES, *(member for kind in CLASSES.values() for member in kind)], "python"),
+        (
+            [flag for flags in FLAGS.values() for flag in flags.split() if flag.startswith("--")],
+            "running operating deployment narration audiobooks voices roundtrip kernels demo",
+        ),
+        (
+            [LIVE, REALTIME, *(word for route, body in ROUTES.items() for word in f"{route} {body}".split())],
+            "api live voices recognition timestamps operating",
+        ),
     ],
     ids=["library", "flags", "routes"],
 )
-def test_the_manual_names_them_all(names):
-    assert [name for name in names if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", MANUAL)] == []
+def test_the_manual_names_them_all_where_a_reader_would_look(names, pages):
+    code = code_in(pages)
+    assert [name for name in names if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", code)] == []

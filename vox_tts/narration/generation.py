@@ -19,8 +19,6 @@ from vox_tts.narration.planning import start_within_limits
 from vox_tts.narration.seeds import TRIES, derive_seed
 from vox_tts.text.segment import TextSegment
 
-__all__ = ["TRIES", "Check", "Generation", "GenerationContext", "acknowledge", "derive_seed"]
-
 logger = logging.getLogger(__name__)
 
 Check = Callable[[str, Recording], Awaitable[None]]  # of a text and its speech; raises VerificationError

@@ -20,9 +20,8 @@ logger = logging.getLogger(__name__)
 
 _BACKLOG = 4  # segments
 
-Align = Callable[
-    [TextSegment, Recording], Coroutine[Any, Any, list[TimeSpan]]
-]  # a span for each of the segment's `words`
+# Gives a span for each of the segment's `words`.
+Align = Callable[[TextSegment, Recording], Coroutine[Any, Any, list[TimeSpan]]]
 
 
 def aligner(recogniser: Recogniser, language: str | None) -> Align:

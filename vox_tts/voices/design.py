@@ -8,7 +8,7 @@ from vox_tts.audio.clips import advice_on, is_silent
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import PATCH_SECONDS
 from vox_tts.errors import InvalidRequestError, SynthesisError
-from vox_tts.narration.generation import TRIES, derive_seed
+from vox_tts.narration.seeds import TRIES, derive_seed
 from vox_tts.request import SpeechRequest
 from vox_tts.speech import Speech
 from vox_tts.text.language_hints import resolve_language

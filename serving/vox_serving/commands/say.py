@@ -12,7 +12,7 @@ from typing import Any
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from vox_serving.commands.say.remote import RemotePipeline
+from vox_serving.commands.remote_engine import RemotePipeline
 from vox_serving.pronunciations import read_pronunciations
 from vox_serving.settings import Settings
 from vox_tts import InvalidRequestError, VoiceStore
