@@ -54,6 +54,7 @@ def test_the_path_is_the_best_there_is(tokens, frames, seed):
 
 
 @pytest.mark.parametrize("pause", [1, 9], ids=["one window", "longer"])
+@pytest.mark.slow
 def test_a_pause_belongs_to_no_word(takes, pause):
     assert max(worst_error(whispers.TINY, take, pause) for take in takes) < 0.3
 

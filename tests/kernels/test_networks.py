@@ -61,12 +61,13 @@ def draw(*shape, seed=0):
 @pytest.mark.parametrize(
     "tiles_for", [None, pytest.param(128, marks=pytest.mark.slow)], ids=["own tiles", "the largest, nearly empty"]
 )
-@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("network", [*NETWORKS[:-1], pytest.param("decoder", marks=pytest.mark.slow)])
 def test_each_network_equals_the_plain_one(plain, network, tiles_for):
     assert worst_row_error(outputs(fused(plain, tiles_for), network, 3), outputs(plain, network, 3)) < 1e-5
 
 
 @pytest.mark.parametrize(("network", "tiles_for"), [("lm", None), ("encoder", 128)], ids=["in parts", "by cuBLAS"])
+@pytest.mark.slow
 def test_so_does_the_layout_with_the_norms_apart(plain, network, tiles_for):
     model = fused(plain, tiles_for, APART, CARDS["H100"])
     out = layouts(plain.config, Case.covering(network, tiles_for or 3), CARDS["H100"])[APART]["out"]
@@ -175,6 +176,7 @@ def test_attention_reads_up_to_each_position_and_nothing_that_an_earlier_stream_
         assert stale[:, :, row, :, position + 1 :].isnan().all()
 
 
+@pytest.mark.slow
 def test_the_decoders_can_continue_each_others_streams_in_pieces_of_any_length(plain):
     latents, decoders = draw(1, 20, 64), [fused(plain).audio_decoder, plain.audio_decoder]
     history = plain.audio_decoder.new_history(3)[1:2]
@@ -204,6 +206,7 @@ def test_the_kernels_read_the_plain_models_own_weights(plain):
 
 
 @pytest.mark.parametrize("merged", [True, False], ids=["merged", "kept apart"])
+@pytest.mark.slow
 def test_a_lora_reaches_the_result(small_standin, tmp_path, monkeypatch, merged):
     make_lora(tmp_path, small_standin)
     if not merged:

@@ -135,6 +135,7 @@ def test_the_library_passes_on_its_choice_of_kernels_and_checks_it(standin, capl
 
 
 @torch.inference_mode()
+@pytest.mark.slow
 def test_only_plain_attention_has_a_graph_for_each_span(small_standin):
     plain, captured = open_model(small_standin, timesteps=2, pack=False), []
     model = networks.fuse(plain, {(case := Case("lm", 2)): for_interpreter(plain.config, case)})

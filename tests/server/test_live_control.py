@@ -76,6 +76,7 @@ def test_cancelling_one_context_spares_the_next(brief):
     assert [(done["context_id"], done["status"]) for done in outcomes] == [("a", "cancelled"), ("b", "completed")]
 
 
+@pytest.mark.slow
 def test_sigterm_lets_both_sockets_finish_what_they_accepted(endless_standin):
     flags = ["--model", str(endless_standin), "--device", "cpu", "--timesteps", "2", "--drain-timeout", "3600"]
     config = {"stream_audio": True, "max_new_tokens": HELD_AT + 5}

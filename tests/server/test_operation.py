@@ -82,6 +82,7 @@ def test_sigterm_lets_open_and_queued_requests_finish(endless_standin):
         assert server.process.wait() == 0
 
 
+@pytest.mark.slow
 def test_a_drain_that_runs_out_of_time_fails_what_is_left(endless_standin):
     flags = ["--device", "cpu", "--timesteps", "100", "--drain-timeout", "1"]
     with held_server("--model", str(endless_standin), *flags) as server:

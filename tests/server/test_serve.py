@@ -47,6 +47,7 @@ def test_nothing_is_healthy_before_loading_or_after_failing(standin):
     assert statuses() == (503, 503)
 
 
+@pytest.mark.slow
 def test_auto_says_what_it_chose_and_its_curl_line_works(tmp_path):
     with live_server("--model", "auto", "--device", "cpu") as server:
         log = server.log.read_text()

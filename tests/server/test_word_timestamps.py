@@ -177,6 +177,7 @@ def test_say_writes_subtitles_or_fails_before_speaking(tmp_path, monkeypatch, ca
     assert_subtitles_fit("out.vtt", SENTENCE)
 
 
+@pytest.mark.slow
 def test_say_has_the_server_time_what_an_earlier_run_made(piper, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     made = []

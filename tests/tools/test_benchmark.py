@@ -289,6 +289,7 @@ def test_another_commits_engine_is_a_subject(endless_standin, tmp_path, monkeypa
     assert re.search(r"earlier +plain:1 +\S+ times sooner", capsys.readouterr().out)
 
 
+@pytest.mark.slow
 def test_http_overhead_is_measured_in_pairs(endless_standin, tmp_path, monkeypatch):
     monkeypatch.setattr(benchmark, "in_child", lambda function, *arguments: function(*arguments))
     for measure in ("bandwidth", "arithmetic"):  # seconds of work that this mode doesn't report

@@ -7,6 +7,7 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
 
 import vox_tts
 from helpers.scripted import ScriptedEngine, serving
@@ -250,7 +251,9 @@ def test_the_routes():
 def code_in(pages):
     """The pages' code spans and blocks. Prose is left out, where `input` or `close` may be just a word."""
     text = "\n".join((DOCS / f"{page}.md").read_text() for page in pages.split())
-    return "\n".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
+    blocks = MarkdownIt().enable("table").parse(text)
+    tokens = [token for block in blocks for token in block.children or [block]]
+    return "\n".join(token.content for token in tokens if token.type in ("fence", "code_inline"))
 
 
 @pytest.mark.parametrize(

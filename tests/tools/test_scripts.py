@@ -34,6 +34,7 @@ def run_bare(script, *arguments):
     return subprocess.run(command, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_the_standin_maker_is_seeded_needs_little_and_overwrites_nothing(standin, tmp_path):
     result = run_bare("make_standin.py", tmp_path, "--stop-rate", "0.1")
     assert result.returncode == 0, result.stderr
@@ -66,6 +67,7 @@ def failures(standin, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_the_gpu_check_passes_right_graphs(failures, record):
     assert failures(record, streams=1) == failures(lambda function: function, streams=4) == set()
 
@@ -80,6 +82,7 @@ def test_the_gpu_check_fails_rows_that_lose_their_state(failures, monkeypatch):
 
 
 @torch.inference_mode()
+@pytest.mark.slow
 def test_the_gpu_check_runs_a_setting_through_and_reports_the_trial(standin, monkeypatch):
     verdict = {Case("dit", 1): Outcome(error=1e-3, allowed_error=2e-3, speed_up=2), Case("lm", 2): Outcome("a fault")}
     choose = gpu_check.choose

@@ -149,6 +149,7 @@ def test_a_prompt_that_cannot_fit_is_refused(endless):
         endless.stream(SpeechRequest("Hello.", ref_audio=recording(), ref_text="图" * 2100, clone_mode="both"))
 
 
+@pytest.mark.slow
 def test_a_stream_can_use_its_last_position_and_no_more(endless, engine):
     async def speak(characters, max_patches):
         chunks.clear()

@@ -109,6 +109,7 @@ def test_the_same_at_full_size(tmp_path):
     [(0.2, False, True), (0.001, False, True), (0.001, True, False)],
     ids=["large", "below bf16's rounding", "which merging would lose"],
 )
+@pytest.mark.slow
 def test_a_lora_keeps_its_effect(standin, tmp_path, monkeypatch, size, must_merge, kept):
     """Network by network, since the quantiser would turn a small change into a few large ones, by chance."""
     make_lora(tmp_path, standin, size=size)

@@ -191,6 +191,7 @@ def load_in_a_new_process(model, home, **environment):
     return subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_a_mirror_serves_the_checkpoint_with_progress_and_then_the_cache_does(mirror, tmp_path):
     first = load_in_a_new_process("'ours/tiny'", tmp_path, HF_ENDPOINT=mirror)
     assert int(first.stdout) > 0, first.stderr

@@ -82,6 +82,7 @@ def test_the_base_model_speaks_otherwise(standin, expected):
         assert relative_error(speak(engine, max_patches=4), expected[: 4 * PATCH_SAMPLES]) > 0.1
 
 
+@pytest.mark.slow
 def test_factors_that_are_kept_apart_replay_in_a_graph(standin, lora, expected, record, monkeypatch, caplog):
     monkeypatch.setattr(graphs, "SPAN_BUCKETS", graphs.SPAN_BUCKETS[:1])
     # The product that bf16 uses, at a precision that can be checked.

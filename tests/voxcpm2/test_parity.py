@@ -94,6 +94,7 @@ def test_timesteps(standin, oracle_speaks, timesteps):
     assert relative_error(actual, oracle_speaks("Hello.", 1, inference_timesteps=timesteps, max_len=2)) < 1e-4
 
 
+@pytest.mark.slow
 def test_the_longest_clip(compare):
     compare("Good evening.", 3, "both", recording(60 * 16_000), "Hello world. " * 40)
 

@@ -135,6 +135,7 @@ def test_the_prefixes_stay_within_their_memory(model, prompt_for, prefilled, mon
 
 @settings(max_examples=15)
 @given(st.lists(st.sampled_from(["prepare", "prepare", "step", "join", "leave"]), max_size=8))
+@pytest.mark.slow
 def test_whatever_happens_between_the_pieces_changes_nothing(model, prompt_for, actions):
     prompt, other = prompt_for("图" * 270, "both", patches=20), prompt_for("Hello.")
     runner, rows = Runner(model, 3), []
