@@ -44,7 +44,7 @@ class _Page:
         events.show_note([tab.select for tab in tabs], "")
 
         visit = gr.State(Visit(), time_to_live=24 * _HOUR)  # Gradio makes it an hour once the page is closed
-        Speaking(actions, ui, visit)
+        Speaking(actions, ui, visit)  # making each of these adds its listeners
         Cloning(actions, ui)
         self._storing = Storing(actions, ui, visit)
         events.on([blocks.load, self._poll.tick, ui.player.focus], self._adapt_to_server, [ui.key], everything)

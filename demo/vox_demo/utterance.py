@@ -51,7 +51,7 @@ class Utterance:
         self.error: str | None = None
         self.headers: dict[str, str] = {}
         self.audio_seconds = 0.0
-        self.first_audio = 0.0  # seconds from the request
+        self.first_audio = 0.0  # seconds from the request to the first audio
         self.elapsed = 0.0  # seconds from the request to the latest audio
         self.words: Words | None = None  # where the server can time them
         self._client = client

@@ -11,8 +11,8 @@ class Visit:
     """The utterances that an open page still needs. Holding them here is what keeps their files."""
 
     def __init__(self) -> None:
-        self.latest: Utterance | None = None
-        self._earlier: Utterance | None = None
+        self.latest: Utterance | None = None  # the last that was asked for, whether or not it gave audio
+        self._earlier: Utterance | None = None  # the `speech` before it
         self._designs: deque[Utterance] = deque(maxlen=_KEPT_DESIGNS)  # newest first
 
     @property

@@ -72,6 +72,7 @@ def create_app(service: Service) -> FastAPI:
         exception_handlers={HTTPException: _leave_to_middleware},
     )
     app.state.service = service
+    # These show the shape of an error in /docs, and the rest do not.
     for router in (speech.router, batch.router, voices.router, transcriptions.router, alignments.router, models.router):
         app.include_router(router, responses={"default": {"model": ErrorBody, "description": "An error."}})
     for router in (consents.router, live_speech.router, realtime.router, health.router):

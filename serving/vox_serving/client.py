@@ -13,7 +13,7 @@ import httpx
 
 from vox_tts.errors import LoadError, VoxError
 
-_PROMPT_SECONDS = 10  # for connecting, and for what a server answers without its model
+_QUICK_SECONDS = 10  # for connecting, and for what a server answers without its model
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 _tls = cache(httpx.create_ssl_context)  # making one reads every certificate
@@ -34,13 +34,13 @@ class StatusError(ServerError):
     """The server answered with an error, or with a web page.
 
     `param` is the field to change, where the server names one.
-    `words` is the message, or else the start of the body, which may be a proxy's and hold the server's address.
+    `raw_text` is the message, or else the start of the body, which may be a proxy's and hold the server's address.
     """
 
-    def __init__(self, status: int, message: str, words: str, param: str | None = None) -> None:
+    def __init__(self, status: int, message: str, raw_text: str, param: str | None = None) -> None:
         super().__init__(message)
         self.status = status
-        self.words = words
+        self.raw_text = raw_text
         self.param = param
 
 
@@ -67,7 +67,7 @@ class ApiClient:
     async def health(self) -> dict[str, Any]:
         """Return the server's `/health`, also while it loads and after it has failed."""
         async with self._connect() as http:
-            reply = await http.get("/health", timeout=_PROMPT_SECONDS)
+            reply = await http.get("/health", timeout=_QUICK_SECONDS)
         with suppress(ValueError, TypeError):
             health = dict(reply.json())
             if health.get("status") in ("loading", "failed") or "fingerprint" in health:
@@ -75,7 +75,7 @@ class ApiClient:
         raise ServerError("What answers at that address is not a vox-tts server.")
 
     async def models(self) -> dict[str, Any]:
-        return await self._call("GET", "models", timeout=_PROMPT_SECONDS)
+        return await self._call("GET", "models", timeout=_QUICK_SECONDS)
 
     async def accepts_key(self) -> bool:
         """Whether the server takes this client's key, as one without a key of its own does."""
@@ -83,7 +83,7 @@ class ApiClient:
         if health.get("needs_key") is False:
             return True
         try:
-            await self._call("GET", "models/any", timeout=_PROMPT_SECONDS)  # the least work that needs the key
+            await self._call("GET", "models/any", timeout=_QUICK_SECONDS)  # the least work that needs the key
         except StatusError as error:
             if error.status == 401:
                 return False
@@ -148,7 +148,7 @@ class ApiClient:
             async with httpx.AsyncClient(
                 base_url=self.url,
                 headers=headers,
-                timeout=httpx.Timeout(self.timeout, connect=_PROMPT_SECONDS, write=self.timeout or 300),
+                timeout=httpx.Timeout(self.timeout, connect=_QUICK_SECONDS, write=self.timeout or 300),
                 verify=_tls(),
                 trust_env=httpx.URL(self.url).host not in _LOOPBACK,  # a proxy can't reach this machine's loopback
             ) as http:

@@ -16,15 +16,18 @@ from vox_tts import LoadError
 
 logger = logging.getLogger(__name__)
 
-# What uvicorn and asyncio log of a failed stream, which is cut off on purpose and has its own line, and of running out
-# of descriptors, which `ListeningSocket` reports.
-_ALREADY_LOGGED = ("without completing", "accept() out of system resource")
+# Words from the log lines of uvicorn and asyncio that would only repeat ours.
+_ALREADY_LOGGED = (
+    "without completing",  # a failed stream is cut off on purpose, and its own line says why
+    "accept() out of system resource",  # `ListeningSocket` reports it
+)
 
 
 class DrainingServer(uvicorn.Server):
-    """uvicorn's server, which also drops stalled connections, and on stopping tells those that would stay open.
+    """uvicorn's server, which also drops stalled connections.
 
-    `page` is the demo, whose browsers are dismissed then. `draining` is set then, for the WebSockets.
+    WebSockets and the demo's browsers would stay connected through a shutdown. So when one begins, it sets `draining`,
+    which the WebSockets wait for, and dismisses the browsers of `page`.
     """
 
     def __init__(

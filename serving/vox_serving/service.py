@@ -69,7 +69,8 @@ class Service:
 
     @property
     def recogniser(self) -> Recogniser:
-        return self.pipeline.recogniser  # not sooner: other work on the GPU would spoil the capture of the graphs
+        """Whisper, refused until the model has loaded: other work on the GPU would spoil the capture of the graphs."""
+        return self.pipeline.recogniser
 
     @asynccontextmanager
     async def upload_for_whisper(self, file: bytes, param: str, max_seconds: float) -> AsyncIterator[Recording]:

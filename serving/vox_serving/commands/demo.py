@@ -14,6 +14,7 @@ def demo(settings: Settings, options: Namespace) -> None:
     """Serve the page until a signal arrives."""
     bound = listen(options.host, options.port, settings.stall_timeout)
     url = base_url(options.url)
+    # The page has no key of its own, so it is guarded against DNS rebinding as a keyless server on its host is.
     page_settings = settings.model_copy(update={"host": options.host, "api_key": None})
     page = create_demo(url, page_settings)
     print(f"The demo of {url} is at {url_of(bound)}/demo/", flush=True)

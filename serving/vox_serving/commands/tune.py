@@ -15,11 +15,15 @@ from vox_tts.voxcpm.weights import find_checkpoint
 
 
 def tune(settings: Settings, _: Namespace) -> None:
+    """Time the tiles for the model's shapes, and save the fastest for this card."""
     device = pick_device(settings.device)
-    if obstacle := find_obstacle(device, torch.bfloat16):
+    obstacle = find_obstacle(device, torch.bfloat16)
+    if obstacle:
         raise LoadError(f"There is nothing to tune: {obstacle}.")
     from vox_tts.voxcpm.kernels import tuner  # needs Triton
 
-    checkpoint = find_checkpoint(DEFAULT_MODEL if settings.model == "auto" else settings.model)
-    path = tuner.tune(read_config(checkpoint.config), device, settings.max_streams or most_streams(device))
+    model = DEFAULT_MODEL if settings.model == "auto" else settings.model
+    config = read_config(find_checkpoint(model).config)
+    streams = settings.max_streams or most_streams(device)
+    path = tuner.tune(config, device, streams)
     print(f"The tiles are in {path}. The server uses them from its next start.")

@@ -1,1 +1,1 @@
-"""What every request passes through: the key, stalled clients, the log and the metrics."""
+"""What every request passes through: the log and its metrics, the key, other sites' pages, and stalled clients."""

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 _USABLE_ID = re.compile("[ -~]{1,128}")  # printable ASCII
 _POLLS = ("/health", "/metrics")
-_HEADS = ("http.response.start", "websocket.accept", "websocket.http.response.start")
+_REPLY_STARTS = ("http.response.start", "websocket.accept", "websocket.http.response.start")
 
 
 class LogRequests:
@@ -41,7 +41,7 @@ class LogRequests:
             record.request_id = callers_id
 
         async def send_with_id(message: Message) -> None:
-            if message["type"] in _HEADS:
+            if message["type"] in _REPLY_STARTS:
                 record.status = message.get("status", 101)  # an accepted WebSocket names none
                 message["headers"] = [*message.get("headers", ()), (b"x-request-id", record.request_id.encode())]
             elif message["type"] == "websocket.close" and not record.status:
@@ -64,11 +64,11 @@ class LogRequests:
         except Exception as error:
             await answer_error(error)
         finally:
-            conclude(record, scope, self._metrics)
+            count_and_log(record, scope, self._metrics)
 
 
-def conclude(record: Record, scope: Scope, metrics: Metrics) -> None:
-    """Count and log a request, or one utterance of a WebSocket."""
+def count_and_log(record: Record, scope: Scope, metrics: Metrics) -> None:
+    """Add a finished request, or one utterance of a WebSocket, to the metrics, and write its line."""
     route = getattr(scope.get("route"), "path", "other")
     metrics.requests.labels(route, record.status).inc()
     for cause in record.causes:

@@ -14,7 +14,8 @@ class Metrics:
     def __init__(self, status: Callable[[], EngineStatus]) -> None:
         registry = CollectorRegistry()
         self.registry = registry
-        self.collect: Callable[[], Awaitable[list[Metric]]] = self._collect_own  # a replica asks all the others too
+        # A replica replaces this, so as to report all the replicas.
+        self.collect: Callable[[], Awaitable[list[Metric]]] = self._collect_own
         ProcessCollector(registry=registry)
         active = Gauge("vox_tts_active_streams", "Requests being spoken.", registry=registry)
         active.set_function(lambda: status().active_streams)

@@ -14,7 +14,10 @@ _READING = ("GET", "HEAD", "OPTIONS")
 
 
 class RefuseOtherSites:
-    """Middleware that refuses the WebSockets of other sites' pages, and without a key all but their reading."""
+    """Middleware that refuses the pages of sites that --cors-origin doesn't name.
+
+    They may never open a WebSocket. On a server without a key, they may send only the `_READING` methods.
+    """
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
@@ -36,7 +39,7 @@ class RefuseOtherSites:
             return False
         if connection.scope["type"] == "websocket":
             return True
-        if self._settings.api_key:  # the request has shown it already
+        if self._settings.api_key:  # `RequireKey` has seen it in this request
             return False
         # An extension or an app was installed by the user, and may do all but store a voice.
         is_page = scheme in ("http", "https", "null")

@@ -27,19 +27,19 @@ class Delivery:
 async def encode_stream(stream: SpeechStream, format: Format, record: Record) -> AsyncIterator[bytes]:
     """Yield the speech in `format` as it is made, and never empty bytes.
 
-    Each call of a codec runs in a thread, one after another.
+    Each call of a codec runs in a thread, one after another: in the pool for first audio, until there has been some.
     """
     is_pcm = not format.codec
-    threads = FIRST_AUDIO
-    encoder = await offload(StreamEncoder, format, stream.sample_rate, unless=is_pcm, to=threads)
+    pool = FIRST_AUDIO
+    encoder = await offload(StreamEncoder, format, stream.sample_rate, unless=is_pcm, to=pool)
     while (chunk := await next_chunk(stream)) is not None:
         is_brief = is_pcm and len(chunk) <= BRIEF_SAMPLES
-        data = await offload(encoder.push, chunk, unless=is_brief, to=threads)
+        data = await offload(encoder.push, chunk, unless=is_brief, to=pool)
         record.add_audio(len(chunk) / stream.sample_rate)
         if data:
-            threads = LATER_AUDIO
+            pool = LATER_AUDIO
             yield data
-    data = await offload(encoder.flush, unless=is_pcm, to=threads)
+    data = await offload(encoder.flush, unless=is_pcm, to=pool)
     if data:
         yield data
 

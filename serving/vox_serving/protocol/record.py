@@ -20,7 +20,7 @@ class Record:
     request_id: str = field(default_factory=lambda: f"req_{uuid.uuid4().hex}")
     arrival: float = field(default_factory=time.perf_counter)
     status: int = 0  # until the headers are sent
-    delivery: str = ""
+    delivery: str = ""  # whole, audio, sse, batch, live or realtime; empty where nothing is spoken
     characters: int = 0
     audio_seconds: float = 0
     first_audio: float = 0  # seconds after arrival

@@ -186,7 +186,7 @@ class OptionsBody(WireModel):
     @model_validator(mode="after")
     def _lift_reference(self) -> Self:
         """Copy the entry of `references` to `ref_audio` and `ref_text`."""
-        for reference in self.references:
+        for reference in self.references:  # at most one
             lifted = {"ref_audio": reference.audio_path, "ref_text": reference.text}
             for name, value in lifted.items():
                 if _is_blank_clip_field(name, value):

@@ -10,13 +10,14 @@ from typing import BinaryIO, cast
 from vox_tts import BusyError
 from vox_tts.utils.offloading import offload
 
-# These two stay well under 500 MB together, since buffers grow in steps and a message is copied as it is sent.
+# In bytes. The three shares of memory add up to well under the promised 500 MB, since buffers grow in steps and a
+# message is copied as it is sent.
 MAX_FILE_MEMORY = 200_000_000
 MAX_MESSAGE_MEMORY = 150_000_000
-_SMALL_MESSAGE = 2 * 10**6  # 20 s of wav
-_SMALL_MESSAGES_MEMORY = 50 * 10**6
+_SMALL_MESSAGES_MEMORY = 50_000_000
 MAX_DISK = 4_000_000_000
 
+_SMALL_MESSAGE = 2_000_000  # bytes: 20 s of wav
 _PIECE_BYTES = 3 * 2**16  # a fraction of a millisecond to send, and whole groups of base64
 
 

@@ -16,14 +16,14 @@ _MAX_SECONDS = 3600
 
 
 def try_case(
-    case: Case, source: SpeechSource, recogniser: Recogniser, language: str | None, max_error_rate: float
+    case: Case, source: SpeechSource, recogniser: Recogniser, default_language: str | None, max_error_rate: float
 ) -> tuple[Result, Recording | None]:
     """Have the case spoken, hear it, and judge it. Return its result, and its speech if any came.
 
-    `language` is for a case that names none, and whose script leaves it open.
+    `default_language` is for a case that names none, and whose script leaves it open.
     """
     text = case.spoken
-    language = hinted_language(case.language) or language_by_script(text) or hinted_language(language)
+    language = hinted_language(case.language) or language_by_script(text) or hinted_language(default_language)
     make_result = partial(Result, case.name, case.text, language or "unknown")
 
     try:

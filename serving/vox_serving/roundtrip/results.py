@@ -82,8 +82,8 @@ class Run:
     @property
     def exit_status(self) -> int:
         """The command's exit status. With a baseline, only regressions count as failures."""
-        has_failed = self.counts["failed"] > 0 if self.regressions is None else len(self.regressions) > 0
-        if has_failed and (self.server_lost or not self.stopped):
+        failures = self.counts["failed"] if self.regressions is None else len(self.regressions)
+        if failures and (self.server_lost or not self.stopped):
             return FAILED
         return COULD_NOT_JUDGE if self.stopped else PASSED
 

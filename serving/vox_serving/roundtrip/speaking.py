@@ -42,7 +42,7 @@ class SpeechSource:
         self._given_model = model
         self._voice = voice
         self._seed = seed
-        self._last_reference: dict[tuple[str, str | None], bytes] = {}  # by its text and voice
+        self._last_reference: dict[tuple[str, str | None], bytes] = {}  # at most one, by its text and voice
         self._cloning_was_probed = False
         self._cloning_doubt: str | None = None  # why its clones can't be believed
 
@@ -151,7 +151,7 @@ class SpeechSource:
     def _blame_status(self, error: StatusError) -> Exception:
         """Return the error to raise for a reply that was not a 200."""
         status = error.status
-        message = self._quote(error.words)
+        message = self._quote(error.raw_text)
         answer = f"HTTP {status}: {message}"
         if status == 503 and "loading" in message.lower() and not self.models_heard:
             return _BusyError(f"The server is not ready. {answer}")

@@ -37,7 +37,8 @@ class Answer(NamedTuple):
 @router.post("/v1/audio/speech/batch", response_model=BatchReply, openapi_extra=documented_as(BatchBody))
 async def create_speech_batch(request: Request, service: CurrentService, record: CurrentRecord) -> Response:
     """Speak several inputs at once. Each succeeds or fails alone; together they share the limit on text."""
-    items = (await service.bodies.read(request, BatchBody)).merged_items()
+    body = await service.bodies.read(request, BatchBody)
+    items = body.merged_items()
     record.characters = sum(len(item.input) for item in items)
     record.delivery = "batch"
     check_length("items", record.characters, service.settings)
@@ -69,7 +70,8 @@ class _Batch:
         characters = sum(len(item.input) for item in items)
         self._client = Client().limited_to(service.settings.max_input_chars, used=characters)
         self._errors: list[VoxError] = []
-        self._unrefused: set[int] = set()  # items that have started, or are on their first try
+        # The items that have started, or are on their first try. A full queue refuses the batch only if there are none.
+        self._unrefused: set[int] = set()
 
     async def speak(self) -> tuple[BatchReply, list[ReplyFile]]:
         """Return the reply without its audio, and the file of each item that succeeded."""

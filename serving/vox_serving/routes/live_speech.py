@@ -229,11 +229,11 @@ class LiveSession(Session):
         """Wait for the turn before, speak the utterance unless it was cancelled, and send its `session.done`."""
         if after:
             await after
-        if utterance.is_wanted:
+        if not utterance.is_cancelled:
             utterance.speaking = self.tasks.create_task(self._speak(utterance))
             await asyncio.wait([utterance.speaking])
         await utterance.finish_sentence(error=True)  # if one was cut off
-        async for _ in utterance.text.parts():  # what max_new_tokens has left, up to input.done
+        async for _ in utterance.text.parts():  # wait for input.done, and drop what max_new_tokens left unspoken
             pass
         await utterance.finish_words()
         self._unfinished.popleft()
@@ -241,7 +241,7 @@ class LiveSession(Session):
 
     async def _speak(self, utterance: Utterance) -> None:
         """Send each of the utterance's sentences, or else the error that stops them."""
-        with self.utterance("live") as record:
+        with self.utterance_record("live") as record:
             try:
                 async with aclosing(self._sentences(utterance)) as sentences:
                     async for text, speech in sentences:

@@ -44,7 +44,7 @@ class Utterance:
     seed: int | None = None
     warnings: dict[str, None] = field(default_factory=dict)  # in order, each once
     speaking: asyncio.Task[None] | None = None
-    is_wanted: bool = True
+    is_cancelled: bool = False  # apart from `status`: one that has failed still speaks the text that it took
     status: Literal["completed", "cancelled", "failed"] = "completed"  # if nothing else happens to it
     _unfinished_bytes: int | None = None  # sent of a sentence that has had no `audio.done`
     _word_senders: list[asyncio.Task[None]] = field(default_factory=list)  # one for each sentence
@@ -108,7 +108,7 @@ class Utterance:
     def cancel(self) -> None:
         if self.status != "failed":
             self.status = "cancelled"
-        self.is_wanted = False
+        self.is_cancelled = True
         if self.speaking:
             self.speaking.cancel()
         for task in self._word_senders:
@@ -143,7 +143,7 @@ class Utterance:
         if self.config.in_chunks:  # a last chunk, without audio, has the words
             words = await all_words(speech)
             timing = timing_of(speech)
-            if timing and timing.warnings:
+            if timing and timing.warnings:  # not all of them could be timed
                 words = None
             self.warn(speech.warnings)
             await send(b"", start_ms=0, words=words)

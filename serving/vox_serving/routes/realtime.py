@@ -245,7 +245,7 @@ class RealtimeSession(Session):
 
     async def _respond(self, response: Response) -> None:
         """Speak a response, and end it with `response.done`, also if it fails."""
-        with self.working(), self.utterance("realtime") as record:
+        with self.working(), self.utterance_record("realtime") as record:
             try:
                 outcome = await self._speak(response, record)
             except Exception as error:

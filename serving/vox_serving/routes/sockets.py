@@ -9,7 +9,7 @@ from typing import Any
 from fastapi import WebSocket, WebSocketDisconnect
 from starlette.exceptions import HTTPException
 
-from vox_serving.middleware.log import conclude
+from vox_serving.middleware.log import count_and_log
 from vox_serving.protocol.body import BRIEF_BODY_BYTES, parse_json
 from vox_serving.protocol.errors import Failure, StalledError
 from vox_serving.protocol.record import Record
@@ -20,7 +20,7 @@ from vox_tts.narration.client import Client
 from vox_tts.utils.offloading import offload
 
 MAX_UTTERANCES = 16  # unfinished, on one connection
-_SERVICE_RESTART = 1012
+_SERVICE_RESTART = 1012  # the close code that asks a client to connect again
 _LOGGED_REFUSALS = 10  # a client that streams its microphone would fill the log
 
 Json = dict[str, Any]
@@ -99,8 +99,8 @@ class Session(ABC):
             self._count_jobs(-1)
 
     @contextmanager
-    def utterance(self, delivery: str) -> Iterator[Record]:
-        """Give an utterance a record, which is counted and logged as a request's is."""
+    def utterance_record(self, delivery: str) -> Iterator[Record]:
+        """Yield the record of an utterance or a bad message. It is counted and logged when the block ends."""
         self._utterances += 1
         record = Record(f"{self.record.request_id}.{self._utterances}", status=200, delivery=delivery)
         try:
@@ -109,14 +109,14 @@ class Session(ABC):
             record.causes.append("cancelled")
             raise
         finally:
-            conclude(record, self._socket.scope, self.service.metrics)
+            count_and_log(record, self._socket.scope, self.service.metrics)
 
     def refuse(self, error: Exception) -> Failure:
         """Count and log a bad message, and return what to tell the client."""
         self._refusals += 1
         if self._refusals > _LOGGED_REFUSALS:
             return Record(self.record.request_id).fail(error)
-        with self.utterance(delivery="") as record:
+        with self.utterance_record(delivery="") as record:
             failure = record.fail(error)
             record.status = failure.status
         return failure

@@ -67,7 +67,8 @@ async def _whole(request: SpeechRequest, delivery: Delivery, service: Service, r
         async with await service.pipeline.stream(request, _client(request, service), realtime=False) as stream:
             await encode_file(stream, delivery.format, record, service.spool, file)
             words = await all_words(stream)
-        yield Head(_headers(delivery, service, stream) | _words_header(words) | {"content-length": file.size})
+        headers = _headers(delivery, service, stream) | _words_header(words)
+        yield Head(headers | {"content-length": file.size})
         async for piece in file.pieces():
             yield piece
 
