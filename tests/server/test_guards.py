@@ -57,6 +57,11 @@ def test_only_health_and_the_lists_stay_open(guarded):
     assert open_routes == {"/health", "/v1/models", "/v1/audio/models", "/v1/audio/voices"}
 
 
+def test_health_shows_the_hash_of_the_pronunciations_only_with_the_key(guarded):
+    assert http.get(f"{guarded.url}/health", headers=KEY).json()["speech_fingerprint"]
+    assert http.get(f"{guarded.url}/health").json()["speech_fingerprint"] is None
+
+
 @pytest.mark.parametrize("origin", ["https://app.example", "http://localhost:3000", "https://b.example"])
 def test_a_listed_origin_can_read_replies_and_errors(guarded, origin):
     asks = {"access-control-request-method": "POST", "access-control-request-headers": "authorization"}

@@ -2,10 +2,11 @@
 
 from dataclasses import asdict
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from vox_serving.middleware.access import has_key
 from vox_serving.service import CurrentService
 from vox_tts.asr.extra import is_installed
 
@@ -13,7 +14,7 @@ router = APIRouter()
 
 
 @router.get("/health")
-async def health(service: CurrentService) -> JSONResponse:
+async def health(request: Request, service: CurrentService) -> JSONResponse:
     """200 once the model is warm; 503 while it loads, and after it has failed."""
     if not service.ready:
         return JSONResponse({"status": "loading"}, 503)
@@ -21,11 +22,13 @@ async def health(service: CurrentService) -> JSONResponse:
     status = service.engine.status()
     if status.failure:
         return JSONResponse({"status": "failed", "model": info.model, "reason": status.failure}, 503)
+    # It is a hash of --pronunciations, against which a stranger could test guesses at that file.
+    speech_fingerprint = service.pipeline.fingerprint if has_key(request.scope) else None
     return JSONResponse(
         {
             "status": "ok",
             **asdict(info),
-            "speech_fingerprint": service.pipeline.fingerprint,
+            "speech_fingerprint": speech_fingerprint,
             "can_transcribe": is_installed(),
             "needs_key": service.settings.api_key is not None,
             "active_streams": status.active_streams,
