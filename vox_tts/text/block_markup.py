@@ -27,15 +27,14 @@ _MARKERS = regex.compile(
     \s*+
     """
 )
-_ITEM_NUMBER = regex.compile(rf"(?x) (?P<digits> \d{{1,3}} ) (?: [.)] \s++ (?=\S) | [、）{KEYCAP}] )")
-_EMOJI = regex.compile(f"(?V1){EMOJI}")
+ITEM_NUMBER = regex.compile(rf"(?x) (?P<digits> \d{{1,3}} ) (?: [.)] \s++ (?=\S) | [、）{KEYCAP}] )")
 _BOLD_LABEL = regex.compile(rf"(?x) \*\* [^*{STOPS}]{{1,40}}? (?: [:：] \*\* | \*\* \ ? [:：] )")  # **Size**: 3 kg
 _CHINESE_INDENT = "\u3000"
 _CELL_BORDER = regex.compile(r"(?<!\\)\|")
 
-_RULE = regex.compile(r"[-=*_~#+|:>\s]*+")  # also a blank line, an underline, and the line under a table's head
-_SCENE_BREAK = regex.compile(r"(?x) \s*+ (?: (?: [-=*_#•·◆◇※] \s*+ ){3,}+ | ⁂ \s*+ )")
-_UNDERLINE = regex.compile(r"(?x) (?: ={3,}+ | -{3,}+ ) \s*+")
+RULE = regex.compile(r"[-=*_~#+|:>\s]*+")  # also a blank line, an underline, and the line under a table's head
+SCENE_BREAK = regex.compile(r"(?x) \s*+ (?: (?: [-=*_#•·◆◇※] \s*+ ){3,}+ | ⁂ \s*+ )")
+UNDERLINE = regex.compile(r"(?x) (?: ={3,}+ | -{3,}+ ) \s*+")
 _LONGEST_UNDERLINED = 80  # characters; a chat model puts a rule straight under a paragraph too
 _OPENING_HASHES = regex.compile(r"#{1,6}\s++")
 _CLOSING_HASHES = regex.compile(r"(?r)\s#++\s*+")
@@ -150,7 +149,7 @@ class BlockParser:
 
     def _start_prose(self, markers: regex.Match[str], content: str) -> str:
         """Return what parts a line of prose from the one before: a wrap, or the end of any open paragraph."""
-        number = _ITEM_NUMBER.match(content)
+        number = ITEM_NUMBER.match(content)
         is_item = self._is_list_item(markers, number, content)
         opens_quote = markers["quote"] and not self._in_quote
         stands_apart = is_item or opens_quote or markers[0].startswith(_CHINESE_INDENT) or _BOLD_LABEL.match(content)
@@ -171,7 +170,7 @@ class BlockParser:
             return True
         # Another number, or an emoji, may only have been wrapped to the start of a line. It needs a list to belong to.
         list_expected = self._in_list or self._last_line.endswith((":", "：")) or not self._in_paragraph
-        return list_expected and bool(number or _EMOJI.match(content))
+        return list_expected and bool(number or EMOJI.match(content))
 
     # The end of a line.
 
@@ -202,22 +201,22 @@ class BlockParser:
         """Read a whole line whose kind is still unknown, most often because it has no letter."""
         if self._fence:
             return self._start_line(line, is_whole=True)
-        if _SCENE_BREAK.fullmatch(line):
+        if SCENE_BREAK.fullmatch(line):
             self._in_table = False
-            if _UNDERLINE.fullmatch(line) and self._is_after_title():
+            if UNDERLINE.fullmatch(line) and self._is_after_title():
                 return HEADING + self._end_paragraph()
             return self._end_paragraph() + SCENE + PARAGRAPH
-        if _RULE.fullmatch(line):
+        if RULE.fullmatch(line):
             # Rows that start with a border are known by it. Others are known only by the line under the table's head.
             self._in_table = "|" in line and "-" in line and not line.lstrip().startswith("|")
             return self._end_paragraph()
         return self._start_line(line, is_whole=True)
 
     def _is_after_title(self) -> bool:
-        """Whether the open paragraph is one short line that is no sentence."""
+        """Whether the open paragraph is one line, which may be a title."""
         if not self._in_paragraph or self._is_wrapped or self._in_list:
             return False
-        return len(self._last_line) <= _LONGEST_UNDERLINED and not self._last_line.endswith((".", "。"))
+        return may_be_title(self._last_line)
 
     def _rest_of_line(self, content: str) -> str:
         """Return what a whole line has yet to give out."""
@@ -228,7 +227,7 @@ class BlockParser:
                 if is_hard_break or is_bold_title or _CHAPTER.fullmatch(content.rstrip()):
                     return self._end_paragraph()
             case "heading":
-                return SCENE + PARAGRAPH + _without_hashes(content) + HEADING + PARAGRAPH
+                return as_heading(_without_hashes(content))
             case "row":
                 return _CELL_BORDER.sub(CELL, content) + PARAGRAPH
             case "fence" if not is_only_a_fence(content.rstrip()):
@@ -272,6 +271,16 @@ class BlockParser:
         self._fenced_lines = []
         prose = BlockParser(skips_code=False)
         return prose.feed(text) + prose.finish()
+
+
+def may_be_title(line: str) -> bool:
+    """Whether an underline would make a heading of the line: it is short, and no sentence."""
+    return len(line) <= _LONGEST_UNDERLINED and not line.endswith((".", "。"))
+
+
+def as_heading(title: str) -> str:
+    """Return a title between the sentinels that open a scene and end a heading."""
+    return SCENE + PARAGRAPH + title + HEADING + PARAGRAPH
 
 
 def _split_markers(line: str) -> tuple[regex.Match[str], str]:

@@ -17,8 +17,7 @@ SCENE = "\x03"  # between two paragraphs, where a new scene or section starts
 KEYCAP = "\u20e3"  # makes an emoji of the digit, # or * before it
 _PICTOGRAPH = r"[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifier}]"
 # Of the pictographs, © stands for a word, and the others here are punctuation. A keycap leaves its digit.
-EMOJI = rf"[{_PICTOGRAPH}--[©‼⁉↔〰]]|[#*]?{KEYCAP}"  # for a pattern with the V1 flag
-_EMOJI = regex.compile(f"(?V1){EMOJI}")
+EMOJI = regex.compile(rf"(?V1)[{_PICTOGRAPH}--[©‼⁉↔〰]]|[#*]?{KEYCAP}")
 
 _ESCAPE = "\x1b"
 _TERMINAL_CODE = regex.compile(rf"{_ESCAPE}(?:\[[0-9;:?]{{0,40}}+[A-HJKfhlm]|\(B)")
@@ -98,7 +97,7 @@ class SpaceNormalizer:
 
     def feed(self, text: str) -> str:
         text = text.replace("🔟", f"10{KEYCAP}")
-        text = _EMOJI.sub(OMISSION, text)
+        text = EMOJI.sub(OMISSION, text)
         text = _STRAY_JOINER.sub("", text)
 
         start = len(self._before)

@@ -1,35 +1,45 @@
-"""The clean-up of paragraphs that are not Markdown. It stands in for `block_markup` and `inline_markup`."""
+"""The clean-up of a book's paragraphs, which are not Markdown: in them, `*` and `#` stand for themselves.
+
+`lay_out` takes the place of `block_markup.BlockParser`, and `LiteralMarkup` that of `inline_markup.InlineParser`.
+"""
 
 from collections.abc import Iterator
 
 import regex
 
-from vox_tts.text.block_markup import BlockParser
+from vox_tts.text.block_markup import ITEM_NUMBER, RULE, SCENE_BREAK, UNDERLINE, BlockParser, as_heading, may_be_title
 from vox_tts.text.characters import CELL, EMOJI, HEADING, PARAGRAPH, SCENE, WRAP, visible
 from vox_tts.text.inline_markup import InlineParser
 from vox_tts.text.pauses_and_voices import MarkReader
 from vox_tts.text.structure import Heading, Prose, Row, SceneBreak
 from vox_tts.text.writing_systems import LONGEST_DIRECTIVE, is_punctuated
 
-# What typists do with lines, where a book has no tags for it.
-_ITEM = regex.compile(rf"(?V1)(?P<number>\d{{1,3}})(?:[.)]\s++(?=\S)|[、）\u20e3])|(?![#*▪]){EMOJI}")
-_ORNAMENT = regex.compile(r"[=·◆◇※](?:\s*+[-=#•·◆◇※]){2,}+|⁂")
-_RULE = regex.compile(r"[=:][-=#+|:>\s]*+")
-_UNDERLINE = regex.compile(r"={3,}")
-_LONGEST_UNDERLINED = 80  # characters
+# Typists divide and underline with symbols where a book has no tags for it. But Markdown's own symbols stay text.
+_MARKDOWN_SYMBOL = regex.compile(r"[*_~]|^[-+#•|>]")
 _PERMALINK = regex.compile(r"(?r)\s#++\Z")  # after a heading
 
-_MARK = r"\[(?i:pause|voice):[^\[\]\n]{1,100}\]"
+_MARK_START = r"\[(?i:pause|voice):"
 _ADDRESS = r"https?://[\w./~%#?&=+\-]++"
-_PORT_OR_USER = r"(?:(?!://|(?<=(?i:www))\.)[\w:@,;!()./%#?=+\-](?<!_))"  # which `InlineParser` may count to an address
-_MARK_OR_ADDRESS = regex.compile(rf"{_MARK}|{_ADDRESS}(?:{_ADDRESS}|{_PORT_OR_USER})*+")
+# A character that `InlineParser` may count to an address too, as in a port or a user's name.
+_MORE_ADDRESS = r"(?! :// | (?<=(?i:www)) \. ) [\w:@,;!()./%#?=+\-] (?<!_)"
+_MARK_OR_ADDRESS = regex.compile(
+    rf"""(?x)
+    {_MARK_START} [^\[\]\n]{{1,100}} \]
+    | {_ADDRESS} (?: {_ADDRESS} | {_MORE_ADDRESS} )*+
+    """
+)
 _UNFINISHED = regex.compile(
-    rf"(?:\[(?i:pause|voice):[^\[\]\n]{{0,100}}+|\{{[^{{}}]{{0,{LONGEST_DIRECTIVE}}}+)(?<!{PARAGRAPH})\Z"
+    rf"""(?x)
+    (?: {_MARK_START} [^\[\]\n]{{0,100}}+
+      | \{{ [^{{}}]{{0,{LONGEST_DIRECTIVE}}}+  # phonemes
+    )
+    (?<![{PARAGRAPH}]) \Z  # at the end of the text so far, in mid-paragraph
+    """
 )
 
 
 def lay_out(paragraph: Prose | Heading | Row | SceneBreak) -> str:
-    """Return the paragraph's text with the separators of `characters.py`, as `BlockParser` gives them for Markdown."""
+    """Return the paragraph's text with the sentinels of `characters`, as `BlockParser` gives them for Markdown."""
     match paragraph:
         case Prose(text):
             lines = [line.strip() for line in visible(text).split("\n")]
@@ -51,6 +61,7 @@ class LiteralMarkup:
 
     @property
     def is_holding(self) -> bool:
+        """Whether the end of the last fragment has yet to be given out."""
         return bool(self._held)
 
     def feed(self, fragment: str) -> str:
@@ -61,6 +72,7 @@ class LiteralMarkup:
         return _MARK_OR_ADDRESS.sub(self._read, text[:end])
 
     def _read(self, found: regex.Match[str]) -> str:
+        """Have `InlineParser` read one mark or address, as a paragraph of its own."""
         before = found.string[max(0, found.start() - 1) : found.start()]
         glued = before if before.isalnum() else ""  # what looks like an address is none in the middle of a word
         spoken = InlineParser(self._marks).feed(glued + found[0] + PARAGRAPH)
@@ -71,25 +83,26 @@ def _lay_out_lines(lines: list[str]) -> Iterator[str]:
     """Join the lines of a paragraph, except where one is a chapter's title, a list item or a divider."""
     run: list[str] = []  # the lines that are being joined
     for line in lines:
-        if _is_underline(line, run):
+        may_divide = not _MARKDOWN_SYMBOL.search(line)
+        if may_divide and UNDERLINE.fullmatch(line) and _is_title(run):
             yield run.pop() + HEADING + PARAGRAPH
-        elif _ORNAMENT.fullmatch(line):
-            yield _end(run) + SCENE + PARAGRAPH
-        elif not line or _RULE.fullmatch(line):
-            yield _end(run)
+        elif may_divide and SCENE_BREAK.fullmatch(line):
+            yield _take_paragraph(run) + SCENE + PARAGRAPH
+        elif may_divide and RULE.fullmatch(line):
+            yield _take_paragraph(run)
         elif not _is_chapter_title(line):
             if _starts_item(line, run):
-                yield _end(run)
+                yield _take_paragraph(run)
             run.append(line)
         elif run and not is_punctuated(run[-1]):  # the title ends a sentence, and so is only mentioned
             run.append(line)
-            yield _end(run)
+            yield _take_paragraph(run)
         else:
-            yield _end(run) + _heading(line)
-    yield _end(run)
+            yield _take_paragraph(run) + _heading(line)
+    yield _take_paragraph(run)
 
 
-def _end(run: list[str]) -> str:
+def _take_paragraph(run: list[str]) -> str:
     """Empty the run, and return its lines as a paragraph."""
     if not run:
         return ""
@@ -99,14 +112,11 @@ def _end(run: list[str]) -> str:
 
 
 def _heading(text: str) -> str:
-    return SCENE + PARAGRAPH + _PERMALINK.sub("", text) + HEADING + PARAGRAPH
+    return as_heading(_PERMALINK.sub("", text))
 
 
-def _is_underline(line: str, run: list[str]) -> bool:
-    if len(run) != 1 or not _UNDERLINE.fullmatch(line):
-        return False
-    title = run[0]
-    return len(title) <= _LONGEST_UNDERLINED and not _ITEM.match(title) and not title.endswith((".", "。"))
+def _is_title(run: list[str]) -> bool:
+    return len(run) == 1 and may_be_title(run[0]) and not _looks_like_item(run[0])
 
 
 def _is_chapter_title(line: str) -> bool:
@@ -116,7 +126,14 @@ def _is_chapter_title(line: str) -> bool:
 
 def _starts_item(line: str, run: list[str]) -> bool:
     """Whether the line opens a list item. A number may only have been wrapped there, so it needs a list to be in."""
-    item = _ITEM.match(line)
-    if not item or not run:
+    if not run or not _looks_like_item(line):
         return False
-    return item["number"] == "1" or bool(_ITEM.match(run[0])) or run[-1].endswith((":", "："))
+    number = ITEM_NUMBER.match(line)
+    if number and number["digits"] == "1":
+        return True
+    return _looks_like_item(run[0]) or run[-1].endswith((":", "："))
+
+
+def _looks_like_item(line: str) -> bool:
+    """Whether the line starts with an item's number or an emoji. The bullet ▪ does not count as one."""
+    return line[0] != "▪" and bool(ITEM_NUMBER.match(line) or EMOJI.match(line))
