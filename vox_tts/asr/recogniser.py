@@ -105,7 +105,7 @@ class Recogniser:
         # Python waits for an executor's task at exit, and a task is one batch. A daemon inside torch would abort.
         self._thread = ThreadPoolExecutor(1, "recogniser")
         self._closed = threading.Event()
-        self._to_align: WeakKeyDictionary[Recording, Transcript] = WeakKeyDictionary()
+        self._to_align: WeakKeyDictionary[Recording, Transcript] = WeakKeyDictionary()  # see `will_align`
 
     @property
     def name(self) -> str:

@@ -140,18 +140,18 @@ class Transcriber:
         return self.hear(windows[:half]) + self.hear(windows[half:])
 
     @torch.inference_mode()
-    def align(self, recording: Recording, words: Sequence[str], heard: Transcript) -> list[TimeSpan]:
+    def align(self, recording: Recording, words: Sequence[str], transcript: Transcript) -> list[TimeSpan]:
         """Return when each word is said. `words` is all that is said, cut into pieces.
 
-        Long speech is sped up to fit one window. `heard` may have the language, and the encoding.
+        Long speech is sped up to fit one window. `transcript` may have its language and its encoding already.
         """
         samples = for_whisper(recording)
         speed = max(1, len(samples) / _LONGEST_ALIGNED)
         samples = Shaper(RATE, RATE, speed).push(samples, last=True)
-        audio = heard.encoding
+        audio = transcript.encoding
         if audio is None or speed > 1:
             audio = self._encode([samples])
-        spans = self._align(audio.to(self._device), samples, words, heard.language)
+        spans = self._align(audio.to(self._device), samples, words, transcript.language)
         return [TimeSpan(start * speed, end * speed) for start, end in spans]
 
     @torch.inference_mode()

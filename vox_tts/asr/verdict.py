@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-import regex
-
 from vox_tts.asr.flaws import ends_abruptly, flaws
 from vox_tts.asr.normalizing import is_character
 from vox_tts.asr.scoring import DiffSpan, Score, score
 from vox_tts.audio.decoding import Recording
 from vox_tts.text.language_guessing import language_by_script
-from vox_tts.text.language_hints import hinted_language
+from vox_tts.text.language_hints import HAN, hinted_language
 
 MAX_ERROR_RATE = 0.25
 
@@ -19,8 +17,6 @@ _GRACE_UNITS = 3  # a text counts as this much longer, since one slip in three w
 _LONGEST_RUN = {"words": 7, "characters": 11}
 _LONGEST_LAST_GAP = {"words": 2, "characters": 4}
 _LEAST_LIKENESS = 0.65  # of the letters of a word that is only misheard: "word" for "world", or "high" for "hi"
-
-_HAN = regex.compile(r"\p{Han}")
 
 
 @dataclass(frozen=True)
@@ -79,7 +75,7 @@ def _is_half_wrong(result: Score, max_error_rate: float) -> bool:
 def _may_be_misheard(span: DiffSpan) -> bool:
     expected = "".join(span.expected)
     heard = "".join(span.heard)
-    if _HAN.fullmatch(expected) and _HAN.fullmatch(heard):  # nothing in 再 and 在 shows that they sound the same
+    if HAN.fullmatch(expected) and HAN.fullmatch(heard):  # nothing in 再 and 在 shows that they sound the same
         return True
     return SequenceMatcher(None, expected, heard).ratio() >= _LEAST_LIKENESS
 

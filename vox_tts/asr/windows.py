@@ -82,7 +82,10 @@ def cut(samples: Samples, limit: int = WINDOW) -> Iterator[Samples]:
 
 
 def is_audible(samples: Samples) -> bool:
-    """Whether the sound may be speech. Hiss and hum are told by their steadiness, since speech can be quieter."""
+    """Whether the sound may be speech.
+
+    Hiss and hum are told by their steadiness, since speech can be quieter than they are.
+    """
     power = frame_power(samples)
     power = power[power > _DIGITAL_SILENCE]
     if is_silent(samples) or not len(power):

@@ -21,10 +21,10 @@ from vox_tts.audio.decoding import (
 from vox_tts.engine import Clip, Samples
 from vox_tts.errors import BusyError
 
-# Lengths are without the long quiet at a clip's ends, except the file's.
+# A clip is measured without the long quiet at its ends.
 MIN_SECONDS = 1
 MAX_SECONDS = 60
-_MAX_FILE_SECONDS = 120
+_MAX_FILE_SECONDS = 120  # with that quiet
 MIN_GOOD_SECONDS = 5  # these two are OpenBMB's advice
 MAX_GOOD_SECONDS = 30
 
@@ -48,7 +48,10 @@ def clip_cache() -> LRUCache[Hashable, Clip]:
 
 
 class ClipReader:
-    """Turns `ref_audio` into clips. Each content is decoded once, on a thread of its own, to hold up no stream."""
+    """Turns `ref_audio` into clips, and caches them by their content.
+
+    All decoding is done on one thread of the reader's own, so that a burst of new clips holds up no stream.
+    """
 
     def __init__(self, sample_rate: int) -> None:
         self._sample_rate = sample_rate
@@ -72,6 +75,7 @@ class ClipReader:
 
     @cachedmethod(lambda self: self._clips, key=lambda self, data, digest: digest, lock=lambda self: self._clips_lock)
     def _decode(self, data: bytes, digest: bytes) -> Clip:
+        """Decode a clip, unless a request ahead in the backlog had the same one."""
         return decode_clip(data, self._sample_rate)
 
 
@@ -88,7 +92,7 @@ def decode_clip(data: bytes, sample_rate: int) -> Clip:
 
 
 def accept(source: AudioSource, param: str) -> Recording:
-    """Return the recording, if it is within the limits on what people send. `param` names it in an error."""
+    """Decode a recording, and refuse it unless it is fit to clone. `param` names it in an error."""
     try:
         recording = decode(read_source(source, param), _MAX_FILE_SECONDS)
         _check_speech(recording)

@@ -108,7 +108,7 @@ class _Mixer:
     """Takes the mean of the channels, and notes how much of their energy is left in it."""
 
     def __init__(self) -> None:
-        self._energies: defaultdict[int, float] = defaultdict(float)  # of the mean, were each channel alone
+        self._energies: defaultdict[int, float] = defaultdict(float)  # the mean's, were all other channels silent
         self._mean_energy = 0.0
 
     def __call__(self, frames: Samples) -> Samples:

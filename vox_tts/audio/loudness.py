@@ -22,7 +22,7 @@ _SILENT = -60  # LUFS
 _CLOSE = 0.2  # LU from the target, at which the search ends
 _MISSED = 0.7  # LU from the target, which a codec's own error could take past 1
 _MOST_MAKE_UP = 10  # dB. More would only flatten the speech
-_RETRIES = 5
+_RETRIES = 5  # in the search for one chapter's gain
 _GLIDE_SECONDS = 0.01  # from one chapter's gain to the next's
 _BLOCK_BYTES = 4 * 2**15  # of float32 samples
 
@@ -45,7 +45,7 @@ class Leveller:
 
     Args:
         target: The loudness, in LUFS.
-        ceiling: The highest true peak, in dBFS.
+        ceiling: The highest true peak, in dBFS. It is low enough that peaks stay under -3 dB once encoded.
         codec_loss: How many dB the encoder will take off.
     """
 

@@ -14,7 +14,8 @@ _LOW_RMS = 0.04
 _RAISED_RMS = 0.08
 _HIGHEST_PEAK = 0.95
 
-# By clip, and then by the other arguments. None for a clip that needs nothing: as a value it would never be freed.
+# The results of `mended`, by clip and then by its other arguments. None stands for the clip itself, which as its own
+# value would never be freed.
 _mended: WeakKeyDictionary[Clip, dict[tuple[int, bool], Clip | None]] = WeakKeyDictionary()
 
 

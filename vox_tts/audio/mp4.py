@@ -21,7 +21,7 @@ HIGHEST_DEFAULT_RATE = 24_000
 
 _AUDIOBOOK = "2"  # iTunes's media type
 _MILLISECOND = Fraction(1, 1000)
-_NERO_CHAPTERS = 255
+_NERO_CHAPTERS = 255  # the most in Nero's list. FFmpeg writes the chapters there, and as QuickTime's track
 _TITLE_BYTES = 255  # Nero's limit, at which FFmpeg would cut through a character
 _LEAD_IN = 1_000  # ms. Any more before the first mark is a chapter of its own
 
@@ -116,7 +116,7 @@ class Mp4Encoder:
         self._container.mux(packet)
 
     def _titles_by_start(self, length: int) -> dict[int, str]:
-        """Return the chapters, in ms. QuickTime's are a track, so they begin at 0 and none is empty."""
+        """Return each chapter's title by its start in ms. As a track, chapters must begin at 0, and none be empty."""
         marks = [(round(mark.start * 1000), mark.title) for mark in self._marks]
         marks = [(start, title) for start, title in marks if start < length]
         if not marks:

@@ -33,11 +33,11 @@ class Shaper:
         if sample_rate != source_rate:
             self._stages.append(soxr.ResampleStream(source_rate, sample_rate, 1).resample_chunk)
 
-    def is_brief(self, samples: int) -> bool:
-        """Whether pushing so many is too little work to be worth a thread."""
+    def is_brief(self, length: int) -> bool:
+        """Whether pushing so many samples is too little work to be worth a thread."""
         if not self._stages:
             return True
-        return self._only_resamples and samples <= BRIEF_SAMPLES
+        return self._only_resamples and length <= BRIEF_SAMPLES
 
     def push(self, samples: Samples, last: bool = False) -> Samples:
         for stage in self._stages:

@@ -12,7 +12,7 @@ from vox_tts.text.writing_systems import UNSPACED
 
 
 class EndDecision(NamedTuple):
-    """Whether a mark ends its sentence. If the next word is one of `unless`, the opposite holds."""
+    """Whether a stop ends its sentence. If the next word is one of `unless`, the opposite holds."""
 
     ends: bool
     unless: frozenset[str] = frozenset()

@@ -40,9 +40,10 @@ def is_traditional(hint: str | None) -> bool:
 
 
 def resolve_language(text: str, hinted: str | None) -> str | None:
-    """Return the hinted language, unless the text's script overrules it. Without a hint, return `zh`, `en` or None.
+    """Return the language to read a text's numbers in: the hinted one, or else `zh`, `en` or None for any other.
 
-    Telling English from other languages in Latin script needs the `text` extra.
+    Only the script overrules a hint. Chinese characters turn `en` into `zh`, and kana, or words mostly in a third
+    script, give None. Without a hint, a text in Latin script needs the `text` extra.
     """
     han = HAN.findall(text)
     latin_words = len(LATIN_WORD.findall(text))

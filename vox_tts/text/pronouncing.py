@@ -69,7 +69,7 @@ class Lexicon:
 
 
 class Pronouncer:
-    """Applies lexicons to one text's segments in turn. It is false if it has no lexicon.
+    """Applies lexicons to one text's segments in turn. As a bool, it tells whether it has any lexicon.
 
     The longest entry wins, and of those that are equally long, the earlier lexicon's.
     """

@@ -30,7 +30,7 @@ def divide(text: str, shortest: float, target: float, longest: float) -> tuple[T
     if sentence_ends:
         cut = Cut(min(sentence_ends, key=within.distance), "sentence")
     else:
-        cut = best_cut(text.replace(". ", "._"), within)  # never after "Dr."
+        cut = best_cut(text.replace(". ", "._"), within)  # with that space hidden, no cut falls after "Dr."
 
     first = TextSegment(text[: cut.place].strip(), cut.ending)
     rest = _without_leading_brackets(text[cut.place :].strip())

@@ -20,12 +20,13 @@ class TextSegment:
     Attributes:
         text: Clean, stripped and single-spaced, with at least one letter or digit. Empty for a pause at the end.
         ending: The kind of boundary that follows it.
-        written: The words that `text` is said for, if it has been edited.
+        written: The words as they were written, once `text` has been edited. Read them through `words`.
         voice: The voice that a mark has named, or None for the request's own.
         pause_before, pause_after: The seconds of quiet that marks ask for.
         opens_scene: Whether it follows a scene break, or is a heading.
         chapter: The title of the chapter that it opens.
-        seed_key: What its seed is derived from, instead of its place in the text.
+        seed_key: What its seed is derived from, instead of its place in the text. A book sets it, so that an edit
+            elsewhere leaves this segment's speech as it was.
     """
 
     text: str

@@ -30,7 +30,7 @@ BRIEF_CHARACTERS = 200  # prose of this length is cleaned and split in under a m
 # Where segments must end, besides at marks: at headings and scene breaks, at every paragraph too, or nowhere.
 Layout = Literal["sections", "paragraphs", "plain"]
 
-_AT_MARKS = regex.compile(f"([{MARK}{HEADING}{SCENE}])")
+_AT_SENTINELS = regex.compile(f"([{MARK}{HEADING}{SCENE}])")
 _ENDS_SENTENCE = regex.compile(rf"(?r)[{STOPS}][{CLOSERS}]*")
 
 
@@ -107,12 +107,12 @@ class Segmenter:
         """Run the stages from `Fragmenter` on."""
         segments: list[TextSegment] = []
         for fragment, next_letter in self._fragments.feed(paragraphs):
-            *parts, last = _AT_MARKS.split(markup.feed(fragment))  # a text, a separator, a text, and so on
-            for text, separator in zip(parts[::2], parts[1::2], strict=True):
-                if separator == MARK:
+            *parts, last = _AT_SENTINELS.split(markup.feed(fragment))  # a text, a sentinel, and so on
+            for text, sentinel in zip(parts[::2], parts[1::2], strict=True):
+                if sentinel == MARK:
                     segments += self._before_mark(text)
                 else:
-                    segments += self._before_structure(text, separator)
+                    segments += self._before_structure(text, sentinel)
             segments += self._pack(last, "" if markup.is_holding else next_letter)
             self._fragments.wants_word = self._sentences.is_in_doubt
         return segments
@@ -123,12 +123,12 @@ class Segmenter:
         for sentence in self._sentences.feed(clean, self._spacing.glimpse(next_letter)):
             yield from self._packer.feed(sentence)
 
-    def _before_structure(self, text: str, separator: str) -> Iterator[TextSegment]:
+    def _before_structure(self, text: str, sentinel: str) -> Iterator[TextSegment]:
         """Pack the text that comes before a scene break, or that ends a heading."""
         yield from self._pack(text)
         if self._layout == "plain":
             return
-        if separator == SCENE:
+        if sentinel == SCENE:
             yield from self._packer.open_scene()
         else:
             yield from self._packer.make_heading()
@@ -154,7 +154,7 @@ def _ending_of(text: str) -> Ending:
 
 
 class WholeText:
-    """A text that is known in full, as segments. It is read as a `LiveText` is.
+    """A text that is known in full, split into segments. It has the reader's interface of `live.LiveText`.
 
     Args:
         text: A request's input, or a document's sections: `WholeText(read_document(path).sections)`. No segment spans
@@ -164,7 +164,7 @@ class WholeText:
     Attributes:
         all: The segments.
         style: The style that the text opens with, in its brackets, or nothing.
-        unverified: The languages in which `verify` can judge only the sound.
+        unverified: The languages in which `verify` could judge only the sound. Narration adds them as it goes.
     """
 
     is_live = False
@@ -201,7 +201,7 @@ class WholeText:
 
     @property
     def paragraphs(self) -> str:
-        """`spoken`, with a line end wherever a segment ends a paragraph, or a mark follows it."""
+        """`spoken`, with a line end after each paragraph and at each mark. Subtitles take their breaks from it."""
         texts = []
         for segment, following in zip_longest(self.all, self.all[1:]):
             line_end = "\n" if _ends_line(segment, following) else ""

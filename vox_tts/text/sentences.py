@@ -147,9 +147,9 @@ class SentenceSplitter:
     def _extend(self, more: str, ahead: str) -> Iterator[Sentence]:
         """Add text within a paragraph, and judge each gap that has not been settled."""
         last_letter = LAST_SPEAKABLE.search(self._unfinished, 0, self._doubtful_end)
-        settled = last_letter.end() if last_letter else 0
+        settled = last_letter.end() if last_letter else 0  # the gaps before this have been judged
         self._doubtful_end = None
-        length = len(self._unfinished) + len(more)
+        length = len(self._unfinished) + len(more)  # `ahead` is looked at, and not kept
         text = self._unfinished + more + ahead
 
         start = 0  # of the sentence

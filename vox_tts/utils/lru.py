@@ -1,4 +1,7 @@
-"""A cache that is bounded by its values' sizes, for `vox_tts.voxcpm`. All else uses cachetools, which that may not."""
+"""A cache that is bounded by its values' sizes.
+
+It is for `vox_tts.voxcpm`, which must run without cachetools. The rest of the library uses cachetools.
+"""
 
 import threading
 from collections import OrderedDict

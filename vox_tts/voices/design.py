@@ -45,7 +45,11 @@ _CHINESE = "你好，很高兴认识你。想听什么就告诉我，我会一�
 async def design(
     speak: Speak, name: str, description: str, script: str | None = None, seed: int | None = None
 ) -> tuple[Voice, Recording]:
-    """Return a new voice and its audio, for the caller to store. `script` is what it says, by default a stock line."""
+    """Return a new voice and its audio, for the caller to store.
+
+    `script` is what it says. Without one, a description in Chinese speaks a stock line in Chinese, and any other one in
+    English.
+    """
     name = check_name(name)
     if not check_detail("description", description):
         raise InvalidRequestError("description is blank. Say how the voice should sound.", "description")

@@ -51,11 +51,11 @@ class _OpenFile(NamedTuple):
 
 
 class VoiceFolder:
-    """The voices in `root / folder`. Nothing is created until one is stored."""
+    """The voices in `root / subfolder`. Nothing is created until one is stored."""
 
-    def __init__(self, root: Path, folder: str = "") -> None:
+    def __init__(self, root: Path, subfolder: str = "") -> None:
         self._marker = root / "store.json"
-        self._folder = root / folder
+        self._folder = root / subfolder
         # Both are cached by a file's version, never by name: another process may replace a voice at any moment.
         by_version = cached(LRUCache(_CACHED_DETAILS), key=lambda file: file.version, lock=threading.Lock())
         self._read_voice = by_version(_read_voice)
@@ -75,7 +75,7 @@ class VoiceFolder:
                 raise VoiceStoreError(f"{self._marker} is damaged. This release writes {expected} there.") from error
 
     def voices(self) -> list[Voice]:
-        """Return the voices by name. Only the files that may have changed since the last listing are opened."""
+        """Return the voices, sorted by name. Only the files that may have changed since the last listing are opened."""
         self.check_format()
         now = time.time_ns()
         listed = {}
@@ -106,7 +106,7 @@ class VoiceFolder:
         return None
 
     def put(self, voice: Voice, recording: Recording, *, replace: bool = True) -> None:
-        """Store a voice. Without `replace`, one that has its name already stays."""
+        """Store a voice. Without `replace`, a stored one of that name stays instead."""
         path = self._path_to_change(voice.name)
         with _explained(self._folder):
             self._folder.mkdir(parents=True, exist_ok=True)

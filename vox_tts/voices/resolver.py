@@ -113,7 +113,10 @@ class VoiceResolver:
         return voice
 
     async def _transcribe(self, clip: Clip, language: str | None) -> str:
-        """Return what is said in a clip. `language` is the text's, so it only chooses between the Chinese scripts."""
+        """Return what is said in a clip.
+
+        `language` is the text's, and may not be the clip's, so it only chooses between the two Chinese scripts.
+        """
         check_installed("ref_text auto", "ref_text")
         recording = Recording(clip.samples, self._clip_rate)
         traditional = is_traditional(language)

@@ -24,7 +24,7 @@ from vox_tts.text.numbers.grammar import (
 # What is part of a token, if it touches one.
 _CLINGS = r"""(?x:
     [\p{Latin}\p{Greek}\p{N}\p{Sc}%％‰°℃+\-−–~～/\\*×÷=^_#@&]
-    # Punctuation is, only between other parts of it.
+    # Punctuation counts only between two other parts.
     | (?<=[\p{Latin}\d]) [.:] (?=[\p{Latin}\d])
     | \. (?=\d)
     | (?<=\d) (?:

@@ -193,7 +193,7 @@ def _money(span: Span) -> str | None:
 
 # A dash between spaces needs a unit before it, since it may follow a label instead: Step 1 - 200 g.
 _LOW_MEASURE = rf"(?P<low>{NUMBER})(?:(?P<low_unit>%|°[CF]?) ?{TO} ?|{TO})"
-_NO_NETWORK = "(?![2-5]g)"
+_NO_NETWORK = "(?![2-5]g)"  # 5g may be no weight
 
 
 @ENGLISH.rule(rf"{_NO_NETWORK}{_SIGN}(?:{_LOW_MEASURE})?(?P<number>{NUMBER}){_UNIT}{_PER}")

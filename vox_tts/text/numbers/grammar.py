@@ -67,23 +67,23 @@ class Grammar:
         return None
 
 
-def follows(before: str) -> Cue:
+def follows(neighbour: str) -> Cue:
     """Make a cue for a span that comes right after this pattern."""
-    pattern = regex.compile(f"(?<={before})")
+    pattern = regex.compile(f"(?<={neighbour})")
     return lambda span: bool(pattern.match(span.string, span.start()))
 
 
-def precedes(after: str) -> Cue:
+def precedes(neighbour: str) -> Cue:
     """Make a cue for a span that comes right before this pattern."""
-    pattern = regex.compile(after)
+    pattern = regex.compile(neighbour)
     return lambda span: bool(pattern.match(span.string, span.end()))
 
 
-def beside(before: str, after: str) -> Cue:
-    """Make a cue for a span that has either neighbour."""
-    has_before = follows(before)
-    has_after = precedes(after)
-    return lambda span: has_before(span) or has_after(span)
+def beside(left: str, right: str) -> Cue:
+    """Make a cue for a span that has either of these patterns as its neighbour."""
+    has_left = follows(left)
+    has_right = precedes(right)
+    return lambda span: has_left(span) or has_right(span)
 
 
 def range_ends(span: Span) -> list[str]:
