@@ -66,8 +66,12 @@ class Compiler:
         return compile_only(kernel, grid)
 
     def kernels(self) -> list[Any]:
-        caches = (function.device_caches[self._capability][0] for function in self._functions.values())
-        return [kernel for cache in caches for kernel in cache.values()]
+        """Return every variant that has been compiled, from Triton's own caches."""
+        compiled: list[Any] = []
+        for function in self._functions.values():
+            variants, *_ = function.device_caches[self._capability]
+            compiled += variants.values()
+        return compiled
 
 
 class Usage(NamedTuple):

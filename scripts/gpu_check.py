@@ -29,7 +29,7 @@ from make_standin import make_standin
 from vox_tts.engine import PATCH_SECONDS, Clip, Kernels, Reference, Samples, Segment
 from vox_tts.errors import LoadError
 from vox_tts.voxcpm.config import read_config
-from vox_tts.voxcpm.device import DTYPES, claim_gpu, pick_device
+from vox_tts.voxcpm.device import DTYPES, claim_gpu, pick_device, seeded_generator
 from vox_tts.voxcpm.graphs import (
     PIECE_BUCKETS,
     REPLAY_TOLERANCE,
@@ -64,8 +64,8 @@ from vox_tts.voxcpm.weights import Checkpoint, find_checkpoint
 # another's state is off by about 1.
 MEDIAN_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15}
 WORST_TOLERANCE = {torch.float32: 0.3, torch.bfloat16: 0.5}
-NETWORK_TOLERANCE = 5e-2
-DECODER_TOLERANCE = 3e-3  # between two bf16 forms of a network; and for TF32
+NETWORK_TOLERANCE = 5e-2  # between a network's fused and plain forms, in bf16
+DECODER_TOLERANCE = 3e-3  # between the decoder's, in TF32 and in fp32
 # bf16 runs drift apart, so there only a stream's first patch can be compared.
 COMPARED_PATCHES = {torch.float32: 4, torch.bfloat16: 1}
 
@@ -151,7 +151,7 @@ def profile_step(model: Model, streams: int) -> Iterator[Finding]:
 def _busy_slots(model: Model, rows: int) -> Slots:
     """Return seeded streams that are 200 positions into their speech."""
     slots = Slots.allocate(model, rows)
-    generator = torch.Generator(model.device).manual_seed(0)
+    generator = seeded_generator(model.device, 0)
     for tensor in (slots.kv, slots.patch, slots.noise):
         tensor.normal_(generator=generator)
     slots.token.fill_(PATCH)
@@ -251,12 +251,12 @@ def check_setting(
 ) -> Iterator[Finding]:
     """Run every check for one dtype and one value of `--kernels`."""
     config = read_config(checkpoint.config)
-    setting = config, device, dtype, args.max_streams
-    choice = choose("auto" if kernels == "fused" else kernels, *setting)  # so that each fault is a finding
+    # `fused` would raise at a fault, so `auto` goes first, to make each fault a finding.
+    choice = choose("auto" if kernels == "fused" else kernels, config, device, dtype, args.max_streams)
     yield from check_kernels(choice.verdict, device.type == "cuda" and Card.of(device).can_chain)
     if kernels == "fused":
         try:
-            choice = choose(kernels, *setting)
+            choice = choose(kernels, config, device, dtype, args.max_streams)
         except LoadError as error:
             yield Finding(False, str(error))
             return

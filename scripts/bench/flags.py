@@ -137,7 +137,7 @@ def _check_combinations(args: argparse.Namespace) -> None:
 
 
 def _check_outputs(args: argparse.Namespace) -> None:
-    """Refuse files that can't be written now, and not after a quarter of an hour."""
+    """Refuse at once the files that can't be written, which would else show after a quarter of an hour."""
     if args.plot.suffix not in (".png", ".svg", ".pdf") or args.plot == args.json:
         raise BenchmarkError("--plot must end in .png, .svg or .pdf, and differ from --json")
     for path in (args.json, args.plot):

@@ -32,7 +32,7 @@ T = TypeVar("T")
 class Survey:
     """What is found out about the device and the checkpoint before any subject runs."""
 
-    config: EngineConfig  # with nothing left as "auto"
+    config: EngineConfig  # with its device and dtype settled
     files: tuple[Path, ...]  # the checkpoint's, all in one folder
     setting: dict[str, str | int]
     roofline: Roofline

@@ -19,7 +19,7 @@ _PRIMING_PATCHES = 3  # decoded unheard, so that speech which continues the clip
 class EncodedClip:
     """A clip's embeddings for the prompt, and the state from which speech can continue it."""
 
-    embeddings: Tensor  # [N, C]
+    embeddings: Tensor  # [patches, C]
     last_patch: Tensor  # [1, frames, latent]
     history: Tensor  # [1, N]: the audio decoder's, at the clip's end
 

@@ -42,10 +42,7 @@ def _results(model: Model) -> Iterator[tuple[str, list[Tensor]]]:
     for network, sizes in _ROWS.items():
         for rows in sizes:
             yield f"{network} network at {rows} rows", outputs(model, network, rows)
-
-    at_the_end = prepare(model, "lm", 1, start=MAX_POSITIONS - 1)
-    yield "lm network at its last position", at_the_end.run(model)
-    del at_the_end  # and its KV cache
+    yield "lm network at its last position", prepare(model, "lm", 1, start=MAX_POSITIONS - 1).run(model)
 
     hidden = _seeded_noise(64, model.config.base_lm.width).bfloat16()  # so that every dtype holds it exactly
     margins = model.backbone.stop_margin(hidden.to(model.device, model.dtype))

@@ -107,7 +107,7 @@ class Graphs(ABC, Generic[Buffers]):
     def __call__(self, rows: int, span: int) -> None:
         """Run the first `rows` over `span` positions. A graph also runs its bucket's spare rows, which nobody reads."""
         if self._graphs:
-            smallest = min(key for key in self._graphs if key[0] >= rows and key[1] >= span)
+            smallest = min((most, longest) for most, longest in self._graphs if most >= rows and longest >= span)
             self._graphs[smallest]()
         else:
             self.run(self.buffers.view(slice(rows), _eager_span(span)))

@@ -8,7 +8,7 @@ import time
 
 from vox_tts.voxcpm.runner import Step
 
-_LEAD_DECAY = 0.95  # at each step, so that a hold-up is remembered for some twenty
+_LEAD_DECAY = 0.95  # at each step, so that a hold-up is remembered for some twenty steps
 
 
 class Pacer:
@@ -17,11 +17,10 @@ class Pacer:
     def __init__(self) -> None:
         # A step's fewest seconds on the device, by its rows. An estimate that is too short only launches early.
         self._fastest: dict[int, float] = {}
-        self._lead = (
-            0.0  # the most seconds that the host has lately taken, from when a launch was due until it was made
-        )
-        self._due: float | None = None  # when the next launch is
-        self._began = 0.0  # when the running step did
+        # The most seconds that the host has lately taken, from when a launch was due until it was made.
+        self._lead = 0.0
+        self._due: float | None = None  # the time for the next launch
+        self._began = 0.0  # the time at which the running step began
 
     def launched(self) -> None:
         """Note that a step has just been launched, and how late that was."""

@@ -71,7 +71,7 @@ class Prefiller:
     def prepare(self, prompt: Prompt) -> Generator[int, None, Piece]:
         """Do all the work before the prompt's last piece, and return that piece.
 
-        It pauses before each part of the work and before returning, and yields the cost of what comes next.
+        It pauses before each part of the work and before returning, and yields the next part's cost in positions.
         A row must be free whenever it is resumed. It leaves nothing there, so it can be dropped at any pause.
         """
         clips = []
@@ -84,11 +84,11 @@ class Prefiller:
 
         prefix = self._cached_prefix(prompt)
         if prompt.prefix_length and prefix is None:
-            piece = yield from self._advance(Piece(prompt, clips, past=None, stop=prompt.prefix_length))
+            piece = yield from self._run_until_last(Piece(prompt, clips, past=None, stop=prompt.prefix_length))
             prefix = self._run_apart(piece)
             self._prefixes.put(prompt.prefix_key, prefix)
 
-        return (yield from self._advance(Piece(prompt, clips, prefix, stop=len(prompt.tokens) - 1)))
+        return (yield from self._run_until_last(Piece(prompt, clips, prefix, stop=len(prompt.tokens) - 1)))
 
     def start_streams(self, pieces: Sequence[Piece], first_row: int) -> None:
         """Start a stream from each of these last pieces, in consecutive rows. Together they must fit one pass."""
@@ -107,7 +107,7 @@ class Prefiller:
             return None
         return self._prefixes.find(prompt.prefix_key)
 
-    def _advance(self, piece: Piece) -> Generator[int, None, Piece]:
+    def _run_until_last(self, piece: Piece) -> Generator[int, None, Piece]:
         """Run the piece's first positions, a pass at a time, and return the rest once that fits one pass."""
         while len(piece) > PASS_POSITIONS:
             yield PASS_POSITIONS

@@ -17,7 +17,7 @@ from vox_tts.voxcpm.prefill import Piece, Prefiller, in_blocks
 from vox_tts.voxcpm.prompt import Prompt
 from vox_tts.voxcpm.state import Inputs, Slots
 
-_NOISE_PATCHES = 32  # whose noise is drawn at once
+_NOISE_PATCHES = 32  # a stream's noise is drawn for so many patches at once
 
 
 class Newcomer(NamedTuple):
@@ -129,8 +129,8 @@ class Runner:
     def prepare(self, prompt: Prompt, budget: float) -> float:
         """Encode and prefill as far as `budget` goes, counted in prompt positions. A row must be free.
 
-        Returns what is left of it once admitting the prompt is paid for, which is negative if the prompt needs more.
-        A call with the same prompt goes on from there, and one with another abandons it.
+        Returns the budget that is left once admitting the prompt is paid for. If that is negative, the work is paused:
+        a call with the same prompt goes on from there, and one with another abandons it.
         """
         preparation = self._take_preparation(prompt)
         while preparation.last_piece is None:

@@ -14,7 +14,7 @@ from vox_tts.voxcpm.device import large_zeros
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 
-BLOCK = 8  # positions of a prefill that belong to one row
+BLOCK = 8  # positions. A pass of prefill is cut into such blocks, and each belongs to one stream
 
 _ALIGNMENT = 16  # bytes. Triton compiles a kernel anew for a pointer that lacks it
 
@@ -166,18 +166,18 @@ class PrefillBuffers:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def view(self, rows: slice, span: int, blocks: int | None = None) -> Self:
-        """Return the pass's first positions, `rows`, over `span` positions of the KV, on the same memory.
+    def view(self, used: slice, span: int, blocks: int | None = None) -> Self:
+        """Return the `used` beginning of the pass, with the first `span` positions of the KV, on the same memory.
 
-        They are cut into so many equal `blocks`; by default, into blocks of BLOCK positions.
+        It is cut into so many equal `blocks`; by default, into blocks of BLOCK positions.
         """
-        blocks = blocks or rows.stop // BLOCK
+        blocks = blocks or used.stop // BLOCK
         return replace(
             self,
-            tokens=self.tokens[rows],
+            tokens=self.tokens[used],
             rows=self.rows[:blocks],
-            positions=self.positions[rows],
-            audio=self.audio[rows],
+            positions=self.positions[used],
+            audio=self.audio[used],
             kv=self.kv[..., :span, :],
         )
 

@@ -22,7 +22,7 @@ AUDIO_END = 102
 REFERENCE_START = 103
 REFERENCE_END = 104
 
-_SPACE = "▁"  # the vocabulary's marker for one
+_SPACE = "▁"  # the vocabulary's marker for a space
 _IDEOGRAPHS = re.compile("[\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af]{2,}")
 
 # The released vocabulary's ids, as independent ports of the model record them.

@@ -21,7 +21,7 @@ from vox_tts.voxcpm.scheduler import Scheduler
 
 logger = logging.getLogger(__name__)
 
-_MIN_PATCHES = 4  # of a stream, before its stop flag is heeded
+_MIN_PATCHES = 4  # a stream's stop flag is not heeded before it has made so many
 
 # The work on new voices and long prompts between two steps, in prompt positions. With the one pass that the other
 # newcomers share, it bounds the pause that running streams hear. It must cover a full pass, or that would never run.

@@ -107,4 +107,5 @@ def _takes_stack(stack: StackConfig) -> bool:
 
 
 def _is_block(size: int, least: int) -> bool:
+    """Return whether the size is a power of two, and no less than `least`."""
     return size >= least and size.bit_count() == 1

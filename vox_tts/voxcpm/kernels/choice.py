@@ -78,8 +78,10 @@ def choose(kernels: str, config: ModelConfig, device: torch.device, dtype: torch
     if insist and faults:
         raise refusal(_explain(faults, needed))
     cases = [case for case in needed if case not in faults]
-    if device.type != "cuda" or not cases:
-        return Choice({case: for_interpreter(config, case) for case in cases}, _explain(faults, needed))
+    if not cases:
+        return Choice({}, _explain(faults, needed))
+    if device.type != "cuda":  # only `--kernels fused` gets this far
+        return Choice({case: for_interpreter(config, case) for case in cases})
 
     card = Card.of(device)
     candidates = _candidates(config, cases, card)
@@ -95,7 +97,7 @@ def choose(kernels: str, config: ModelConfig, device: torch.device, dtype: torch
     if insist and faults:
         raise refusal(_explain(faults, needed))
     chain = frozenset(case for case in plan if verdict[case].gains_from_chaining)
-    return Choice(plan, _explain(faults, needed), verdict, chain)
+    return Choice(plan, _explain(faults, needed) or None, verdict, chain)
 
 
 def _candidates(config: ModelConfig, cases: list[Case], card: Card) -> dict[Case, list[Tiles]]:
@@ -106,7 +108,7 @@ def _candidates(config: ModelConfig, cases: list[Case], card: Card) -> dict[Case
     return candidates
 
 
-def refusal(reason: str | None) -> LoadError:
+def refusal(reason: str) -> LoadError:
     """Return the error with which `--kernels fused` stops the start."""
     return LoadError(f"--kernels fused can't be used: {reason}. --kernels auto falls back by itself.")
 
@@ -141,7 +143,7 @@ def find_obstacle(device: torch.device, dtype: torch.dtype, may_interpret: bool 
     return None
 
 
-def _explain(faults: dict[Case, str], needed: list[Case]) -> str | None:
+def _explain(faults: dict[Case, str], needed: list[Case]) -> str:
     """Return each fault once, with the cases that have it."""
     by_fault = defaultdict(list)
     for case, fault in faults.items():
@@ -150,4 +152,4 @@ def _explain(faults: dict[Case, str], needed: list[Case]) -> str | None:
     for fault, cases in by_fault.items():
         is_everywhere = len(cases) == len(needed)
         reasons.append(fault if is_everywhere else f"{describe(cases)}: {fault}")
-    return "; ".join(reasons) or None
+    return "; ".join(reasons)

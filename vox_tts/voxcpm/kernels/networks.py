@@ -61,6 +61,8 @@ class _Fused:
 
 
 class FusedEncoder(_Fused, FullStack):
+    """The patch encoder's transformer."""
+
     def __call__(self, x: Tensor, keep: slice) -> Tensor:
         kernels = self._cases.get(Case.covering("encoder", len(x)))
         if not kernels:
@@ -70,6 +72,8 @@ class FusedEncoder(_Fused, FullStack):
 
 
 class FusedLm(_Fused, CausalStack):
+    """Either language model, in a step or in a prefill."""
+
     def reads_whole_span(self, streams: int, length: int) -> bool:
         return Case.of_lm(streams, length) not in self._cases
 
@@ -89,6 +93,8 @@ class FusedLm(_Fused, CausalStack):
 
 
 class FusedFlow(_Fused, Flow):
+    """The DiT and its solver."""
+
     def solve(self, semantic: Tensor, residual: Tensor, previous: Tensor, noise: Tensor, cfg: Tensor) -> Tensor:
         streams, frames, _ = noise.shape
         kernels = self._cases.get(Case.covering("dit", streams))
@@ -101,20 +107,22 @@ class FusedFlow(_Fused, Flow):
         context[0, :, 1] = self.project_residual(residual)
         context[:, :, 3:] = self.project_previous(previous)
 
-        # Each kernel ends one interval and begins the next.
+        # Each `euler` ends one interval and begins the next, so the first has no velocity to follow.
         x = noise.contiguous()
         velocity = None
-        elapsed = 0.0
+        last_length = 0.0
         for time, length in self.intervals:
-            x, tokens = euler(launch, x, velocity, elapsed, cfg, context, time, self.project_in)
+            x, tokens = euler(launch, x, velocity, last_length, cfg, context, time, self.project_in)
             hidden = _full_stack(kernels, self.stack, tokens, slice(-frames, None))
             velocity = normed_product(launch, hidden, self.project_out, tiles["velocity"])
-            elapsed = length
-        patch, _ = euler(launch, x, velocity, elapsed, cfg, context, time, self.project_in)
+            last_length = length
+        patch, _ = euler(launch, x, velocity, last_length, cfg, context, time, self.project_in)
         return patch
 
 
 class FusedDecoder(_Fused, vae.CausalNetwork):
+    """The audio decoder."""
+
     def __init__(self, plain: vae.CausalNetwork, cases: dict[Case, _Kernels], tf32: bool) -> None:
         super().__init__(plain, cases)
         self._tf32 = tf32
@@ -196,7 +204,10 @@ def _layers(
     length: int = 1,
     keep: range = range(1),
 ) -> Hidden:
-    """Run a stack's layers, each of four products and an attention. The last finishes only `keep` of `length` rows."""
+    """Run a stack's layers, each of four products and an attention. The last finishes only `keep` of `length` rows.
+
+    `attend` takes the layer's number, its QKV product, and the positions to keep.
+    """
     launch, tiles = kernels
     norms = [block.attention_norm for block in stack.blocks] + [stack.norm]
     hidden = add_norm(launch, x.flatten(0, 1).contiguous(), None, norms[0])

@@ -13,6 +13,7 @@ _WIDEST_UNIT = 128  # channels of a residual unit that one program can still hol
 _MOST_SHARED = 227 * 1024  # bytes, on any card. One with less refuses the launch
 _MANY_ROWS = 256  # beyond which a product is bound by arithmetic, and cuBLAS is hard to beat
 _BYTES_A_CLOCK = 24  # from the L2 cache to each multiprocessor, while they all read
+_PARTS = (1, 2, 4, 8)  # into which a product's inner sum can be cut
 
 # Rows, columns and depth, for 16 to 32 KiB of bf16 in each stage of the pipeline.
 _PRODUCT_SIDES = (
@@ -93,7 +94,8 @@ class Product:
     gated: bool = False  # it ends in SwiGLU
 
     def choices(self, card: Card) -> list[ProductTile | None]:
-        tiles = [_product_tile(card, *sides, parts) for sides in _PRODUCT_SIDES for parts in (1, 2, 4, 8)]
+        """Return the fastest tile of one part, and then the fastest of all, which at many rows is cuBLAS."""
+        tiles = [_product_tile(card, *sides, parts) for sides in _PRODUCT_SIDES for parts in _PARTS]
         ranked = sorted(filter(self.takes, tiles), key=partial(self._clocks, card))
         whole = next(tile for tile in ranked if tile.parts == 1)
         if self.rows > _MANY_ROWS and not self.gated:
@@ -106,17 +108,19 @@ class Product:
         depth = self.depth // tile.parts
         results = tile.rows * tile.columns
         moved = 2 * (tile.rows + tile.columns) * depth + 8 * results  # bytes
-        each = moved / _BYTES_A_CLOCK + 2 * results * depth / card.flop_a_clock
-        return math.ceil(programs / card.multiprocessors) * each
+        flop = 2 * results * depth
+        waves = math.ceil(programs / card.multiprocessors)
+        return waves * (moved / _BYTES_A_CLOCK + flop / card.flop_a_clock)
 
     def takes(self, tile: ProductTile | None) -> bool:
         if tile is None:
             return not self.gated
-        sides = {tile.rows, tile.columns, tile.depth} <= {16, 32, 64, 128, 256}
-        if not (sides and tile.warps in (2, 4, 8) and tile.stages in range(2, 9) and tile.parts in (1, 2, 4, 8)):
-            return False
         return (
-            tile.parts <= self.most_parts
+            {tile.rows, tile.columns, tile.depth} <= {16, 32, 64, 128, 256}
+            and tile.warps in (2, 4, 8)
+            and tile.stages in range(2, 9)
+            and tile.parts in _PARTS
+            and tile.parts <= self.most_parts
             and self.columns % tile.columns == 0
             and self.depth % (tile.depth * tile.parts) == 0
             and tile.rows < max(32, 2 * self.rows)
@@ -126,8 +130,10 @@ class Product:
 
 
 def _product_tile(card: Card, rows: int, columns: int, depth: int, parts: int) -> ProductTile:
+    """Return the tile of these sides, with the stages and warps that suit the card."""
+    stage_bytes = 2 * (rows + columns) * depth
     # Half of the shared memory, so that the next program or kernel can start beside this one.
-    fitting = card.shared // 2 // (2 * (rows + columns) * depth)
+    fitting = card.shared // 2 // stage_bytes
     stages = min(max(fitting, 3), 6)
     warps = 8 if rows > 64 else 4
     swap = rows < 64 <= columns

@@ -49,7 +49,8 @@ class Trial:
     def __init__(self, config: ModelConfig, device: torch.device, dtype: torch.dtype) -> None:
         if device.type == "cuda":
             claim_gpu(device)
-            torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False  # fp32 is the truth
+            torch.backends.cuda.matmul.allow_tf32 = False  # fp32 is the truth
+            torch.backends.cudnn.allow_tf32 = False
             triton.runtime.driver.active.get_current_target()  # builds Triton's own C module, or says why it can't
         self.plain, self._exact = random_models(config, device, dtype)
 
@@ -101,7 +102,7 @@ class Trial:
 
     def time(self, case: Case, models: list[Model]) -> list[float]:
         """Return each model's seconds, at the case's most rows."""
-        call = prepare(self.plain, *case)
+        call = prepare(self.plain, case.network, case.rows)
         return best_times([partial(call.run, model) for model in models], self.plain.device)
 
     def compare(self, fused: Model, network: Network, rows: int, start: int | None = None) -> Outcome:
@@ -162,7 +163,8 @@ def _verdicts(trial: Trial, request: Request) -> Iterator[Verdict]:
     yield {case: fastest(each) for case, each in outcomes.items()}
     if not request.chain:
         return
-    # Both layouts, since it changes what each of them loses: the gaps between launches, or the wait for weights.
+    # Every sound layout is tried again, since dependent launch changes what each of them loses: the gaps between
+    # launches, or the wait for weights.
     sound = []
     for case, each in outcomes.items():
         sound += [(case, outcome.layout) for outcome in each if not outcome.fault]

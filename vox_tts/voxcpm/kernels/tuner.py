@@ -61,17 +61,20 @@ def tune(config: ModelConfig, device: torch.device, streams: int) -> Path:
 
 
 def search(trial: Trial, case: Case, tiles: Tiles, name: str, shape: Shape, card: Card) -> Tiles:
-    """Return the tiles with a faster one for the kernel `name`, found by hill climbing."""
+    """Return the tiles with a faster one for the kernel `name`, found by hill climbing with the others held still."""
     best = tiles[name]
-    tried = {tiles[name]}
-    starts = [best, *shape.choices(card), None]
+    tried = {best}
+    starts = [best, *shape.choices(card), None]  # None is cuBLAS
     for _ in range(_MOVES):
-        nearby = dict.fromkeys(tile for start in starts for tile in (start, *neighbours(start)))
-        candidates = [tile for tile in nearby if tile not in tried and shape.takes(tile)]
+        nearby = []
+        for start in starts:
+            nearby += [start, *neighbours(start)]
+        candidates = [tile for tile in dict.fromkeys(nearby) if tile not in tried and shape.takes(tile)]
         tried.update(candidates)
         times = _time(trial, case, {tile: tiles | {name: tile} for tile in (best, *candidates)})
         winner = min(times, key=times.__getitem__, default=best)
-        if winner == best or (best in times and times[winner] > GAIN * times[best]):
+        is_too_close = best in times and times[winner] > GAIN * times[best]
+        if winner == best or is_too_close:
             break
         best = winner
         starts = [winner]

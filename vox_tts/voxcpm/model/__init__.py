@@ -2,7 +2,7 @@
 
 Their weights are public, because `kernels/` runs the same networks on the same tensors.
 
-Shapes in comments: B streams, T positions or frames, C channels. A patch is 4 frames of 64 latent
+Shapes in comments: B streams, T positions or frames, C channels, N any other count. A patch is 4 frames of 64 latent
 values, and stands for 160 ms of audio.
 """
 

@@ -147,6 +147,7 @@ def _key_and_value(
 
 @triton.jit
 def _cache_row(Owners: tl.tensor | None, stream: tl.tensor) -> tl.tensor:
+    """Return the stream's row of the cache, which without `Owners` is its own number."""
     if Owners is not None:
         stream = tl.load(Owners + stream)
     return stream.to(tl.int64)

@@ -115,6 +115,7 @@ def _filter(
     TF32: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
+    """Filter FRAMES frames and CHANNELS channels of one stream, for `filter_signal`."""
     stream = tl.program_id(0)
     t = (tl.program_id(1) * FRAMES + tl.arange(0, FRAMES))[:, None]
     c = (tl.program_id(2) * CHANNELS + tl.arange(0, CHANNELS))[None, :]
@@ -132,7 +133,7 @@ def filter_signal(
     launch: Launch, x: Tensor, past: Tensor, next_past: Tensor, layer: vae.DecoderInput | vae.ResidualUnit, tf32: bool
 ) -> Tensor:
     """Run the layer up to its product: a depthwise convolution, between two Snakes if it has them."""
-    (grid, block) = _blocks(x)
+    grid, block = _blocks(x)
     out = x.new_empty(x.shape)
     launch(_filter, grid)(*_signal(x, past, next_past, out), *_filter_weights(layer), **block, TF32=tf32)
     return out
@@ -161,6 +162,7 @@ def _unit(
     TF32: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
+    """Run FRAMES frames of one stream through a residual unit, filtering and mixing CHANNELS channels at a time."""
     stream = tl.program_id(0)
     t = (tl.program_id(1) * FRAMES + tl.arange(0, FRAMES))[:, None]
     output = tl.arange(0, C)[None, :]
@@ -218,6 +220,7 @@ def _pair(
     TF32: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
+    """Activate and pair FRAMES frames and CHANNELS channels of one stream, for `pair_frames`."""
     stream = tl.program_id(0)
     t = (tl.program_id(1) * FRAMES + tl.arange(0, FRAMES))[:, None]
     c = (tl.program_id(2) * CHANNELS + tl.arange(0, CHANNELS))[None, :]
@@ -232,7 +235,7 @@ def _pair(
 
 def pair_frames(launch: Launch, x: Tensor, past: Tensor, next_past: Tensor, layer: vae.Upsample, tf32: bool) -> Tensor:
     """Run the layer up to its product: scale, shift and Snake, with each frame after the one before, [B, T, 2C]."""
-    (grid, block) = _blocks(x)
+    grid, block = _blocks(x)
     out = x.new_empty(*x.shape[:2], 2 * x.shape[2])
     weights = layer.scale, layer.shift, layer.snake.alpha, layer.snake.inverse
     launch(_pair, grid)(*_signal(x, past, next_past, out), *weights, **block, TF32=tf32)
@@ -255,6 +258,7 @@ def _samples(
     FRAMES: tl.constexpr,
     CHAINED: tl.constexpr = False,
 ) -> None:
+    """Make FRAMES samples of one stream."""
     stream = tl.program_id(0)
     t = tl.program_id(1) * FRAMES + tl.arange(0, FRAMES)
     c = tl.arange(0, C)[None, :]

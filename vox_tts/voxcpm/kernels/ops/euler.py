@@ -20,9 +20,9 @@ def _euler(
     Time: tl.tensor,
     Weight: tl.tensor,  # [C, LATENT]
     Bias: tl.tensor,
-    Moved: tl.tensor,
+    Moved: tl.tensor,  # X after the step
     Tokens: tl.tensor,  # [2, B, 3 + 2 * FRAMES, C]
-    interval: tl.tensor,
+    interval: tl.tensor,  # the step's length
     C: tl.constexpr,
     LATENT: tl.constexpr,
     FRAMES: tl.constexpr,
@@ -50,9 +50,9 @@ def _euler(
     x = tl.load(X + at, is_noisy, 0.0)
     if Velocity is not None:
         conditioned = tl.load(Velocity + at, is_noisy, 0.0).to(tl.float32)
-        free = tl.load(Velocity + streams * FRAMES * LATENT + at, is_noisy, 0.0).to(tl.float32)
-        free *= tl.sum(conditioned * free) / (tl.sum(free * free) + 1e-8)
-        guided = free + tl.load(Cfg + stream) * (conditioned - free)
+        unconditioned = tl.load(Velocity + streams * FRAMES * LATENT + at, is_noisy, 0.0).to(tl.float32)
+        unconditioned *= tl.sum(conditioned * unconditioned) / (tl.sum(unconditioned * unconditioned) + 1e-8)
+        guided = unconditioned + tl.load(Cfg + stream) * (conditioned - unconditioned)
         x = (x.to(tl.float32) - interval * guided).to(x.dtype)
         if tl.program_id(1) == 0:
             tl.store(Moved + at, x, is_noisy)
@@ -75,7 +75,7 @@ def euler(
     project_in: Linear,
 ) -> tuple[Tensor, Tensor]:
     """Return the noisy patch, moved over `interval` if there is a velocity, and the DiT's tokens, [2B, T, C]."""
-    (streams, frames, latent) = x.shape
+    streams, frames, latent = x.shape
     width = context.shape[-1]
     moved = x if velocity is None else torch.empty_like(x)
     tokens = x.new_empty(2 * streams, 3 + 2 * frames, width)

@@ -42,7 +42,10 @@ def compiling_in_parallel(ignore_errors: bool = False) -> Iterator[None]:
 
 
 def chained(launch: Launch) -> Launch:
-    """Return `launch` with dependent launch: a kernel starts, and fetches its weights, while the one before runs."""
+    """Return `launch` with dependent launch, which needs Hopper or later.
+
+    A chained kernel starts, and fetches its weights, while the one before runs.
+    """
     return lambda kernel, grid: partial(launch(kernel, grid), CHAINED=True, launch_pdl=True)
 
 

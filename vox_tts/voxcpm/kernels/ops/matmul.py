@@ -17,7 +17,7 @@ from vox_tts.voxcpm.model.transformer import swiglu
 
 @triton.jit
 def round_operand(x: tl.tensor, TF32: tl.constexpr) -> tl.tensor:
-    """Round to TF32's 10 bits. The tensor cores would truncate, and that bias adds up over the layers."""
+    """Round to the nearest TF32, of 10 bits. The tensor cores would truncate, and that bias adds up over the layers."""
     if TF32:
         rounded = ((x.to(tl.int32, bitcast=True) + 0x1000) & -0x2000).to(tl.float32, bitcast=True)
         x = tl.where(x == x, rounded, x)  # the carry would turn a GPU's NaN into zero, and so into valid audio
@@ -25,7 +25,7 @@ def round_operand(x: tl.tensor, TF32: tl.constexpr) -> tl.tensor:
 
 
 def round_to_tf32(weight: Tensor) -> None:
-    """Round finite values in place, as `round_operand` does. Within a product's loop, that would stall Hopper."""
+    """Round finite values in place, as `round_operand` does. In a product's loop it would stall Hopper's pipeline."""
     weight.view(torch.int32).add_(0x1000).bitwise_and_(-0x2000)
 
 
@@ -121,7 +121,7 @@ def matmul(
 ) -> Tensor:
     """Apply a layer: [rows, inputs] to [parts, rows, outputs].
 
-    Several parts are in fp32, and take no SwiGLU or residual.
+    The parts add up to the result. If there are several, they are in fp32, and take no SwiGLU or residual.
     With `squares`, it ends an RMS norm that `norm.py` has begun. Without a tile, or a matrix to read, the plain layer
     does the work. In fp32 the tensor cores truncate both operands to TF32, so they should be rounded already.
     """

@@ -26,7 +26,7 @@ class Hidden:
     total: Tensor  # [rows, C]
     norm: RmsNorm
     scaled: Tensor  # [rows, C]: the norm's result, but not yet divided where there are `squares`
-    squares: Tensor | None = None  # [rows, shares]: each row's sum of squares, in shares
+    squares: Tensor | None = None  # [rows, shares]: each row's sum of squares, a share from each tile
 
 
 @triton.jit(do_not_specialize=["length", "first", "kept"])
@@ -37,9 +37,9 @@ def _add_norm(
     Total: tl.tensor,  # [sequences * kept, C]
     Normed: tl.tensor,
     eps: tl.tensor,
-    length: tl.tensor,
-    first: tl.tensor,
-    kept: tl.tensor,
+    length: tl.tensor,  # of each sequence in X
+    first: tl.tensor,  # the first of its rows that is kept
+    kept: tl.tensor,  # and how many are
     C: tl.constexpr,
     PARTS: tl.constexpr,
     CHAINED: tl.constexpr = False,
