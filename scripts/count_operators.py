@@ -31,7 +31,7 @@ from make_standin import config_document, make_standin
 from vox_tts.engine import Clip, Reference, Segment
 from vox_tts.voxcpm.config import ModelConfig, parse_config
 from vox_tts.voxcpm.kernels.cases import CASES
-from vox_tts.voxcpm.kernels.tiles import by_rule
+from vox_tts.voxcpm.kernels.tiles import first_layout
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.prompt import Prompt, build_prompt
 from vox_tts.voxcpm.runner import Newcomer, Runner
@@ -194,7 +194,7 @@ def pretend_runner(size: str, timesteps: int, streams: int, graphs: bool, kernel
     if kernels == "fused":
         from vox_tts.voxcpm.kernels.networks import fuse
 
-        plan = {case: by_rule(model.config, case) for case in CASES}
+        plan = {case: first_layout(model.config, case) for case in CASES}
         with counting():
             model = fuse(model, plan, _count_launch)
     with counting():

@@ -14,7 +14,7 @@ from vox_tts.voxcpm.config import parse_config
 from vox_tts.voxcpm.kernels import choice, tuner
 from vox_tts.voxcpm.kernels.cards import CARDS, Card
 from vox_tts.voxcpm.kernels.cases import CASES, Case
-from vox_tts.voxcpm.kernels.tiles import ProductTile, by_rule, layouts, shapes
+from vox_tts.voxcpm.kernels.tiles import ProductTile, first_layout, layouts, shapes
 from vox_tts.voxcpm.kernels.verdict import Outcome
 
 GPU, BF16 = torch.device("cuda"), torch.bfloat16
@@ -62,7 +62,7 @@ def test_the_trial_chooses_the_layout_and_the_launch(outcomes):
     full = parse_config(config_document("full"))
     chosen = choose("auto", full, GPU, BF16)
     assert (chosen.name, chosen.chain) == ("fused", {gains, saved})
-    assert chosen.plan[apart] == layouts(full, apart, CARDS["H100"])[1] != by_rule(full, apart)
+    assert chosen.plan[apart] == layouts(full, apart, CARDS["H100"])[1] != first_layout(full, apart)
 
 
 def test_dependent_launch_is_tried_from_hopper_on(monkeypatch):
@@ -155,7 +155,7 @@ class Stopwatch:
         return [FAST]
 
     def judge(self, case, tiles):
-        return WRONG if case.network == "prefill" and tiles != by_rule(SMALL, case) else FAST
+        return WRONG if case.network == "prefill" and tiles != first_layout(SMALL, case) else FAST
 
 
 @pytest.fixture
@@ -175,11 +175,11 @@ def test_the_server_uses_the_tuners_tiles_on_that_card_alone(tuned, monkeypatch)
     for case, tiles in choose("auto", SMALL, GPU, BF16).plan.items():
         assert all(shape.takes(tiles[name]) for name, shape in shapes(SMALL, case).items())
         if case.network == "prefill":
-            assert tiles == by_rule(SMALL, case), "its fastest tiles were wrong"
+            assert tiles == first_layout(SMALL, case), "its fastest tiles were wrong"
         else:
             assert {tile.depth for tile in tiles.values() if isinstance(tile, ProductTile)} == {32}
     monkeypatch.setattr(Card, "of", lambda device: CARDS["A100"])
-    assert choose("auto", SMALL, GPU, BF16).plan == {case: by_rule(SMALL, case, CARDS["A100"]) for case in CASES}
+    assert choose("auto", SMALL, GPU, BF16).plan == {case: first_layout(SMALL, case, CARDS["A100"]) for case in CASES}
 
 
 @pytest.mark.parametrize(
@@ -187,5 +187,5 @@ def test_the_server_uses_the_tuners_tiles_on_that_card_alone(tuned, monkeypatch)
 )
 def test_tiles_that_do_not_fit_are_ignored_with_a_warning(tuned, caplog, old, new):
     tuned.write_text(tuned.read_text().replace(old, new))
-    assert choose("auto", SMALL, GPU, BF16).plan == {case: by_rule(SMALL, case) for case in CASES}
+    assert choose("auto", SMALL, GPU, BF16).plan == {case: first_layout(SMALL, case) for case in CASES}
     assert "Ignoring the tuned tiles" in caplog.text

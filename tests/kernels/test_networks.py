@@ -22,7 +22,7 @@ from vox_tts.voxcpm.kernels.ops.convolution import pair_frames
 from vox_tts.voxcpm.kernels.ops.matmul import matmul
 from vox_tts.voxcpm.kernels.ops.norm import add_product, normed, normed_product
 from vox_tts.voxcpm.kernels.random_networks import outputs, prepare, random_models
-from vox_tts.voxcpm.kernels.tiles import ProductTile, by_rule, layouts, shapes
+from vox_tts.voxcpm.kernels.tiles import ProductTile, first_layout, layouts, shapes
 from vox_tts.voxcpm.kernels.trial import Trial
 from vox_tts.voxcpm.lora import read_lora
 from vox_tts.voxcpm.model import linear
@@ -81,7 +81,7 @@ def test_the_released_widths(network):
     config = replace(parse_config(config_document("full")), vae=SHORT.vae)
     stacks = {name: replace(getattr(config, name), layers=1) for name in ("base_lm", "encoder", "dit")}
     plain = random_models(replace(config, **stacks), CPU, torch.float32)[0]
-    model = fuse(plain, {Case(network, 1): by_rule(config, Case(network, 1), CARDS["RTX 3060"])})
+    model = fuse(plain, {Case(network, 1): first_layout(config, Case(network, 1), CARDS["RTX 3060"])})
     assert worst_row_error(outputs(model, network, 1), outputs(plain, network, 1)) < 1e-5
 
 
@@ -148,7 +148,7 @@ def test_a_chained_kernel_touches_only_weights_until_it_has_waited(plain, networ
         launches = []
         monkeypatch.setattr(launch, "gdc_wait", wait)
         monkeypatch.setattr(launch, "gdc_launch_dependents", lambda: None)
-        outputs(fuse(plain, {case: by_rule(SHORT, case) for case in CASES}, launch_one_program, CASES), network, 2)
+        outputs(fuse(plain, {case: first_layout(SHORT, case) for case in CASES}, launch_one_program, CASES), network, 2)
     assert waits == [True] * len(launches) != []
     weights = [tensor for tensor in reachable(plain) if tensor.is_contiguous()]
     for addresses in early:
@@ -185,7 +185,7 @@ def test_the_decoders_can_continue_each_others_streams_in_pieces_of_any_length(p
 
 
 def test_a_case_outside_the_plan_launches_nothing(plain):
-    model = fuse(plain, {Case("lm", 1): by_rule(SHORT, Case("lm", 1))}, launch=None)
+    model = fuse(plain, {Case("lm", 1): first_layout(SHORT, Case("lm", 1))}, launch=None)
     for network in NETWORKS:
         assert all(map(torch.equal, outputs(model, network, 2), outputs(plain, network, 2)))
 
@@ -196,7 +196,7 @@ def test_the_kernels_read_the_plain_models_own_weights(plain):
     def record(kernel, grid):
         return lambda *arguments, **_: passed.update({id(a): a for a in arguments if isinstance(a, torch.Tensor)})
 
-    model = fuse(plain, {case: by_rule(SHORT, case) for case in CASES}, record)
+    model = fuse(plain, {case: first_layout(SHORT, case) for case in CASES}, record)
     for network in NETWORKS:
         outputs(model, network, 2)
     blocks = [*plain.flow.stack.blocks, *plain.backbone.base_lm.blocks, *plain.patch_encoder.stack.blocks]
@@ -229,7 +229,7 @@ def trial():
 @pytest.mark.parametrize("network", NETWORKS)
 def test_with_a_gpus_rounding_the_kernels_pass_their_trial(trial, network):
     with bf16_as_on_a_gpu():
-        model = fuse(trial.plain, {c: by_rule(SHORT, c, CARD) for c in CASES})
+        model = fuse(trial.plain, {c: first_layout(SHORT, c, CARD) for c in CASES})
         outcome = trial.compare(model, network, rows=2)
     assert (outcome.fault, outcome.error > 1e-4) == (None, True), outcome
 
@@ -269,10 +269,13 @@ def test_the_rule_gives_each_kernel_a_tile_that_it_takes(card):
 def test_tiles_follow_the_cards_multiprocessors_and_shared_memory():
     config, case, h100 = parse_config(config_document("full")), Case("dit", 1), CARDS["H100"]
     for count in (28, 64, 132):
-        tile = by_rule(config, case, replace(h100, multiprocessors=count))["down"]
+        tile = first_layout(config, case, replace(h100, multiprocessors=count))["down"]
         programs = math.ceil(22 / tile.rows) * config.dit.width // tile.columns
         assert count / 2 < programs <= count
-    assert by_rule(config, case, replace(h100, shared=99 * 1024))["down"].stages < by_rule(config, case)["down"].stages
+    assert (
+        first_layout(config, case, replace(h100, shared=99 * 1024))["down"].stages
+        < first_layout(config, case)["down"].stages
+    )
 
 
 def test_the_checks_of_addresses_can_fail(plain):
@@ -283,7 +286,7 @@ def test_the_checks_of_addresses_can_fail(plain):
     def one_history(kernel, grid):
         return lambda x, past, _, *rest, **options: checked(kernel, grid)(x, past, past, *rest, **options)
 
-    model = fuse(plain, {Case("decoder", 1): by_rule(SHORT, Case("decoder", 1))}, one_history)
+    model = fuse(plain, {Case("decoder", 1): first_layout(SHORT, Case("decoder", 1))}, one_history)
     with pytest.raises(AssertionError, match="reads what it writes"):
         prepare(model, "decoder", 1).run(model)
 
@@ -297,6 +300,6 @@ def test_the_tiles_that_the_tuner_tries_are_right(monkeypatch):
         return [1.0] * len(models)
 
     monkeypatch.setattr(trial, "time", time)
-    tuner.search(trial, case, by_rule(SHORT, case), "attention", shapes(SHORT, case)["attention"], CARD)
+    tuner.search(trial, case, first_layout(SHORT, case), "attention", shapes(SHORT, case)["attention"], CARD)
     assert len(tried) > 3
     assert max(tried) < 1e-5

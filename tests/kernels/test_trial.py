@@ -11,7 +11,7 @@ from helpers.interpreter import CPU, SHORT
 from vox_tts.voxcpm.kernels import trial as trial_module
 from vox_tts.voxcpm.kernels.cases import Case
 from vox_tts.voxcpm.kernels.trial import Trial, triton
-from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Outcome, Request, fastest
+from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Outcome, TrialRequest, fastest
 
 CASE = Case("encoder", 4)
 
@@ -134,7 +134,7 @@ def test_the_decoder_has_a_bound_of_its_own(trial, inject, gain, passes):
 def test_the_exit_status_tells_a_kernels_fault_from_the_machines(trial, inject, monkeypatch, tmp_path, fault, status):
     inject(fault)
     monkeypatch.setattr(trial_module, "Trial", lambda *_: trial if fault else raising(RuntimeError("no Python.h"))(0))
-    (tmp_path / "request").write_bytes(pickle.dumps(Request(SHORT, CPU, torch.bfloat16, {CASE: [{}]})))
+    (tmp_path / "request").write_bytes(pickle.dumps(TrialRequest(SHORT, CPU, torch.bfloat16, {CASE: [{}]})))
     assert trial_module.main(tmp_path / "request", answer := tmp_path / "verdict") == status
     assert pickle.loads(answer.read_bytes())[CASE].speed_up == 1.5 if status == 0 else not answer.exists()
 
@@ -174,7 +174,7 @@ def test_dependent_launch_must_give_the_same_bits_every_time(trial, monkeypatch,
     monkeypatch.setattr(trial_module, "fuse", fuse)
     monkeypatch.setattr(trial_module, "best_times", lambda calls, device: [3.0, 2.0])
     monkeypatch.setattr(trial_module, "Trial", lambda *_: trial)
-    (tmp_path / "request").write_bytes(pickle.dumps(Request(SHORT, CPU, torch.bfloat16, {CASE: [{}]}, chain=True)))
+    (tmp_path / "request").write_bytes(pickle.dumps(TrialRequest(SHORT, CPU, torch.bfloat16, {CASE: [{}]}, chain=True)))
     answer = tmp_path / "verdict"
     assert trial_module.main(tmp_path / "request", answer) == status
     outcome = pickle.loads(answer.read_bytes())[CASE]

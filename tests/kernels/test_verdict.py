@@ -15,11 +15,11 @@ from helpers.interpreter import CPU, SHORT
 from helpers.support import wait_until
 from vox_tts.voxcpm.kernels import verdict
 from vox_tts.voxcpm.kernels.cases import Case
-from vox_tts.voxcpm.kernels.tiles import by_rule
-from vox_tts.voxcpm.kernels.verdict import Outcome, Request, recall_or_try
+from vox_tts.voxcpm.kernels.tiles import first_layout
+from vox_tts.voxcpm.kernels.verdict import Outcome, TrialRequest, recall_or_try
 
 CASE = Case("encoder", 1)
-REQUEST = Request(SHORT, CPU, torch.float32, {CASE: [by_rule(SHORT, CASE)]})
+REQUEST = TrialRequest(SHORT, CPU, torch.float32, {CASE: [first_layout(SHORT, CASE)]})
 
 # A user's program, with no guard around what it does.
 CALLER = """
@@ -57,7 +57,7 @@ def test_a_real_trial_never_runs_the_callers_script_again(tmp_path):
 
 @pytest.mark.slow
 def test_the_trial_ends_with_a_parent_that_is_killed(tmp_path):
-    hours_of_work = replace(REQUEST, layouts={(case := Case("dit", 128)): [by_rule(SHORT, case)]})
+    hours_of_work = replace(REQUEST, layouts={(case := Case("dit", 128)): [first_layout(SHORT, case)]})
     with start_caller(tmp_path, hours_of_work) as caller:
         parent = psutil.Process(caller.pid)
         wait_until(lambda: any("trial" in " ".join(child.cmdline()) for child in parent.children()))
@@ -129,7 +129,7 @@ def test_a_verdict_is_kept_until_anything_that_it_depends_on_changes(trials, mon
         return bool(trials)
 
     assert [is_tried(), is_tried(), is_tried(card="another")] == [True, False, True]
-    assert is_tried(replace(REQUEST, layouts={CASE: [by_rule(SHORT, Case("encoder", 64))]}))
+    assert is_tried(replace(REQUEST, layouts={CASE: [first_layout(SHORT, Case("encoder", 64))]}))
     assert is_tried(replace(REQUEST, config=replace(SHORT, encoder=SHORT.base_lm)))
     for version in ("triton.__version__", "torch.__version__", "torch.version.cuda"):
         monkeypatch.setattr(version, "99.0")

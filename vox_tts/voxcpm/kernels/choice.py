@@ -17,7 +17,7 @@ from vox_tts.voxcpm.kernels import cache
 from vox_tts.voxcpm.kernels.cards import Card
 from vox_tts.voxcpm.kernels.cases import Case, cases_for, describe, takes_widths
 from vox_tts.voxcpm.kernels.tiles import Plan, Tiles, for_interpreter, layouts
-from vox_tts.voxcpm.kernels.verdict import Request, Verdict, recall_or_try
+from vox_tts.voxcpm.kernels.verdict import TrialRequest, Verdict, recall_or_try
 from vox_tts.voxcpm.lora import Lora
 from vox_tts.voxcpm.model import Model
 
@@ -85,7 +85,7 @@ def choose(kernels: str, config: ModelConfig, device: torch.device, dtype: torch
 
     card = Card.of(device)
     candidates = _candidates(config, cases, card)
-    verdict = recall_or_try(Request(config, device, dtype, candidates, card.can_chain), card)
+    verdict = recall_or_try(TrialRequest(config, device, dtype, candidates, card.can_chain), card)
     plan: Plan = {}
     for case, outcome in verdict.items():
         if outcome.fault:

@@ -83,7 +83,7 @@ class Shape(Protocol):
 
 
 @dataclass(frozen=True)
-class Product:
+class ProductShape:
     """A matrix product, of an input [rows, depth] and a weight [columns, depth]."""
 
     tile_type: ClassVar[type] = ProductTile
@@ -140,7 +140,7 @@ def _product_tile(card: Card, rows: int, columns: int, depth: int, parts: int) -
     return ProductTile(rows, columns, depth, stages, warps, swap, parts)
 
 
-class DecoderProduct(Product):
+class DecoderProductShape(ProductShape):
     """A product in TF32, whose operands take twice the shared memory."""
 
     def choices(self, card: Card) -> list[ProductTile | None]:
@@ -210,7 +210,7 @@ def shapes(config: ModelConfig, case: Case) -> dict[str, Shape]:
         case "lm" | "prefill":
             return _products(config.base_lm, rows) | {"attention": CachedAttention()}
         case "dit":
-            velocity = Product(2 * rows * frames, config.vae.latent_size, config.dit.width)
+            velocity = ProductShape(2 * rows * frames, config.vae.latent_size, config.dit.width)
             return _full_stack(config.dit, 2 * rows, 3 + 2 * frames) | {"velocity": velocity}
         case "decoder":
             return _decoder(config, rows * frames)
@@ -228,14 +228,14 @@ def layouts(config: ModelConfig, case: Case, card: Card) -> list[Tiles]:
     return [folded] if apart == folded else [folded, apart]
 
 
-def by_rule(config: ModelConfig, case: Case, card: Card = CARDS["H100"]) -> Tiles:
+def first_layout(config: ModelConfig, case: Case, card: Card = CARDS["H100"]) -> Tiles:
     """Return a card's first layout."""
     return layouts(config, case, card)[0]
 
 
 def for_interpreter(config: ModelConfig, case: Case) -> Tiles:
     """Return large tiles, for Triton's interpreter. Its time goes on the number of programs, whatever their size."""
-    tiles = by_rule(config, case, replace(CARDS["H100"], multiprocessors=1))
+    tiles = first_layout(config, case, replace(CARDS["H100"], multiprocessors=1))
     if case.network != "decoder":
         return tiles
     for name, tile in tiles.items():  # the decoder would still have thousands
@@ -248,10 +248,10 @@ def for_interpreter(config: ModelConfig, case: Case) -> Tiles:
 
 def _products(stack: StackConfig, rows: int) -> dict[str, Shape]:
     return {
-        "qkv": Product(rows, (stack.heads + 2 * stack.kv_heads) * stack.head_size, stack.width),
-        "out": Product(rows, stack.width, stack.heads * stack.head_size, most_parts=8),
-        "gate_up": Product(rows, 2 * stack.ffn_width, stack.width, gated=True),
-        "down": Product(rows, stack.width, stack.ffn_width, most_parts=8),
+        "qkv": ProductShape(rows, (stack.heads + 2 * stack.kv_heads) * stack.head_size, stack.width),
+        "out": ProductShape(rows, stack.width, stack.heads * stack.head_size, most_parts=8),
+        "gate_up": ProductShape(rows, 2 * stack.ffn_width, stack.width, gated=True),
+        "down": ProductShape(rows, stack.width, stack.ffn_width, most_parts=8),
     }
 
 
@@ -264,13 +264,13 @@ def _decoder(config: ModelConfig, frames: int) -> dict[str, Shape]:
     """Return the decoder's shapes. Each layer is named after the channels that it reads."""
     channels = config.vae.decoder_width
     latent = config.vae.latent_size
-    found: dict[str, Shape] = {"input": DecoderProduct(frames, channels, latent)}
+    found: dict[str, Shape] = {"input": DecoderProductShape(frames, channels, latent)}
     for stride in config.vae.decoder_strides:
-        found[f"upsample {channels}"] = DecoderProduct(frames, stride * channels // 2, 2 * channels)
+        found[f"upsample {channels}"] = DecoderProductShape(frames, stride * channels // 2, 2 * channels)
         frames = frames * stride
         channels = channels // 2
         if channels <= _WIDEST_UNIT:
             found[f"unit {channels}"] = Unit(channels)
         else:
-            found[f"unit {channels}"] = DecoderProduct(frames, channels, channels)
+            found[f"unit {channels}"] = DecoderProductShape(frames, channels, channels)
     return found

@@ -26,7 +26,7 @@ from vox_tts.voxcpm.kernels.ops.launch import compile_only, compiling_in_paralle
 from vox_tts.voxcpm.kernels.random_networks import outputs, prepare, random_models
 from vox_tts.voxcpm.kernels.tiles import Tiles
 from vox_tts.voxcpm.kernels.timing import best_times, capture_for
-from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Outcome, Request, Verdict, fastest
+from vox_tts.voxcpm.kernels.verdict import TRY_AGAIN, Outcome, TrialRequest, Verdict, fastest
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 
@@ -155,7 +155,7 @@ def _probes(case: Case) -> list[tuple[int, int | None]]:
     return probes
 
 
-def _verdicts(trial: Trial, request: Request) -> Iterator[Verdict]:
+def _verdicts(trial: Trial, request: TrialRequest) -> Iterator[Verdict]:
     """Yield the verdict without dependent launch, and then with it, so that a crash in the second leaves the first."""
     candidates = [(case, tiles) for case, layouts in request.layouts.items() for tiles in layouts]
     trial.compile(candidates)
@@ -180,7 +180,7 @@ def main(question: Path, answer: Path) -> int:
     """Read the pickled request, write each verdict as it is reached, and return the exit status."""
     trial = None
     try:
-        request: Request = pickle.loads(question.read_bytes())
+        request: TrialRequest = pickle.loads(question.read_bytes())
         trial = Trial(request.config, request.device, request.dtype)
         for verdict in _verdicts(trial, request):
             with files.writing(answer) as file:

@@ -34,7 +34,7 @@ _STOPPED_FROM_OUTSIDE = ("SIGHUP", "SIGINT", "SIGKILL", "SIGTERM")  # SIGKILL is
 
 
 @dataclass(frozen=True)
-class Request:
+class TrialRequest:
     """What the trial is asked to judge."""
 
     config: ModelConfig
@@ -81,7 +81,7 @@ def fastest(outcomes: list[Outcome]) -> Outcome:
     return best
 
 
-def recall_or_try(request: Request, card: Card) -> Verdict:
+def recall_or_try(request: TrialRequest, card: Card) -> Verdict:
     """Return the verdict, trying only the cases of which this card has no lasting outcome yet with these tiles."""
     path = _verdict_path(request, card)
     names = {case: f"{case}: {layouts}" for case, layouts in request.layouts.items()}
@@ -104,7 +104,7 @@ def recall_or_try(request: Request, card: Card) -> Verdict:
     return verdict
 
 
-def _verdict_path(request: Request, card: Card) -> Path:
+def _verdict_path(request: TrialRequest, card: Card) -> Path:
     import triton
 
     package = Path(__file__).parents[1]  # the plain model too, since the kernels are measured against it
@@ -130,7 +130,7 @@ def _save(path: Path, outcomes: dict[str, Outcome]) -> None:
         logger.warning("The kernels will be tried at every start, since the verdict can't be saved: %s", error)
 
 
-def run_trial(request: Request) -> Verdict:
+def run_trial(request: TrialRequest) -> Verdict:
     """Run the trial, and return once its process has gone, and its memory on the card with it."""
     try:
         with tempfile.TemporaryDirectory() as scratch:
@@ -139,7 +139,7 @@ def run_trial(request: Request) -> Verdict:
         return dict.fromkeys(request.layouts, Outcome(f"their trial could not be run ({error})", lasting=False))
 
 
-def _run_in(folder: Path, request: Request) -> Verdict:
+def _run_in(folder: Path, request: TrialRequest) -> Verdict:
     question = folder / "request"
     answer = folder / "verdict"
     log = folder / "log"
