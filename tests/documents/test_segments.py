@@ -54,6 +54,7 @@ def test_tags_are_spoken_as_their_markdown_is(body, markdown, layout):
         "Title\n=====\nOne\n◆ ◆ ◆\nTwo\n==\nThree.\n===\nFour",
         "See https://www.example.com:8080/a(b), or http://example.org/a_b.",
         "[voice:Dr. Who]Wait [pause:2s] now. [pause:soon]",
+        "等一下[pause：1s]好了。",
     ],
 )
 def test_lines_marks_and_addresses_are_read_as_in_a_text_file(text):

@@ -18,7 +18,7 @@ from vox_tts.text.writing_systems import LONGEST_DIRECTIVE, is_punctuated
 _MARKDOWN_SYMBOL = regex.compile(r"[*_~]|^[-+#•|>]")
 _PERMALINK = regex.compile(r"(?r)\s#++\Z")  # after a heading
 
-_MARK_START = r"\[(?i:pause|voice):"
+_MARK_START = r"\[(?i:pause|voice)[:：]"
 _ADDRESS = r"https?://[\w./~%#?&=+\-]++"
 # A character that `InlineParser` may count to an address too, as in a port or a user's name.
 _MORE_ADDRESS = r"(?! :// | (?<=(?i:www)) \. ) [\w:@,;!()./%#?=+\-] (?<!_)"
