@@ -29,8 +29,6 @@ class LiveInput(LiveText):
         super().__init__(knows_voice=knows_voice)
         self.sentences: list[str] = []
         self._is_split = False  # to its end
-        self._length_read = 0
-        self._was_read = asyncio.Event()
 
     @property
     def is_wordless(self) -> bool:
@@ -61,16 +59,7 @@ class LiveInput(LiveText):
         async for piece in pieces:
             self.write(_checked(piece))
             await asyncio.sleep(0)  # an iterator that never waits must not hold the loop
-            while self.length - self._length_read >= READ_AHEAD:
-                self._was_read.clear()
-                await self._was_read.wait()
-
-    async def _read(self) -> str | None:
-        """Take the unread text for splitting, which makes room for more."""
-        text = await super()._read()
-        self._length_read = self.length
-        self._was_read.set()
-        return text
+            await self.drain(READ_AHEAD)
 
 
 def _checked(piece: object) -> str:

@@ -33,7 +33,7 @@ _END_OF_SAID = regex.compile(rf"^[\p{{M}}{STOPS}{CLAUSE_MARKS}{CLOSERS}]*+ ?\(?"
 class LiveText:
     """A text that one task writes bit by bit, while another reads it, once, as segments.
 
-    Writing never waits, so the writer must bound it.
+    Writing never waits, so the writer must bound it, or wait in `drain`.
 
     Attributes:
         marks: What its pauses and voices have asked for, and the warnings about them.
@@ -50,11 +50,13 @@ class LiveText:
         self.style = ""
         self.unverified: set[str] = set()
         self._flushed_length = 0
+        self._read_length = 0
         self._is_blank = True
         self._has_segments = False
         self._unread: deque[str] = deque()
         self._ended = False
         self._changed = asyncio.Event()
+        self._was_read = asyncio.Event()
         self._segmenter = Segmenter(self.marks, by_sentence=True, by_clause=by_clause)
         self._said_early: deque[str] = deque()  # the letters of guessed segments, which the segmenter still holds
 
@@ -86,6 +88,12 @@ class LiveText:
             self._unread.append(_FLUSH)
             self._changed.set()
 
+    async def drain(self, limit: int) -> None:
+        """Wait until the reader has taken all but fewer than `limit` characters."""
+        while self.length - self._read_length >= limit:
+            self._was_read.clear()
+            await self._was_read.wait()
+
     def end(self) -> None:
         """Say that nothing more will be written."""
         self._ended = True
@@ -111,6 +119,7 @@ class LiveText:
         rest = text[len(self.style) :]
         if rest:
             self._unread.appendleft(rest)
+            self._read_length -= len(rest)
 
     async def segments(self, shortest: float = 0) -> AsyncIterator[TextSegment]:
         """Yield each segment as soon as it is complete.
@@ -167,7 +176,10 @@ class LiveText:
         texts = []
         while self._unread and self._unread[0] != _FLUSH:
             texts.append(self._unread.popleft())
-        return "".join(texts)
+        text = "".join(texts)
+        self._read_length += len(text)
+        self._was_read.set()
+        return text
 
     def _can_read(self) -> bool:
         return bool(self._unread) or self._ended
