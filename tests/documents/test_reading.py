@@ -70,21 +70,21 @@ def test_text_is_unchanged(text):
         ("A scene between two rules.", None, None),
     ],
 )
-def test_front_matter_names_the_book(caplog, fields, title, author):
+def test_front_matter_names_the_book(fields, title, author):
     text = f"---\n{fields}\n---\ntitle: No\n"
     assert parse_document(text.encode(), "a.md") == Document.from_text(text, title, author)
-    assert not caplog.records
 
 
 def test_front_matter_may_have_any_line_ends():
     assert parse_document(b"---\rtitle: It\r---\rHi.", "a.md").title == "It"
 
 
-@pytest.mark.parametrize("field", ["tags: [a", "tags: " + "[" * 3000], ids=["unclosed", "deep"])
-def test_broken_front_matter_is_reported(caplog, field):
-    text = f"---\ntitle: It\n{field}\n---\nHi."
-    assert parse_document(text.encode(), "a.md") == Document.from_text(text)
-    assert "a.md is not valid YAML" in caplog.text
+@pytest.mark.parametrize(
+    "title", ["Dune: Messiah", "[Draft] Dune", '"Dune" again', "*Dune*", "@dune", pytest.param("[" * 3000, id="deep")]
+)
+def test_a_title_that_is_no_yaml_is_taken_as_typed_and_spoils_no_other_field(title):
+    text = f"---\ntitle: {title}\ntags: [a\nauthor:\n- 'A'\n\n- B\nsee-also: a: b\n---\nHi."
+    assert parse_document(text.encode(), "a.md") == Document.from_text(text, title, "A, B")
 
 
 def test_a_path_is_read_or_refused_by_name(tmp_path):
