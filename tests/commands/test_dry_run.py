@@ -82,9 +82,18 @@ def test_standard_error_has_the_lengths_and_what_is_left_out(capsys):
     text = f"(An old man, calm) Hi.\n\n```\ncode\n```\n\n# Long\n\n{20 * SENTENCE} [pause:30s] End."
     summary = dry_run(capsys, text, "--voice", "nobody").err
     assert re.match(r" 0:00:00  1\. Beginning\n 0:02:0\d  2\. Long\n 0:02:0\d  in total", summary)
-    for note in ("(An old man, calm) is not spoken", "fenced code is not spoken: 1 lines", "no voice 'nobody'"):
+    for note in ("not spoken: (An old man, calm)", "not spoken: fenced code, 1 line\n", "no voice 'nobody'"):
         assert note in summary
     assert " 0:01:1" in dry_run(capsys, text, "--speed", "2").err
+
+
+def test_standard_error_has_what_a_book_loses(capsys):
+    page = '<p>It began.</p><aside epub:type="footnote">In the spring.</aside>'
+    Path("book.epub").write_bytes(make_epub([("The Start", page)]))
+    assert dry_run(capsys, "--file", "book.epub").err.splitlines()[2:] == [
+        "Note: not spoken: navigation and indexes, 3 words",
+        "Note: not spoken: notes and their marks, 3 words",
+    ]
 
 
 def test_only_a_dry_run_needs_no_output(capsys):

@@ -191,6 +191,21 @@ def test_what_a_narrator_leaves_out(part):
     assert paragraphs(f"<div>Before{part} after.</div>") == ["Before after."]
 
 
+@pytest.mark.parametrize(
+    ("part", "left_out"),
+    [
+        ("<nav><ul><li>Home</li><li>About us</li></ul></nav>", {"navigation and indexes": 3}),
+        ('<a href="#n">[3]</a><p class="footnote">A <b hidden="">long</b> note.</p>', {"notes and their marks": 4}),
+        ('<p hidden="">他来了。</p><span class="pagenum">7</span>', {"hidden text": 3, "page and line numbers": 1}),
+        ("<ruby>灯<rt>あか</rt></ruby><button>Buy</button>", {"ruby": 2, "controls and embedded media": 1}),
+        ('<img alt="A boat"/><h1><img alt="A bird"/>One</h1>', {"descriptions of pictures": 4}),
+        ('<h1><img alt="The Start"/></h1><img alt="O"/>nce<script>let a</script><nav/>', {}),
+    ],
+)
+def test_what_is_left_out_is_counted_in_words(part, left_out):
+    assert parse_document(xhtml(f"<p>Text.</p>{part}").encode(), "a.html").left_out == left_out
+
+
 @pytest.mark.parametrize("version", [2, 3])
 def test_an_epub(version):
     data = make_epub(TWO, title="Tom & Jerry", cover=b"picture", version=version)
@@ -219,8 +234,11 @@ def test_a_book_without_contents_has_no_titles():
     assert chapters(make_epub(TWO, contents=[])) == [(None, "First.", "Second.")]
 
 
-def test_pages_outside_the_reading_order_are_skipped():
-    assert chapters(make_zip(edited(OPF, 'idref="p0"', 'idref="p0" linear="no"'))) == [("Two", "Second.")]
+@pytest.mark.parametrize(("page", "words"), [("Two words.", 2), ("<b>" * 2_000, None)], ids=["whole", "unreadable"])
+def test_pages_outside_the_reading_order_are_skipped_and_counted(page, words):
+    data = make_zip(edited(OPF, 'idref="p0"', 'idref="p0" linear="no"') | {PAGE: xhtml(page)})
+    assert chapters(data) == [("Two", "Second.")]
+    assert parse_document(data, "a.epub").left_out.get('pages that are marked linear="no"') == words
 
 
 def test_a_page_of_contents_is_skipped_unless_it_holds_more():

@@ -9,6 +9,7 @@ import numpy as np
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audiobook.source import Source, chapter_title, open_source, split
 from vox_tts.casting import for_voice, needs_opening
+from vox_tts.documents import Document
 from vox_tts.engine import DEFAULT_MODEL, EngineInfo, Reference, Segment
 from vox_tts.narration.client import Client
 from vox_tts.narration.opening import Opening, with_short_opening
@@ -70,15 +71,21 @@ def outline(source: Source, voices: VoiceStore, *, encoding: str | None = None, 
         chapters[-1].seconds += seconds / options.speed
         chapters[-1].texts += planner.parts(segment, style_of(options, text.style))
         ending = segment.ending
-    return Outline(chapters, [*_left_out(text), *planner.notes])
+    return Outline(chapters, [*_left_out(document, text), *planner.notes])
 
 
-def _left_out(text: WholeText) -> Iterator[str]:
+def _left_out(document: Document, text: WholeText) -> Iterator[str]:
+    for kind, words in document.left_out.items():
+        yield f"not spoken: {kind}, {_counted(words, 'word')}"
     if text.style:
-        yield f"{text.style.strip()} is not spoken: it is taken for a style"
+        yield f"not spoken: {text.style.strip()}, which is taken for a style"
     if text.skipped_lines:
-        yield f"fenced code is not spoken: {text.skipped_lines} lines"
+        yield f"not spoken: fenced code, {_counted(text.skipped_lines, 'line')}"
     yield from text.marks.warnings
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 class _Planner:

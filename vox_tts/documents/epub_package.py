@@ -72,6 +72,13 @@ class Package:
                 return self._archive.read(path)
         return None
 
+    def nonlinear_pages(self) -> list[str]:
+        """Return the pages that are listed for reading, but outside its order, such as a quiz's answers."""
+        ids = [reference.get("idref") for reference in self._root.findall(".//itemref[@linear='no']")]
+        items = [self._items[id] for id in dict.fromkeys(ids) if id in self._items]
+        paths = self._readable_paths([item for item in items if not _is_image(item)])
+        return [path for path in paths if path not in self.spine]
+
     def _read_author(self) -> str | None:
         authors = [creator for creator in self._root.iter("creator") if creator.get("opf:role", "aut") == "aut"]
         names = filter(None, map(text_of, authors))

@@ -1,5 +1,6 @@
 """The reader for a single HTML page."""
 
+from collections import Counter
 from xml.etree.ElementTree import Element
 
 from vox_tts.documents.document import Document
@@ -10,9 +11,10 @@ from vox_tts.text.structure import Section
 
 def read_html(data: bytes, name: str, encoding: str | None) -> Document:
     page = parse_tree(data, name, encoding)
-    paragraphs = tuple(part for part in read_paragraphs(page) if not isinstance(part, Anchor))
+    left_out: Counter[str] = Counter()
+    paragraphs = tuple(part for part in read_paragraphs(page, left_out) if not isinstance(part, Anchor))
     title = text_of(page.find(".//head/title"))
-    return Document((Section(None, paragraphs),), title, _author_of(page))
+    return Document((Section(None, paragraphs),), title, _author_of(page), left_out=left_out)
 
 
 def _author_of(page: Element) -> str | None:

@@ -1,14 +1,16 @@
 """Turning the tree of an HTML page into paragraphs, headings, rows and scene breaks."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from xml.etree.ElementTree import Element
 
 import regex
 
-from vox_tts.documents.unspoken import find_unspoken
+from vox_tts.documents.unspoken import NOT_TEXT, PICTURES, find_unspoken
 from vox_tts.text.characters import CELL, visible
 from vox_tts.text.structure import Heading, Paragraph, Prose, Row, SceneBreak
+from vox_tts.text.words import split_words
 from vox_tts.text.writing_systems import UNSPACED
 
 _HEADING_LEVELS = {"h1": 1, "h2": 2, "h3": 3, "h4": 4, "h5": 5, "h6": 6}
@@ -32,10 +34,13 @@ class Anchor:
     id: str
 
 
-def read_paragraphs(page: Element, anchors: Collection[str] = ()) -> list[Paragraph | Anchor]:
-    """Return what a narrator reads of a page, and in their places, those of `anchors` that it has."""
+def read_paragraphs(page: Element, left_out: Counter[str], anchors: Collection[str] = ()) -> list[Paragraph | Anchor]:
+    """Return what a narrator reads of a page, and in their places, those of `anchors` that it has.
+
+    The words that are not read are added to `left_out`, by kind.
+    """
     unspoken = find_unspoken(page)
-    builder = _ParagraphBuilder()
+    builder = _ParagraphBuilder(left_out)
     skipped = None  # the unspoken element that the walk is in
     for element, is_start in _walk(page):
         if is_start:
@@ -44,6 +49,7 @@ def read_paragraphs(page: Element, anchors: Collection[str] = ()) -> list[Paragr
                     builder.add_anchor(name)
             if skipped is None and element in unspoken:
                 skipped = element
+                count_left_out(left_out, unspoken[element], " ".join(element.itertext()))
             if skipped is None:
                 builder.start(element)
         elif skipped is None:
@@ -53,6 +59,12 @@ def read_paragraphs(page: Element, anchors: Collection[str] = ()) -> list[Paragr
             builder.add_text(element.tail or "")
     builder.end_block()
     return builder.parts
+
+
+def count_left_out(left_out: Counter[str], kind: str, text: str) -> None:
+    """Add a text's words to the count of their kind."""
+    if kind != NOT_TEXT and text.strip():
+        left_out[kind] += len(split_words(text))
 
 
 def _walk(root: Element) -> Iterator[tuple[Element, bool]]:
@@ -69,8 +81,9 @@ def _walk(root: Element) -> Iterator[tuple[Element, bool]]:
 class _ParagraphBuilder:
     """Gathers a page's text as its elements start and end, and adds to `parts` at the edge of each block."""
 
-    def __init__(self) -> None:
+    def __init__(self, left_out: Counter[str]) -> None:
         self.parts: list[Paragraph | Anchor] = []
+        self._left_out = left_out
         self._pieces: list[str] = []  # of the open block, with a line end for each <br> and `CELL` before each cell
         self._heading: Element | None = None  # the one that is open
         self._heading_alt = ""  # what its images say
@@ -145,6 +158,8 @@ class _ParagraphBuilder:
         text = _single_spaced(self._take_text().replace(CELL, " "))
         if not text:
             text = _single_spaced(visible(self._heading_alt))
+        else:
+            count_left_out(self._left_out, PICTURES, self._heading_alt)
         if _is_ornament(text):
             self.parts.append(SceneBreak())
         elif text:
@@ -167,6 +182,8 @@ class _ParagraphBuilder:
             self.add_text(alt)
         elif self._heading is not None:
             self._heading_alt += f" {alt}"
+        else:
+            count_left_out(self._left_out, PICTURES, alt)
 
     def _number_items(self, ordered_list: Element) -> None:
         start = ordered_list.get("start", "")

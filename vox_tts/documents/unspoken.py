@@ -5,13 +5,33 @@ from xml.etree.ElementTree import Element
 
 import regex
 
-_TAGS = {"title", "script", "style", "template", "noscript", "iframe", "audio", "video", "button", "select", "nav"}
-_TAGS |= {"rt", "rp", "rtc", "desc", "annotation", "annotation-xml"}  # of ruby, SVG and MathML
-# As `epub:type` and `role` name them.
-_ROLES = {"toc", "landmarks", "page-list", "pagelist", "loi", "lot", "index", "navigation", "noteref", "backlink"}
-_ROLES |= {"footnote", "footnotes", "endnote", "endnotes", "rearnote", "rearnotes"}
-# What Project Gutenberg, DocBook, Pandoc and Sphinx write in place of a role.
-_CLASSES = {"toc", "footnote", "footnotes", "fnanchor", "footnote-ref", "footnote-reference", "noteref", "headerlink"}
+# The kinds of what is left out, as the user is told them.
+NAVIGATION = "navigation and indexes"
+_NOTES = "notes and their marks"
+_HIDDEN = "hidden text"
+_NUMBERING = "page and line numbers"
+_RUBY = "ruby"
+PICTURES = "descriptions of pictures"
+_CONTROLS = "controls and embedded media"
+NOT_TEXT = "code and metadata"  # which no reader sees, so it is not counted
+
+# The kind of each tag, role and class that is left out.
+_TAGS = {
+    "nav": NAVIGATION,
+    "desc": PICTURES,  # of SVG
+    **dict.fromkeys(["rt", "rp", "rtc"], _RUBY),
+    **dict.fromkeys(["noscript", "iframe", "audio", "video", "button", "select"], _CONTROLS),
+    **dict.fromkeys(["title", "script", "style", "template", "annotation", "annotation-xml"], NOT_TEXT),
+}
+_ROLES = {  # as `epub:type` and `role` name them
+    **dict.fromkeys(["toc", "landmarks", "page-list", "pagelist", "loi", "lot", "index", "navigation"], NAVIGATION),
+    **dict.fromkeys(["footnote", "footnotes", "endnote", "endnotes", "rearnote", "rearnotes"], _NOTES),
+    **dict.fromkeys(["noteref", "backlink"], _NOTES),
+}
+_CLASSES = {  # what Project Gutenberg, DocBook, Pandoc and Sphinx write in place of a role
+    **dict.fromkeys(["toc", "headerlink"], NAVIGATION),
+    **dict.fromkeys(["footnote", "footnotes", "fnanchor", "footnote-ref", "footnote-reference", "noteref"], _NOTES),
+}
 _NUMBERING_CLASSES = {"pagebreak", "pagenum", "pageno", "page-number", "linenum"}
 _NUMBERING_TAGS = {"span", "a", "div", "p"}
 _CONTENTS_TAGS = {"ul", "ol", "dl", "table", "div", "p", "section", "body"}
@@ -36,21 +56,16 @@ class _Summary:
     is_raised: bool
 
 
-def find_unspoken(page: Element) -> set[Element]:
-    """Return the elements that are left out, each with all that it holds."""
-    unspoken: set[Element] = set()
+def find_unspoken(page: Element) -> dict[Element, str]:
+    """Return the elements that are left out with all that they hold, and the kind of each."""
+    unspoken: dict[Element, str] = {}
     summaries: dict[Element, _Summary] = {}
     for element in reversed(list(page.iter())):  # children before their parents
         summary = _summarize(element, summaries)
         summaries[element] = summary
-        if (
-            _is_hidden(element)
-            or _is_labelled_unspoken(element)
-            or _is_page_number(element, summary)
-            or _is_note_mark(element, summary)
-            or _is_contents(element, summary)
-        ):
-            unspoken.add(element)
+        kind = _unspoken_kind(element, summary)
+        if kind:
+            unspoken[element] = kind
     return unspoken
 
 
@@ -79,12 +94,32 @@ def _summarize(element: Element, summaries: dict[Element, _Summary]) -> _Summary
     return summary
 
 
+def _unspoken_kind(element: Element, summary: _Summary) -> str | None:
+    labelled = _labelled_kind(element)
+    if labelled:
+        return labelled
+    if _is_hidden(element):
+        return _HIDDEN
+    if _is_page_number(element, summary):
+        return _NUMBERING
+    if _is_note_mark(element, summary):
+        return _NOTES
+    if _is_contents(element, summary):
+        return NAVIGATION
+    return None
+
+
 def _is_hidden(element: Element) -> bool:
     return "hidden" in element.attrib or bool(_HIDING_STYLE.search(element.get("style", "")))
 
 
-def _is_labelled_unspoken(element: Element) -> bool:
-    return bool(element.tag in _TAGS or roles_of(element) & _ROLES or _classes_of(element) & _CLASSES)
+def _labelled_kind(element: Element) -> str | None:
+    """Return the kind that an element's tag, a role or a class says it is, if that is left out."""
+    for labels, kinds in (({element.tag}, _TAGS), (roles_of(element), _ROLES), (_classes_of(element), _CLASSES)):
+        known = labels & kinds.keys()
+        if known:
+            return kinds[min(known)]
+    return None
 
 
 def _is_page_number(element: Element, summary: _Summary) -> bool:
