@@ -99,6 +99,11 @@ def test_a_stopped_run_goes_on(engine, voice, flags):
     assert folder.exists() == bool(flags)
 
 
+def test_so_does_one_with_a_pause_in_its_opening(engine):
+    open_copy(HERE / "a316223-pause" / "out.wav.partial")
+    assert say(engine, "nobody", book=str(HERE / "a316223-pause" / "book.md")) == []
+
+
 @pytest.mark.parametrize("run", FLAGGED_RUNS)
 def test_a_run_with_other_flags_is_reused_whole(engine, run, capsys):
     open_copy(FLAGGED / f"{run}.wav.partial")

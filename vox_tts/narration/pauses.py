@@ -97,6 +97,15 @@ def trimmed(chunks: AsyncIterable[Samples], text: TextSegment, rate: int) -> Asy
     return chunks
 
 
+def with_little_leading_quiet(samples: Samples, rate: int) -> Samples:
+    """Return the samples with at most one patch of quiet before their first sound."""
+    quiet = _leading_quiet(samples)
+    if quiet == len(samples):
+        return samples
+    excess = max(0, quiet - round(PATCH_SECONDS * rate))
+    return samples[excess:]
+
+
 async def _trim_start(chunks: AsyncIterable[Samples], most_quiet: int) -> AsyncIterator[Samples]:
     held: list[Samples] = []
     has_sounded = False

@@ -6,6 +6,7 @@ from dataclasses import replace
 from vox_tts.engine import EngineInfo, Reference
 from vox_tts.narration.generation import Generation
 from vox_tts.narration.opening import Opening
+from vox_tts.narration.pauses import with_little_leading_quiet
 
 
 class Speaker:
@@ -19,6 +20,7 @@ class Speaker:
         self.seed = seed
         self.given = reference
         self._reference = reference
+        self._rate = info.sample_rate
         self._opening: Opening | None = None  # until it is complete
         if reference is None and info.clip_sample_rate:
             self._opening = Opening(info.sample_rate, info.clip_sample_rate)
@@ -60,7 +62,10 @@ class Speaker:
         # An interrupted one counts too: the listener knows that voice.
         if generation.chunks and (generation.is_heard or not generation.failed):
             is_cut = generation.failed or generation.reached_limit
-            opening.add(generation.samples(), generation.source.text, generation.source.ending, is_cut=is_cut)
+            samples = generation.samples()
+            if generation.source.pause_before is not None:  # as in earlier releases, which named files after the clip
+                samples = with_little_leading_quiet(samples, self._rate)
+            opening.add(samples, generation.source.text, generation.source.ending, is_cut=is_cut)
             self._reference = await asyncio.to_thread(opening.reference)
         if opening.is_complete:
             self._opening = None
