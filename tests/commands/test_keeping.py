@@ -80,8 +80,9 @@ def test_no_other_run_deletes_kept_speech(engine, text, flags):
 
 def test_prune_leaves_what_the_book_uses_and_the_users_own_files(engine, capsys):
     Path("store").mkdir()
-    for name in ("notes.json", "my.speech"):
-        Path("store", name).write_text("mine")
+    own_files = [Path("store", name) for name in ("notes.json", "my.speech", f"{32 * 'a'}.json")]
+    for path in own_files:
+        path.write_text('{"format": 1}')
     say(engine, STORY, "--keep-in", "store", "--instructions", "Another speaker")
     say(engine, STORY, "--keep-in", "store")
     shorter = STORY.removesuffix(part(2))
@@ -91,7 +92,8 @@ def test_prune_leaves_what_the_book_uses_and_the_users_own_files(engine, capsys)
     assert say(engine, shorter, "--keep-in", "store", "--prune") == []
     assert "Unused segments deleted: 8" in capsys.readouterr().err
     assert len(takes("store")) == 6
-    assert Path("store/notes.json").read_text() == Path("store/my.speech").read_text() == "mine"
+    assert [path.read_text() for path in own_files] == 3 * ['{"format": 1}']
+    assert len(list(Path("store").glob("*.json"))) == 3, "the other speaker's manifest is deleted"
     assert texts(say(engine, STORY, "--keep-in", "store")) == [part(2)]
 
 

@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 _LOCK = ".vox-tts.lock"
 _KEPT_MARKER = "KEPT"
-_KEPT_NOTE = "vox-tts keeps the speech in this folder for later runs. Delete the folder when you are done.\n"
+_KEPT_NOTE = "vox-tts keeps the speech in this folder for later runs. Delete its .speech files when you are done.\n"
 _OUR_STEM = re.compile("[0-9a-f]{32}")  # `keep_in` may name a folder that holds the user's own files too
 
 
@@ -55,7 +55,7 @@ class SpeechFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._earlier = self._speech()
-        self._earlier_manifests = self._files(manifest.SUFFIX)
+        self._earlier_manifests = self._manifests()
         self._is_kept = (path / _KEPT_MARKER).is_file() or bool(self._files(KEPT_SUFFIX))
         self.has_old_stopped_run = bool(self._files(STOPPED_SUFFIX))
 
@@ -76,7 +76,7 @@ class SpeechFolder:
         """Clear up after a run that ended well, unless the folder is kept."""
         if self._is_kept:
             return
-        needless = self._speech() | self._files(manifest.SUFFIX)
+        needless = self._speech() | self._manifests()
         if self._earlier and not self.was_resumed(used):  # perhaps hours of another text
             needless -= self._earlier | self._earlier_manifests
             logger.warning("Nothing in %s had this text and voice, so it was left there.", self.path)
@@ -86,7 +86,7 @@ class SpeechFolder:
         """Delete all speech and speakers but this run's, and return the number of takes that went."""
         unused = self._speech() - used
         _delete(unused)
-        _delete(self._files(manifest.SUFFIX) - {own_manifest})
+        _delete(self._manifests() - {own_manifest})
         self._earlier -= unused
         return len(unused)
 
@@ -96,10 +96,13 @@ class SpeechFolder:
         if speech:
             logger.info("Stopped, with %d segments kept in %s. Run the same command to resume.", len(speech), self.path)
         elif not self._earlier_manifests:
-            _delete(self._files(manifest.SUFFIX) | {self.path / _KEPT_MARKER})
+            _delete(self._manifests() | {self.path / _KEPT_MARKER})
 
     def _speech(self) -> set[Path]:
         return self._files(cache.SUFFIX, KEPT_SUFFIX, STOPPED_SUFFIX)
+
+    def _manifests(self) -> set[Path]:
+        return {path for path in self._files(manifest.SUFFIX) if manifest.is_manifest(path)}
 
     def _files(self, *suffixes: str) -> set[Path]:
         return {path for path in self.path.iterdir() if path.suffix in suffixes and _OUR_STEM.fullmatch(path.stem)}

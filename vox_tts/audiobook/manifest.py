@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,7 @@ from vox_tts.utils import files
 SUFFIX = ".json"
 
 _FORMAT = 2  # 1 lacks `layout` and `unfinished_redos`, and may lack `has_short_opening`
+_START = re.compile(rb'\{"format": \d+, "seed": ')  # of the file, in every format
 _LISTED_MATCHES = 5
 
 
@@ -103,6 +105,15 @@ class Manifest:
         if self.unfinished_redos:
             self.unfinished_redos.clear()
             self.save()
+
+
+def is_manifest(path: Path) -> bool:
+    """Whether a file starts as ours do. Its name can't tell, since other programs name JSON files by a hash too."""
+    try:
+        with path.open("rb") as file:
+            return bool(_START.match(file.read(64)))
+    except OSError:
+        return False
 
 
 def _text_with(phrase: str, segments: Sequence[TextSegment]) -> str:
