@@ -24,13 +24,14 @@ _OUR_STEM = re.compile("[0-9a-f]{32}")  # `keep_in` may name a folder that holds
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Create a folder and hold its lock, or refuse at once. One of ours that is empty at the end is removed.
+    """Create a folder and hold its lock, or refuse at once.
 
+    A folder that is empty at the end is removed, unless the user made it.
     The operating system lets go of the lock when its holder is killed.
     """
     if folder.exists() and not folder.is_dir():
         raise InvalidRequestError(f"{folder} is a file, but must be a folder for the finished segments.")
-    is_ours = folder.suffix == ".partial" or not folder.exists()
+    may_remove = folder.suffix == ".partial" or not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / _LOCK)
     try:
@@ -41,10 +42,11 @@ def locked(folder: Path) -> Iterator[None]:
         files.sweep(folder, older_than=0)
         yield
     finally:
+        # This is safe from filelock 3.29.5 on, which rejects a lock on a removed file, and removes none itself.
         with suppress(OSError):  # Windows removes no open file
             (folder / _LOCK).unlink()
         lock.release()
-        if is_ours:
+        if may_remove:
             with suppress(OSError):  # it is not empty
                 folder.rmdir()
 
@@ -54,13 +56,13 @@ class SpeechFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._earlier = self._speech()
+        self._earlier = self._speech()  # what other runs left
         self._earlier_manifests = self._manifests()
         self._is_kept = (path / _KEPT_MARKER).is_file() or bool(self._files(KEPT_SUFFIX))
         self.has_old_stopped_run = bool(self._files(STOPPED_SUFFIX))
 
     def begin(self, keep: bool) -> None:
-        """Prepare for speech. This comes before the cache renames an old release's files, which showed it was kept."""
+        """Mark a kept folder. An old release's had no marker, so this must come before its files are renamed."""
         self._is_kept |= keep
         if self._is_kept and not (self.path / _KEPT_MARKER).exists():
             (self.path / _KEPT_MARKER).write_text(_KEPT_NOTE)
@@ -73,7 +75,7 @@ class SpeechFolder:
         return any(path in used or not path.exists() for path in self._earlier)
 
     def finish(self, used: set[Path]) -> None:
-        """Clear up after a run that ended well, unless the folder is kept."""
+        """Empty a folder that is not kept, after a run that ended well. An unrelated run's files stay."""
         if self._is_kept:
             return
         needless = self._speech() | self._manifests()

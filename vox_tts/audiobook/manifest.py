@@ -34,7 +34,7 @@ class Manifest:
         layout: Where segments end. At every paragraph, an edit touches no other paragraph's segments.
         has_short_opening: Whether the text's start is cut to make the opening. It is in every run, or in none.
         opening: The speaker of a text that was given no voice.
-        takes: How often each text has been redone.
+        redos: How often each text has been redone. The file calls this `takes`.
         unfinished_redos: The texts that were redone by a run that has not ended well.
         is_new: Whether this run is the first.
     """
@@ -44,7 +44,7 @@ class Manifest:
     layout: Layout = "paragraphs"
     has_short_opening: bool = False
     opening: Reference | None = None
-    takes: dict[str, int] = field(default_factory=dict)
+    redos: dict[str, int] = field(default_factory=dict)
     unfinished_redos: list[str] = field(default_factory=list)
     is_new: bool = True
 
@@ -68,7 +68,7 @@ class Manifest:
                 layout=layout,
                 has_short_opening=bool(content.get("has_short_opening")),
                 opening=_opening_from_json(content["opening"]),
-                takes={text: int(number) for text, number in dict(content["takes"]).items()},
+                redos={text: int(number) for text, number in dict(content["takes"]).items()},
                 unfinished_redos=list(content.get("unfinished_redos", [])),
                 is_new=False,
             )
@@ -83,7 +83,7 @@ class Manifest:
             "seed": self.seed,
             "layout": self.layout,
             "has_short_opening": self.has_short_opening,
-            "takes": self.takes,
+            "takes": self.redos,
             "unfinished_redos": self.unfinished_redos,
             "opening": _opening_to_json(self.opening),
         }
@@ -98,7 +98,7 @@ class Manifest:
             text = _text_with(phrase, segments)
             if text not in self.unfinished_redos:
                 self.unfinished_redos.append(text)
-                self.takes[text] = self.takes.get(text, 0) + 1
+                self.redos[text] = self.redos.get(text, 0) + 1
 
     def finish_redos(self) -> None:
         """Note that the output holds the new takes, so that redoing one again makes another."""

@@ -83,7 +83,7 @@ class Reading:
         if self._was_kept_with_a_style():
             self._options = replace(self._options, inline_style=True)
 
-        text = self._split("paragraphs")
+        text = self._split("paragraphs")  # for its style and voices, which choose the manifest; that may cut it anew
         self._cast = self._find_cast(text)
         self.manifest = self._open_manifest(text)
         self._written = self._cut_as_before(text)
@@ -91,7 +91,8 @@ class Reading:
         self.manifest.redo(redo, self._written.all)
 
         self._spoken = run_blocking(pipeline.respell(self._written, self._options))
-        self.cache = SegmentCache(folder.path, pipeline.engine, self.manifest.takes, OldNames(pipeline.engine, options))
+        old_names = OldNames(pipeline.engine, options)  # all the options, with those that are left to a server
+        self.cache = SegmentCache(folder.path, pipeline.engine, self.manifest.redos, old_names)
         if options.word_timestamps:
             self._try_aligner()
 

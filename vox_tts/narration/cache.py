@@ -99,7 +99,8 @@ class SegmentCache:
     def path(self, take: Take) -> Path:
         segment = take.segment
         if segment.reference and segment.reference.is_opening:
-            # An opening is made of the first takes, and grows with them. It is one speaker all along: the seed's.
+            # An opening is left out of the key, or an edit to the text's start would make all of it again.
+            # The seed stands for that speaker, and the manifest keeps its opening from run to run.
             take = replace(take, segment=replace(segment, reference=None))
         engine = self._engine
         key = [_describe(engine.info), engine.fingerprint, engine.context(segment), _describe(take)]

@@ -98,7 +98,7 @@ class RemoteEngine(Engine):
             self._fields |= {"voice": options.voice, "clone_mode": options.clone_mode}
         self._pronunciations = options.pronunciations  # they win over the server's own, and its `verify` knows them
         self._pronouncer = Pronouncer(Lexicon(options.pronunciations or {}))
-        self._warned = {""}
+        self._warned = {""}  # the server's warnings so far; a reply without any gives the empty one
 
         health = self._health()
         self.fingerprint = health.get("speech_fingerprint", "")
