@@ -59,6 +59,21 @@ def test_keep_takes_over_from_a_run_without_it(engine):
     assert say(engine, f"{text}\n\n{part(3)}", "--keep") == []
 
 
+def test_the_speaker_is_recorded_before_any_speech_that_is_cloned_from_it(engine, monkeypatch):
+    start = engine.start
+
+    async def fail_last(segment, **options):
+        if "fail" in segment.text:
+            await asyncio.to_thread(wait_until, lambda: len(list(Path().glob("*/*.speech"))) == 2)
+        return await start(segment, **options)
+
+    monkeypatch.setattr(engine, "start", fail_last)
+    _, before = say(engine, "\n\n".join([part(0), part("fail"), part(2)]), status=1)
+    made = say(engine, "\n\n".join([part("zero"), part(1), part(2)]))
+    assert texts(made) == [part(1), part("zero")]
+    assert {speaker(segment) for segment in made if segment.reference} == {speaker(before)}
+
+
 @pytest.mark.parametrize(
     ("text", "flags"),
     [

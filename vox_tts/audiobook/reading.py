@@ -17,7 +17,7 @@ from vox_tts.audiobook.old_releases import OldNames
 from vox_tts.audiobook.output import AudioOutput, SubtitleOutput
 from vox_tts.audiobook.source import chapter_title, leading_bracket, split
 from vox_tts.documents import Document
-from vox_tts.engine import Samples
+from vox_tts.engine import Reference, Samples
 from vox_tts.errors import SynthesisError
 from vox_tts.narration.cache import SegmentCache
 from vox_tts.narration.cast import Cast
@@ -88,6 +88,7 @@ class Reading:
         self.manifest = self._open_manifest(text)
         self._written = self._cut_as_before(text)
         self._cast.own.resume(self.manifest.seed, self.manifest.opening)
+        self._cast.own.on_opening = self._record_opening
         self.manifest.redo(redo, self._written.all)
 
         self._spoken = run_blocking(pipeline.respell(self._written, self._options))
@@ -174,7 +175,7 @@ class Reading:
         self._reached.append(segment)
 
     def _chunks(self, stream: BlockingSpeechStream, progress: Callable[[Progress], object]) -> Iterator[Samples]:
-        """Yield the stream's audio, while reporting progress and recording the speaker as soon as it is settled."""
+        """Yield the stream's audio, while reporting progress."""
         state = Progress(done=0, total=len(self._spoken.all), chapter=None)
 
         def report() -> None:
@@ -186,17 +187,20 @@ class Reading:
 
         progress(state)
         for chunk in stream:
-            if self._cast.own.is_settled:
-                self._record_opening()
             report()
             yield chunk
-        self._record_opening()  # of a text that ended before its opening was complete
+        self._record_last_opening()
         report()
 
-    def _record_opening(self) -> None:
-        """Put the speaker's opening in the manifest, if it has one and that is not there yet."""
-        if self.manifest.opening or self._cast.own.given:
+    def _record_opening(self, opening: Reference) -> None:
+        """Put the speaker in the manifest. A take's name doesn't tell its opening, so only this keeps them alike."""
+        self.manifest.opening = opening
+        self.manifest.save()
+
+    def _record_last_opening(self) -> None:
+        """Record what there is of an opening, if the text ended before a segment needed all of it."""
+        if self._cast.own.is_settled:
             return
-        self.manifest.opening = run_blocking(self._cast.own.next_reference(style=""))
-        if self.manifest.opening:
-            self.manifest.save()
+        opening = run_blocking(self._cast.own.next_reference(style=""))
+        if opening and not self.manifest.opening:
+            self._record_opening(opening)

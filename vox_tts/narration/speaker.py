@@ -1,6 +1,7 @@
 """Who is speaking: a seed and a reference, which may outlast a request."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 
 from vox_tts.engine import EngineInfo, Reference
@@ -14,11 +15,13 @@ class Speaker:
 
     Attributes:
         given: The reference that it was made with.
+        on_opening: Is given the opening once that is complete, in a thread, before any segment is cloned from it.
     """
 
     def __init__(self, info: EngineInfo, seed: int, reference: Reference | None) -> None:
         self.seed = seed
         self.given = reference
+        self.on_opening: Callable[[Reference], None] | None = None
         self._reference = reference
         self._rate = info.sample_rate
         self._opening: Opening | None = None  # until it is complete
@@ -48,6 +51,8 @@ class Speaker:
             if self._adding is None:
                 self._adding = asyncio.create_task(self._add(self._opening, self._pending))
             await asyncio.shield(self._adding)  # others may be waiting for it too
+            if self.on_opening and self.is_settled and self._reference:
+                await asyncio.to_thread(self.on_opening, self._reference)
         if style and self._reference and self._reference.mode != "reference":  # the style would be read aloud
             return replace(self._reference, transcript="", mode="reference")
         return self._reference
