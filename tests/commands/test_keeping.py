@@ -59,6 +59,21 @@ def test_keep_takes_over_from_a_run_without_it(engine):
     assert say(engine, f"{text}\n\n{part(3)}", "--keep") == []
 
 
+def test_a_trial_of_the_first_page_leaves_a_stopped_run_whole(engine, caplog):
+    pages = [part(number) for number in range(4)]
+    say(engine, "\n\n".join([*pages, part("fail")]), status=1)
+    assert say(engine, "\n\n".join(pages[:2])) == []
+    assert "2 of its segments are of another text" in caplog.text
+    assert texts(say(engine, "\n\n".join([*pages, part(4)]))) == [part(4)]
+    assert listing() == ["book.md", "out.wav"]
+
+
+def test_prune_removes_what_a_stopped_run_made_before_an_edit(engine):
+    say(engine, "\n\n".join([part(0), part(1), part("fail")]), status=1)
+    say(engine, "\n\n".join([part(0), part(2)]), "--prune")
+    assert listing() == ["book.md", "out.wav"]
+
+
 def test_the_speaker_is_recorded_before_any_speech_that_is_cloned_from_it(engine, monkeypatch):
     start = engine.start
 

@@ -76,6 +76,7 @@ def say(*words, output="out.wav"):
     return Path(output).read_bytes()
 
 
+@pytest.mark.slow
 def test_whisper_hears_standard_input_through_a_server(piper_server, monkeypatch, error_rate):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(f"# {SENTENCE} 🍐".encode())))
     speech = say("--url", f"{piper_server.url}/v1/", "--voice", "alloy", output="你好.mp3")

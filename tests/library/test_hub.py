@@ -84,6 +84,7 @@ def test_piper(mirror):
     check_only_a_miss_asks(mirror, lambda: Synthesizer.load("piper").close(), model.name)
 
 
+@pytest.mark.slow
 def test_whisper(mirror, tmp_path):
     mirror.serve(whispers.fine_tuned(tmp_path / "whisper"))
     files = "model.safetensors", "tokenizer.json", "generation_config.json"

@@ -353,6 +353,7 @@ def test_quiet_that_the_model_made_counts_towards_the_pause():
     assert sum(map(len, pause(before, [after], 0.35, RATE))) / RATE == pytest.approx(0.35 - 0.1 - 0.05)
 
 
+@pytest.mark.slow
 def test_load_does_not_change_a_seeds_result(standin):
     request = SpeechRequest(chapter(7), seed=3, ref_audio=CLIP)
 

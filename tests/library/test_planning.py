@@ -69,6 +69,7 @@ GAPS = [[" "], [""], [" "] * 9 + [", "], [""] * 5 + ["，", "。"], [" "] * 6 + 
     seconds=st.none() | st.floats(1, 40),
     mode=st.sampled_from([None, None, "both", "continuation"]),
 )
+@pytest.mark.slow
 def test_no_continued_text_passes_the_limit_and_every_word_is_given_once(words, gaps, count, seed, seconds, mode):
     rng = np.random.default_rng(seed)
     text = (

@@ -75,13 +75,20 @@ class SpeechFolder:
         return any(path in used or not path.exists() for path in self._earlier)
 
     def finish(self, used: set[Path]) -> None:
-        """Empty a folder that is not kept, after a run that ended well. An unrelated run's files stay."""
+        """Empty a folder that is not kept, after a run that ended well, unless it holds speech of another text."""
         if self._is_kept:
             return
         needless = self._speech() | self._manifests()
-        if self._earlier and not self.was_resumed(used):  # perhaps hours of another text
+        unused = self._speech() - used
+        if unused:  # perhaps hours of a book, of which this run tried a page
+            logger.warning(
+                "%s was left, since %d of its segments are of another text or voice. Delete it if they are not needed.",
+                self.path,
+                len(unused),
+            )
+            if self.was_resumed(used):  # the other text needs what they share
+                return
             needless -= self._earlier | self._earlier_manifests
-            logger.warning("Nothing in %s had this text and voice, so it was left there.", self.path)
         _delete(needless)
 
     def prune(self, used: set[Path], own_manifest: Path) -> int:

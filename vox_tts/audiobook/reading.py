@@ -134,13 +134,13 @@ class Reading:
         return cast
 
     def _cut_as_before(self, text: WholeText) -> WholeText:
-        """Return the text in the segments that the manifest asks for, each with its own text as its `seed_key`."""
+        """Return the text in the segments that the manifest asks for, each with its own text as its `written_text`."""
         if self.manifest.layout != "paragraphs":
             text = self._split(self.manifest.layout)
         limits = self._pipeline.engine.info.limits
         if limits and self.manifest.has_short_opening and not self._cast.own.is_settled:
             text.all = with_short_opening(text.all, limits)
-        text.all = [replace(segment, seed_key=segment.text) for segment in text.all]
+        text.all = [replace(segment, written_text=segment.text) for segment in text.all]
         return text
 
     def _manifest_path(self, leading_style: str) -> Path:

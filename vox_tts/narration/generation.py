@@ -99,7 +99,7 @@ class Generation:
         if cache is None:
             await self._retrying(self._stream)
             return
-        take = cache.take(self._segment, self.source.seed_key or self.source.text, self._index)
+        take = cache.take(self._segment, self.source.written_text or self.source.text, self._index)
         async with cache.lock(take):
             await self._retrying(lambda attempt: self._find_or_make(cache, take, attempt))
 

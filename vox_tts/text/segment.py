@@ -25,8 +25,8 @@ class TextSegment:
         pause_before, pause_after: The seconds of quiet that marks ask for.
         opens_scene: Whether it follows a scene break, or is a heading.
         chapter: The title of the chapter that it opens.
-        seed_key: What its seed is derived from, instead of its place in the text. A book sets it, so that an edit
-            elsewhere leaves this segment's speech as it was.
+        written_text: Its text before any respelling. A book sets it, and derives the seed from it instead of from
+            the segment's place, so that an edit elsewhere leaves this segment's speech as it was.
     """
 
     text: str
@@ -37,7 +37,7 @@ class TextSegment:
     pause_after: float | None = None
     opens_scene: bool = False
     chapter: str | None = None
-    seed_key: str | None = None
+    written_text: str | None = None
 
     @property
     def words(self) -> tuple[WrittenWord, ...]:

@@ -53,7 +53,7 @@ def writing(
 
 def sweep(folder: Path, older_than: float = _ABANDONED_SECONDS) -> None:
     """Remove the drafts that killed writers have left, if they are `older_than` so many seconds."""
-    for draft in folder.glob(f".*{_SUFFIX}"):
+    for draft in folder.glob(f".{'[0-9a-f]' * 16}{_SUFFIX}"):
         with suppress(OSError):  # its writer, or another sweeper, got there first
             if time.time() - draft.stat().st_mtime >= older_than:
                 draft.unlink()
