@@ -110,7 +110,7 @@ def test_no_other_run_deletes_kept_speech(engine, text, flags):
 
 def test_prune_leaves_what_the_book_uses_and_the_users_own_files(engine, capsys):
     Path("store").mkdir()
-    own_files = [Path("store", name) for name in ("notes.json", "my.speech", f"{32 * 'a'}.json")]
+    own_files = [Path("store", name) for name in ("notes.json", "my.speech", ".my.unfinished", f"{32 * 'a'}.json")]
     for path in own_files:
         path.write_text('{"format": 1}')
     say(engine, STORY, "--keep-in", "store", "--instructions", "Another speaker")
@@ -122,7 +122,7 @@ def test_prune_leaves_what_the_book_uses_and_the_users_own_files(engine, capsys)
     assert say(engine, shorter, "--keep-in", "store", "--prune") == []
     assert "Unused segments deleted: 8" in capsys.readouterr().err
     assert len(takes("store")) == 6
-    assert [path.read_text() for path in own_files] == 3 * ['{"format": 1}']
+    assert [path.read_text() for path in own_files] == 4 * ['{"format": 1}']
     assert len(list(Path("store").glob("*.json"))) == 3, "the other speaker's manifest is deleted"
     assert texts(say(engine, STORY, "--keep-in", "store")) == [part(2)]
 
