@@ -26,7 +26,7 @@ class Casting:
         """Return the request's own speaker, with a way to find the others."""
 
         async def find(name: str) -> Speaker | None:
-            if key_of(name) in (DEFAULT_VOICE, key_of(options.voice)):
+            if is_own_voice(name, options):
                 return None
             try:
                 return await self.speaker(for_voice(options, name), client)
@@ -48,6 +48,11 @@ class Casting:
         seed = secrets.randbits(32) if options.seed is None else int(options.seed)
         reference = await self._voices.reference_for(options, style_of(options, leading_style))
         return Speaker(self._info, seed, reference)
+
+
+def is_own_voice(name: str, options: SpeechOptions) -> bool:
+    """Whether a mark with this name goes back to the request's own speaker."""
+    return key_of(name) in (DEFAULT_VOICE, key_of(options.voice))
 
 
 def for_voice(options: SpeechOptions, name: str) -> SpeechOptions:

@@ -8,7 +8,7 @@ import numpy as np
 
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audiobook.source import Source, chapter_title, open_source, split
-from vox_tts.casting import for_voice, needs_opening
+from vox_tts.casting import for_voice, is_own_voice, needs_opening
 from vox_tts.documents import Document
 from vox_tts.engine import DEFAULT_MODEL, EngineInfo, Reference, Segment
 from vox_tts.narration.client import Client
@@ -16,7 +16,7 @@ from vox_tts.narration.opening import Opening, with_short_opening
 from vox_tts.narration.pauses import seconds_between
 from vox_tts.narration.planning import first_part, warnings_on
 from vox_tts.narration.spoken_text import respelled
-from vox_tts.request import DEFAULT_VOICE, SpeechOptions, SpeechRequest, style_of
+from vox_tts.request import SpeechOptions, SpeechRequest, style_of
 from vox_tts.speech import run_blocking
 from vox_tts.text import normalizing
 from vox_tts.text.pronouncing import Lexicon, Pronouncer
@@ -121,7 +121,7 @@ class _Planner:
     def parts(self, segment: TextSegment, style: str) -> list[str]:
         """Return the texts that the model would get for the next segment."""
         voice = segment.voice
-        if voice and key_of(voice) in (DEFAULT_VOICE, key_of(self._options.voice)):
+        if voice and is_own_voice(voice, self._options):
             voice = None
         if voice not in self._references:
             self._references[voice] = self._find_reference(voice, segment.text, style)

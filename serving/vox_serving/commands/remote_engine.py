@@ -20,6 +20,7 @@ from vox_tts.audio.clips import MIN_SECONDS, accept, speech_seconds
 from vox_tts.audio.decoding import Recording, decode, read_source
 from vox_tts.audio.encoding import FORMATS, encode
 from vox_tts.audio.mending import trim_and_gain
+from vox_tts.casting import is_own_voice
 from vox_tts.engine import AudioStream, Clip, Engine, EngineInfo, EngineStatus, Limits, Reference, Samples, Segment
 from vox_tts.narration.cast import Cast
 from vox_tts.narration.speaker import Speaker
@@ -52,7 +53,7 @@ class RemotePipeline(Pipeline):
 
     def __init__(self, url: str, api_key: str, options: SpeechOptions, store: VoiceStore) -> None:
         self._server = RemoteEngine(ApiClient(base_url(url), api_key), options)
-        self._own_voice = key_of(options.voice)
+        self._given_options = options  # `own_options` takes the voice out
         super().__init__(self._server, store, Recogniser())
 
     async def own_options(self, options: SpeechOptions) -> SpeechOptions:
@@ -76,7 +77,7 @@ class RemotePipeline(Pipeline):
         return self._server.align
 
     async def _named_speaker(self, name: str) -> Speaker | None:
-        if key_of(name) in (DEFAULT_VOICE, self._own_voice):
+        if is_own_voice(name, self._given_options):
             return None
         if not self.knows_voice(name):
             names = ", ".join(self._server.voice_names[:50])
