@@ -13,6 +13,7 @@ import math
 import re
 import string
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,8 @@ RELEASED_CONFIG = Path(__file__).with_name("voxcpm2_config.json")  # OpenBMB's f
 # The words that a stand-in's tokenizer knows whole.
 ENGLISH = "the and is of to this that Hello world Good evening morning library opens tomorrow voice warm"
 CHINESE = "你好 这是 一个 测试 程序 图书馆 明天 上午 开门 今天 天气 真好 温柔 女声 欢迎 使用 语音 世界"
+
+_SOME_TARGETS = ("q_proj", "v_proj", "o_proj", "up_proj", "down_proj")  # some, not all, of each fused product
 
 _CONTROL_TOKENS = {
     0: "<unk>",
@@ -68,9 +71,19 @@ def make_standin(folder: Path, size: str = "tiny", seed: int = 0, stop_rate: flo
     _write_tokenizer(folder)
 
 
-def make_lora(folder: Path, standin: Path, rank: int = 4, alpha: int = 6, size: float = 0.1, seed: int = 0) -> None:
-    """Write a LoRA as OpenBMB's trainer does. Each update's norm is about `size` times its weight's."""
-    targets = ["q_proj", "v_proj", "o_proj", "up_proj", "down_proj"]  # some, not all, of each fused product
+def make_lora(
+    folder: Path,
+    standin: Path,
+    rank: int = 4,
+    alpha: int = 6,
+    size: float = 0.1,
+    seed: int = 0,
+    targets: Sequence[str] = _SOME_TARGETS,
+) -> None:
+    """Write a LoRA as OpenBMB's trainer does. Each update's norm is about `size` times its weight's.
+
+    It adapts the projections, and the layers of the LMs and the DiT whose own name is among the `targets`.
+    """
     stacks = rf"(base_lm|residual_lm|feat_decoder)\..*\.({'|'.join(targets)})"
     projections = r"(enc_to_lm|lm_to_dit|res_to_dit|fusion_concat)_proj"
     generator = torch.Generator().manual_seed(seed)

@@ -19,6 +19,7 @@ from vox_tts.request import DEFAULT_CFG, CloneMode
 
 Samples = NDArray[np.float32]  # mono, nominally within [-1, 1]
 Kernels = Literal["auto", "fused", "plain"]
+Quantization = Literal["int8"]
 
 DEFAULT_MODEL = "openbmb/VoxCPM2"
 PATCH_SECONDS = 0.16  # the unit of `max_patches`
@@ -33,9 +34,11 @@ class EngineConfig:
     """How to load an engine. But for `reserve`, these are flags of `vox-tts serve`."""
 
     model: str = DEFAULT_MODEL
-    lora: str | None = None
+    lora: str | None = None  # the folder of one that applies to every request
+    named_loras: Mapping[str, str] = field(default_factory=dict)  # the folders of those that a request may choose
     device: str = "auto"
     dtype: str = "auto"
+    quantization: Quantization | None = None
     timesteps: int = 10
     max_streams: int | None = None
     max_queue: int = 64
@@ -51,6 +54,8 @@ class EngineConfig:
                 raise LoadError(f"{name} must be {least} or more, not {value}.")
         if self.kernels not in get_args(Kernels):
             raise LoadError(f"kernels must be auto, fused or plain, not {self.kernels!r}.")
+        if self.quantization not in (None, *get_args(Quantization)):
+            raise LoadError(f"quantization must be int8, not {self.quantization!r}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +83,14 @@ class Reference:
 
 
 @dataclass(frozen=True)
+class NamedLora:
+    """A LoRA that a request may choose."""
+
+    name: str = field(metadata=NOT_IN_CACHE_KEY)  # it could come to mean other weights
+    fingerprint: str  # hex; that of the model with this LoRA
+
+
+@dataclass(frozen=True)
 class Segment:
     """What an engine is asked to speak in one go."""
 
@@ -87,6 +100,7 @@ class Segment:
     seed: int = 0
     cfg: float = DEFAULT_CFG
     max_patches: int | None = None
+    lora: NamedLora | None = None  # one of the engine's
     # Its client has another under way, so others' prompts go first.
     is_extra: bool = field(default=False, metadata=NOT_IN_CACHE_KEY)
 
@@ -121,6 +135,8 @@ class EngineInfo:
     language: str | None = None  # where it speaks only one
     # Our own advice on the model. Speech that was kept stays good when a release revises it.
     limits: Limits | None = field(default=None, metadata=NOT_IN_CACHE_KEY)
+    # Only the one that speaks a segment shapes it, and that is in the `Segment`.
+    loras: tuple[NamedLora, ...] = field(default=(), metadata=NOT_IN_CACHE_KEY)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,17 @@ class LoadError(VoxError):
     """The model could not be fetched, read or placed on its device."""
 
 
+class LoraError(LoadError):
+    """A LoRA can't be read, or does not fit the model."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(name, reason)  # as given, so that it can be pickled
+
+    def __str__(self) -> str:
+        name, reason = self.args
+        return f"The LoRA {name} can't be used. {reason}"
+
+
 class InvalidRequestError(VoxError, ValueError):
     """The request can't be served as it stands. `param` names the field to change."""
 

@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 
 from vox_tts.engine import DEFAULT_MODEL, Engine, EngineConfig
-from vox_tts.errors import LoadError
+from vox_tts.errors import LoadError, LoraError
 
 logger = logging.getLogger(__name__)
 
@@ -27,8 +27,10 @@ def _load_piper(config: EngineConfig) -> Engine:
     from vox_tts.piper import PiperEngine
 
     needs_voxcpm = f"needs VoxCPM2, not Piper. Name the checkpoint, as in --model {DEFAULT_MODEL}."
-    if config.lora:
+    if config.lora or config.named_loras:
         raise LoadError(f"--lora {needs_voxcpm}")
+    if config.quantization:
+        raise LoadError(f"--quantization {needs_voxcpm}")
     if config.kernels == "fused":
         raise LoadError(f"--kernels fused {needs_voxcpm}")
     return PiperEngine(config)
@@ -39,6 +41,8 @@ def _load_voxcpm(config: EngineConfig) -> Engine:
 
     try:
         return VoxCpmEngine(config)
+    except LoraError:
+        raise  # another copy of the model would not mend it
     except LoadError as error:
         raise LoadError(f"{error}\n{_WAYS_OUT}") from error
 

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeGuard
 from vox_tts import audiobook
 from vox_tts.asr.extra import memory_reserve
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.engine import DEFAULT_MODEL, Engine, EngineConfig, Kernels
+from vox_tts.engine import DEFAULT_MODEL, Engine, EngineConfig, Kernels, Quantization
 from vox_tts.live_speech import speak_live, stream_live
 from vox_tts.loading import load_engine
 from vox_tts.narration.client import Client
@@ -18,6 +18,7 @@ from vox_tts.request import Pieces, SpeechRequest
 from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
 from vox_tts.text.pauses_and_voices import MarkReader
 from vox_tts.text.segmenting import WholeText
+from vox_tts.voices.loras import LoraArgument, parse_loras
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.voice import Voice
 
@@ -51,11 +52,12 @@ class Synthesizer:
         timesteps: int = 10,
         max_streams: int | None = None,
         max_queue: int = 64,
-        lora: str | os.PathLike[str] | None = None,
+        lora: LoraArgument = None,
         voices_dir: str | os.PathLike[str] | None = None,
         asr_model: str | os.PathLike[str] | None = None,
         kernels: Kernels = "auto",
         enforce_eager: bool = False,
+        quantization: Quantization | None = None,
     ) -> Self:
         """Load and warm a model. The arguments are the flags of `vox-tts serve`.
 
@@ -67,14 +69,17 @@ class Synthesizer:
             model = str(model.absolute())  # so that it is not taken for a hub id
         recogniser = Recogniser(_path_or_none(asr_model), device)
         voices = VoiceStore(voices_dir, recogniser=recogniser)
+        loras = parse_loras(lora)
         config = EngineConfig(
             model,
             device=device,
             dtype=dtype,
+            quantization=quantization,
             timesteps=timesteps,
             max_streams=max_streams,
             max_queue=max_queue,
-            lora=_path_or_none(lora),
+            lora=loras.common,
+            named_loras=loras.named,
             kernels=kernels,
             enforce_eager=enforce_eager,
             reserve=memory_reserve(),

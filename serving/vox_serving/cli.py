@@ -20,7 +20,7 @@ from vox_tts.request import CloneMode
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 AddArgument = Callable[..., argparse.Action]
 
-_MODEL_FLAGS = ("model", "lora", "device", "dtype", "timesteps", "kernels", "enforce_eager")
+_MODEL_FLAGS = ("model", "lora", "device", "dtype", "quantization", "timesteps", "kernels", "enforce_eager")
 
 
 class _StoreOnce(argparse.Action):

@@ -7,7 +7,8 @@ from pydantic import BeforeValidator, Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from vox_tts.asr.extra import memory_reserve
-from vox_tts.engine import DEFAULT_MODEL, EngineConfig, Kernels
+from vox_tts.engine import DEFAULT_MODEL, EngineConfig, Kernels, Quantization
+from vox_tts.voices.loras import parse_loras, split_variable
 
 Origin = Annotated[str, Field(pattern=r"^(\*|[a-z][a-z0-9+.-]*://[^/\s]+)$")]
 
@@ -23,7 +24,10 @@ class Settings(BaseSettings):
         description="a VoxCPM2 hub id or folder; piper or piper:NAME, a small CPU voice; or auto, which is "
         "VoxCPM2 on a GPU and piper without one",
     )
-    lora: str | None = Field(default=None, min_length=1, description="a LoRA's folder, as OpenBMB's trainer saves it")
+    lora: Annotated[list[Annotated[str, Field(min_length=1)]], NoDecode] = Field(
+        default=[],
+        description="a LoRA's FOLDER, for every request; or NAME=FOLDER, for those that name it, which may be repeated",
+    )
     voices_dir: str | None = Field(
         default=None, min_length=1, description="the voice store (default: vox-tts/voices in your data directory)"
     )
@@ -35,6 +39,9 @@ class Settings(BaseSettings):
     )
     device: str = Field(default="auto", description="auto, cpu, cuda, cuda:N or mps")
     dtype: str = Field(default="auto", description="auto, bfloat16 or float32")
+    quantization: Quantization | None = Field(
+        default=None, description="int8 keeps the language models' weights in 8 bits, which saves 1.6 GB"
+    )
     timesteps: int = Field(default=10, ge=2, le=100, description="solver steps for each patch; fewer is rougher")
     kernels: Kernels = Field(
         default="auto", description="auto uses the fused GPU kernels where they pass a trial; fused insists; or plain"
@@ -85,7 +92,14 @@ class Settings(BaseSettings):
     def engine_config(self) -> EngineConfig:
         """The settings that the engine takes, which have the same names there."""
         names = {field.name for field in fields(EngineConfig)}
-        return EngineConfig(**self.model_dump(include=names), reserve=memory_reserve())
+        loras = parse_loras(self.lora)
+        same = self.model_dump(include=names - {"lora"})
+        return EngineConfig(**same, lora=loras.common, named_loras=loras.named, reserve=memory_reserve())
+
+    @field_validator("lora", mode="before")
+    @classmethod
+    def _split_loras(cls, value: str | list[str]) -> list[str]:
+        return split_variable(value) if isinstance(value, str) else value
 
     @field_validator("port", mode="before")
     @classmethod

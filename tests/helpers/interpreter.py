@@ -7,6 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
 from make_standin import config_document
 from vox_tts.voxcpm.config import parse_config
@@ -46,7 +47,7 @@ def checked(kernel, grid):
     """
 
     def launch(*arguments, **options):
-        tensors = [argument for argument in arguments if isinstance(argument, torch.Tensor)]
+        tensors = [argument for argument in tree_leaves(arguments) if isinstance(argument, torch.Tensor)]
         with accesses() as (read, written):
             kernel[grid](*arguments, **options)
         read, written = np.concatenate(read), np.concatenate(written)

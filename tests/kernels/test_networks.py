@@ -15,7 +15,7 @@ from vox_tts.voxcpm.config import parse_config
 from vox_tts.voxcpm.graphs import worst_row_error
 from vox_tts.voxcpm.kernels import tuner
 from vox_tts.voxcpm.kernels.cards import CARDS
-from vox_tts.voxcpm.kernels.cases import CASES, Case
+from vox_tts.voxcpm.kernels.cases import CASES, Case, Variant
 from vox_tts.voxcpm.kernels.networks import fuse
 from vox_tts.voxcpm.kernels.ops import launch
 from vox_tts.voxcpm.kernels.ops.convolution import pair_frames
@@ -47,6 +47,11 @@ def plain():
     return random_models(SHORT, CPU, torch.float32)[0]
 
 
+@pytest.fixture(scope="module")
+def adapted():
+    return random_models(SHORT, CPU, torch.float32, variant=Variant(has_loras=True))[0]
+
+
 def fused(plain, tiles_for=None, layout=FOLDED, card=CARD):
     """With the tiles of each case, or for all of them those of `tiles_for` rows."""
     sizes = {case: Case.covering(case.network, tiles_for or case.rows) for case in CASES}
@@ -73,6 +78,13 @@ def test_so_does_the_layout_with_the_norms_apart(plain, network, tiles_for):
     out = layouts(plain.config, Case.covering(network, tiles_for or 3), CARDS["H100"])[APART]["out"]
     assert out is None if tiles_for else out.parts > 1
     assert worst_row_error(outputs(model, network, 3), outputs(plain, network, 3)) < 1e-5
+
+
+@pytest.mark.parametrize("network", NETWORKS[:-1])
+def test_each_row_has_its_own_lora(adapted, plain, network):
+    expected = outputs(adapted, network, 4)
+    assert worst_row_error(outputs(fused(adapted), network, 4), expected) < 1e-5
+    assert worst_row_error(outputs(plain, network, 4), expected) > 0.01
 
 
 @pytest.mark.slow
@@ -212,8 +224,8 @@ def test_a_lora_reaches_the_result(small_standin, tmp_path, monkeypatch, merged)
     if not merged:
         monkeypatch.setattr(linear, "MERGE_TOLERANCE", -1)
     lora = read_lora(str(tmp_path))
-    base, adapted = (open_model(small_standin, timesteps=2, lora=adapter, pack=False) for adapter in (None, lora))
-    assert lora.kept_apart == (0 if merged else len(lora.updates))
+    base, adapted = (open_model(small_standin, timesteps=2, loras=loras, pack=False) for loras in ([], [lora]))
+    assert {update.merged for update in lora.updates.values()} == {merged}
     for network in ("lm", "dit"):
         expected = outputs(adapted, network, 1)
         assert worst_row_error(outputs(fused(adapted), network, 1), expected) < 1e-5

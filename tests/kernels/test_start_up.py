@@ -16,7 +16,6 @@ from vox_tts.voxcpm import graphs
 from vox_tts.voxcpm.kernels.cases import CASES, Case
 from vox_tts.voxcpm.kernels.choice import Choice
 from vox_tts.voxcpm.kernels.tiles import for_interpreter
-from vox_tts.voxcpm.model import linear
 from vox_tts.voxcpm.state import Slots
 
 networks = pytest.importorskip("vox_tts.voxcpm.kernels.networks", reason="Triton is for Linux only")
@@ -115,14 +114,11 @@ def test_enforce_eager_captures_nothing_and_keeps_the_kernels(start):
     assert found == ["fused", "eager", "eager", "--enforce-eager was given"]
 
 
-@pytest.mark.parametrize(("tolerance", "expected"), [(4, None), (-1, "39 layers keep the LoRA's factors apart")])
-def test_a_lora_that_is_kept_apart_is_reported(start, standin, tmp_path, monkeypatch, tolerance, expected):
-    make_lora(tmp_path, standin)
-    monkeypatch.setattr(linear, "MERGE_TOLERANCE", tolerance)
-    assert details(start(lora=str(tmp_path)), "kernels", "kernels_reason") == [
-        "mixed" if expected else "fused",
-        expected,
-    ]
+@pytest.mark.parametrize(("target", "reason"), [("q_proj", None), ("in_proj", "dit: a LoRA adapts its in_proj")])
+def test_a_lora_keeps_the_kernels_unless_one_cannot_take_it(start, standin, tmp_path, target, reason):
+    make_lora(tmp_path, standin, targets=[target])
+    engine = start(named_loras={"anna": str(tmp_path)})
+    assert details(engine, "kernels", "kernels_reason") == ["mixed" if reason else "fused", reason]
 
 
 def test_the_library_passes_on_its_choice_of_kernels_and_checks_it(standin, caplog):

@@ -113,11 +113,11 @@ def test_the_same_at_full_size(tmp_path):
 def test_a_lora_keeps_its_effect(standin, tmp_path, monkeypatch, size, must_merge, kept):
     """Network by network, since the quantiser would turn a small change into a few large ones, by chance."""
     make_lora(tmp_path, standin, size=size)
-    loras = read_lora(str(tmp_path)), None
-    exact = [open_exact(standin, lora=lora) for lora in loras]
+    with_and_without = [read_lora(str(tmp_path))], []
+    exact = [open_exact(standin, loras=loras) for loras in with_and_without]
     if must_merge:
         monkeypatch.setattr(linear, "MERGE_TOLERANCE", math.inf)
-    packed = [open_model(standin, torch.bfloat16, lora=lora) for lora in loras]
+    packed = [open_model(standin, torch.bfloat16, loras=loras) for loras in with_and_without]
 
     def change(models, network, rows):
         adapted, base = (outputs(model, network, rows)[0].float() for model in models)

@@ -110,7 +110,7 @@ def test_bf16_keeps_an_update_of_any_size(bf16_cpu, place, size, merged):
     weight, a, b, x = (torch.randn(shape, generator=generator) for shape in shapes)
     weight, x = weight.bfloat16(), x.bfloat16()
     update = Update(a, b * size * weight.float().norm() / (b @ a).norm())
-    y = linear.Linear(weight.to(device), None, [update], pack=place == "packed")(x.to(device)).cpu()
+    y = linear.Linear(weight.to(device), None, [[update]], pack=place == "packed")(x.to(device)).cpu()
     # Fitted over many inputs, the outputs' own rounding averages out, and leaves the weight that is in effect.
     in_effect = torch.linalg.lstsq(x.double(), y.double()).solution.T
     assert relative_error(in_effect - weight.double(), update.b @ update.a) < 0.06

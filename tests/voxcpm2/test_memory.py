@@ -98,7 +98,7 @@ def test_the_graphs_that_are_budgeted_are_those_that_a_runner_captures(standin, 
 
 def test_the_warm_up_encodes_a_clip(standin, monkeypatch):
     encode, clips = prefill.encode_clip, []
-    monkeypatch.setattr(prefill, "encode_clip", lambda model, clip: clips.append(clip) or encode(model, clip))
+    monkeypatch.setattr(prefill, "encode_clip", lambda *call: clips.append(call) or encode(*call))
     open_engine(standin, timesteps=2).close()
     assert len(clips) == 1
 

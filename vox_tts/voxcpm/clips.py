@@ -28,10 +28,11 @@ class EncodedClip:
         return self.embeddings.nbytes + self.last_patch.nbytes + self.history.nbytes
 
 
-def encode_clip(model: Model, clip: PaddedClip) -> Generator[int, None, EncodedClip]:
+def encode_clip(model: Model, clip: PaddedClip, lora: int = 0) -> Generator[int, None, EncodedClip]:
     """Encode the clip a piece at a time. Before each piece it pauses, and yields the cost in prompt positions."""
     samples_per_patch = model.config.input_samples_per_patch
     history = model.audio_encoder.new_history(1)
+    loras = torch.full((1,), lora, device=model.device) if model.named_loras else None
     patches = []
     embeddings = []
     for piece in torch.from_numpy(clip.samples()).split(PIECE_PATCHES * samples_per_patch):
@@ -40,7 +41,7 @@ def encode_clip(model: Model, clip: PaddedClip) -> Generator[int, None, EncodedC
         latents = model.audio_encoder(samples[None, :, None], history)
         latents = latents.view(-1, *model.config.patch_shape).to(model.dtype)
         patches.append(latents)
-        embeddings.append(model.patch_encoder(latents))
+        embeddings.append(model.patch_encoder(latents, loras))
 
     tail = torch.cat(patches)[-_PRIMING_PATCHES:]
     history = model.audio_decoder.new_history(1)

@@ -9,16 +9,26 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from vox_tts.engine import AudioStream, Engine, EngineConfig, EngineInfo, EngineStatus, Limits, Reference, Segment
+from vox_tts.engine import (
+    AudioStream,
+    Engine,
+    EngineConfig,
+    EngineInfo,
+    EngineStatus,
+    Limits,
+    NamedLora,
+    Reference,
+    Segment,
+)
 from vox_tts.errors import InvalidRequestError, LoadError, summarize
 from vox_tts.voxcpm.channel import Channel
 from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.cross_check import check_against_cpu
 from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory, pick_device, pick_dtype
 from vox_tts.voxcpm.graphs import Capture, CudaCapture
-from vox_tts.voxcpm.kernels.cases import describe
+from vox_tts.voxcpm.kernels.cases import Variant, describe
 from vox_tts.voxcpm.kernels.choice import Choice, choose, refusal
-from vox_tts.voxcpm.lora import Lora, read_lora
+from vox_tts.voxcpm.lora import Lora, read_loras
 from vox_tts.voxcpm.memory import default_streams, most_streams
 from vox_tts.voxcpm.model import Model, load_model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
@@ -56,7 +66,7 @@ class VoxCpmEngine(Engine):
         self._capture = capture
         self._device = pick_device(config.device)
         self._dtype = pick_dtype(config.dtype, self._device)
-        lora = read_lora(config.lora) if config.lora else None  # before a download of gigabytes
+        loras = read_loras(config.lora, config.named_loras)  # before a download of gigabytes
         self._checkpoint = find_checkpoint(config.model)
         self._model_config = read_config(self._checkpoint.config)
         self._tokenizer = Tokenizer(self._checkpoint.tokenizer)
@@ -65,13 +75,15 @@ class VoxCpmEngine(Engine):
                 f"{self._checkpoint.tokenizer} has {self._tokenizer.size:,} tokens, but the model has "
                 f"embeddings for {self._model_config.vocab_size:,}."
             )
-        self.info = self._describe(lora)
+        self.info = self._describe(loras)
+        self.fingerprint = config.quantization or ""
 
         streams = config.max_streams or most_streams(self._device)
-        choice = choose(config.kernels, self._model_config, self._device, self._dtype, streams)
+        variant = Variant(has_loras=bool(loras), is_quantized=bool(config.quantization))
+        choice = choose(config.kernels, self._model_config, self._device, self._dtype, streams, variant)
         logger.info("Loading %s on %s in %s", self.info.model, self._device, self._dtype_name)
         try:
-            self._worker = Worker(lambda: self._load(lora, choice), config.max_queue)
+            self._worker = Worker(lambda: self._load(loras, choice), config.max_queue)
         except Exception as error:
             if is_out_of_memory(error):
                 raise self._too_little_memory() from error
@@ -94,20 +106,24 @@ class VoxCpmEngine(Engine):
     def _dtype_name(self) -> str:
         return str(self._dtype).removeprefix("torch.")
 
-    def _describe(self, lora: Lora | None) -> EngineInfo:
-        name = self._checkpoint.name
-        if lora:
-            name += f"+{lora.name}"
+    def _describe(self, loras: list[Lora]) -> EngineInfo:
+        common = [lora for lora in loras if not lora.is_named]
+        named = [
+            NamedLora(lora.name, _model_fingerprint(self._checkpoint, [*common, lora]))
+            for lora in loras
+            if lora.is_named
+        ]
         return EngineInfo(
-            model=name,
+            model="+".join([self._checkpoint.name, *(lora.name for lora in common)]),
             sample_rate=self._model_config.vae.output_rate,
             clip_sample_rate=self._model_config.vae.input_rate,
             follows_style=True,
             follows_seed=True,
             timesteps=self._config.timesteps,
             max_streams=self._config.max_streams or 0,  # until the model is loaded, and the free memory known
-            fingerprint=_model_fingerprint(self._checkpoint, lora),
+            fingerprint=_model_fingerprint(self._checkpoint, common),
             limits=LIMITS,
+            loras=tuple(named),
         )
 
     def _too_little_memory(self) -> LoadError:
@@ -117,9 +133,12 @@ class VoxCpmEngine(Engine):
         return LoadError(f"{problem}. Free some.")
 
     def _prompt_for(self, segment: Segment) -> Prompt:
-        return build_prompt(segment, self._tokenizer, self._model_config.input_samples_per_patch)
+        prompt = build_prompt(segment, self._tokenizer, self._model_config.input_samples_per_patch)
+        if segment.lora is None:
+            return prompt
+        return replace(prompt, lora=1 + self.info.loras.index(segment.lora))
 
-    def _load(self, lora: Lora | None, choice: Choice) -> Runner:
+    def _load(self, loras: list[Lora], choice: Choice) -> Runner:
         """Load the weights, and return a warm runner.
 
         This runs on the worker's thread, because CUDA's current device and its libraries' handles belong to a thread.
@@ -135,10 +154,11 @@ class VoxCpmEngine(Engine):
             self._device,
             self._dtype,
             self._config.timesteps,
-            lora,
+            loras,
             pack=not choice.plan,  # the kernels read the matrices as they are
+            quantize=bool(self._config.quantization),
         )
-        runner, choice = self._first_that_works(plain, choice.noting(lora))
+        runner, choice = self._first_that_works(plain, choice.fitted_to(plain))
         logger.info("Kernels: %s%s", choice.name, f" ({choice.reason})" if choice.reason else "")
         self._details = self._execution_details(runner, choice)
         return runner
@@ -215,14 +235,14 @@ class VoxCpmEngine(Engine):
         runner.release(row)
 
 
-def _model_fingerprint(checkpoint: Checkpoint, lora: Lora | None) -> str:
+def _model_fingerprint(checkpoint: Checkpoint, loras: list[Lora]) -> str:
     """Return the fingerprint of the weights that choose the voice.
 
     The VAE is left out: it only renders that voice, and fine-tuning leaves it alone.
     """
     tensors = read_tensors(checkpoint.model)
-    if lora:
-        tensors |= lora.tensors
+    for place, lora in enumerate(loras):
+        tensors |= {"+" * place + name: tensor for name, tensor in lora.tensors.items()}  # two may adapt one layer
     return fingerprint(tensors)
 
 

@@ -190,6 +190,7 @@ class StepGraphs(Graphs[Slots]):
             tensor.normal_(generator=generator)
         span = view.kv.shape[-2]
         view.position.random_(span // 2, span, generator=generator)
+        view.lora.random_(1 + self.model.named_loras, generator=generator)
         view.cfg.uniform_(1, 3, generator=generator)
         view.token.fill_(PATCH)
         view.token[1::3] = AUDIO_START
@@ -229,6 +230,7 @@ class PrefillGraphs(Graphs[PrefillBuffers]):
         view.audio.normal_(generator=generator)
         view.kv.normal_(generator=generator)
         view.rows.random_(streams, generator=generator)
+        view.loras.random_(1 + self.model.named_loras, generator=generator)
         start = torch.randint(1, span // 8, (), generator=generator, device=view.kv.device)
         positions = start + torch.arange(len(view), device=start.device)
         view.positions.copy_(positions.clamp(max=span - 1))

@@ -1,20 +1,21 @@
-"""A LoRA in the folder that OpenBMB's trainer writes. Each layer that it names becomes W + (alpha / r) · B · A.
+"""LoRAs, each in the folder that OpenBMB's trainer writes. A layer that one names becomes W + (alpha / r) · B · A.
 
-This module reads and checks it; `model/linear.py` applies it.
+This module reads and checks them; `model/linear.py` applies them.
 """
 
 import json
 import logging
 import math
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from vox_tts.errors import LoadError
-from vox_tts.voxcpm.weights import Update, first_present, read_tensors
+from vox_tts.errors import LoadError, LoraError
+from vox_tts.voxcpm.weights import EVERY_ROW, Update, first_present, read_tensors
 
 logger = logging.getLogger(__name__)
 
@@ -28,6 +29,12 @@ class Lora:
     name: str
     path: Path
     updates: dict[str, Update]  # by layer, such as base_lm.layers.0.self_attn.q_proj
+    number: int = EVERY_ROW  # or its place among the named ones, from 1
+
+    @property
+    def is_named(self) -> bool:
+        """Whether it applies only to the requests that choose it."""
+        return self.number != EVERY_ROW
 
     @property
     def tensors(self) -> dict[str, Tensor]:
@@ -38,47 +45,59 @@ class Lora:
             tensors[f"{layer}.lora_B"] = update.b
         return tensors
 
-    @property
-    def kept_apart(self) -> int:
-        """The number of layers that did not merge their updates, once the model is built."""
-        return len([update for update in self.updates.values() if update.merged is False])
-
     def check_fits(self, model: Mapping[str, Tensor]) -> None:
         """Refuse a LoRA that was made for another model. It needs only shapes, so it can come before any loading."""
         for layer, update in self.updates.items():
             weight = model.get(f"{layer}.weight")
             shape = [len(update.b), update.a.shape[1]]
             if weight is None:
-                raise LoadError(f"{self.path} adapts {layer}, which this model does not have.")
+                raise LoraError(self.name, f"{self.path} adapts {layer}, which this model does not have.")
             if list(weight.shape) != shape:
-                raise LoadError(
+                raise LoraError(
+                    self.name,
                     f"{self.path} was made for another model: {layer} has the shape {shape} there, "
-                    f"and {list(weight.shape)} here."
+                    f"and {list(weight.shape)} here.",
                 )
 
     def check_applied(self) -> None:
         """Refuse an update that no layer of the built model took, and log what became of the rest."""
         for layer, update in self.updates.items():
             if update.merged is None:
-                raise LoadError(f"{self.path} adapts {layer}, which is not a dense layer of this model.")
-        logger.info(
-            "LoRA %s: %d layers merged, %d kept apart because merging would round their updates",
-            self.name,
-            len(self.updates) - self.kept_apart,
-            self.kept_apart,
-        )
+                raise LoraError(self.name, f"{self.path} adapts {layer}, which is not a dense layer of this model.")
+        merged = len([update for update in self.updates.values() if update.merged])
+        logger.info("LoRA %s: %d layers merged, %d kept apart", self.name, merged, len(self.updates) - merged)
 
 
-def read_lora(location: str) -> Lora:
-    """Read and check the LoRA at `location`, which is its folder or a file in that."""
+def read_loras(common: str | None, named: Mapping[str, str]) -> list[Lora]:
+    """Read the LoRA that applies to every request, if there is one, and then the named ones."""
+    loras = [read_lora(common)] if common else []
+    for number, (name, location) in enumerate(named.items(), 1):
+        loras.append(read_lora(location, name, number))
+    return loras
+
+
+def read_lora(location: str, name: str | None = None, number: int = EVERY_ROW) -> Lora:
+    """Read and check the LoRA at `location`, its folder or a file in that. By default it has the folder's name."""
     path = Path(location).expanduser()
+    folder = path.parent if path.is_file() else path
+    name = name or folder.resolve().name
     if not path.exists():
-        raise LoadError(f"There is no LoRA folder {location}.")
-    folder = path if path.is_dir() else path.parent
-    rank, alpha = _read_config(first_present(folder, ("lora_config.json",), "LoRA"))
-    if path.is_dir() or path.suffix == ".json":
-        path = first_present(folder, ("lora_weights.safetensors", "lora_weights.ckpt"), "LoRA")
-    return Lora(folder.resolve().name, path, _read_updates(path, rank, alpha))
+        raise LoraError(name, f"There is no LoRA folder {location}.")
+    try:
+        rank, alpha = _read_config(first_present(folder, ("lora_config.json",), "LoRA"))
+        if path.is_dir() or path.suffix == ".json":
+            path = first_present(folder, ("lora_weights.safetensors", "lora_weights.ckpt"), "LoRA")
+        return Lora(name, path, _read_updates(path, rank, alpha, number), number)
+    except LoadError as error:
+        raise LoraError(name, str(error)) from error
+
+
+def updates_by_layer(loras: Sequence[Lora]) -> dict[str, list[Update]]:
+    by_layer = defaultdict(list)
+    for lora in loras:
+        for layer, update in lora.updates.items():
+            by_layer[layer].append(update)
+    return dict(by_layer)
 
 
 def _read_config(path: Path) -> tuple[int, float]:
@@ -99,7 +118,7 @@ def _read_config(path: Path) -> tuple[int, float]:
     raise LoadError(f'{path} must give both r and alpha, as in {{"lora_config": {{"r": 32, "alpha": 16}}}}.')
 
 
-def _read_updates(path: Path, rank: int, alpha: float) -> dict[str, Update]:
+def _read_updates(path: Path, rank: int, alpha: float, owner: int) -> dict[str, Update]:
     """Return each layer's update, with `alpha / rank` folded into its B."""
     # torch.compile puts its wrapper's name into the keys of the modules that it wraps.
     tensors = {name.replace("_orig_mod.", ""): tensor for name, tensor in read_tensors(path).items()}
@@ -119,7 +138,7 @@ def _read_updates(path: Path, rank: int, alpha: float) -> dict[str, Update]:
                 f"In {path}, the factors of {layer} have the shapes {list(a.shape)} and {list(b.shape)}, "
                 f"but lora_config.json gives the rank r = {rank}."
             )
-        updates[layer] = Update(a, b * (alpha / rank))
+        updates[layer] = Update(a, b * (alpha / rank), owner)
     return updates
 
 

@@ -60,7 +60,7 @@ class Prefiller:
 
     def last_piece(self, prompt: Prompt) -> Piece | None:
         """Return the prompt's last piece if the caches hold all that precedes it, and else None."""
-        found = [self._clips.find(clip.key) for clip in prompt.clips]
+        found = [self._clips.find(prompt.clip_key(clip)) for clip in prompt.clips]
         clips = [clip for clip in found if clip is not None]
         piece = Piece(prompt, clips, self._cached_prefix(prompt), stop=len(prompt.tokens) - 1)
         is_cached = len(clips) == len(prompt.clips) and piece.start == prompt.prefix_length
@@ -76,10 +76,10 @@ class Prefiller:
         """
         clips = []
         for clip in prompt.clips:
-            encoded = self._clips.find(clip.key)
+            encoded = self._clips.find(prompt.clip_key(clip))
             if encoded is None:
-                encoded = yield from encode_clip(self._model, clip)
-                self._clips.put(clip.key, encoded)
+                encoded = yield from encode_clip(self._model, clip, prompt.lora)
+                self._clips.put(prompt.clip_key(clip), encoded)
             clips.append(encoded)
 
         prefix = self._cached_prefix(prompt)
@@ -131,16 +131,17 @@ class Prefiller:
 
         Padding follows each piece, which never looks ahead. Its keys and values pile up in the next position.
         """
-        indices = np.zeros((3, PASS_POSITIONS), np.int64)
-        tokens, positions, rows = indices
+        indices = np.zeros((4, PASS_POSITIONS), np.int64)
+        tokens, positions, rows, loras = indices
         offset = 0  # in the pass
         for row, piece in enumerate(pieces, first_row):
             if piece.past is not None:
                 self._slots.kv[:, :, row, :, : piece.start] = piece.past
             tokens[offset : offset + len(piece)] = piece.prompt.tokens[piece.start : piece.stop]
-            # These two are filled to the end of the pass, and the next piece overwrites its part.
+            # These three are filled to the end of the pass, and the next piece overwrites its part.
             positions[offset:] = np.minimum(piece.start + np.arange(PASS_POSITIONS - offset), piece.stop)
             rows[offset // BLOCK :] = row
+            loras[offset // BLOCK :] = piece.prompt.lora
             self._place_clips(piece, offset)
             offset += in_blocks(len(piece))
         upload(indices, self._buffers.indices)

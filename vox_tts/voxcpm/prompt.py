@@ -28,11 +28,6 @@ class PaddedClip:
     left: int  # samples of silence
     right: int
 
-    @property
-    def key(self) -> tuple[bytes, int]:
-        """What its encoding is cached under."""
-        return self.clip.digest, self.left
-
     def samples(self) -> Samples:
         return np.pad(self.clip.samples, (self.left, self.right))
 
@@ -45,11 +40,16 @@ class Prompt:
     clips: tuple[PaddedClip, ...]  # their patches fill the PATCH positions, in order
     text_tokens: int  # of the text and its style alone
     prefix_length: int = 0  # the leading positions that depend on the voice alone
+    lora: int = 0  # the number of the named LoRA that reads it, or 0
+
+    def clip_key(self, clip: PaddedClip) -> Hashable:
+        """Return what a clip's encoding is cached under. A LoRA may adapt the layers that embed it."""
+        return clip.clip.digest, clip.left, self.lora
 
     @property
     def prefix_key(self) -> Hashable:
         """What the prefix's keys and values are cached under."""
-        return self.clips[0].key, self.tokens[: self.prefix_length]
+        return self.clip_key(self.clips[0]), self.tokens[: self.prefix_length]
 
     @property
     def upstream_cap(self) -> int:

@@ -34,6 +34,7 @@ class Row:
 
     noise: Iterator[bytes]  # for each step
     cfg: float
+    lora: int
     token: int  # what the next step feeds
     position: int  # and where
 
@@ -107,6 +108,7 @@ class Runner:
         inputs = Inputs.allocate(model, max_streams, torch.device("cpu"))
         self._token = inputs.token.numpy()
         self._position = inputs.position.numpy()
+        self._lora = inputs.lora.numpy()
         self._cfg = inputs.cfg.numpy()
         self._noise = _bytes_of(inputs.noise)
         self._packed = inputs.packed.numpy()
@@ -166,6 +168,7 @@ class Runner:
         positions = [row.position for row in rows]
         self._token[:live] = [row.token for row in rows]
         self._position[:live] = positions
+        self._lora[:live] = [row.lora for row in rows]
         self._cfg[:live] = [row.cfg for row in rows]
         noise = b"".join([next(row.noise) for row in rows])
         self._noise[: len(noise)] = noise
@@ -230,7 +233,7 @@ class Runner:
     def _new_row(self, newcomer: Newcomer) -> Row:
         noise = draw_noise(newcomer.seed, self.model.config.patch_shape, self.model.dtype)
         tokens = newcomer.prompt.tokens
-        return Row(noise, newcomer.cfg, token=tokens[-1], position=len(tokens) - 1)
+        return Row(noise, newcomer.cfg, newcomer.prompt.lora, token=tokens[-1], position=len(tokens) - 1)
 
 
 def draw_noise(seed: int, patch_shape: tuple[int, int], dtype: torch.dtype) -> Iterator[bytes]:

@@ -32,6 +32,7 @@ class Inputs(NamedTuple):
     packed: Tensor  # the bytes of the others, which one upload sends
     token: Tensor
     position: Tensor
+    lora: Tensor
     noise: Tensor
     cfg: Tensor
 
@@ -41,6 +42,7 @@ class Inputs(NamedTuple):
         fields = [  # the shape of one row, and the dtype
             ((), torch.long),  # token
             ((), torch.long),  # position
+            ((), torch.long),  # lora
             (model.config.patch_shape, model.dtype),  # noise
             ((), torch.float32),  # cfg
         ]
@@ -58,9 +60,10 @@ class Slots:
     """A step's buffers, with one row for each stream."""
 
     # Written by the host before each step.
-    inputs: Tensor  # all rows of the next four, as bytes
+    inputs: Tensor  # all rows of the next five, as bytes
     token: Tensor  # [B]: the id to feed, or PATCH to feed `patch`
     position: Tensor  # [B]: where it goes
+    lora: Tensor  # [B]: the number of the stream's named LoRA, or 0
     noise: Tensor  # [B, frames, latent]
     cfg: Tensor  # [B]
     # Carried from step to step.
@@ -82,6 +85,7 @@ class Slots:
             inputs=inputs.packed,
             token=inputs.token,
             position=inputs.position,
+            lora=inputs.lora,
             noise=inputs.noise,
             cfg=inputs.cfg,
             kv=allocate_kv(model, rows, span),
@@ -114,6 +118,7 @@ class Slots:
             kv=self.kv[:, :, rows, :, :span],
             token=self.token[rows],
             position=self.position[rows],
+            lora=self.lora[rows],
             noise=self.noise[rows],
             cfg=self.cfg[rows],
             patch=self.patch[rows],
@@ -149,19 +154,21 @@ def _uses_plain_attention(model: Model, rows: int) -> bool:
 class PrefillBuffers:
     """The buffers of one pass of prefill. Pieces of prompts lie in them one after another, each in whole blocks."""
 
-    indices: Tensor  # the next three, which one upload sends
+    indices: Tensor  # the next four, which one upload sends
     tokens: Tensor  # [T]: ids, or PATCH
     positions: Tensor  # [T]
     rows: Tensor  # [blocks]: each block's row of `kv`
+    loras: Tensor  # [blocks]: and the number of its named LoRA, or 0
     audio: Tensor  # [T, C]: the patch encoder's output, where the token is PATCH
     kv: Tensor  # [layers, 2, B, kv_heads, span, head_size]: that of all the streams
 
     @classmethod
     def allocate(cls, model: Model, length: int, kv: Tensor) -> Self:
-        indices = torch.zeros(3, length, dtype=torch.long, device=model.device)
-        tokens, positions, rows = indices
+        indices = torch.zeros(4, length, dtype=torch.long, device=model.device)
+        tokens, positions, rows, loras = indices
         audio = kv.new_zeros(length, model.config.base_lm.width)
-        return cls(indices, tokens, positions, rows[: length // BLOCK], audio, kv)
+        blocks = length // BLOCK
+        return cls(indices, tokens, positions, rows[:blocks], loras[:blocks], audio, kv)
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -176,6 +183,7 @@ class PrefillBuffers:
             self,
             tokens=self.tokens[used],
             rows=self.rows[:blocks],
+            loras=self.loras[:blocks],
             positions=self.positions[used],
             audio=self.audio[used],
             kv=self.kv[..., :span, :],

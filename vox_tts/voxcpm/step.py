@@ -13,12 +13,15 @@ def step(model: Model, slots: Slots) -> None:
 
     Prefill stops one position short of the prompt's end, so a stream's first step is like any other.
     """
-    audio = model.patch_encoder(slots.patch)
-    semantic, residual = model.backbone(slots.token[:, None], audio[:, None], slots.position[:, None], slots.kv)
+    loras = slots.lora if model.named_loras else None
+    audio = model.patch_encoder(slots.patch, loras)
+    semantic, residual = model.backbone(
+        slots.token[:, None], audio[:, None], slots.position[:, None], slots.kv, loras=loras
+    )
     semantic = semantic[:, 0]
     residual = residual[:, 0]
-    slots.stop_margin.copy_(model.backbone.stop_margin(semantic))
-    slots.patch.copy_(model.flow.solve(semantic, residual, slots.patch, slots.noise, slots.cfg))
+    slots.stop_margin.copy_(model.backbone.stop_margin(semantic, loras))
+    slots.patch.copy_(model.flow.solve(semantic, residual, slots.patch, slots.noise, slots.cfg, loras))
     slots.audio.copy_(model.audio_decoder(slots.patch.float(), slots.history)[..., 0])
 
 
@@ -28,4 +31,5 @@ def prefill(model: Model, pieces: PrefillBuffers) -> None:
     tokens = pieces.tokens.unflatten(0, by_block)
     audio = pieces.audio.unflatten(0, by_block)
     positions = pieces.positions.unflatten(0, by_block)
-    model.backbone(tokens, audio, positions, pieces.kv, pieces.rows)
+    loras = pieces.loras if model.named_loras else None
+    model.backbone(tokens, audio, positions, pieces.kv, pieces.rows, loras)

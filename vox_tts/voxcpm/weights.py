@@ -6,7 +6,7 @@ initialised at random, and a wrong file is an error that names the tensor, not a
 
 import hashlib
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -33,6 +33,8 @@ _FILES = (
 )
 _TRAINING_ONLY = ("encoder.fc_logvar.", "decoder.sr_bin_boundaries")  # tensors that are rightly unused
 _MAX_BUILDERS = 8  # threads; each holds up to 200 MB of a layer that it has not packed yet
+
+EVERY_ROW = 0  # the owner of an update that applies to all requests. Named LoRAs are numbered from 1
 
 Layer = TypeVar("Layer")
 
@@ -93,6 +95,7 @@ class Update:
 
     a: Tensor  # [rank, inputs]
     b: Tensor  # [outputs, rank]
+    owner: int = EVERY_ROW  # or the number of the named LoRA whose rows alone get it
     merged: bool | None = None  # set by the layer that takes it
 
     @property
@@ -108,9 +111,11 @@ class Weights:
     device: torch.device
     dtype: torch.dtype
     prefix: str = ""
-    updates: Mapping[str, Update] = field(default_factory=dict)  # by layer
+    updates: Mapping[str, Sequence[Update]] = field(default_factory=dict)  # by layer
+    named_loras: int = 0  # how many there are
     builders: Executor | None = None  # threads that build layers side by side
     pack: bool = True  # whether dense layers may trade their matrices for a CPU library's own layout
+    quantize: bool = False  # whether dense layers keep their matrices in int8
 
     def __truediv__(self, name: str | int) -> "Weights":
         return replace(self, prefix=f"{self.prefix}{name}.")
@@ -134,10 +139,10 @@ class Weights:
             return list(self.builders.map(build, parts))
         return [build(part) for part in parts]
 
-    def update(self, inputs: int, outputs: int) -> Update:
-        """Return the LoRA's change to the dense layer at this prefix. It has rank 0 where there is none."""
+    def own_updates(self, inputs: int, outputs: int) -> Sequence[Update]:
+        """Return the LoRAs' changes to the dense layer at this prefix. Where there is none, it is one of rank 0."""
         unchanged = Update(torch.empty(0, inputs), torch.empty(outputs, 0))
-        return self.updates.get(self.prefix.removesuffix("."), unchanged)
+        return self.updates.get(self.prefix.removesuffix("."), [unchanged])
 
     def _read_into(self, tensor: Tensor, name: str) -> Tensor:
         tensor.copy_(self.fetch(self.prefix + name, tuple(tensor.shape)))

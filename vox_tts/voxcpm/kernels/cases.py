@@ -53,6 +53,14 @@ class Case(NamedTuple):
         return f"{self.network} {self.rows}"
 
 
+class Variant(NamedTuple):
+    """What a model's dense layers hold beside a plain matrix. Each changes the kernels, and so has its own trial."""
+
+    has_loras: bool = False
+    is_quantized: bool = False
+
+
+BASE = Variant()
 CASES = tuple(Case(network, rows) for network, ends in _RANGES.items() for rows in ends)
 
 

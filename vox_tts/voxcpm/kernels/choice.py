@@ -15,10 +15,9 @@ from vox_tts.errors import LoadError, summarize
 from vox_tts.voxcpm.config import ModelConfig
 from vox_tts.voxcpm.kernels import cache
 from vox_tts.voxcpm.kernels.cards import Card
-from vox_tts.voxcpm.kernels.cases import Case, cases_for, describe, takes_widths
+from vox_tts.voxcpm.kernels.cases import BASE, Case, Variant, cases_for, describe, takes_widths
 from vox_tts.voxcpm.kernels.tiles import Plan, Tiles, for_interpreter, layouts
 from vox_tts.voxcpm.kernels.verdict import TrialRequest, Verdict, recall_or_try
-from vox_tts.voxcpm.lora import Lora
 from vox_tts.voxcpm.model import Model
 
 _OLDEST_TRITON = "3.6"
@@ -53,16 +52,19 @@ class Choice:
             return [self]
         return [self, replace(self, chain=frozenset())]
 
-    def noting(self, lora: Lora | None) -> Self:
-        """Return this choice with a LoRA's unmerged layers in its reason. Building the model decides those."""
-        if not (self.plan and lora and lora.kept_apart):
+    def fitted_to(self, plain: Model) -> Self:
+        """Return this choice without the DiT's cases if its in_proj keeps a LoRA apart, which `euler` can't take."""
+        plan = {case: tiles for case, tiles in self.plan.items() if case.network != "dit"}
+        if plain.flow.project_in.factors is None or plan == self.plan:
             return self
-        note = f"{lora.kept_apart} layers keep the LoRA's factors apart"
+        note = "dit: a LoRA adapts its in_proj"
         reason = f"{self.reason}; {note}" if self.reason else note
-        return replace(self, reason=reason)
+        return replace(self, plan=plan, reason=reason, chain=self.chain.intersection(plan))
 
 
-def choose(kernels: str, config: ModelConfig, device: torch.device, dtype: torch.dtype, streams: int) -> Choice:
+def choose(
+    kernels: str, config: ModelConfig, device: torch.device, dtype: torch.dtype, streams: int, variant: Variant = BASE
+) -> Choice:
     """Decide which cases run fused. Call it before the model is loaded, so that the trial has the card to itself."""
     if kernels == "plain":
         return Choice({}, "--kernels plain was given")
@@ -85,7 +87,7 @@ def choose(kernels: str, config: ModelConfig, device: torch.device, dtype: torch
 
     card = Card.of(device)
     candidates = _candidates(config, cases, card)
-    verdict = recall_or_try(TrialRequest(config, device, dtype, candidates, card.can_chain), card)
+    verdict = recall_or_try(TrialRequest(config, device, dtype, candidates, card.can_chain, variant), card)
     plan: Plan = {}
     for case, outcome in verdict.items():
         if outcome.fault:

@@ -63,11 +63,11 @@ class _Fused:
 class FusedEncoder(_Fused, FullStack):
     """The patch encoder's transformer."""
 
-    def __call__(self, x: Tensor, keep: slice) -> Tensor:
+    def __call__(self, x: Tensor, keep: slice, loras: Tensor | None = None) -> Tensor:
         kernels = self._cases.get(Case.covering("encoder", len(x)))
         if not kernels:
-            return super().__call__(x, keep)
-        hidden = _full_stack(kernels, self, x, keep)
+            return super().__call__(x, keep, loras)
+        hidden = _full_stack(kernels, self, x, keep, loras)
         return normed(kernels.launch, hidden).view(len(x), -1, self.config.width)
 
 
@@ -77,10 +77,12 @@ class FusedLm(_Fused, CausalStack):
     def reads_whole_span(self, streams: int, length: int) -> bool:
         return Case.of_lm(streams, length) not in self._cases
 
-    def __call__(self, x: Tensor, positions: Tensor, kv: Tensor, rows: Tensor | None = None) -> Tensor:
+    def __call__(
+        self, x: Tensor, positions: Tensor, kv: Tensor, rows: Tensor | None = None, loras: Tensor | None = None
+    ) -> Tensor:
         kernels = self._cases.get(Case.of_lm(*positions.shape))
         if not kernels:
-            return super().__call__(x, positions, kv, rows)
+            return super().__call__(x, positions, kv, rows, loras)
         launch, tiles = kernels
         rope = _rope_table(self)
         positions = positions.contiguous()
@@ -88,35 +90,44 @@ class FusedLm(_Fused, CausalStack):
         def attend(layer: int, qkv: Tensor, _: range) -> Tensor:
             return attend_cached(launch, qkv, rope, self.config, positions, kv[layer], rows, tiles["attention"])
 
-        hidden = _layers(kernels, self, x, attend)
+        hidden = _layers(kernels, self, x, loras, attend)
         return normed(launch, hidden).view(x.shape)
 
 
 class FusedFlow(_Fused, Flow):
     """The DiT and its solver."""
 
-    def solve(self, semantic: Tensor, residual: Tensor, previous: Tensor, noise: Tensor, cfg: Tensor) -> Tensor:
+    def solve(
+        self,
+        semantic: Tensor,
+        residual: Tensor,
+        previous: Tensor,
+        noise: Tensor,
+        cfg: Tensor,
+        loras: Tensor | None = None,
+    ) -> Tensor:
         streams, frames, _ = noise.shape
         kernels = self._cases.get(Case.covering("dit", streams))
-        if not kernels or self.project_in.weight is None:
-            return super().solve(semantic, residual, previous, noise, cfg)
+        if not kernels:
+            return super().solve(semantic, residual, previous, noise, cfg, loras)
         launch, tiles = kernels
         # With the conditions, and then without. Each has two conditions, a place for the time, and the previous patch.
         context = noise.new_zeros(2, streams, 3 + frames, self.stack.config.width)
-        context[0, :, 0] = self.project_semantic(semantic)
-        context[0, :, 1] = self.project_residual(residual)
-        context[:, :, 3:] = self.project_previous(previous)
+        context[0, :, 0] = self.project_semantic(semantic, loras)
+        context[0, :, 1] = self.project_residual(residual, loras)
+        context[:, :, 3:] = self.project_previous(previous, loras)
+        both_loras = None if loras is None else loras.repeat(2)
 
         # Each `euler` ends one interval and begins the next, so the first has no velocity to follow.
         x = noise.contiguous()
         velocity = None
         last_length = 0.0
         for time, length in self.intervals:
-            x, tokens = euler(launch, x, velocity, last_length, cfg, context, time, self.project_in)
-            hidden = _full_stack(kernels, self.stack, tokens, slice(-frames, None))
-            velocity = normed_product(launch, hidden, self.project_out, tiles["velocity"])
+            x, tokens = euler(launch, x, velocity, last_length, cfg, context, time, loras, self.project_in)
+            hidden = _full_stack(kernels, self.stack, tokens, slice(-frames, None), both_loras)
+            velocity = normed_product(launch, hidden, self.project_out, tiles["velocity"], both_loras)
             last_length = length
-        patch, _ = euler(launch, x, velocity, last_length, cfg, context, time, self.project_in)
+        patch, _ = euler(launch, x, velocity, last_length, cfg, context, time, loras, self.project_in)
         return patch
 
 
@@ -185,7 +196,7 @@ def _round_matrices(decoder: vae.CausalNetwork) -> None:
         round_to_tf32(weight)
 
 
-def _full_stack(kernels: _Kernels, stack: FullStack, x: Tensor, keep: slice) -> Hidden:
+def _full_stack(kernels: _Kernels, stack: FullStack, x: Tensor, keep: slice, loras: Tensor | None) -> Hidden:
     """Run a stack in which each position sees all of its sequence, up to its last norm."""
     length = x.shape[1]
     rope = _rope_table(stack)
@@ -193,13 +204,14 @@ def _full_stack(kernels: _Kernels, stack: FullStack, x: Tensor, keep: slice) -> 
     def attend(_: int, qkv: Tensor, kept: range) -> Tensor:
         return attend_full(kernels.launch, qkv, rope, stack.config, length, kept, kernels.tiles["attention"])
 
-    return _layers(kernels, stack, x, attend, length, range(length)[keep])
+    return _layers(kernels, stack, x, loras, attend, length, range(length)[keep])
 
 
 def _layers(
     kernels: _Kernels,
     stack: Stack,
     x: Tensor,
+    loras: Tensor | None,
     attend: Callable[[int, Tensor, range], Tensor],
     length: int = 1,
     keep: range = range(1),
@@ -213,11 +225,11 @@ def _layers(
     hidden = add_norm(launch, x.flatten(0, 1).contiguous(), None, norms[0])
     for number, block in enumerate(stack.blocks):
         kept = keep if block is stack.blocks[-1] else range(length)
-        qkv = normed_product(launch, hidden, block.qkv, tiles["qkv"])
+        qkv = normed_product(launch, hidden, block.qkv, tiles["qkv"], loras)
         mixed = attend(number, qkv, kept)
-        hidden = add_product(launch, hidden.total, mixed, block.out, tiles["out"], block.mlp_norm, length, kept)
-        gated = normed_product(launch, hidden, block.gate_up, tiles["gate_up"], gated=True)
-        hidden = add_product(launch, hidden.total, gated, block.down, tiles["down"], norms[number + 1])
+        hidden = add_product(launch, hidden.total, mixed, block.out, tiles["out"], block.mlp_norm, length, kept, loras)
+        gated = normed_product(launch, hidden, block.gate_up, tiles["gate_up"], loras, gated=True)
+        hidden = add_product(launch, hidden.total, gated, block.down, tiles["down"], norms[number + 1], loras=loras)
     return hidden
 
 

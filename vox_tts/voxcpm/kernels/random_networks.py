@@ -3,7 +3,8 @@
 They launch the same kernels as the whole model, in a fraction of its memory, and need no checkpoint.
 """
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import torch
@@ -11,15 +12,21 @@ from torch import Tensor
 
 from vox_tts.voxcpm.config import ModelConfig, StackConfig
 from vox_tts.voxcpm.device import seeded_generator
-from vox_tts.voxcpm.kernels.cases import Network
+from vox_tts.voxcpm.kernels.cases import BASE, Network, Variant
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 from vox_tts.voxcpm.random_weights import RandomTensors, calibrate_vae
 from vox_tts.voxcpm.state import allocate_kv
+from vox_tts.voxcpm.weights import Update
 
 _LAYERS = 4  # enough that a stack's weights outgrow any L2 cache, as the whole model's do
 _TIMESTEPS = 3  # two passes of the DiT
 _SPAN = 768  # positions, as far as a segment with a cloned voice goes
+_LORA_RANKS = (32, 32)
+# Every other layer, so that the kernels run both with factors and without. Keys have none, as a stacked layer may not.
+_ADAPTED = re.compile(
+    r".*layers\.[02]\.\w+\.(q|v|o|gate|up|down)_proj\.weight|.*(estimator\.out_proj|linear_2)\.weight"
+)
 
 
 def shallow_config(config: ModelConfig) -> ModelConfig:
@@ -39,7 +46,11 @@ def shallow_config(config: ModelConfig) -> ModelConfig:
 
 
 def random_models(
-    config: ModelConfig, device: torch.device, dtype: torch.dtype, exact_device: torch.device | None = None
+    config: ModelConfig,
+    device: torch.device,
+    dtype: torch.dtype,
+    exact_device: torch.device | None = None,
+    variant: Variant = BASE,
 ) -> tuple[Model, Model]:
     """Return one model in `dtype`, and an exact one in fp32 with the same weights, by default on the same device."""
     config = shallow_config(config)
@@ -47,16 +58,39 @@ def random_models(
     vae_tensors = RandomTensors(1, torch.float32)
     calibrate_vae(config, vae_tensors, torch.Generator().manual_seed(0))
 
+    source = tensors.weights
+    if variant.has_loras:
+        Model(config, replace(source, pack=False), replace(vae_tensors.weights, pack=False), _TIMESTEPS)  # invents them
+        source = replace(source, updates=random_updates(tensors.tensors), named_loras=len(_LORA_RANKS))
+
     def build(device: torch.device, dtype: torch.dtype) -> Model:
-        weights = replace(tensors.weights, device=device, dtype=dtype, pack=False)
+        weights = replace(source, device=device, dtype=dtype, pack=False)
         vae_weights = replace(vae_tensors.weights, device=device, pack=False)
-        return Model(config, weights, vae_weights, _TIMESTEPS)
+        return Model(config, weights, vae_weights, _TIMESTEPS, variant.is_quantized)
 
     model = build(device, dtype)
     exact = build(exact_device or device, torch.float32)
     # In bf16 the time tokens are mostly rounding, which is no kernel's error.
     exact.flow.intervals = [(token.to(exact.device, exact.dtype), length) for token, length in model.flow.intervals]
     return model, exact
+
+
+def random_updates(tensors: Mapping[str, Tensor]) -> dict[str, list[Update]]:
+    """Return the updates of two named LoRAs for a model of these tensors. Each is a third of its weight's size."""
+    generator = torch.Generator().manual_seed(2)
+
+    def factor(rows: int, columns: int, size: float) -> Tensor:
+        values: Tensor = torch.randn(rows, columns, generator=generator) * size / columns**0.5
+        return values.bfloat16().float()
+
+    updates = {}
+    for name in sorted(filter(_ADAPTED.fullmatch, tensors)):
+        outputs, inputs = tensors[name].shape
+        updates[name.removesuffix(".weight")] = [
+            Update(factor(rank, inputs, 1), factor(outputs, rank, 1 / 3), owner)
+            for owner, rank in enumerate(_LORA_RANKS, 1)
+        ]
+    return updates
 
 
 @dataclass(frozen=True)
@@ -75,15 +109,16 @@ def prepare(model: Model, network: Network, rows: int, start: int | None = None,
     """
     config = model.config
     draw = _Draw(model, seed=rows)
+    loras = _in_turn(model, rows)
     match network:
         case "encoder":
             patches = draw(rows, *config.patch_shape)
-            return Call(lambda model: [model.patch_encoder(patches)], patches)
+            return Call(lambda model: [model.patch_encoder(patches, loras)], patches)
         case "dit":
             semantic, residual = draw(2, rows, config.base_lm.width)
             previous, noise = draw(2, rows, *config.patch_shape)
             cfg = 1.5 + draw(rows).float().sigmoid()
-            return Call(lambda model: [model.flow.solve(semantic, residual, previous, noise, cfg)], semantic)
+            return Call(lambda model: [model.flow.solve(semantic, residual, previous, noise, cfg, loras)], semantic)
         case "decoder":
             latents = draw(rows, *config.patch_shape).float()
             history = model.audio_decoder.new_history(rows)
@@ -101,6 +136,13 @@ def prepare(model: Model, network: Network, rows: int, start: int | None = None,
 def outputs(model: Model, network: Network, rows: int) -> list[Tensor]:
     """Return what the network writes for the inputs of `prepare`."""
     return prepare(model, network, rows).run(model)
+
+
+def _in_turn(model: Model, streams: int) -> Tensor | None:
+    """Return `loras` that give the streams each of the model's named LoRAs in turn, and then none."""
+    if not model.named_loras:
+        return None
+    return torch.arange(1, 1 + streams, device=model.device) % (1 + model.named_loras)
 
 
 class _Draw:
@@ -143,14 +185,17 @@ def _lm_call(model: Model, draw: _Draw, owners: Tensor, length: int, start: int 
         is_unwritten = torch.arange(span, device=model.device) >= starts  # [streams, span]
         kv.masked_fill_(is_unwritten[:, None, :, None], torch.nan)
     positions = starts[owners] + torch.arange(length, device=model.device)
-    return Call(lambda model: _run_lms(model, x, positions, kv, owners), x.flatten(0, 1))
+    loras = _in_turn(model, streams)
+    return Call(lambda model: _run_lms(model, x, positions, kv, owners, loras), x.flatten(0, 1))
 
 
-def _run_lms(model: Model, x: Tensor, positions: Tensor, kv: Tensor, owners: Tensor) -> list[Tensor]:
+def _run_lms(
+    model: Model, x: Tensor, positions: Tensor, kv: Tensor, owners: Tensor, loras: Tensor | None
+) -> list[Tensor]:
     """Run both LMs on the same input. In series, a tie in the quantiser between them would swamp a kernel's error."""
     base_layers = model.config.base_lm.layers
     rows = owners if positions.shape[1] > 1 else None  # a step names no rows
-    semantic = model.backbone.base_lm(x, positions, kv[:base_layers], rows)
-    residual = model.backbone.residual_lm(x, positions, kv[base_layers:], rows)
+    semantic = model.backbone.base_lm(x, positions, kv[:base_layers], rows, loras)
+    residual = model.backbone.residual_lm(x, positions, kv[base_layers:], rows, loras)
     written = kv[:, :, owners[:, None], :, positions]
     return [tensor.flatten(0, 1) for tensor in (semantic, residual, written)]

@@ -20,7 +20,7 @@ from vox_tts.utils import files
 from vox_tts.voxcpm.config import ModelConfig
 from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory
 from vox_tts.voxcpm.graphs import worst_row_error
-from vox_tts.voxcpm.kernels.cases import Case, Network
+from vox_tts.voxcpm.kernels.cases import BASE, Case, Network, Variant
 from vox_tts.voxcpm.kernels.networks import fuse
 from vox_tts.voxcpm.kernels.ops.launch import compile_only, compiling_in_parallel
 from vox_tts.voxcpm.kernels.random_networks import outputs, prepare, random_models
@@ -46,13 +46,13 @@ def is_compile_error(error: Exception) -> bool:
 class Trial:
     """Compares and times the fused and the plain form of each case, on random networks."""
 
-    def __init__(self, config: ModelConfig, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, config: ModelConfig, device: torch.device, dtype: torch.dtype, variant: Variant = BASE) -> None:
         if device.type == "cuda":
             claim_gpu(device)
             torch.backends.cuda.matmul.allow_tf32 = False  # fp32 is the truth
             torch.backends.cudnn.allow_tf32 = False
             triton.runtime.driver.active.get_current_target()  # builds Triton's own C module, or says why it can't
-        self.plain, self._exact = random_models(config, device, dtype)
+        self.plain, self._exact = random_models(config, device, dtype, variant=variant)
 
     def compile(self, candidates: list[tuple[Case, Tiles]], chained: bool = False) -> None:
         """Compile the candidates' kernels in parallel. What fails here fails again, with its cause, when it is run."""
@@ -181,7 +181,7 @@ def main(question: Path, answer: Path) -> int:
     trial = None
     try:
         request: TrialRequest = pickle.loads(question.read_bytes())
-        trial = Trial(request.config, request.device, request.dtype)
+        trial = Trial(request.config, request.device, request.dtype, request.variant)
         for verdict in _verdicts(trial, request):
             with files.writing(answer) as file:
                 pickle.dump(verdict, file)

@@ -19,7 +19,7 @@ import torch
 from vox_tts.voxcpm.config import ModelConfig
 from vox_tts.voxcpm.kernels import cache
 from vox_tts.voxcpm.kernels.cards import Card
-from vox_tts.voxcpm.kernels.cases import Case
+from vox_tts.voxcpm.kernels.cases import BASE, Case, Variant
 from vox_tts.voxcpm.kernels.tiles import Tiles
 
 logger = logging.getLogger(__name__)
@@ -42,6 +42,7 @@ class TrialRequest:
     dtype: torch.dtype
     layouts: dict[Case, list[Tiles]]  # of which the fastest sound one is chosen
     chain: bool = False  # whether to try dependent launch
+    variant: Variant = BASE
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def _verdict_path(request: TrialRequest, card: Card) -> Path:
     source = [path.read_bytes() for path in sorted(package.rglob("*.py"))]
     driver = _DRIVER.read_bytes() if _DRIVER.exists() else None
     versions = (torch.__version__, torch.version.cuda, triton.__version__, driver)
-    return cache.path_for("verdict", card, versions, source, request.config, request.dtype)
+    return cache.path_for("verdict", card, versions, source, request.config, request.dtype, request.variant)
 
 
 def _load(path: Path) -> dict[str, Outcome]:

@@ -43,7 +43,8 @@ class Flow:
     """The DiT, with the schedule on which it is solved.
 
     Attributes:
-        intervals: The time token [C] and the length of each Euler step, which are the same for every patch.
+        intervals: Each Euler step's time token and length, which are the same for every patch. The token is
+            [1 + named LoRAs, C], since a LoRA may adapt the layers that make it.
     """
 
     def __init__(self, weights: Weights, config: ModelConfig, timesteps: int) -> None:
@@ -58,30 +59,42 @@ class Flow:
         # Its positions are two conditions, the time, and the frames of the previous patch and of the noisy one.
         self.stack = FullStack(own / "decoder", config.dit, 3 + 2 * config.patch_frames)
 
+        loras = torch.arange(1 + weights.named_loras, device=weights.device)
+
         def embed(name: str, t: Tensor) -> Tensor:
             first = Linear.load(own / name / "linear_1", width, width)
             second = Linear.load(own / name / "linear_2", width, width)
-            return second(F.silu(first(time_features(t, width))))
+            features = time_features(t, width).repeat(len(loras), 1, 1)
+            return second(F.silu(first(features, loras)), loras).transpose(0, 1)
 
         starts, lengths = time_grid(timesteps, weights.dtype, weights.device)
         time_tokens = embed("time_mlp", starts) + embed("delta_time_mlp", torch.zeros_like(starts))
-        self.intervals: list[tuple[Tensor, float]] = list(zip(time_tokens, lengths.tolist(), strict=True))
+        self.intervals: list[tuple[Tensor, float]] = list(zip(time_tokens.contiguous(), lengths.tolist(), strict=True))
 
-    def solve(self, semantic: Tensor, residual: Tensor, previous: Tensor, noise: Tensor, cfg: Tensor) -> Tensor:
+    def solve(
+        self,
+        semantic: Tensor,
+        residual: Tensor,
+        previous: Tensor,
+        noise: Tensor,
+        cfg: Tensor,
+        loras: Tensor | None = None,
+    ) -> Tensor:
         """Return the next patch, found by Euler steps under classifier-free guidance.
 
         `semantic` and `residual` are [B, C]; `previous`, `noise` and the result [B, frames, latent]; `cfg` [B].
         """
-        conditions = torch.stack([self.project_semantic(semantic), self.project_residual(residual)], 1)
+        conditions = torch.stack([self.project_semantic(semantic, loras), self.project_residual(residual, loras)], 1)
         # Rows B to 2B repeat the first B without their conditions.
         conditions = torch.cat([conditions, torch.zeros_like(conditions)])
-        context = self.project_previous(previous).repeat(2, 1, 1)
+        context = self.project_previous(previous, loras).repeat(2, 1, 1)
+        both_loras = None if loras is None else loras.repeat(2)
         noisy_frames = slice(-noise.shape[1], None)
         x = noise
-        for time_token, length in self.intervals:
-            time = time_token.expand(len(conditions), 1, -1)
-            tokens = torch.cat([conditions, time, context, self.project_in(x).repeat(2, 1, 1)], 1)
-            velocities = self.project_out(self.stack(tokens, keep=noisy_frames))
+        for time_tokens, length in self.intervals:
+            time = time_tokens[:1].expand(len(conditions), -1) if loras is None else time_tokens[both_loras]
+            tokens = torch.cat([conditions, time[:, None], context, self.project_in(x, loras).repeat(2, 1, 1)], 1)
+            velocities = self.project_out(self.stack(tokens, noisy_frames, both_loras), both_loras)
             x = torch.sub(x, _guide(velocities, cfg), alpha=length).to(x.dtype)
         return x
 

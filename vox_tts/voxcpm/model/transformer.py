@@ -106,18 +106,23 @@ class Block:
         self.down = Linear.load(weights / "mlp.down_proj", ffn, width, bias=False)
 
     def __call__(
-        self, x: Tensor, rotation: Tensor | None, cache: LayerCache | None = None, keep: slice = slice(None)
+        self,
+        x: Tensor,
+        loras: Tensor | None,
+        rotation: Tensor | None,
+        cache: LayerCache | None = None,
+        keep: slice = slice(None),
     ) -> Tensor:
         """Run `x` [B, T, C], which may be overwritten. Positions outside `keep` give keys and values, but no output."""
-        mixed = self._attend(self.attention_norm(x), rotation, cache, keep)
-        x = self.out.add_to(x[:, keep].contiguous(), mixed)
-        gated = swiglu(self.gate_up(self.mlp_norm(x)))
-        return self.down.add_to(x, gated)
+        mixed = self._attend(self.qkv(self.attention_norm(x), loras), rotation, cache, keep)
+        x = self.out.add_to(x[:, keep].contiguous(), mixed, loras)
+        gated = swiglu(self.gate_up(self.mlp_norm(x), loras))
+        return self.down.add_to(x, gated, loras)
 
-    def _attend(self, x: Tensor, rotation: Tensor | None, cache: LayerCache | None, keep: slice) -> Tensor:
+    def _attend(self, qkv: Tensor, rotation: Tensor | None, cache: LayerCache | None, keep: slice) -> Tensor:
         """Return the heads' outputs side by side, [B, T, heads * head_size]."""
         config = self.config
-        qkv = self.qkv(x).unflatten(-1, (-1, config.head_size))  # [B, T, heads + 2 * kv_heads, size]
+        qkv = qkv.unflatten(-1, (-1, config.head_size))  # [B, T, heads + 2 * kv_heads, size]
         qk = qkv[:, :, : -config.kv_heads]
         if rotation is not None:
             qk = _rotate(qk, rotation)
@@ -150,11 +155,11 @@ class Stack:
 class FullStack(Stack):
     """A transformer over a fixed, short sequence, in which every position sees every other."""
 
-    def __call__(self, x: Tensor, keep: slice) -> Tensor:
+    def __call__(self, x: Tensor, keep: slice, loras: Tensor | None = None) -> Tensor:
         """Run `x` [B, T, C], which is overwritten, and return the outputs at the positions `keep`."""
         for block in self.blocks[:-1]:
-            x = block(x, self.rope)
-        x = self.blocks[-1](x, self.rope, keep=keep)
+            x = block(x, loras, self.rope)
+        x = self.blocks[-1](x, loras, self.rope, keep=keep)
         return self.norm(x)
 
 
@@ -165,7 +170,9 @@ class CausalStack(Stack):
         """Return whether a call of this shape pays for all of `kv`'s positions, and so gains from a shorter view."""
         return True
 
-    def __call__(self, x: Tensor, positions: Tensor, kv: Tensor, rows: Tensor | None = None) -> Tensor:
+    def __call__(
+        self, x: Tensor, positions: Tensor, kv: Tensor, rows: Tensor | None = None, loras: Tensor | None = None
+    ) -> Tensor:
         """Run `x` [B, T, C] at `positions` [B, T], and return the outputs [B, T, C].
 
         The keys and values go into `kv` [layers, 2, rows, kv_heads, span, head_size]. `rows` [B] gives each stream's
@@ -181,5 +188,5 @@ class CausalStack(Stack):
 
         x = x.clone()  # the blocks overwrite it
         for block, layer_kv in zip(self.blocks, kv, strict=True):
-            x = block(x, rotation, LayerCache(layer_kv, rows, index, mask))
+            x = block(x, loras, rotation, LayerCache(layer_kv, rows, index, mask))
         return self.norm(x)

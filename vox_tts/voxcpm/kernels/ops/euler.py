@@ -17,7 +17,8 @@ def _euler(
     Velocity: tl.tensor | None,  # [2, B, FRAMES, LATENT]: with the conditions, then without
     Cfg: tl.tensor,
     Context: tl.tensor,  # [2, B, 3 + FRAMES, C]: two conditions, a place for the time, and the previous patch
-    Time: tl.tensor,
+    Time: tl.tensor,  # [1 + named LoRAs, C]
+    Loras: tl.tensor | None,  # [B]
     Weight: tl.tensor,  # [C, LATENT]
     Bias: tl.tensor,
     Moved: tl.tensor,  # X after the step
@@ -44,9 +45,11 @@ def _euler(
     at = (stream * FRAMES + token - CONTEXT) * LATENT + latent[None, :]
     weight = tl.load(Weight + c * LATENT + latent[:, None])
     bias = tl.load(Bias + c)
-    time = tl.load(Time + c)
     wait_for_inputs(CHAINED)
 
+    if Loras is not None:
+        Time += tl.load(Loras + stream) * C
+    time = tl.load(Time + c)
     x = tl.load(X + at, is_noisy, 0.0)
     if Velocity is not None:
         conditioned = tl.load(Velocity + at, is_noisy, 0.0).to(tl.float32)
@@ -72,6 +75,7 @@ def euler(
     cfg: Tensor,
     context: Tensor,
     time: Tensor,
+    loras: Tensor | None,
     project_in: Linear,
 ) -> tuple[Tensor, Tensor]:
     """Return the noisy patch, moved over `interval` if there is a velocity, and the DiT's tokens, [2B, T, C]."""
@@ -85,6 +89,7 @@ def euler(
         cfg,
         context,
         time,
+        loras,
         project_in.weight,
         project_in.bias,
         moved,

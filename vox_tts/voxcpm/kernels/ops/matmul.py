@@ -9,7 +9,9 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from vox_tts.voxcpm.kernels.ops.launch import Grid, Launch, prefetch, wait_for_inputs
+from vox_tts.voxcpm.kernels.ops.factors import Shrunk, expand, shrink
+from vox_tts.voxcpm.kernels.ops.launch import Launch, prefetch, wait_for_inputs
+from vox_tts.voxcpm.kernels.ops.multiply import multiply, product_grid, product_options
 from vox_tts.voxcpm.kernels.tiles import ProductTile
 from vox_tts.voxcpm.model.linear import Linear
 from vox_tts.voxcpm.model.transformer import swiglu
@@ -29,38 +31,12 @@ def round_to_tf32(weight: Tensor) -> None:
     weight.view(torch.int32).add_(0x1000).bitwise_and_(-0x2000)
 
 
-@triton.jit
-def multiply(
-    Rows: tl.tensor,  # [ROWS]: where each row of the input begins
-    Columns: tl.tensor,  # [COLUMNS]: where each row of the weight begins
-    live: tl.tensor,  # [ROWS]
-    depth: tl.tensor,
-    DEPTH: tl.constexpr,
-    SWAP: tl.constexpr,
-) -> tl.tensor:
-    """Return one tile of a product, [ROWS, COLUMNS] in fp32."""
-    k = tl.arange(0, DEPTH)
-    if SWAP:
-        total = tl.zeros((Columns.shape[0], Rows.shape[0]), tl.float32)
-        for start in range(0, depth, DEPTH):
-            x = tl.load(Rows[None, :] + k[:, None] + start, live[None, :], 0.0)
-            weight = tl.load(Columns[:, None] + k[None, :] + start)
-            total = tl.dot(weight, x, total)
-        total = tl.trans(total)
-    else:
-        total = tl.zeros((Rows.shape[0], Columns.shape[0]), tl.float32)
-        for start in range(0, depth, DEPTH):
-            x = tl.load(Rows[:, None] + k[None, :] + start, live[:, None], 0.0)
-            weight = tl.load(Columns[None, :] + k[:, None] + start)
-            total = tl.dot(x, weight, total)
-    return total
-
-
 @triton.jit(do_not_specialize=["rows"])
 def _matmul(
     X: tl.tensor,  # [rows, inputs]
     Squares: tl.tensor | None,  # [rows, SHARES]
     Weight: tl.tensor,  # [outputs, inputs]; if GATED, the gates' rows and then as many again
+    shrunk: Shrunk | None,
     Bias: tl.tensor | None,
     Residual: tl.tensor | None,  # [rows, outputs]
     Out: tl.tensor,  # [parts, rows, outputs]
@@ -94,6 +70,9 @@ def _matmul(
         squares = tl.load(Squares + row[:, None] * SHARES + share[None, :], live[:, None], 1.0)
     Rows = X + (row * inputs + part * part_depth)
     result = multiply(Rows, Columns, live, part_depth, DEPTH, SWAP)
+    if shrunk is not None:  # noqa: SIM102 (only this one is decided at compile time)
+        if part == 0:
+            result = expand(result, shrunk, row, live, weight_row)
     if Squares is not None:
         result *= tl.rsqrt(tl.sum(squares, 1) / inputs + eps)[:, None]
     if GATED:
@@ -113,6 +92,7 @@ def matmul(
     x: Tensor,
     layer: Linear,
     tile: ProductTile | None,
+    loras: Tensor | None = None,
     *,
     gated: bool = False,
     residual: Tensor | None = None,
@@ -122,17 +102,18 @@ def matmul(
     """Apply a layer: [rows, inputs] to [parts, rows, outputs].
 
     The parts add up to the result. If there are several, they are in fp32, and take no SwiGLU or residual.
-    With `squares`, it ends an RMS norm that `norm.py` has begun. Without a tile, or a matrix to read, the plain layer
-    does the work. In fp32 the tensor cores truncate both operands to TF32, so they should be rounded already.
+    With `squares`, it ends an RMS norm that `norm.py` has begun. Without a tile, the plain layer does the work.
+    In fp32 the tensor cores truncate both operands to TF32, so they should be rounded already.
     """
-    if tile is None or layer.weight is None:
+    if tile is None:
         assert squares is None, "only the kernel can end a norm"
-        y = layer(x)
+        y = layer(x, loras)
         if gated:
             y = swiglu(y)
         if residual is not None:
             y += residual
         return y[None]
+    assert layer.weight is not None, "the kernels read no packed weight"
     rows, inputs = x.shape
     columns = len(layer.weight)
     outputs = columns // 2 if gated else columns
@@ -142,6 +123,7 @@ def matmul(
         x,
         squares,
         layer.weight,
+        shrink(launch, x, layer.factors, loras, tile),
         layer.bias,
         residual,
         out,
@@ -155,20 +137,3 @@ def matmul(
         **product_options(tile),
     )
     return out
-
-
-def product_grid(tile: ProductTile, rows: int, columns: int) -> Grid:
-    return triton.cdiv(rows, tile.rows), columns // tile.columns, tile.parts
-
-
-def product_options(tile: ProductTile) -> dict[str, int]:
-    return {
-        "ROWS": tile.rows,
-        "COLUMNS": tile.columns,
-        "DEPTH": tile.depth,
-        "SWAP": tile.swap,
-        "num_stages": tile.stages,
-        "num_warps": tile.warps,
-        # Given no limit, the assembler spills a few registers to make room for more programs than shared memory has.
-        "maxnreg": 255,
-    }

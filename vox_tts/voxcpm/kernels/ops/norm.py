@@ -12,8 +12,10 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from vox_tts.voxcpm.kernels.ops.factors import Shrunk, expand, shrink
 from vox_tts.voxcpm.kernels.ops.launch import Launch, prefetch, wait_for_inputs
-from vox_tts.voxcpm.kernels.ops.matmul import matmul, multiply, product_grid, product_options
+from vox_tts.voxcpm.kernels.ops.matmul import matmul
+from vox_tts.voxcpm.kernels.ops.multiply import multiply, product_grid, product_options
 from vox_tts.voxcpm.kernels.tiles import ProductTile
 from vox_tts.voxcpm.model.linear import Linear
 from vox_tts.voxcpm.model.transformer import RmsNorm
@@ -92,6 +94,7 @@ def add_norm(
 def _add_product(
     X: tl.tensor,  # [rows, inputs]
     Weight: tl.tensor,  # [outputs, inputs]
+    shrunk: Shrunk | None,
     Residual: tl.tensor,  # [rows // kept * length, outputs]
     Gain: tl.tensor,
     Total: tl.tensor,  # [rows, outputs]
@@ -118,6 +121,8 @@ def _add_product(
     wait_for_inputs(CHAINED)
 
     total = multiply(X + row * inputs, Weight + column * inputs, live, inputs, DEPTH, SWAP)
+    if shrunk is not None:
+        total = expand(total, shrunk, row, live, column)
     source = row // kept * length + first + row % kept
     total += tl.load(Residual + source[:, None] * outputs + column[None, :], live[:, None], 0.0)
     at = row[:, None] * outputs + column[None, :]
@@ -135,23 +140,25 @@ def add_product(
     norm: RmsNorm,
     length: int = 1,
     keep: range = range(1),
+    loras: Tensor | None = None,
 ) -> Hidden:
     """Return `residual + layer(x)`, on its way into `norm`.
 
     The layer has no bias; `length` and `keep` are `add_norm`'s. It takes one kernel where each program has the whole of
     its inner sum, and else two.
     """
-    if tile is None or tile.parts > 1 or layer.weight is None:
-        update = matmul(launch, x, layer, tile)
+    if tile is None or tile.parts > 1:
+        update = matmul(launch, x, layer, tile, loras)
         return add_norm(launch, residual, update, norm, length, keep)
     rows, inputs = x.shape
-    outputs = len(layer.weight)
+    outputs = residual.shape[1]
     total = x.new_empty(rows, outputs)
     scaled = x.new_empty(rows, outputs)
     squares = x.new_empty(rows, outputs // tile.columns, dtype=torch.float32)
     launch(_add_product, product_grid(tile, rows, outputs))(
         x,
         layer.weight,
+        shrink(launch, x, layer.factors, loras, tile),
         residual,
         norm.weight,
         total,
@@ -176,9 +183,16 @@ def normed(launch: Launch, hidden: Hidden) -> Tensor:
 
 
 def normed_product(
-    launch: Launch, hidden: Hidden, layer: Linear, tile: ProductTile | None, gated: bool = False
+    launch: Launch,
+    hidden: Hidden,
+    layer: Linear,
+    tile: ProductTile | None,
+    loras: Tensor | None = None,
+    gated: bool = False,
 ) -> Tensor:
     """Return the layer's result for the normed stream, [rows, outputs]. The tile must have one part."""
-    if tile is None or layer.weight is None:
-        return matmul(launch, normed(launch, hidden), layer, tile, gated=gated)[0]
-    return matmul(launch, hidden.scaled, layer, tile, gated=gated, squares=hidden.squares, eps=hidden.norm.eps)[0]
+    if tile is None:
+        return matmul(launch, normed(launch, hidden), layer, tile, loras, gated=gated)[0]
+    return matmul(launch, hidden.scaled, layer, tile, loras, gated=gated, squares=hidden.squares, eps=hidden.norm.eps)[
+        0
+    ]
