@@ -2,6 +2,7 @@
 
     python scripts/compile_kernels.py                # for a card of each kind, from Ampere to Blackwell
     python scripts/compile_kernels.py 90 --chained
+    python scripts/compile_kernels.py 86 --lora --int8
 
 The kernels are those of the released widths in bf16, in each layout that the card's trial would try. Exits 1 if one
 takes more shared memory than the card has, or spills registers.
@@ -26,7 +27,7 @@ from count_operators import counting, pretend_model
 from make_standin import config_document
 from vox_tts.voxcpm.config import parse_config
 from vox_tts.voxcpm.kernels.cards import CARDS, Card
-from vox_tts.voxcpm.kernels.cases import CASES
+from vox_tts.voxcpm.kernels.cases import BASE, CASES, Variant
 from vox_tts.voxcpm.kernels.networks import fuse
 from vox_tts.voxcpm.kernels.ops.launch import Grid, chained, compile_only, compiling_in_parallel
 from vox_tts.voxcpm.kernels.random_networks import shallow_config
@@ -89,12 +90,12 @@ def usage(kernel: Any) -> Usage:
     return Usage(kernel.metadata.shared, int(registers), int(stack))
 
 
-def fused_model(launch: Any, card: Card, layout: int) -> Model:
+def fused_model(launch: Any, card: Card, layout: int, variant: Variant = BASE) -> Model:
     """Return a model without weights, whose every case has this layout of the card's."""
     config = shallow_config(parse_config(config_document("full")))
     plan = {case: layouts(config, case, card)[layout] for case in CASES}
     with counting():
-        return fuse(pretend_model(config, timesteps=3), plan, launch)
+        return fuse(pretend_model(config, 3, variant), plan, launch)
 
 
 def report(card: Card, kernels: Iterable[Any]) -> bool:
@@ -116,6 +117,8 @@ def main(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("capability", type=int, nargs="*", help="such as 90, for sm_90")
     parser.add_argument("--chained", action="store_true", help="for dependent launch, which needs 90 or more")
+    parser.add_argument("--lora", action="store_true", help="for a model that keeps LoRAs apart")
+    parser.add_argument("--int8", action="store_true", help="for --quantization int8")
     args = parser.parse_args(arguments)
     known = [card.capability for card in CARDS.values() if card.can_chain or not args.chained]
     if triton.knobs.runtime.interpret or not set(args.capability) <= set(known):
@@ -128,7 +131,7 @@ def main(arguments: Sequence[str]) -> int:
         compiler = Compiler(capability)
         launch = chained(compiler) if args.chained else compiler
         for layout in (0, -1):
-            model = fused_model(launch, card, layout)
+            model = fused_model(launch, card, layout, Variant(args.lora, args.int8))
             with compiling_in_parallel(), counting():
                 warm_up(model, streams=max(case.rows for case in CASES if case.network == "lm"))
         passed &= report(card, compiler.kernels())

@@ -30,7 +30,8 @@ from bench.workload import Case, Plan, RequestFactory
 from make_standin import config_document, make_standin
 from vox_tts.engine import Clip, Reference, Segment
 from vox_tts.voxcpm.config import ModelConfig, parse_config
-from vox_tts.voxcpm.kernels.cases import CASES
+from vox_tts.voxcpm.kernels.cases import BASE, CASES, Variant
+from vox_tts.voxcpm.kernels.random_networks import with_random_loras
 from vox_tts.voxcpm.kernels.tiles import first_layout
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.prompt import Prompt, build_prompt
@@ -174,14 +175,17 @@ def counting() -> Iterator[Tally]:
         yield gpu.tally
 
 
-def pretend_model(config: ModelConfig, timesteps: int) -> Model:
+def pretend_model(config: ModelConfig, timesteps: int, variant: Variant = BASE) -> Model:
     """Build the model on the meta device, so that its weights take no memory."""
 
-    def weights(dtype: torch.dtype) -> Weights:
+    def empty(dtype: torch.dtype) -> Weights:
         return Weights(lambda name, shape: torch.empty(shape, dtype=dtype, device=DEVICE), DEVICE, dtype)
 
+    weights = empty(torch.bfloat16)
+    if variant.has_loras:
+        weights = with_random_loras(weights, config)
     with counting():
-        return Model(config, weights(torch.bfloat16), weights(torch.float32), timesteps)
+        return Model(config, weights, empty(torch.float32), timesteps, variant.is_quantized)
 
 
 def pretend_runner(size: str, timesteps: int, streams: int, graphs: bool, kernels: str = "plain") -> Runner:

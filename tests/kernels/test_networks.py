@@ -49,7 +49,7 @@ def plain():
 
 @pytest.fixture(scope="module")
 def adapted():
-    return random_models(SHORT, CPU, torch.float32, variant=Variant(has_loras=True))[0]
+    return random_models(SHORT, CPU, torch.float32, variant=Variant(has_loras=True, is_quantized=True))[0]
 
 
 def fused(plain, tiles_for=None, layout=FOLDED, card=CARD):

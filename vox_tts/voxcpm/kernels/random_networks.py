@@ -3,8 +3,7 @@
 They launch the same kernels as the whole model, in a fraction of its memory, and need no checkpoint.
 """
 
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import torch
@@ -17,16 +16,13 @@ from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 from vox_tts.voxcpm.random_weights import RandomTensors, calibrate_vae
 from vox_tts.voxcpm.state import allocate_kv
-from vox_tts.voxcpm.weights import Update
+from vox_tts.voxcpm.weights import Update, Weights
 
 _LAYERS = 4  # enough that a stack's weights outgrow any L2 cache, as the whole model's do
 _TIMESTEPS = 3  # two passes of the DiT
 _SPAN = 768  # positions, as far as a segment with a cloned voice goes
-_LORA_RANKS = (32, 32)
-# Every other layer, so that the kernels run both with factors and without. Keys have none, as a stacked layer may not.
-_ADAPTED = re.compile(
-    r".*layers\.[02]\.\w+\.(q|v|o|gate|up|down)_proj\.weight|.*(estimator\.out_proj|linear_2)\.weight"
-)
+_LORAS = 2
+_RANK = 32
 
 
 def shallow_config(config: ModelConfig) -> ModelConfig:
@@ -58,10 +54,7 @@ def random_models(
     vae_tensors = RandomTensors(1, torch.float32)
     calibrate_vae(config, vae_tensors, torch.Generator().manual_seed(0))
 
-    source = tensors.weights
-    if variant.has_loras:
-        Model(config, replace(source, pack=False), replace(vae_tensors.weights, pack=False), _TIMESTEPS)  # invents them
-        source = replace(source, updates=random_updates(tensors.tensors), named_loras=len(_LORA_RANKS))
+    source = with_random_loras(tensors.weights, config) if variant.has_loras else tensors.weights
 
     def build(device: torch.device, dtype: torch.dtype) -> Model:
         weights = replace(source, device=device, dtype=dtype, pack=False)
@@ -75,8 +68,8 @@ def random_models(
     return model, exact
 
 
-def random_updates(tensors: Mapping[str, Tensor]) -> dict[str, list[Update]]:
-    """Return the updates of two named LoRAs for a model of these tensors. Each is a third of its weight's size."""
+def with_random_loras(weights: Weights, config: ModelConfig) -> Weights:
+    """Return the weights with two named LoRAs, whose updates are a third of the size of a random weight."""
     generator = torch.Generator().manual_seed(2)
 
     def factor(rows: int, columns: int, size: float) -> Tensor:
@@ -84,13 +77,31 @@ def random_updates(tensors: Mapping[str, Tensor]) -> dict[str, list[Update]]:
         return values.bfloat16().float()
 
     updates = {}
-    for name in sorted(filter(_ADAPTED.fullmatch, tensors)):
-        outputs, inputs = tensors[name].shape
-        updates[name.removesuffix(".weight")] = [
-            Update(factor(rank, inputs, 1), factor(outputs, rank, 1 / 3), owner)
-            for owner, rank in enumerate(_LORA_RANKS, 1)
+    for layer, inputs, outputs in _adapted_layers(config):
+        updates[layer] = [
+            Update(factor(_RANK, inputs, 1), factor(outputs, _RANK, 1 / 3), owner) for owner in range(1, 1 + _LORAS)
         ]
-    return updates
+    return replace(weights, updates=updates, named_loras=_LORAS)
+
+
+def _adapted_layers(config: ModelConfig) -> Iterator[tuple[str, int, int]]:
+    """Yield the name, inputs and outputs of each layer that the random LoRAs adapt.
+
+    Of each stack they take every other block, so that each kernel runs both with factors and without. They leave out
+    the keys, as a LoRA may any of the layers that are stacked in one weight.
+    """
+    dit = "feat_decoder.estimator"
+    yield f"{dit}.time_mlp.linear_2", config.dit.width, config.dit.width
+    yield f"{dit}.out_proj", config.dit.width, config.vae.latent_size
+    stacks = {"base_lm": config.base_lm, "feat_encoder.encoder": config.encoder, f"{dit}.decoder": config.dit}
+    for prefix, stack in stacks.items():
+        for number in range(0, stack.layers, 2):
+            block = f"{prefix}.layers.{number}"
+            yield f"{block}.self_attn.q_proj", stack.width, stack.heads * stack.head_size
+            yield f"{block}.self_attn.v_proj", stack.width, stack.kv_heads * stack.head_size
+            yield f"{block}.self_attn.o_proj", stack.heads * stack.head_size, stack.width
+            yield f"{block}.mlp.up_proj", stack.width, stack.ffn_width
+            yield f"{block}.mlp.down_proj", stack.ffn_width, stack.width
 
 
 @dataclass(frozen=True)

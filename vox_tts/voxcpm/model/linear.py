@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from vox_tts.voxcpm.model.factors import Factors
+from vox_tts.voxcpm.model.int8 import Int8, int8_library
 from vox_tts.voxcpm.model.products import Fbgemm, Library, Unpacked, fastest_library
 from vox_tts.voxcpm.weights import EVERY_ROW, Update, Weights
 
@@ -22,6 +23,7 @@ class Linear:
 
     Attributes:
         weight: [outputs, inputs], with any LoRA that could be merged. None where it was packed.
+        scales: Those of `Int8`, where `weight` is its values.
         factors: The LoRAs that are kept apart, if any.
     """
 
@@ -31,14 +33,15 @@ class Linear:
         bias: Tensor | None = None,
         updates: Sequence[Sequence[Update]] = (),
         pack: bool = True,
+        quantize: bool = False,
     ) -> None:
         """Prepare the product. `updates` has those of each layer that is stacked in `weight`."""
         weight = weight.contiguous()
         pack = pack and weight.is_cpu
-        library = fastest_library(weight) if pack else Unpacked
+        library = _library_for(weight, pack, quantize)
         self.factors: Factors | None = None
         if any(update.rank for update in chain(*updates)):
-            merged = _merge(library, weight, updates)
+            merged = None if quantize else _merge(library, weight, updates)  # 8 bits would lose most of an update
             for update in chain(*updates):
                 update.merged = merged is not None
             if merged is None:
@@ -48,6 +51,10 @@ class Linear:
 
         self._product = library(weight, None if self.factors else bias)
         self.weight = weight if library is Unpacked else None
+        self.scales: Tensor | None = None
+        if isinstance(self._product, Int8):
+            self.weight = self._product.values
+            self.scales = self._product.scales
         self.bias = bias
 
     @classmethod
@@ -56,14 +63,14 @@ class Linear:
         weight = weights.get("weight", outputs, inputs)
         updates = weights.own_updates(inputs, outputs)
         bias_vector = weights.get("bias", outputs) if bias else None
-        return cls(weight, bias_vector, [updates], weights.pack)
+        return cls(weight, bias_vector, [updates], weights.pack, weights.quantize)
 
     @classmethod
     def fuse(cls, weights: Weights, inputs: int, **outputs: int) -> "Linear":
         """Build one layer from several that read the same input and have no bias, each given as `name=outputs`."""
         weight = weights.join(inputs, {f"{name}.weight": size for name, size in outputs.items()})
         updates = [(weights / name).own_updates(inputs, size) for name, size in outputs.items()]
-        return cls(weight, None, updates, weights.pack)
+        return cls(weight, None, updates, weights.pack, weights.quantize)
 
     def __call__(self, x: Tensor, loras: Tensor | None = None) -> Tensor:
         if self.factors is None:
@@ -79,6 +86,12 @@ class Linear:
         if self.factors is None:
             return self._product.add_to(total, x)
         return total.add_(self(x, loras))
+
+
+def _library_for(weight: Tensor, pack: bool, quantize: bool) -> Library:
+    if quantize:
+        return int8_library(weight, pack)
+    return fastest_library(weight) if pack else Unpacked
 
 
 def _merge(library: Library, weight: Tensor, updates: Sequence[Sequence[Update]]) -> Tensor | None:

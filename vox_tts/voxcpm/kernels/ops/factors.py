@@ -52,7 +52,7 @@ def _shrink(
     is_own = owner == _EVERY_ROW
     if Loras is not None:
         is_own |= owner == tl.load(Loras + row // length, live, 0)[:, None]
-    low = multiply(X + row * inputs, A + rank * inputs, live, inputs, DEPTH, SWAP)
+    low = multiply(X + row * inputs, A + rank * inputs, None, live, inputs, DEPTH, SWAP)
     tl.store(Low + row[:, None] * ranks + rank[None, :], tl.where(is_own, low, 0.0), live[:, None])
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from vox_tts.voxcpm.kernels.ops.factors import Shrunk, expand, shrink
 from vox_tts.voxcpm.kernels.ops.launch import Launch, prefetch, wait_for_inputs
-from vox_tts.voxcpm.kernels.ops.multiply import multiply, product_grid, product_options
+from vox_tts.voxcpm.kernels.ops.multiply import multiply, product_grid, product_options, scaling_of
 from vox_tts.voxcpm.kernels.tiles import ProductTile
 from vox_tts.voxcpm.model.linear import Linear
 from vox_tts.voxcpm.model.transformer import swiglu
@@ -36,6 +36,7 @@ def _matmul(
     X: tl.tensor,  # [rows, inputs]
     Squares: tl.tensor | None,  # [rows, SHARES]
     Weight: tl.tensor,  # [outputs, inputs]; if GATED, the gates' rows and then as many again
+    Scales: tl.tensor | None,  # [groups, inputs], if it is in int8
     shrunk: Shrunk | None,
     Bias: tl.tensor | None,
     Residual: tl.tensor | None,  # [rows, outputs]
@@ -62,6 +63,7 @@ def _matmul(
     if GATED:
         weight_row = column // 2 + column % 2 * outputs  # a gate's row, then its partner's
     Columns = Weight + (weight_row * inputs + part * part_depth)
+    scaling = None if Scales is None else scaling_of(Scales + part * part_depth, weight_row, inputs)
     prefetch(Columns, part_depth, CHAINED)
     wait_for_inputs(CHAINED)
 
@@ -69,7 +71,7 @@ def _matmul(
         share = tl.arange(0, SHARES)
         squares = tl.load(Squares + row[:, None] * SHARES + share[None, :], live[:, None], 1.0)
     Rows = X + (row * inputs + part * part_depth)
-    result = multiply(Rows, Columns, live, part_depth, DEPTH, SWAP)
+    result = multiply(Rows, Columns, scaling, live, part_depth, DEPTH, SWAP)
     if shrunk is not None:  # noqa: SIM102 (only this one is decided at compile time)
         if part == 0:
             result = expand(result, shrunk, row, live, weight_row)
@@ -123,6 +125,7 @@ def matmul(
         x,
         squares,
         layer.weight,
+        layer.scales,
         shrink(launch, x, layer.factors, loras, tile),
         layer.bias,
         residual,

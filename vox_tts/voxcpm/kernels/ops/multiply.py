@@ -1,16 +1,45 @@
 """The inner loop that every product's kernel shares, and how a tile launches it."""
 
+from typing import Any
+
 import triton
 import triton.language as tl
 
 from vox_tts.voxcpm.kernels.ops.launch import Grid
 from vox_tts.voxcpm.kernels.tiles import ProductTile
+from vox_tts.voxcpm.model.int8 import GROUP_SIZE
+
+_GROUP_SIZE = tl.constexpr(GROUP_SIZE)
+
+# The scales of a tile of int8 weights. A tile lies in two groups at most, such as its gates' and their partners'. So it
+# has where the scales of the first begin, where those of the last do, and whether each column is in the first.
+Scaling = tuple[Any, Any, Any]
+
+
+@triton.jit
+def scaling_of(Scales: tl.tensor, weight_row: tl.tensor, inputs: tl.tensor) -> Scaling:
+    """Return the scaling of these rows of a weight, from its scales [groups, inputs]."""
+    tl.static_assert(weight_row.shape[0] <= 2 * _GROUP_SIZE)
+    group = weight_row // _GROUP_SIZE
+    first = tl.min(group)
+    return Scales + first * inputs, Scales + tl.max(group) * inputs, group == first
+
+
+@triton.jit
+def _widen(values: tl.tensor, scaling: Scaling, k: tl.tensor, COLUMN_AXIS: tl.constexpr) -> tl.tensor:
+    """Return the weights that a tile of int8 values stands for, at the inputs `k`."""
+    First, Last, is_first = scaling
+    first = tl.expand_dims(tl.load(First + k), COLUMN_AXIS)
+    last = tl.expand_dims(tl.load(Last + k), COLUMN_AXIS)
+    scales = tl.where(tl.expand_dims(is_first, 1 - COLUMN_AXIS), first, last)
+    return values.to(scales.dtype) * scales
 
 
 @triton.jit
 def multiply(
     Rows: tl.tensor,  # [ROWS]: where each row of the input begins
     Columns: tl.tensor,  # [COLUMNS]: where each row of the weight begins
+    scaling: Scaling | None,  # if the weight is in int8
     live: tl.tensor,  # [ROWS]
     depth: tl.tensor,
     DEPTH: tl.constexpr,
@@ -23,6 +52,8 @@ def multiply(
         for start in range(0, depth, DEPTH):
             x = tl.load(Rows[None, :] + k[:, None] + start, live[None, :], 0.0)
             weight = tl.load(Columns[:, None] + k[None, :] + start)
+            if scaling is not None:
+                weight = _widen(weight, scaling, k + start, 0)
             total = tl.dot(weight, x, total)
         total = tl.trans(total)
     else:
@@ -30,6 +61,8 @@ def multiply(
         for start in range(0, depth, DEPTH):
             x = tl.load(Rows[:, None] + k[None, :] + start, live[:, None], 0.0)
             weight = tl.load(Columns[None, :] + k[:, None] + start)
+            if scaling is not None:
+                weight = _widen(weight, scaling, k + start, 1)
             total = tl.dot(x, weight, total)
     return total
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from vox_tts.voxcpm.kernels.ops.factors import Shrunk, expand, shrink
 from vox_tts.voxcpm.kernels.ops.launch import Launch, prefetch, wait_for_inputs
 from vox_tts.voxcpm.kernels.ops.matmul import matmul
-from vox_tts.voxcpm.kernels.ops.multiply import multiply, product_grid, product_options
+from vox_tts.voxcpm.kernels.ops.multiply import multiply, product_grid, product_options, scaling_of
 from vox_tts.voxcpm.kernels.tiles import ProductTile
 from vox_tts.voxcpm.model.linear import Linear
 from vox_tts.voxcpm.model.transformer import RmsNorm
@@ -94,6 +94,7 @@ def add_norm(
 def _add_product(
     X: tl.tensor,  # [rows, inputs]
     Weight: tl.tensor,  # [outputs, inputs]
+    Scales: tl.tensor | None,  # [groups, inputs], if it is in int8
     shrunk: Shrunk | None,
     Residual: tl.tensor,  # [rows // kept * length, outputs]
     Gain: tl.tensor,
@@ -117,10 +118,11 @@ def _add_product(
     column = tl.program_id(1) * COLUMNS + tl.arange(0, COLUMNS)
     live = row < rows
     gain = tl.load(Gain + column)
+    scaling = None if Scales is None else scaling_of(Scales, column, inputs)
     prefetch(Weight + column * inputs, inputs, CHAINED)
     wait_for_inputs(CHAINED)
 
-    total = multiply(X + row * inputs, Weight + column * inputs, live, inputs, DEPTH, SWAP)
+    total = multiply(X + row * inputs, Weight + column * inputs, scaling, live, inputs, DEPTH, SWAP)
     if shrunk is not None:
         total = expand(total, shrunk, row, live, column)
     source = row // kept * length + first + row % kept
@@ -158,6 +160,7 @@ def add_product(
     launch(_add_product, product_grid(tile, rows, outputs))(
         x,
         layer.weight,
+        layer.scales,
         shrink(launch, x, layer.factors, loras, tile),
         residual,
         norm.weight,
