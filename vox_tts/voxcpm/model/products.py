@@ -106,13 +106,19 @@ def works(library: Library, dtype: torch.dtype) -> bool:
 
     These operators are not torch's stable interface, and some builds and CPUs lack them.
     """
-    x = torch.arange(8, dtype=dtype).view(2, 4)
-    weight = torch.arange(12, dtype=dtype).view(3, 4)
+    # bf16 holds these numbers and their sums exactly. So does int8, since each input's largest weight is 127.
+    weight = torch.tensor([[127, -127, 127, -127], [4, 5, 6, 7], [8, 9, 10, 11]], dtype=dtype)
     bias = torch.arange(3, dtype=dtype)
-    expected = F.linear(x, weight, bias)  # whole numbers below 256, which bf16 holds exactly
-    try:
-        product = library(weight, bias)
+    few = torch.arange(8, dtype=dtype).view(2, 4)
+    many = few.repeat(8, 1)  # for which a library may have another operator
+
+    def is_right(product: Product, x: Tensor) -> bool:
+        expected = F.linear(x, weight, bias)
         added = product.add_to(torch.ones_like(expected), x)
         return torch.equal(product(x), expected) and torch.equal(added, expected + 1)
+
+    try:
+        product = library(weight, bias)
+        return is_right(product, few) and is_right(product, many)
     except (AttributeError, RuntimeError):
         return False
