@@ -4,6 +4,7 @@
     python scripts/benchmark.py --model standins/full --makers --cases plain:1,8 reference both
     python scripts/benchmark.py --beside main --cases plain:1,8
     python scripts/benchmark.py --kernels fused plain --cases plain:1,8,64
+    python scripts/benchmark.py --quantization int8 --loras 4 --cases plain:1,4
     python scripts/benchmark.py --url http://127.0.0.1:8000 --voices plain new --streams 1 8 --requests 40
     python scripts/benchmark.py --http-overhead          # on a tiny stand-in, made on the spot
     python scripts/benchmark.py --host --beside main     # the server's own cost, over a pretend device
@@ -29,7 +30,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare c
 from bench import provenance
 from bench.checkout import check_out
 from bench.flags import parse_arguments, plan_from
-from bench.in_process import Survey, in_child, run_subject, take_survey, write_standin
+from bench.in_process import Survey, in_child, run_subject, take_survey, write_loras, write_standin
 from bench.remote import Address, RemoteServer
 from bench.report import render
 from bench.results import MAKERS, OURS, Results, has_failure, save, speeds_of, unequal_cases
@@ -116,7 +117,7 @@ def _measure_overhead(args: argparse.Namespace, plan: Plan, scratch: Path, resul
 
 
 def _measure_in_process(args: argparse.Namespace, plan: Plan, scratch: Path, results: Results) -> None:
-    """Measure our engine with each kind of kernel, then the other commit's, and then OpenBMB's package."""
+    """Measure our engine in each way that was asked for, then the other commit's, and then OpenBMB's package."""
     checkout = check_out(args.beside, scratch) if args.beside else None  # first, so that a wrong name fails at once
     survey = _survey(args, scratch, standin_size="full")
     results["setting"] |= survey.setting
@@ -126,6 +127,12 @@ def _measure_in_process(args: argparse.Namespace, plan: Plan, scratch: Path, res
     for kernels in args.kernels[1:]:
         config = replace(survey.config, kernels=kernels)
         subjects[f"{OURS} {kernels}"] = replace(survey, config=config)
+    if args.quantization:
+        config = replace(survey.config, quantization=args.quantization)
+        subjects[f"{OURS} {args.quantization}"] = replace(survey, config=config)
+    if args.loras:
+        config = replace(survey.config, named_loras=in_child(write_loras, scratch, survey.files[0].parent, args.loras))
+        subjects[f"{OURS} {args.loras} LoRAs"] = replace(survey, config=config)
     if checkout:
         config = replace(survey.config, dtype=args.dtype)  # it has its own idea of `--dtype auto`
         subjects[args.beside] = replace(survey, config=config, checkout=checkout)

@@ -3,6 +3,7 @@
     python scripts/gpu_check.py                           # on a full-size stand-in, made on the spot
     python scripts/gpu_check.py --model openbmb/VoxCPM2
     python scripts/gpu_check.py --kernels fused --tune --profile
+    python scripts/gpu_check.py --dtype bfloat16 --quantization int8 --loras 4
 
 Needs only torch, triton, numpy, safetensors and tokenizers. Exits 0 if all is well, 1 if not, and 2 without a GPU.
 """
@@ -25,8 +26,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # so that a bare c
 import numpy as np
 import torch
 
-from make_standin import make_standin
-from vox_tts.engine import PATCH_SECONDS, Clip, Kernels, Reference, Samples, Segment
+from make_standin import make_loras, make_standin
+from vox_tts.engine import PATCH_SECONDS, Clip, Kernels, Quantization, Reference, Samples, Segment
 from vox_tts.errors import LoadError
 from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.device import DTYPES, claim_gpu, pick_device, seeded_generator
@@ -43,12 +44,13 @@ from vox_tts.voxcpm.graphs import (
     worst_row_error,
 )
 from vox_tts.voxcpm.kernels.cards import Card
-from vox_tts.voxcpm.kernels.cases import Network, describe
+from vox_tts.voxcpm.kernels.cases import Network, Variant, describe
 from vox_tts.voxcpm.kernels.choice import choose
 from vox_tts.voxcpm.kernels.random_networks import outputs
 from vox_tts.voxcpm.kernels.tiles import Plan
 from vox_tts.voxcpm.kernels.timing import best_times
 from vox_tts.voxcpm.kernels.verdict import Verdict
+from vox_tts.voxcpm.lora import Lora, read_loras
 from vox_tts.voxcpm.model import Model, load_model
 from vox_tts.voxcpm.model.backbone import PATCH
 from vox_tts.voxcpm.prompt import build_prompt
@@ -156,6 +158,7 @@ def _busy_slots(model: Model, rows: int) -> Slots:
         tensor.normal_(generator=generator)
     slots.token.fill_(PATCH)
     slots.position.fill_(200)
+    slots.lora.random_(1 + model.named_loras, generator=generator)
     slots.cfg.fill_(2)
     return slots.view(slice(None), 256)
 
@@ -236,33 +239,40 @@ def time_steps(runner: Runner, tokenizer: Tokenizer, streams: int, repeats: int 
 
 
 def _admit(runner: Runner, tokenizer: Tokenizer, number: int) -> Row:
-    """Admit request `number`, which has its own text length, seed, cfg and clip. The kinds of prompt take turns."""
+    """Admit request `number`, which has its own text length, seed, cfg and clip. Prompts and LoRAs take turns."""
     config = runner.model.config
     noise = np.random.default_rng(number).normal(0, 0.1, config.vae.input_rate + 999 * number)
     clip = Clip(noise.astype(np.float32))
     references = [None, Reference(clip), Reference(clip, "你好。", "continuation"), Reference(clip, "Hello.", "both")]
     segment = Segment("Good evening. 图书馆明天上午开门。" * (1 + number % 3), reference=references[number % 4])
     prompt = build_prompt(segment, tokenizer, config.input_samples_per_patch)
+    prompt = replace(prompt, lora=number % (1 + runner.model.named_loras))
     return runner.admit(prompt, seed=number, cfg=1.5 + number % 3 / 2)
 
 
 def check_setting(
-    checkpoint: Checkpoint, device: torch.device, dtype: torch.dtype, kernels: str, args: argparse.Namespace
+    checkpoint: Checkpoint,
+    loras: list[Lora],
+    device: torch.device,
+    dtype: torch.dtype,
+    kernels: str,
+    args: argparse.Namespace,
 ) -> Iterator[Finding]:
     """Run every check for one dtype and one value of `--kernels`."""
     config = read_config(checkpoint.config)
+    variant = Variant(has_loras=bool(loras), is_quantized=bool(args.quantization))
     # `fused` would raise at a fault, so `auto` goes first, to make each fault a finding.
-    choice = choose("auto" if kernels == "fused" else kernels, config, device, dtype, args.max_streams)
+    choice = choose("auto" if kernels == "fused" else kernels, config, device, dtype, args.max_streams, variant)
     yield from check_kernels(choice.verdict, device.type == "cuda" and Card.of(device).can_chain)
     if kernels == "fused":
         try:
-            choice = choose(kernels, config, device, dtype, args.max_streams)
+            choice = choose(kernels, config, device, dtype, args.max_streams, variant)
         except LoadError as error:
             yield Finding(False, str(error))
             return
     yield Finding(kernels == "plain" or bool(choice.plan), f"kernels: {choice.name} ({choice.reason or 'all of them'})")
 
-    plain = load_model(checkpoint, config, device, dtype, timesteps=10)
+    plain = load_model(checkpoint, config, device, dtype, timesteps=10, loras=loras, quantize=variant.is_quantized)
     model = choice.apply(plain)
     warm_up(model, args.max_streams)
     if choice.plan:
@@ -283,6 +293,8 @@ def main() -> int:
     add("--device", default="cuda", help="cuda or cuda:N")
     add("--dtype", choices=DTYPES, nargs="+", default=["bfloat16", "float32"], help="default: both in turn")
     add("--kernels", choices=get_args(Kernels), nargs="+", default=["auto", "plain"], help="default: auto, then plain")
+    add("--quantization", choices=get_args(Quantization))
+    add("--loras", type=int, default=0, metavar="N", help="load N random named LoRAs")
     add("--enforce-eager", action="store_true", help="no CUDA graphs")
     add("--max-streams", type=int, default=16)
     add("--tune", action="store_true", help="first do what `vox-tts tune` does")
@@ -301,17 +313,18 @@ def main() -> int:
             parser.error("--device must be an NVIDIA GPU")
         claim_gpu(device)
         print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
-        with tempfile.TemporaryDirectory() as standin, torch.inference_mode():
+        with tempfile.TemporaryDirectory() as scratch, torch.inference_mode():
             if not args.model:
-                make_standin(Path(standin), "full")
-            checkpoint = find_checkpoint(args.model or standin)
+                make_standin(Path(scratch), "full")
+            checkpoint = find_checkpoint(args.model or scratch)
+            loras = read_loras(None, make_loras(Path(scratch), checkpoint.model.parent, args.loras))
             if args.tune:
                 from vox_tts.voxcpm.kernels.tuner import tune
 
                 tune(read_config(checkpoint.config), device, args.max_streams)
             for dtype, kernels in settings:
                 torch.cuda.empty_cache()  # the trial's process needs the room
-                for finding in check_setting(checkpoint, device, DTYPES[dtype], kernels, args):
+                for finding in check_setting(checkpoint, loras, device, DTYPES[dtype], kernels, args):
                     print(f"{'ok  ' if finding.passed else 'FAIL'} {dtype} {kernels} {finding.text}", flush=True)
                     if not finding.passed:
                         failures += 1

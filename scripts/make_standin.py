@@ -108,6 +108,16 @@ def make_lora(
     save_file(tensors, folder / "lora_weights.safetensors")
 
 
+def make_loras(folder: Path, standin: Path, count: int) -> dict[str, str]:
+    """Write LoRAs of rank 32 on the attention's layers, as the trainer's recipe has them. Returns their folders."""
+    folders = {}
+    for number in range(1, 1 + count):
+        name = f"lora-{number}"
+        make_lora(folder / name, standin, rank=32, seed=number, targets=("q_proj", "k_proj", "v_proj", "o_proj"))
+        folders[name] = str(folder / name)
+    return folders
+
+
 def config_document(size: str) -> dict[str, Any]:
     """Return the contents of `config.json`: the released ones, shrunk if `size` is "tiny" or "small"."""
     document: dict[str, Any] = json.loads(RELEASED_CONFIG.read_text())

@@ -9,7 +9,7 @@ from typing import NoReturn, get_args
 from bench.results import MAKERS, OURS
 from bench.subject import BenchmarkError
 from bench.workload import KINDS, MAX_PATCHES, Case, Plan
-from vox_tts.engine import Kernels
+from vox_tts.engine import Kernels, Quantization
 
 MAX_STREAMS = 512
 
@@ -81,6 +81,8 @@ def _build_parser(description: str | None) -> argparse.ArgumentParser:
     add("--dtype", default="auto")
     add("--timesteps", type=_within(2, 100), default=10)
     add("--kernels", nargs="+", choices=get_args(Kernels), default=["auto"], help="several run in turn")
+    add("--quantization", choices=get_args(Quantization), help="also run the engine with it")
+    add("--loras", type=_within(1, 64), metavar="N", help="also run it with N random LoRAs, which take turns")
     add("--enforce-eager", action="store_true", help="no CUDA graphs")
     add("--beside", metavar="COMMIT", help="also run this commit's engine, or with --host its server")
     add("--http-overhead", action="store_true", help="instead of the cases, time what `vox-tts serve` adds")
@@ -123,6 +125,9 @@ def _check_combinations(args: argparse.Namespace) -> None:
             raise BenchmarkError("--host can't be combined with --url, --model, --makers, --cases or --http-overhead")
         if len(args.streams) > 1:
             raise BenchmarkError("--host takes one number of --streams")
+    is_in_process = args.host is None and not args.http_overhead and (args.model or not args.url)
+    if (args.quantization or args.loras) and not is_in_process:
+        raise BenchmarkError("--quantization and --loras are for the cases that run in-process")
     if args.beside in (OURS, MAKERS, args.label):
         raise BenchmarkError(f"--beside {args.beside} is the name of another subject")
     if args.http_overhead and (args.url or args.makers or args.beside or args.cases or len(args.kernels) > 1):

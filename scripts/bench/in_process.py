@@ -52,6 +52,12 @@ def write_standin(folder: Path, size: str) -> None:
     make_standin(folder, size, stop_rate=0)
 
 
+def write_loras(folder: Path, checkpoint: Path, count: int) -> dict[str, str]:
+    from make_standin import make_loras
+
+    return make_loras(folder, checkpoint, count)
+
+
 def take_survey(config: EngineConfig) -> Survey:
     """Settle the config's device and dtype, find the checkpoint, and measure the roofline."""
     from bench import machine

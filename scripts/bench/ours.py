@@ -4,6 +4,7 @@ With `--beside`, this file runs on an earlier commit's library, so it may use on
 """
 
 from dataclasses import replace
+from itertools import cycle
 
 from bench.subject import OnChunk, Speech, Subject
 from bench.workload import Request, Voice
@@ -18,12 +19,16 @@ class Ours(Subject):
         super().__init__()
         # With a queue, since a stream that was hung up on holds its slot until the next step.
         self._engine = VoxCpmEngine(replace(config, max_streams=max_streams, max_queue=max_streams))
+        self._loras = cycle(self._engine.info.loras if config.named_loras else [None])
         details = self._engine.status().details
         self.notes.add("; ".join(f"{key}: {value}" for key, value in details.items() if value is not None))
 
     def prepare(self, request: Request) -> Speech:
         reference = _reference(request.voice)
         segment = Segment(request.text, reference=reference, seed=request.seed, max_patches=request.patches)
+        lora = next(self._loras)
+        if lora:
+            segment = replace(segment, lora=lora)
 
         async def speak(hear: OnChunk) -> None:
             stream = await self._engine.start(segment)

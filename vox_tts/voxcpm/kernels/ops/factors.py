@@ -4,7 +4,6 @@ So they cost a product one more kernel. No rank is a constant, so any set of LoR
 """
 
 from dataclasses import replace
-from typing import Any
 
 import triton
 import triton.language as tl
@@ -18,10 +17,6 @@ from vox_tts.voxcpm.weights import EVERY_ROW
 
 _RANK_BLOCK = tl.constexpr(RANK_BLOCK)
 _EVERY_ROW = tl.constexpr(EVERY_ROW)
-
-# What a product's kernel takes of its LoRAs: `x @ a.T` [rows, ranks], that number of ranks, and for each stacked layer
-# its `b`, its outputs and its ranks.
-Shrunk = tuple[Any, Any, tuple[tuple[Any, Any, Any], ...]]
 
 
 @triton.jit(do_not_specialize=["rows", "length"])
@@ -59,7 +54,7 @@ def _shrink(
 @triton.jit
 def expand(
     total: tl.tensor,  # [ROWS, COLUMNS] in fp32
-    shrunk: Shrunk,
+    shrunk: tl.tuple,  # from `shrink`
     row: tl.tensor,  # [ROWS]
     live: tl.tensor,  # [ROWS]
     weight_row: tl.tensor,  # [COLUMNS]: of the stacked weight
@@ -84,8 +79,11 @@ def expand(
 
 def shrink(
     launch: Launch, x: Tensor, factors: Factors | None, loras: Tensor | None, tile: ProductTile
-) -> Shrunk | None:
-    """Return what `expand` takes for the input [rows, inputs], or None without factors. `tile` is the layer's own."""
+) -> tuple[object, ...] | None:
+    """Multiply `x` [rows, inputs] by a layer's `a`, if it has factors. `tile` is that of the layer's own product.
+
+    Returns what `expand` takes: the result [rows, ranks], its ranks, and each stacked layer's `b` with its shape.
+    """
     if factors is None:
         return None
     rows, inputs = x.shape

@@ -9,7 +9,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from vox_tts.voxcpm.kernels.ops.factors import Shrunk, expand, shrink
+from vox_tts.voxcpm.kernels.ops.factors import expand, shrink
 from vox_tts.voxcpm.kernels.ops.launch import Launch, prefetch, wait_for_inputs
 from vox_tts.voxcpm.kernels.ops.multiply import multiply, product_grid, product_options, scaling_of
 from vox_tts.voxcpm.kernels.tiles import ProductTile
@@ -37,7 +37,7 @@ def _matmul(
     Squares: tl.tensor | None,  # [rows, SHARES]
     Weight: tl.tensor,  # [outputs, inputs]; if GATED, the gates' rows and then as many again
     Scales: tl.tensor | None,  # [groups, inputs], if it is in int8
-    shrunk: Shrunk | None,
+    shrunk: tl.tuple | None,
     Bias: tl.tensor | None,
     Residual: tl.tensor | None,  # [rows, outputs]
     Out: tl.tensor,  # [parts, rows, outputs]

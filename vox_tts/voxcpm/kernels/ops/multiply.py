@@ -1,7 +1,5 @@
 """The inner loop that every product's kernel shares, and how a tile launches it."""
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
@@ -11,14 +9,14 @@ from vox_tts.voxcpm.model.int8 import GROUP_SIZE
 
 _GROUP_SIZE = tl.constexpr(GROUP_SIZE)
 
-# The scales of a tile of int8 weights. A tile lies in two groups at most, such as its gates' and their partners'. So it
-# has where the scales of the first begin, where those of the last do, and whether each column is in the first.
-Scaling = tuple[Any, Any, Any]
-
 
 @triton.jit
-def scaling_of(Scales: tl.tensor, weight_row: tl.tensor, inputs: tl.tensor) -> Scaling:
-    """Return the scaling of these rows of a weight, from its scales [groups, inputs]."""
+def scaling_of(Scales: tl.tensor, weight_row: tl.tensor, inputs: tl.tensor) -> tl.tuple:
+    """Find the scales of a tile's rows of an int8 weight, in `Scales` [groups, inputs].
+
+    A tile lies in two groups at most, such as its gates' and their partners'. The result is where the scales of the
+    first begin, where those of the last do, and whether each row is in the first.
+    """
     tl.static_assert(weight_row.shape[0] <= 2 * _GROUP_SIZE)
     group = weight_row // _GROUP_SIZE
     first = tl.min(group)
@@ -26,7 +24,7 @@ def scaling_of(Scales: tl.tensor, weight_row: tl.tensor, inputs: tl.tensor) -> S
 
 
 @triton.jit
-def _widen(values: tl.tensor, scaling: Scaling, k: tl.tensor, COLUMN_AXIS: tl.constexpr) -> tl.tensor:
+def _widen(values: tl.tensor, scaling: tl.tuple, k: tl.tensor, COLUMN_AXIS: tl.constexpr) -> tl.tensor:
     """Return the weights that a tile of int8 values stands for, at the inputs `k`."""
     First, Last, is_first = scaling
     first = tl.expand_dims(tl.load(First + k), COLUMN_AXIS)
@@ -39,7 +37,7 @@ def _widen(values: tl.tensor, scaling: Scaling, k: tl.tensor, COLUMN_AXIS: tl.co
 def multiply(
     Rows: tl.tensor,  # [ROWS]: where each row of the input begins
     Columns: tl.tensor,  # [COLUMNS]: where each row of the weight begins
-    scaling: Scaling | None,  # if the weight is in int8
+    scaling: tl.tuple | None,  # if the weight is in int8
     live: tl.tensor,  # [ROWS]
     depth: tl.tensor,
     DEPTH: tl.constexpr,

@@ -12,7 +12,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from vox_tts.voxcpm.kernels.ops.factors import Shrunk, expand, shrink
+from vox_tts.voxcpm.kernels.ops.factors import expand, shrink
 from vox_tts.voxcpm.kernels.ops.launch import Launch, prefetch, wait_for_inputs
 from vox_tts.voxcpm.kernels.ops.matmul import matmul
 from vox_tts.voxcpm.kernels.ops.multiply import multiply, product_grid, product_options, scaling_of
@@ -95,7 +95,7 @@ def _add_product(
     X: tl.tensor,  # [rows, inputs]
     Weight: tl.tensor,  # [outputs, inputs]
     Scales: tl.tensor | None,  # [groups, inputs], if it is in int8
-    shrunk: Shrunk | None,
+    shrunk: tl.tuple | None,
     Residual: tl.tensor,  # [rows // kept * length, outputs]
     Gain: tl.tensor,
     Total: tl.tensor,  # [rows, outputs]
