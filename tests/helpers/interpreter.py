@@ -75,7 +75,7 @@ def _within(tensor, addresses):
 @contextmanager
 def bf16_as_on_a_gpu():
     """The interpreter holds bf16 as integers: it truncates to them, and multiplies them as they are."""
-    cast, dot = Builder.cast_impl, Builder.create_dot
+    cast, dot, times = Builder.cast_impl, Builder.create_dot, Builder.create_fmul
 
     def widen(value):
         if value.dtype.scalar != tl.bfloat16:
@@ -91,5 +91,8 @@ def bf16_as_on_a_gpu():
     def multiply(builder, a, b, *rest):
         return dot(builder, widen(a), widen(b), *rest)
 
-    with mock.patch.multiple(Builder, cast_impl=convert, create_dot=multiply):
+    def scale(builder, a, b):
+        return convert(builder, times(builder, widen(a), widen(b)), a.dtype)
+
+    with mock.patch.multiple(Builder, cast_impl=convert, create_dot=multiply, create_fmul=scale):
         yield

@@ -111,6 +111,14 @@ def open_model(folder, dtype=torch.float32, timesteps=10, device="cpu", **option
     return load_model(checkpoint, read_config(checkpoint.config), torch.device(device), dtype, timesteps, **options)
 
 
+def reachable(value):
+    """The tensors that a model holds."""
+    if isinstance(value, torch.Tensor):
+        return [value]
+    parts = value if isinstance(value, list | tuple) else getattr(value, "__dict__", {}).values()
+    return [tensor for part in parts for tensor in reachable(part)]
+
+
 def wait_until(condition):
     """Poll until the condition holds. The deadline only turns a hang into a failure; no test measures time."""
     deadline = time.monotonic() + 60

@@ -68,6 +68,7 @@ def packages_with(run, tmp_path_factory):
 
 RELEASES = ["3.6.0", "3.7.1", "newest"]  # the second comes with torch 2.13
 TARGETS = ["80", "86", "89", "90", "100", "120", "90 --chained", "100 --chained", "120 --chained"]
+TARGETS += ["86 --lora --int8", "90 --chained --lora --int8", "120 --chained --lora --int8"]
 IN_CI = [("3.6.0", "86"), ("3.6.0", "90 --chained"), ("newest", "89"), ("newest", "120 --chained")]  # a minute each
 
 
@@ -78,7 +79,7 @@ IN_CI = [("3.6.0", "86"), ("3.6.0", "90 --chained"), ("newest", "89"), ("newest"
 def test_every_kernel_fits_the_card(run, packages_with, triton, target):
     report = run(SCRIPTS / "compile_kernels.py", *target.split(), packages=packages_with(triton))
     print(report)
-    assert report.count("\nok ") == 11
+    assert report.count("\nok ") == (12 if "--lora" in target else 11)
 
 
 def test_nothing_compiles_after_the_warm_up(run, standin):

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers.interpreter import CPU, SHORT, accesses, bf16_as_on_a_gpu, checked
-from helpers.support import open_model, relative_error
-from make_standin import config_document, make_lora
+from helpers.support import reachable, relative_error
+from make_standin import config_document
 from vox_tts.voxcpm.config import parse_config
 from vox_tts.voxcpm.graphs import worst_row_error
 from vox_tts.voxcpm.kernels import tuner
@@ -24,12 +24,10 @@ from vox_tts.voxcpm.kernels.ops.norm import add_product, normed, normed_product
 from vox_tts.voxcpm.kernels.random_networks import outputs, prepare, random_models
 from vox_tts.voxcpm.kernels.tiles import ProductTile, first_layout, layouts, shapes
 from vox_tts.voxcpm.kernels.trial import Trial
-from vox_tts.voxcpm.lora import read_lora
-from vox_tts.voxcpm.model import linear
 from vox_tts.voxcpm.model.linear import Linear
 from vox_tts.voxcpm.model.transformer import RmsNorm, swiglu
 from vox_tts.voxcpm.state import allocate_kv
-from vox_tts.voxcpm.weights import Weights
+from vox_tts.voxcpm.weights import Update, Weights
 
 NETWORKS = ["encoder", "lm", "prefill", "dit", "decoder"]
 FOLDED, APART = 0, -1
@@ -80,11 +78,12 @@ def test_so_does_the_layout_with_the_norms_apart(plain, network, tiles_for):
     assert worst_row_error(outputs(model, network, 3), outputs(plain, network, 3)) < 1e-5
 
 
-@pytest.mark.parametrize("network", NETWORKS[:-1])
-def test_each_row_has_its_own_lora(adapted, plain, network):
-    expected = outputs(adapted, network, 4)
-    assert worst_row_error(outputs(fused(adapted), network, 4), expected) < 1e-5
-    assert worst_row_error(outputs(plain, network, 4), expected) > 0.01
+@pytest.mark.slow
+@pytest.mark.parametrize(("network", "rows"), [("encoder", 2), ("prefill", 4), ("dit", 2)])
+def test_each_row_has_its_own_lora_over_int8(adapted, plain, network, rows):
+    expected = outputs(adapted, network, rows)
+    assert worst_row_error(outputs(fused(adapted), network, rows), expected) < 1e-5
+    assert worst_row_error(outputs(plain, network, rows), expected) > 0.01
 
 
 @pytest.mark.slow
@@ -113,6 +112,27 @@ def test_a_product_is_the_same_with_any_tile(rows, sides, swap, extra):
     assert relative_error(parts.sum(0), expected) < 1e-5
 
 
+@settings(max_examples=12)
+@given(
+    loras=st.none() | st.lists(st.integers(0, 2), min_size=1, max_size=4),
+    ranks=st.tuples(*[st.sampled_from([0, 3, 40])] * 3),
+    columns=st.sampled_from([64, 128, 256]),
+    swap=st.booleans(),
+    quantize=st.booleans(),
+    extra=st.sampled_from(["gated", 1, 2]),
+)
+def test_so_is_one_with_loras_or_in_int8(loras, ranks, columns, swap, quantize, extra):
+    """The weight stacks two layers, and a tile may lie across both, or across two groups of scales."""
+    x, weight = draw(12, 64), draw(256, 64, seed=1) * torch.arange(1, 257)[:, None] / 256
+    updates = [Update(draw(rank, 64), draw(96, rank) / 9, owner) for owner, rank in enumerate(ranks)]
+    others = [Update(draw(5, 64, seed=2), draw(160, 5, seed=3) / 9, owner=2)]
+    layer = Linear(weight, None, [updates, others], pack=False, quantize=quantize)
+    loras = loras and torch.tensor(loras)
+    tile = ProductTile(16, columns, 32, stages=2, swap=swap, parts=1 if extra == "gated" else extra)
+    expected = swiglu(layer(x, loras)) if extra == "gated" else layer(x, loras)
+    assert relative_error(matmul(checked, x, layer, tile, loras, gated=extra == "gated").sum(0), expected) < 1e-5
+
+
 SIDES = st.sampled_from([16, 32, 64])
 TILES = st.builds(ProductTile, SIDES, SIDES, SIDES, stages=st.just(2), swap=st.booleans())
 
@@ -139,7 +159,7 @@ def test_a_norm_is_the_same_between_any_two_products(sequences, keep, before, af
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # one program of each kernel leaves most inputs unwritten
 @pytest.mark.parametrize("network", NETWORKS)
-def test_a_chained_kernel_touches_only_weights_until_it_has_waited(plain, network, monkeypatch):
+def test_a_chained_kernel_touches_only_weights_until_it_has_waited(adapted, network, monkeypatch):
     """The kernel before it may still be writing its inputs, or reading the memory that its outputs reuse."""
     early, waits = [], []
     with accesses() as (read, written):
@@ -160,19 +180,13 @@ def test_a_chained_kernel_touches_only_weights_until_it_has_waited(plain, networ
         launches = []
         monkeypatch.setattr(launch, "gdc_wait", wait)
         monkeypatch.setattr(launch, "gdc_launch_dependents", lambda: None)
-        outputs(fuse(plain, {case: first_layout(SHORT, case) for case in CASES}, launch_one_program, CASES), network, 2)
+        outputs(
+            fuse(adapted, {case: first_layout(SHORT, case) for case in CASES}, launch_one_program, CASES), network, 2
+        )
     assert waits == [True] * len(launches) != []
-    weights = [tensor for tensor in reachable(plain) if tensor.is_contiguous()]
+    weights = [tensor for tensor in reachable(adapted) if tensor.is_contiguous()]
     for addresses in early:
         assert any(0 <= addresses[0] - weight.data_ptr() < weight.nbytes for weight in weights)
-
-
-def reachable(value):
-    """The tensors that a model holds."""
-    if isinstance(value, torch.Tensor):
-        return [value]
-    parts = value if isinstance(value, list | tuple) else getattr(value, "__dict__", {}).values()
-    return [tensor for part in parts for tensor in reachable(part)]
 
 
 def test_attention_reads_up_to_each_position_and_nothing_that_an_earlier_stream_left(plain):
@@ -217,21 +231,6 @@ def test_the_kernels_read_the_plain_models_own_weights(plain):
     assert all(id(layer.weight) in passed for layer in layers)
 
 
-@pytest.mark.parametrize("merged", [True, False], ids=["merged", "kept apart"])
-@pytest.mark.slow
-def test_a_lora_reaches_the_result(small_standin, tmp_path, monkeypatch, merged):
-    make_lora(tmp_path, small_standin)
-    if not merged:
-        monkeypatch.setattr(linear, "MERGE_TOLERANCE", -1)
-    lora = read_lora(str(tmp_path))
-    base, adapted = (open_model(small_standin, timesteps=2, loras=loras, pack=False) for loras in ([], [lora]))
-    assert {update.merged for update in lora.updates.values()} == {merged}
-    for network in ("lm", "dit"):
-        expected = outputs(adapted, network, 1)
-        assert worst_row_error(outputs(fused(adapted), network, 1), expected) < 1e-5
-        assert worst_row_error(outputs(base, network, 1), expected) > 0.01
-
-
 @pytest.fixture(scope="module")
 def trial():
     return Trial(SHORT, CPU, torch.bfloat16)
@@ -243,6 +242,17 @@ def test_with_a_gpus_rounding_the_kernels_pass_their_trial(trial, network):
     with bf16_as_on_a_gpu():
         model = fuse(trial.plain, {c: first_layout(SHORT, c, CARD) for c in CASES})
         outcome = trial.compare(model, network, rows=2)
+    assert (outcome.fault, outcome.error > 1e-4) == (None, True), outcome
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("network", ["lm", pytest.param("dit", marks=pytest.mark.release)])
+def test_so_do_those_for_loras_and_int8(network):
+    trial = Trial(SHORT, CPU, torch.bfloat16, Variant(has_loras=True, is_quantized=True))
+    with bf16_as_on_a_gpu():
+        model = fuse(trial.plain, {c: first_layout(SHORT, c, CARD) for c in CASES})
+        outcome = trial.compare(model, network, rows=3)
+    print(outcome)
     assert (outcome.fault, outcome.error > 1e-4) == (None, True), outcome
 
 

@@ -9,9 +9,11 @@ import torch
 
 import gpu_check
 from helpers.support import open_model
+from make_standin import make_loras
 from vox_tts.voxcpm import graphs
 from vox_tts.voxcpm.kernels.cases import CASES, Case
 from vox_tts.voxcpm.kernels.verdict import Outcome
+from vox_tts.voxcpm.lora import read_loras
 from vox_tts.voxcpm.state import Slots
 from vox_tts.voxcpm.tokenizer import Tokenizer
 from vox_tts.voxcpm.weights import find_checkpoint
@@ -83,15 +85,17 @@ def test_the_gpu_check_fails_rows_that_lose_their_state(failures, monkeypatch):
 
 @torch.inference_mode()
 @pytest.mark.slow
-def test_the_gpu_check_runs_a_setting_through_and_reports_the_trial(standin, monkeypatch):
+def test_the_gpu_check_runs_a_setting_through_and_reports_the_trial(standin, monkeypatch, tmp_path):
     verdict = {Case("dit", 1): Outcome(error=1e-3, allowed_error=2e-3, speed_up=2), Case("lm", 2): Outcome("a fault")}
     choose = gpu_check.choose
     monkeypatch.setattr(gpu_check, "choose", lambda *setting: replace(choose(*setting), verdict=verdict))
-    args = Namespace(max_streams=2, enforce_eager=True, profile=True)
+    args = Namespace(max_streams=2, enforce_eager=True, profile=True, quantization="int8")
+    loras = read_loras(None, make_loras(tmp_path, standin, 2))
 
     def failures(kernels):
         checkpoint, cpu = find_checkpoint(str(standin)), torch.device("cpu")
-        return [f.text for f in gpu_check.check_setting(checkpoint, cpu, torch.float32, kernels, args) if not f.passed]
+        findings = gpu_check.check_setting(checkpoint, loras, cpu, torch.float32, kernels, args)
+        return [finding.text for finding in findings if not finding.passed]
 
     assert failures("plain") == ["kernels' trial, lm at 2 rows: a fault"]
     assert failures("auto")[1:] == ["kernels: plain (the kernels need an NVIDIA GPU)"]
@@ -118,7 +122,8 @@ def test_the_gpu_check_notices_one_bit_that_chaining_changes(standin):
 
 @pytest.mark.gpu
 @pytest.mark.timeout(1800)
-def test_the_gpu_check_passes(small_standin, monkeypatch):
+@pytest.mark.parametrize("flags", ["", "--quantization int8 --loras 4"])
+def test_the_gpu_check_passes(small_standin, monkeypatch, flags):
     monkeypatch.delenv("TRITON_INTERPRET")
-    result = run_bare("gpu_check.py", "--model", small_standin)
+    result = run_bare("gpu_check.py", "--model", small_standin, *flags.split())
     assert result.returncode == 0, result.stdout + result.stderr
