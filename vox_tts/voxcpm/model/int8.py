@@ -117,11 +117,13 @@ class PackedInt8(Product):
         return sums.view(self._blocks, len(rows), GROUP_SIZE)
 
     def _widen_and_multiply(self, rows: Tensor) -> Tensor:
-        products = []
-        for entries in self._table.split(_WIDENED_BLOCKS * self._inputs):
-            widened = torch.ops.quantized.embedding_bag_byte_unpack(entries)
-            products.append(rows @ widened.view(-1, self._inputs, GROUP_SIZE))
-        return torch.cat(products)
+        # Nothing is allocated between one widened piece and the next, so each can reuse the last one's memory.
+        widen = torch.ops.quantized.embedding_bag_byte_unpack
+        sums = rows.new_empty(self._blocks, len(rows), GROUP_SIZE)
+        pieces = self._table.split(_WIDENED_BLOCKS * self._inputs)
+        for entries, out in zip(pieces, sums.split(_WIDENED_BLOCKS), strict=True):
+            torch.bmm(rows.expand(len(out), -1, -1), widen(entries).view(len(out), -1, GROUP_SIZE), out=out)
+        return sums
 
 
 @cache
