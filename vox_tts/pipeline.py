@@ -15,10 +15,10 @@ from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.windows import TimeSpan
 from vox_tts.audio.decoding import Recording
 from vox_tts.audio.shaping import Shaper
-from vox_tts.casting import Casting, needs_opening
-from vox_tts.engine import AudioStream, Engine
+from vox_tts.casting import Casting
+from vox_tts.engine import AudioStream, Engine, NamedLora
 from vox_tts.errors import BusyError
-from vox_tts.narration.cache import SegmentCache, digest
+from vox_tts.narration.cache import SegmentCache, digest, quantization_of
 from vox_tts.narration.cast import Cast
 from vox_tts.narration.client import Client
 from vox_tts.narration.fair_share import FairShare
@@ -26,6 +26,7 @@ from vox_tts.narration.job import NarrationJob, OnSegment
 from vox_tts.narration.narrator import Narrator
 from vox_tts.narration.opening import with_short_opening
 from vox_tts.narration.pauses import Silence, charged_seconds
+from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.spoken_text import respelled, spoken_segments
 from vox_tts.narration.timing import Align, Timing, aligner
 from vox_tts.narration.verifying import verifier
@@ -61,8 +62,9 @@ class Pipeline:
         """`transcript_mode` is the default for a clip with a transcript. `pronunciations` apply after a text's own."""
         self.engine = engine
         self.recogniser = recogniser
-        self.voices = VoiceResolver(engine.info, store, recogniser, self.speak, transcript_mode)
-        self.fingerprint = digest([engine.fingerprint, transcript_mode, dict(pronunciations or {})])
+        self.voices = VoiceResolver(engine.info, store, recogniser, self._speak_with, transcript_mode)
+        settings = digest([engine.fingerprint, transcript_mode, dict(pronunciations or {})])
+        self.fingerprint = quantization_of(engine) + settings  # it becomes a remote engine's
         self._casting = Casting(engine.info, self.voices)
         self._lexicon = Lexicon(pronunciations) if pronunciations else None
         self._share = FairShare(engine.info.max_streams)
@@ -81,10 +83,20 @@ class Pipeline:
         try:
             cast = await self._casting.cast(request, client, text.style)
             job = NarrationJob(text, request, pronouncer, cast, client, realtime, self._aligner_if_any(request))
-            return await self._whole_speech(job, self._share)
+            return await self._whole_speech(job, text, self._share)
         except BusyError:
             client.allowance.spend(silence=-silence)  # a batch asks again
             raise
+
+    async def _speak_with(self, lora: NamedLora | None, request: SpeechRequest) -> Speech:
+        """Speak a request that designs a voice. Naming the LoRA in it would bring in the clip of that name."""
+        client = Client(joins_chunks=False)
+        pronouncer = await self._pronouncer(request)
+        text = await self._split(request, pronouncer, client)
+        cast = await self._casting.cast(request, client, text.style)
+        cast.own = Speaker(self.engine.info, cast.own.seed, None, lora)
+        job = NarrationJob(text, request, pronouncer, cast, client, realtime=False, align=None)
+        return await read_all(await self._whole_speech(job, text, self._share))
 
     # Live text
 
@@ -107,7 +119,8 @@ class Pipeline:
         with closing(narrator):
             async for sentence, audio in narrator.segments():
                 shaper = await self._shaper(options)
-                yield sentence, self._speech(job, narrator, audio, shaper, warnings=())
+                models = await cast.models([sentence])
+                yield sentence.text, self._speech(job, narrator, audio, shaper, models, warnings=())
 
     async def warnings(self, text: LiveText, options: SpeechOptions, client: Client) -> tuple[str, ...]:
         """Return the warnings for `sentences`, once they have ended."""
@@ -141,7 +154,7 @@ class Pipeline:
         job = NarrationJob(
             text, options, pronouncer, cast, client, realtime=False, align=align, cache=cache, on_segment=on_segment
         )
-        return await self._whole_speech(job, FairShare(self.engine.info.max_streams, is_shared=False))
+        return await self._whole_speech(job, text, FairShare(self.engine.info.max_streams, is_shared=False))
 
     # Speech that exists
 
@@ -170,32 +183,35 @@ class Pipeline:
 
     async def _split(self, request: SpeechRequest, pronouncer: Pronouncer, client: Client) -> WholeText:
         limits = self.engine.info.limits
-        has_opening = needs_opening(request, client)
+        is_brief = len(request.input) <= BRIEF_CHARACTERS and not (request.normalize or request.verify or pronouncer)
+        marks = MarkReader(self.voices.knows)
+        text = await offload(WholeText, request.input, request.inline_style, marks, unless=is_brief)
+        new_speakers = self._casting.without_openings(request, client, marks.voices)  # here: `client` is this loop's
 
-        def split() -> WholeText:
-            text = WholeText(request.input, request.inline_style, MarkReader(self.voices.knows))
+        def finish() -> WholeText:
             has_more_to_say = len(text.all) > 1 or client.speakers is not None
-            if limits and has_opening and has_more_to_say:
-                text.all = with_short_opening(text.all, limits)
+            if limits and has_more_to_say:
+                for voices in new_speakers:
+                    text.all = with_short_opening(text.all, limits, voices)
             return self._checked(text, request, pronouncer)
 
-        is_brief = len(request.input) <= BRIEF_CHARACTERS and not (request.normalize or request.verify or pronouncer)
-        return await offload(split, unless=is_brief)
+        return await offload(finish, unless=is_brief)
 
     def _checked(self, text: WholeText, options: SpeechOptions, pronouncer: Pronouncer) -> WholeText:
         _check_extras(options)
         return respelled(text, pronouncer, self.engine)
 
-    async def _whole_speech(self, job: NarrationJob, share: FairShare) -> SpeechStream:
+    async def _whole_speech(self, job: NarrationJob, text: WholeText, share: FairShare) -> SpeechStream:
         info = self.engine.info
-        for voice in job.text.marks.voices:  # so that a wrong name is refused before any audio
+        for voice in text.marks.voices:  # so that a wrong name is refused before any audio
             await job.cast.speaker(voice)
+        models = await job.cast.models(text.all)
         shaper = await self._shaper(job.options)
         narrator = await self._narrator(job, share)
         # Front ends send a sentence a call, a lone emoji too, and give up on the whole reply at an error.
         audio = narrator or Silence(info.sample_rate)
-        warnings = request_warnings(job.text, job.options, job.cast.own.given, info, job.align is not None)
-        return self._speech(job, narrator, audio, shaper, tuple(warnings))
+        warnings = request_warnings(text, job.options, job.cast.own.given, info, job.align is not None)
+        return self._speech(job, narrator, audio, shaper, models, tuple(warnings))
 
     async def _narrator(self, job: NarrationJob, share: FairShare) -> Narrator | None:
         """Return a narrator once its first segment is admitted, or None for a text without segments."""
@@ -216,13 +232,14 @@ class Pipeline:
         narrator: Narrator | None,
         audio: AudioStream,
         shaper: Shaper,
+        models: tuple[str, ...],
         warnings: tuple[str, ...],
     ) -> SpeechStream:
         timing = Timing(job.align, float(job.options.speed)) if job.align else None
         if timing and narrator:
             narrator.time_words(timing)
         seed = job.cast.own.seed if self.engine.info.follows_seed else None
-        return SpeechStream(audio, shaper, self._sample_rate(job.options), seed, warnings, timing)
+        return SpeechStream(audio, shaper, self._sample_rate(job.options), seed, warnings, timing, models)
 
     async def _shaper(self, options: SpeechOptions) -> Shaper:
         model_rate = self.engine.info.sample_rate

@@ -55,9 +55,12 @@ class SpeechOptions:
     inline_style: bool | None = None
     pronunciations: Mapping[str, str] | None = field(default=None, repr=False, hash=False)
     word_timestamps: bool = False
+    model: str | None = None
 
     def __post_init__(self) -> None:
         check_text("voice", self.voice)
+        if not isinstance(self.model, str | None):
+            raise InvalidRequestError("model must be a string.", "model")
         for name in ("instructions", "ref_text", "language"):
             text = getattr(self, name)
             if text is not None:
@@ -102,7 +105,7 @@ class SpeechRequest(SpeechOptions, _Input[Input]):
     Attributes:
         input: The text, of any length, plain or Markdown. A leading `(description)` of a voice is a style.
             It may also be an iterable or async iterable of strings, which is spoken while it is being written.
-        voice: A stored or built-in voice's name. With `default`, the seed draws the speaker.
+        voice: The name of a stored or built-in voice, or of a LoRA. With `default`, the seed draws the speaker.
         instructions: A description of the voice or its manner.
         ref_audio: A recording to clone, with 1 to 60 s of speech: an audio file's bytes, or its path.
         ref_text: What is said in `ref_audio`; with `auto`, Whisper writes it down.
@@ -118,6 +121,7 @@ class SpeechRequest(SpeechOptions, _Input[Input]):
         inline_style: Whether a leading `(…)` is a style, and not spoken. By default, if it describes a voice.
         pronunciations: Whole words or phrases, each with the text or phonemes to say in its place.
         word_timestamps: Have Whisper find when each word is said. It needs the `asr` extra.
+        model: The name of a LoRA, which speaks unless `voice` names another. Any other value means the base model.
 
     Raises:
         InvalidRequestError: A field is out of range, or contradicts another.

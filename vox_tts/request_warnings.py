@@ -10,6 +10,7 @@ from vox_tts.text import normalizing
 from vox_tts.text.live import LiveText
 from vox_tts.text.segmenting import WholeText
 from vox_tts.voices.design import BUILT_IN
+from vox_tts.voices.loras import chosen_lora, find_lora
 from vox_tts.voices.transcripts import is_auto
 from vox_tts.voices.voice import key_of
 
@@ -31,10 +32,12 @@ def request_warnings(
         yield "cfg_value is ignored: this model has no guidance"
     if not info.follows_style and style_of(options, text.style):
         yield "instructions and a leading (description) are ignored: this model has no styles"
-    if not reference and key_of(options.voice) in BUILT_IN:
+    if not info.clip_sample_rate and key_of(options.voice) in BUILT_IN:
         yield "voice is ignored: this model has one voice"
     if not info.follows_style and text.marks.voices:
         yield "voice marks are ignored: this model has one voice"
+    if find_lora(info, options.model) not in (None, chosen_lora(info, options)):
+        yield "model is ignored for this voice: voice names another LoRA"
     if reference and reference.mode == "reference" and transcript_of(options):
         yield "ref_text is ignored: clone_mode reference uses the audio alone"
 

@@ -95,10 +95,12 @@ class SpeechStream:
         seed: int | None,
         warnings: tuple[str, ...],
         timing: Timing | None = None,
+        models: tuple[str, ...] = (),
     ) -> None:
         self.sample_rate = sample_rate
         self.seed = seed
         self._timing = timing
+        self._models = models
         self._warnings = warnings
         self._audio = audio
         self._shaper = shaper
@@ -208,6 +210,11 @@ async def next_chunk(stream: SpeechStream) -> Samples | None:
 def timing_of(stream: SpeechStream) -> Timing | None:
     """Return what times the stream's words, for a reader that takes audio and words apart."""
     return stream._timing
+
+
+def models_of(stream: SpeechStream) -> tuple[str, ...]:
+    """Return the names of the LoRAs and the model that speak a whole text, or one sentence of live text."""
+    return stream._models
 
 
 async def read_all(stream: SpeechStream) -> Speech:

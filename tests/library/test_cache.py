@@ -50,7 +50,7 @@ def fields_outside_the_key(record, key_with):
 def test_every_field_is_in_the_key_but_those_that_shape_no_audio(tmp_path):
     assert fields_outside_the_key(SEGMENT, lambda segment: key(tmp_path, segment)) == {"is_extra"}
     assert fields_outside_the_key(REFERENCE, lambda other: key(tmp_path, replace(SEGMENT, reference=other))) == set()
-    assert fields_outside_the_key(INFO, lambda info: key(tmp_path, info=info)) == {"max_streams", "limits"}
+    assert fields_outside_the_key(INFO, lambda info: key(tmp_path, info=info)) == {"max_streams", "limits", "loras"}
     assert key(tmp_path, index=1) == key(tmp_path, index=2)
 
 

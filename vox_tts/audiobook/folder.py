@@ -91,11 +91,11 @@ class SpeechFolder:
             needless -= self._earlier | self._earlier_manifests
         _delete(needless)
 
-    def prune(self, used: set[Path], own_manifest: Path) -> int:
+    def prune(self, used: set[Path], own_manifests: set[Path]) -> int:
         """Delete all speech and speakers but this run's, and return the number of takes that went."""
         unused = self._speech() - used
         _delete(unused)
-        _delete(self._manifests() - {own_manifest})
+        _delete(self._manifests() - own_manifests)
         self._earlier -= unused
         return len(unused)
 

@@ -10,9 +10,9 @@ from typing import Any, Self, get_args
 
 import numpy as np
 
-from vox_tts.engine import Clip, EngineInfo, Reference
+from vox_tts.engine import Clip, Engine, NamedLora, Reference
 from vox_tts.errors import InvalidRequestError
-from vox_tts.narration.cache import digest
+from vox_tts.narration.cache import digest, quantization_of
 from vox_tts.text.segment import TextSegment
 from vox_tts.text.segmenting import Layout
 from vox_tts.text.writing_systems import SPEAKABLE
@@ -28,6 +28,8 @@ _LISTED_MATCHES = 5
 @dataclass
 class Manifest:
     """The choices that one run makes, and later runs follow.
+
+    A LoRA that speaks in its own voice has a manifest too, of which only the opening counts.
 
     Attributes:
         seed: The request's, whether it was given or drawn.
@@ -49,9 +51,10 @@ class Manifest:
     is_new: bool = True
 
     @staticmethod
-    def name_for(info: EngineInfo, style: str, seed: int | None) -> str:
-        """Return the file's name. There is one for each model, style and chosen seed, since those draw a speaker."""
-        return digest([info.model, info.fingerprint, style, seed]) + SUFFIX
+    def name_for(engine: Engine, style: str, seed: int | None, lora: NamedLora | None = None) -> str:
+        """Return the file's name. There is one for each set of weights, style and seed, since those draw a speaker."""
+        weights = lora or engine.info
+        return digest([engine.info.model, weights.fingerprint + quantization_of(engine), style, seed]) + SUFFIX
 
     @classmethod
     def read(cls, path: Path) -> Self:

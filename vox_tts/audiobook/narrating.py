@@ -91,7 +91,7 @@ def narrate(
             folder.abandon()
             raise
         if prune:
-            report = replace(report, pruned=folder.prune(reading.cache.used, reading.manifest.path))
+            report = replace(report, pruned=folder.prune(reading.cache.used, reading.manifest_paths))
         folder.finish(reading.cache.used)
         return report
 

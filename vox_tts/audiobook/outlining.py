@@ -1,6 +1,6 @@
 """`outline`: the chapters and segments that VoxCPM2 would be given, found without a model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audiobook.source import Source, chapter_title, open_source, split
-from vox_tts.casting import for_voice, is_own_voice, needs_opening
+from vox_tts.casting import Casting, for_voice, is_own_voice
 from vox_tts.documents import Document
-from vox_tts.engine import DEFAULT_MODEL, EngineInfo, Reference, Segment
+from vox_tts.engine import DEFAULT_MODEL, EngineInfo, NamedLora, Reference, Segment
 from vox_tts.narration.client import Client
 from vox_tts.narration.opening import Opening, with_short_opening
 from vox_tts.narration.pauses import seconds_between
@@ -23,6 +23,7 @@ from vox_tts.text.pronouncing import Lexicon, Pronouncer
 from vox_tts.text.segment import Ending, TextSegment
 from vox_tts.text.segmenting import WholeText
 from vox_tts.text.writing_systems import milliseconds
+from vox_tts.voices.loras import chosen_voice
 from vox_tts.voices.resolver import VoiceResolver
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.transcripts import is_auto
@@ -52,14 +53,17 @@ class Outline:
     notes: list[str]
 
 
-def outline(source: Source, voices: VoiceStore, *, encoding: str | None = None, **speech_options: Any) -> Outline:
+def outline(
+    source: Source, voices: VoiceStore, *, encoding: str | None = None, loras: Sequence[str] = (), **speech_options: Any
+) -> Outline:
     """Return what `narrate` would give VoxCPM2, without loading a model or writing a file.
 
     Where a long segment is cut into parts depends on the length of the opening, which is estimated from its text.
+    `loras` are the names of those that would be loaded.
     """
     options = SpeechOptions(**speech_options)
     document = open_source(source, encoding, options)
-    planner = _Planner(options, voices)
+    planner = _Planner(options, voices, loras)
     text = split(document, options, planner.knows_voice)
 
     chapters: list[Chapter] = []
@@ -91,16 +95,17 @@ def _counted(number: int, noun: str) -> str:
 class _Planner:
     """Takes the pipeline's steps on a text, with a hum of the estimated length in place of any speech."""
 
-    def __init__(self, options: SpeechOptions, store: VoiceStore) -> None:
+    def __init__(self, options: SpeechOptions, store: VoiceStore, loras: Sequence[str]) -> None:
         from vox_tts.voxcpm.engine import LIMITS  # it imports torch, which takes seconds
 
         self.notes: list[str] = []
         self._options = options
         self._limits = LIMITS
-        self._info = EngineInfo(DEFAULT_MODEL, _RATE, _RATE, True, True, None, max_streams=1, limits=LIMITS)
+        named = tuple(NamedLora(name, fingerprint=name) for name in loras)
+        self._info = EngineInfo(DEFAULT_MODEL, _RATE, _RATE, True, True, None, 1, limits=LIMITS, loras=named)
         self._stored = {key_of(voice.name) for voice in store.list()}
         self._resolver = VoiceResolver(self._info, store, Recogniser(), _never_speak, "both")
-        self._opening = Opening(_RATE, _RATE) if needs_opening(options, Client()) else None
+        self._openings: dict[str | None, Opening] = {}  # by voice, for the speakers that were given none
         self._references: dict[str | None, Reference | None] = {}  # by voice; None is the request's own
 
     def knows_voice(self, name: str) -> bool:
@@ -109,8 +114,10 @@ class _Planner:
     def spoken(self, text: WholeText) -> list[TextSegment]:
         """Return a text's segments with their pronunciations, and their numbers spelled out."""
         options = self._options
-        if self._opening and len(text.all) > 1:
-            text.all = with_short_opening(text.all, self._limits)
+        for voices in Casting(self._info, self._resolver).without_openings(options, Client(), text.marks.voices):
+            self._openings |= dict.fromkeys(voices, Opening(_RATE, _RATE))
+            if len(text.all) > 1:
+                text.all = with_short_opening(text.all, self._limits, voices)
         lexicon = Lexicon(options.pronunciations) if options.pronunciations else None
         segments = respelled(text, Pronouncer(lexicon), engine=None).all
         if options.normalize:
@@ -133,16 +140,18 @@ class _Planner:
             texts.append(part.segment.text)
             rest = part.rest
 
-        if voice is None and segment.text and self._opening and not self._opening.is_complete:
+        opening = self._openings.get(voice)
+        if segment.text and opening and not opening.is_complete:
             hum = np.full(milliseconds(segment.text) * _RATE // 1000, 0.1, np.float32)
-            self._opening.add(hum, segment.text, segment.ending)
-            self._references[None] = self._opening.reference()
+            opening.add(hum, segment.text, segment.ending)
+            its_voices = [name for name, other in self._openings.items() if other is opening]
+            self._references |= dict.fromkeys(its_voices, opening.reference())
         return texts
 
     def _find_reference(self, voice: str | None, text: str, style: str) -> Reference | None:
         """Return the clip that is given or stored. A built-in voice needs none here: it is never continued."""
         options = self._options if voice is None else for_voice(self._options, voice)
-        if options.ref_audio is None and key_of(options.voice) not in self._stored:
+        if options.ref_audio is None and key_of(chosen_voice(self._info, options)) not in self._stored:
             if options.voice and not self.knows_voice(options.voice):
                 self.notes.append(f"there is no voice {options.voice!r} in this machine's store")
             return None
@@ -154,5 +163,5 @@ class _Planner:
         return reference
 
 
-async def _never_speak(request: SpeechRequest) -> NoReturn:
+async def _never_speak(lora: NamedLora | None, request: SpeechRequest) -> NoReturn:
     raise AssertionError("only a built-in voice is spoken to be found")

@@ -2,8 +2,9 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,11 +21,11 @@ from vox_tts.documents import Document
 from vox_tts.engine import Reference, Samples
 from vox_tts.errors import SynthesisError
 from vox_tts.narration.cache import SegmentCache
-from vox_tts.narration.cast import Cast
 from vox_tts.narration.opening import with_short_opening
+from vox_tts.narration.speaker import Speaker
 from vox_tts.pipeline import Pipeline
 from vox_tts.request import SpeechOptions, style_of
-from vox_tts.speech import BlockingSpeechStream, run_blocking
+from vox_tts.speech import BlockingSpeechStream, models_of, run_blocking
 from vox_tts.text.segment import TextSegment
 from vox_tts.text.segmenting import Layout, WholeText
 
@@ -52,7 +53,7 @@ class Report:
 
     Attributes:
         seconds: The length of the audio.
-        model: What spoke.
+        model: What spoke: the model or a LoRA, or several with commas between them.
         made, reused: How many segments were made, and how many were found on disk.
         pruned: How many `prune` deleted.
         seed: Repeats the speech. None if the model has no seed, or if an earlier run made some of the speech.
@@ -84,11 +85,12 @@ class Reading:
             self._options = replace(self._options, inline_style=True)
 
         text = self._split("paragraphs")  # for its style and voices, which choose the manifest; that may cut it anew
-        self._cast = self._find_cast(text)
+        self._cast = run_blocking(pipeline.cast(self._options, text.style))
+        new_speakers = self._without_openings(text)
         self.manifest = self._open_manifest(text)
-        self._written = self._cut_as_before(text)
-        self._cast.own.resume(self.manifest.seed, self.manifest.opening)
-        self._cast.own.on_opening = self._record_opening
+        self._written = self._cut_as_before(text, new_speakers.values())
+        self._cast.own.seed = self.manifest.seed
+        self._manifests = {speaker: self._resume(speaker, text.style) for speaker in new_speakers}
         self.manifest.redo(redo, self._written.all)
 
         self._spoken = run_blocking(pipeline.respell(self._written, self._options))
@@ -96,6 +98,10 @@ class Reading:
         self.cache = SegmentCache(folder.path, pipeline.engine, self.manifest.redos, old_names)
         if options.word_timestamps:
             self._try_aligner()
+
+    @property
+    def manifest_paths(self) -> set[Path]:
+        return {manifest.path for manifest in [self.manifest, *self._manifests.values()]}
 
     def write(
         self,
@@ -107,7 +113,8 @@ class Reading:
         """Speak the text into the files."""
         self.manifest.save()  # first, since its seed is in the name of every take
         starting = self._pipeline.read(self._spoken, self._options, self._cast, self.cache, self._on_segment)
-        with BlockingSpeechStream(run_blocking(starting)) as stream:
+        speech = run_blocking(starting)
+        with BlockingSpeechStream(speech) as stream:
             warnings = stream.warnings
             for warning in warnings:
                 logger.warning("%s", warning)
@@ -120,32 +127,54 @@ class Reading:
         self.manifest.finish_redos()
 
         seed = None if self._folder.was_resumed(self.cache.used) else stream.seed
-        model = self._pipeline.engine.info.model
+        model = ", ".join(models_of(speech))
         return Report(seconds, model, self.cache.made, self.cache.reused, pruned=0, seed=seed, warnings=warnings)
 
     def _split(self, layout: Layout) -> WholeText:
         return split(self._document, self._options, self._pipeline.knows_voice, layout)
 
-    def _find_cast(self, text: WholeText) -> Cast:
-        """Find every speaker now, so that a wrong name leaves nothing behind."""
-        cast = run_blocking(self._pipeline.cast(self._options, text.style))
-        for voice in text.marks.voices:
-            run_blocking(cast.speaker(voice))
-        return cast
+    def _without_openings(self, text: WholeText) -> dict[Speaker, set[str | None]]:
+        """Return the speakers that were given no voice, each with the values of a segment's `voice` that mean it.
 
-    def _cut_as_before(self, text: WholeText) -> WholeText:
+        Every speaker is found now, so that a wrong name leaves nothing behind.
+        """
+        speakers: dict[Speaker, set[str | None]] = {}
+        for voice in [None, *text.marks.voices]:
+            speaker = run_blocking(self._cast.speaker(voice))
+            # The base model's opening is cut as in earlier releases, without regard to [voice:default].
+            if not speaker.is_settled and (voice is None or speaker.lora):
+                speakers.setdefault(speaker, set()).add(voice)
+        return speakers
+
+    def _resume(self, speaker: Speaker, leading_style: str) -> Manifest:
+        """Give a speaker the opening that earlier runs had, and return the manifest which keeps that."""
+        manifest = self.manifest
+        if speaker.lora:  # under the seed that its takes have, whether that was given or drawn
+            name = Manifest.name_for(self._pipeline.engine, self._style(leading_style), manifest.seed, speaker.lora)
+            path = self._folder.path / name
+            manifest = Manifest.read(path) if path.exists() else Manifest(path, manifest.seed)
+        if manifest.opening:
+            speaker.resume(manifest.opening)
+        speaker.on_opening = partial(_record_opening, manifest)
+        return manifest
+
+    def _cut_as_before(self, text: WholeText, new_speakers: Iterable[set[str | None]]) -> WholeText:
         """Return the text in the segments that the manifest asks for, each with its own text as its `written_text`."""
         if self.manifest.layout != "paragraphs":
             text = self._split(self.manifest.layout)
         limits = self._pipeline.engine.info.limits
-        if limits and self.manifest.has_short_opening and not self._cast.own.is_settled:
-            text.all = with_short_opening(text.all, limits)
+        if limits and self.manifest.has_short_opening:
+            for voices in new_speakers:
+                text.all = with_short_opening(text.all, limits, voices)
         text.all = [replace(segment, written_text=segment.text) for segment in text.all]
         return text
 
+    def _style(self, leading_style: str) -> str:
+        return style_of(replace(self._options, clone_mode=None), leading_style)
+
     def _manifest_path(self, leading_style: str) -> Path:
-        style = style_of(replace(self._options, clone_mode=None), leading_style)
-        return self._folder.path / Manifest.name_for(self._pipeline.engine.info, style, self._options.seed)
+        name = Manifest.name_for(self._pipeline.engine, self._style(leading_style), self._options.seed)
+        return self._folder.path / name
 
     def _open_manifest(self, text: WholeText) -> Manifest:
         """Return an earlier run's manifest, or a new one."""
@@ -189,18 +218,20 @@ class Reading:
         for chunk in stream:
             report()
             yield chunk
-        self._record_last_opening()
+        self._record_last_openings()
         report()
 
-    def _record_opening(self, opening: Reference) -> None:
-        """Put the speaker in the manifest. A take's name doesn't tell its opening, so only this keeps them alike."""
-        self.manifest.opening = opening
-        self.manifest.save()
+    def _record_last_openings(self) -> None:
+        """Record what there is of each opening, if the text ended before a segment needed all of it."""
+        for speaker, manifest in self._manifests.items():
+            if speaker.is_settled:
+                continue
+            opening = run_blocking(speaker.next_reference(style=""))
+            if opening and not manifest.opening:
+                _record_opening(manifest, opening)
 
-    def _record_last_opening(self) -> None:
-        """Record what there is of an opening, if the text ended before a segment needed all of it."""
-        if self._cast.own.is_settled:
-            return
-        opening = run_blocking(self._cast.own.next_reference(style=""))
-        if opening and not self.manifest.opening:
-            self._record_opening(opening)
+
+def _record_opening(manifest: Manifest, opening: Reference) -> None:
+    """Put a speaker in its manifest. A take's name doesn't tell its opening, so only this keeps them alike."""
+    manifest.opening = opening
+    manifest.save()

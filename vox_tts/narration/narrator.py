@@ -94,10 +94,10 @@ class Narrator(AudioStream):
         with suppress(RuntimeError):  # the loop is gone, and its tasks with it
             self._loop.call_soon_threadsafe(self._cancel)
 
-    async def segments(self) -> AsyncIterator[tuple[str, AudioStream]]:
-        """Yield each segment's text and audio, instead of one stream. Each must be read out before the next."""
+    async def segments(self) -> AsyncIterator[tuple[TextSegment, AudioStream]]:
+        """Yield each segment with its audio, instead of one stream. Each must be read out before the next."""
         while generation := await self._current_generation():
-            yield generation.source.text, _OneSegment(self)
+            yield generation.source, _OneSegment(self)
 
     async def __anext__(self) -> Samples:
         while True:
@@ -252,7 +252,9 @@ class Narrator(AudioStream):
         if self._budget:
             text = self._budget.fit(text)
             max_patches = self._budget.left()
-        segment = replace(self._template, text=text.text, reference=reference, max_patches=max_patches)
+        segment = replace(
+            self._template, text=text.text, reference=reference, max_patches=max_patches, lora=speaker.lora
+        )
         ticket = self._share.ask(self._job.client.id)
         generation = Generation(self._context, ticket, segment, text, index)
         self._generations.append(generation)
@@ -301,7 +303,7 @@ class _OneSegment(AudioStream):
 
 
 def _template(job: NarrationJob) -> Segment:
-    """Return what all of a job's segments share: everything but their text, reference and limit."""
+    """Return what all of a job's segments share: everything but their text, speaker and limit."""
     options = job.options
     cfg = DEFAULT_CFG if options.cfg_value is None else float(options.cfg_value)
     return Segment("", style_of(options, job.text.style), seed=job.cast.own.seed, cfg=cfg)

@@ -1,5 +1,7 @@
 """The opening: a speaker's own first seconds, which become its reference if it was given none."""
 
+from collections.abc import Container
+
 import numpy as np
 
 from vox_tts.audio.clips import MAX_GOOD_SECONDS, MIN_GOOD_SECONDS
@@ -50,11 +52,14 @@ class Opening:
         return Reference(clip, transcript, "both", is_opening=True)
 
 
-def with_short_opening(segments: list[TextSegment], limits: Limits) -> list[TextSegment]:
-    """Return the segments, with one cut in two if it would make the opening too long to be continued."""
+def with_short_opening(segments: list[TextSegment], limits: Limits, voices: Container[str | None]) -> list[TextSegment]:
+    """Return the segments, with one cut in two if it would make a speaker's opening too long to be continued.
+
+    `voices` are the values of a segment's `voice` that mean this speaker.
+    """
     spoken = 0.0  # seconds of the opening so far
     for index, segment in enumerate(segments):
-        if segment.voice is not None:
+        if segment.voice not in voices:
             continue
         total = spoken + milliseconds(segment.text) / 1000
         if total >= MIN_GOOD_SECONDS:

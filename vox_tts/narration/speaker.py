@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 
-from vox_tts.engine import EngineInfo, Reference
+from vox_tts.engine import EngineInfo, NamedLora, Reference
 from vox_tts.narration.generation import Generation
 from vox_tts.narration.opening import Opening
 from vox_tts.narration.pauses import with_little_leading_quiet
@@ -15,12 +15,16 @@ class Speaker:
 
     Attributes:
         given: The reference that it was made with.
+        lora: The LoRA that speaks for it, or None for the base model.
+        model: The name of that LoRA or model.
         on_opening: Is given the opening once that is complete, in a thread, before any segment is cloned from it.
     """
 
-    def __init__(self, info: EngineInfo, seed: int, reference: Reference | None) -> None:
+    def __init__(self, info: EngineInfo, seed: int, reference: Reference | None, lora: NamedLora | None = None) -> None:
         self.seed = seed
         self.given = reference
+        self.lora = lora
+        self.model = lora.name if lora else info.model
         self.on_opening: Callable[[Reference], None] | None = None
         self._reference = reference
         self._rate = info.sample_rate
@@ -35,12 +39,16 @@ class Speaker:
         """Whether its reference is final."""
         return self._opening is None
 
-    def resume(self, seed: int, opening: Reference | None) -> None:
-        """Become the speaker of an earlier run, before saying anything. A voice that was given needs no `opening`."""
-        self.seed = seed
-        if opening and not self.is_settled:
-            self._reference = opening
-            self._opening = None
+    def sounds_like(self, other: "Speaker") -> bool:
+        """Whether both are the own voice of one LoRA's weights, under whichever names."""
+        if self.given or other.given or not (self.lora and other.lora):
+            return False
+        return self.lora.fingerprint == other.lora.fingerprint
+
+    def resume(self, opening: Reference) -> None:
+        """Take the opening of an earlier run, before saying anything."""
+        self._reference = opening
+        self._opening = None
 
     async def next_reference(self, style: str) -> Reference | None:
         """Return the next segment's reference, once the segment that it depends on has ended.

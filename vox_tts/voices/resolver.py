@@ -4,8 +4,10 @@ import asyncio
 import logging
 import threading
 import zlib
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import partial
 
 from cachetools import LRUCache
 
@@ -13,18 +15,21 @@ from vox_tts.asr.extra import check_installed
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.clips import ClipReader
 from vox_tts.audio.decoding import Recording
-from vox_tts.engine import DEFAULT_MODEL, Clip, EngineInfo, Reference
+from vox_tts.engine import DEFAULT_MODEL, Clip, EngineInfo, NamedLora, Reference
 from vox_tts.errors import InvalidRequestError, VoiceStoreError
-from vox_tts.request import DEFAULT_VOICE, CloneMode, SpeechOptions, transcript_of
-from vox_tts.speech import run_in_background
+from vox_tts.request import DEFAULT_VOICE, CloneMode, SpeechOptions, SpeechRequest, transcript_of
+from vox_tts.speech import Speech, run_in_background
 from vox_tts.text.language_hints import is_traditional
-from vox_tts.voices.design import BUILT_IN, Speak, design
+from vox_tts.voices.design import BUILT_IN, design
 from vox_tts.voices.folder import DamagedVoiceError, VoiceFolder
+from vox_tts.voices.loras import chosen_lora, chosen_voice, find_lora
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.transcripts import is_auto, require_speech
 from vox_tts.voices.voice import Voice, key_of
 
 logger = logging.getLogger(__name__)
+
+SpeakWith = Callable[[NamedLora | None, SpeechRequest], Awaitable[Speech]]
 
 _NAMES_IN_AN_ERROR = 50
 _CACHED_TRANSCRIPTS = 1_000
@@ -35,6 +40,7 @@ def voice_names(info: EngineInfo, stored: list[Voice]) -> list[str]:
     if not info.clip_sample_rate:
         stored = []
     own = {key_of(voice.name): voice.name for voice in stored}
+    own |= {key_of(lora.name): lora.name for lora in info.loras}
     built_in = [name for name in BUILT_IN if name not in own]
     return [DEFAULT_VOICE, *own.values(), *built_in]
 
@@ -53,12 +59,12 @@ class VoiceResolver:
     """Finds the references for one engine, and designs voices with it.
 
     Args:
-        speak: Speaks a request on that engine.
+        speak: Speaks a request on that engine, with one of its LoRAs or none.
         transcript_mode: The default clone mode for a recording with a transcript and no style.
     """
 
     def __init__(
-        self, info: EngineInfo, store: VoiceStore, recogniser: Recogniser, speak: Speak, transcript_mode: CloneMode
+        self, info: EngineInfo, store: VoiceStore, recogniser: Recogniser, speak: SpeakWith, transcript_mode: CloneMode
     ) -> None:
         self._info = info
         self._recogniser = recogniser
@@ -70,8 +76,8 @@ class VoiceResolver:
         self._clips = ClipReader(self._clip_rate)
         self._store = store
         self._stored = VoiceFolder(store.folder)
-        self._built_in = VoiceFolder(store.folder, f"built-in/{info.fingerprint}")
-        self._makings: dict[str, Future[tuple[Voice, Clip]]] = {}  # of built-in voices, under way or done
+        # Of built-in voices, under way or done, by their LoRA and name.
+        self._makings: dict[tuple[NamedLora | None, str], Future[tuple[Voice, Clip]]] = {}
         self._makings_lock = threading.Lock()
 
     async def reference_for(self, options: SpeechOptions, style: str) -> Reference | None:
@@ -87,7 +93,7 @@ class VoiceResolver:
                 return replace(reference, transcript=transcript)
             return reference
 
-        found = await self._find(options.voice)
+        found = await self._find(chosen_voice(self._info, options), chosen_lora(self._info, options))
         if found is None:
             if options.clone_mode:
                 check_cloning(self._info, "clone_mode")
@@ -98,17 +104,26 @@ class VoiceResolver:
         usual_mode = "reference" if voice.type == "prompt" else transcript_mode
         return _reference(options, clip, voice.ref_text or "", usual_mode)
 
+    def has_clip(self, options: SpeechOptions) -> bool:
+        """Whether a request gives or names a clip. A LoRA's name does only if a voice is stored under it."""
+        if options.ref_audio is not None:
+            return True
+        name = chosen_voice(self._info, options)
+        if find_lora(self._info, name):
+            return self._stored.has(name)
+        return name != DEFAULT_VOICE
+
     def knows(self, name: str) -> bool:
         """Whether `voice` takes this name."""
         key = key_of(name)
-        if key == DEFAULT_VOICE or key in BUILT_IN:
+        if key == DEFAULT_VOICE or key in BUILT_IN or find_lora(self._info, name):
             return True
         return bool(self._clip_rate) and self._stored.has(name)
 
     async def design(self, name: str, description: str, script: str | None, seed: int | None) -> Voice:
-        """Make a voice from a description, and store it."""
+        """Make a voice from a description with the base model, and store it."""
         check_cloning(self._info, "description")
-        voice, recording = await design(self._speak, name, description, script, seed)
+        voice, recording = await design(partial(self._speak, None), name, description, script, seed)
         await asyncio.to_thread(self._stored.put, voice, recording)
         return voice
 
@@ -129,9 +144,9 @@ class VoiceResolver:
                 heard = self._transcripts.setdefault(key, heard)
         return require_speech(recording, heard)
 
-    async def _find(self, name: str) -> tuple[Voice, Clip] | None:
-        """Return a stored voice, or else a built-in one. None stands for the model's own."""
-        key = key_of(name) or DEFAULT_VOICE
+    async def _find(self, name: str, lora: NamedLora | None) -> tuple[Voice, Clip] | None:
+        """Return a stored voice, or else a built-in one that `lora` made. None stands for a model's or LoRA's own."""
+        key = key_of(name)
         if key == DEFAULT_VOICE:
             return None
         if not self._clip_rate:
@@ -139,17 +154,19 @@ class VoiceResolver:
                 return None
             raise await self._unknown_voice(name)
 
+        if find_lora(self._info, name):
+            return await self._load(self._stored, name)
         try:
             found = await self._load(self._stored, name)
         except DamagedVoiceError:
             if key not in BUILT_IN:
                 raise
-            voice, clip = await self._find_built_in(key)
+            voice, clip = await self._find_built_in(key, lora)
             return voice, replace(clip, advice=("voice is the built-in one: the stored one of that name is damaged",))
         if found:
             return found
         if key in BUILT_IN:
-            return await self._find_built_in(key)
+            return await self._find_built_in(key, lora)
         raise await self._unknown_voice(name)
 
     async def _unknown_voice(self, name: str) -> InvalidRequestError:
@@ -164,31 +181,35 @@ class VoiceResolver:
             listed += " and more"
         return InvalidRequestError(f"There is no voice {name[:100]!r}. The voices are {listed}.", "voice")
 
-    async def _find_built_in(self, name: str) -> tuple[Voice, Clip]:
+    async def _find_built_in(self, name: str, lora: NamedLora | None) -> tuple[Voice, Clip]:
         """Return a built-in voice. Requests that arrive together share one making, which outlives any hang-up."""
         with self._makings_lock:
-            making = self._makings.get(name)
+            making = self._makings.get((lora, name))
             if making is None or (making.done() and making.exception()):
-                making = run_in_background(self._make_built_in(name))
-                self._makings[name] = making
+                making = run_in_background(self._make_built_in(name, lora))
+                self._makings[lora, name] = making
         return await asyncio.shield(asyncio.wrap_future(making))
 
-    async def _make_built_in(self, name: str) -> tuple[Voice, Clip]:
-        """Load a built-in voice, after designing and storing it if this is its first use."""
+    async def _make_built_in(self, name: str, lora: NamedLora | None) -> tuple[Voice, Clip]:
+        """Load a built-in voice, after designing and storing it if this is its first use with these weights."""
+        weights = lora or self._info
+        folder = VoiceFolder(self._store.folder, f"built-in/{weights.fingerprint}")
         is_damaged = False
         try:
-            found = await self._load(self._built_in, name)
+            found = await self._load(folder, name)
             if found:
                 return found
         except VoiceStoreError as error:
             logger.warning("%s", error)
             is_damaged = isinstance(error, DamagedVoiceError)
 
-        logger.info("Making the built-in voice %s, once for this checkpoint", name)
-        voice, recording = await design(self._speak, name, BUILT_IN[name], seed=zlib.crc32(name.encode()))
+        logger.info("Making the built-in voice %s, once for these weights", name)
+        voice, recording = await design(
+            partial(self._speak, lora), name, BUILT_IN[name], seed=zlib.crc32(name.encode())
+        )
         try:
-            await asyncio.to_thread(self._built_in.put, voice, recording, replace=is_damaged)
-            found = await self._load(self._built_in, name)  # another process's, if that was first
+            await asyncio.to_thread(folder.put, voice, recording, replace=is_damaged)
+            found = await self._load(folder, name)  # another process's, if that was first
             if found:
                 return found
         except VoiceStoreError as error:  # a read-only disk must not silence clients that know only these names

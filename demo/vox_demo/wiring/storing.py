@@ -88,7 +88,9 @@ class Storing:
         updates = self._lists(voices)
         updates[self._ui.chosen]["value"] = None
         message = f"Deleted {name}."
-        if voices.can_speak(name):
+        if voices.is_lora(name):
+            message += " The LoRA of that name now speaks in its own voice."
+        elif voices.can_speak(name):
             message += " The built-in voice of that name is back."
         if speak_voice and not voices.can_speak(speak_voice):
             updates[self._ui.voice]["value"] = DEFAULT_VOICE

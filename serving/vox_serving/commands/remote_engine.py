@@ -8,6 +8,7 @@ import math
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
+from urllib.parse import unquote
 
 import httpx
 import numpy as np
@@ -20,17 +21,29 @@ from vox_tts.audio.clips import MIN_SECONDS, accept, speech_seconds
 from vox_tts.audio.decoding import Recording, decode, read_source
 from vox_tts.audio.encoding import FORMATS, encode
 from vox_tts.audio.mending import trim_and_gain
-from vox_tts.casting import is_own_voice
-from vox_tts.engine import AudioStream, Clip, Engine, EngineInfo, EngineStatus, Limits, Reference, Samples, Segment
+from vox_tts.casting import for_voice, is_own_voice
+from vox_tts.engine import (
+    AudioStream,
+    Clip,
+    Engine,
+    EngineInfo,
+    EngineStatus,
+    Limits,
+    NamedLora,
+    Reference,
+    Samples,
+    Segment,
+)
 from vox_tts.narration.cast import Cast
 from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.timing import Align
 from vox_tts.pipeline import Pipeline
-from vox_tts.request import DEFAULT_CFG, DEFAULT_VOICE, SpeechOptions
+from vox_tts.request import DEFAULT_CFG, DEFAULT_VOICE, CloneMode, SpeechOptions
 from vox_tts.speech import run_blocking
 from vox_tts.text.inline_markup import escape
 from vox_tts.text.pronouncing import Lexicon, Pronouncer
 from vox_tts.text.segment import TextSegment
+from vox_tts.voices.loras import chosen_lora, chosen_voice, find_lora
 from vox_tts.voices.transcripts import is_auto, require_speech
 from vox_tts.voices.voice import key_of
 
@@ -43,9 +56,10 @@ Result = TypeVar("Result")
 
 @dataclass(frozen=True)
 class ServerVoice(Reference):
-    """A voice that a mark names. Its clip stays on the server, so its details stand as its `transcript`."""
+    """A voice of a mark or a LoRA. Its clip stays on the server, so its details stand as its `transcript`."""
 
     name: str = ""
+    clone_mode: CloneMode | None = None  # as the user named it
 
 
 class RemotePipeline(Pipeline):
@@ -59,7 +73,7 @@ class RemotePipeline(Pipeline):
     async def own_options(self, options: SpeechOptions) -> SpeechOptions:
         options = replace(options, normalize=False, verify=False, language=None, pronunciations=None)
         if options.ref_audio is None:
-            return replace(options, voice=DEFAULT_VOICE, clone_mode=None)
+            return replace(options, voice=DEFAULT_VOICE, model=None, clone_mode=None)
         if is_auto(options.ref_text):
             clip = read_source(options.ref_audio, "ref_audio")
             recording = accept(clip, "ref_audio")
@@ -71,7 +85,10 @@ class RemotePipeline(Pipeline):
 
     async def cast(self, options: SpeechOptions, leading_style: str) -> Cast:
         local = await super().cast(options, leading_style)
-        return Cast(local.own, self._named_speaker)
+        own = local.own
+        if options.ref_audio is None and chosen_lora(self.engine.info, self._given_options):
+            own = self._server_speaker(self._given_options, own.seed)
+        return Cast(own, self._named_speaker)
 
     def aligner(self, options: SpeechOptions) -> Align:
         return self._server.align
@@ -82,12 +99,27 @@ class RemotePipeline(Pipeline):
         if not self.knows_voice(name):
             names = ", ".join(self._server.voice_names[:50])
             raise InvalidRequestError(f"There is no voice {name!r}. The voices are {names}.")
-        details = json.dumps([key_of(name), self._server.stored_voice(name)])
-        return Speaker(self.engine.info, 0, ServerVoice(Clip(np.empty(0, np.float32)), details, name=name))
+        return self._server_speaker(for_voice(self._given_options, name), seed=0)
+
+    def _server_speaker(self, options: SpeechOptions, seed: int) -> Speaker:
+        """Return a speaker whose clip is on the server; or a LoRA without one, whose opening is made here."""
+        info = self._server.served_info
+        lora = chosen_lora(info, options)
+        name = chosen_voice(info, options)
+        stored = self._server.stored_voice(name)
+        if find_lora(info, name) and not (stored or options.clone_mode):  # the server refuses a mode without a clip
+            return Speaker(info, seed, None, lora)
+        details = json.dumps([key_of(name), stored])
+        voice = ServerVoice(Clip(np.empty(0, np.float32)), details, name=name, clone_mode=options.clone_mode)
+        return Speaker(info, seed, voice, lora)
 
 
 class RemoteEngine(Engine):
-    """Speaks each segment through a server, with those of the `options` that only the server can honour."""
+    """Speaks each segment through a server, with those of the `options` that only the server can honour.
+
+    Attributes:
+        served_info: That of the server's engine. `info` differs in that it can't clone, if the server has the voice.
+    """
 
     plans_itself = True  # the server does
 
@@ -95,8 +127,9 @@ class RemoteEngine(Engine):
         self._client = client
         self._voice = options.voice
         self._fields: dict[str, object] = {name: getattr(options, name) for name in ("normalize", "verify", "language")}
+        self._own_voice: dict[str, object] = {}
         if options.ref_audio is None:
-            self._fields |= {"voice": options.voice, "clone_mode": options.clone_mode}
+            self._own_voice = {"voice": options.voice, "clone_mode": options.clone_mode}
         self._pronunciations = options.pronunciations  # they win over the server's own, and its `verify` knows them
         self._pronouncer = Pronouncer(Lexicon(options.pronunciations or {}))
         self._warned = {""}  # the server's warnings so far; a reply without any gives the empty one
@@ -106,9 +139,12 @@ class RemoteEngine(Engine):
         info = {field.name: health[field.name] for field in fields(EngineInfo) if field.name in health}
         info["max_streams"] = max(1, health["max_streams"] * 3 // 4)  # others use it too
         info["limits"] = Limits(**health["limits"]) if health.get("limits") else None
-        if options.ref_audio is None and key_of(options.voice) not in ("", DEFAULT_VOICE):
-            info["clip_sample_rate"] = None  # so that no opening replaces the server's voice
-        self.info = EngineInfo(**info)
+        info["loras"] = tuple(NamedLora(lora["name"], lora["fingerprint"]) for lora in health.get("loras") or ())
+        self.served_info = EngineInfo(**info)
+        self.info = self.served_info
+        is_named = key_of(options.voice) not in ("", DEFAULT_VOICE)
+        if options.ref_audio is None and is_named and not chosen_lora(self.info, options):
+            self.info = replace(self.info, clip_sample_rate=None)  # so that no opening replaces the server's voice
 
         if not run_blocking(self._call(client.accepts_key)):  # else its stored voices would seem not to exist
             raise SynthesisError("The server answered 401: it needs its API key, in --api-key or VOX_TTS_API_KEY.")
@@ -122,7 +158,14 @@ class RemoteEngine(Engine):
     def context(self, segment: Segment) -> Mapping[str, object]:
         """The respelled text stands for the pronunciations, so that a new entry spares the segments without it."""
         respelled = self._pronouncer.apply(segment.text)
-        return {**self._fields, "stored_voice": self.stored_voice(self._voice), "respelled": respelled}
+        if segment.lora:  # its speaker is all in the segment
+            return {**self._fields, "respelled": respelled}
+        return {
+            **self._fields,
+            **self._own_voice,
+            "stored_voice": self.stored_voice(self._voice),
+            "respelled": respelled,
+        }
 
     def status(self) -> EngineStatus:
         health = self._health()
@@ -162,24 +205,29 @@ class RemoteEngine(Engine):
             "pronunciations": self._pronunciations,
             "response_format": "wav",
         }
+        lora = segment.lora
+        body |= {"model": lora.name} if lora else self._own_voice
         if reference:
             body |= self._voice_fields(reference)
         reply = await self._call(lambda: self._download(body))
+        if lora and unquote(reply.headers["x-model"]) != unquote(lora.name):  # an unknown `model` is no error there
+            raise SynthesisError(f"The server no longer has the LoRA {lora.name}.")
         for warning in sorted(set(reply.headers.get("x-warning", "").split("; ")) - self._warned):
             self._warned.add(warning)
             if not (reference and warning.startswith("the clip")):  # a clip of ours is judged here
                 logger.warning("%s", warning)
         samples = (await asyncio.to_thread(decode, reply.content)).samples
-        if reference and reference.is_opening and self.info.limits and self.info.clip_sample_rate:
+        info = self.served_info
+        if reference and reference.is_opening and info.limits and info.clip_sample_rate:
             # The server raises a quiet opening as it would any clip, and the speech after it must not be louder.
-            _, gain = trim_and_gain(reference.clip.samples, self.info.clip_sample_rate)
+            _, gain = trim_and_gain(reference.clip.samples, info.clip_sample_rate)
             samples = samples / np.float32(gain)
         return samples
 
     def _voice_fields(self, reference: Reference) -> dict[str, object]:
         if isinstance(reference, ServerVoice):
-            return {"voice": reference.name, "clone_mode": None}
-        rate = self.info.clip_sample_rate
+            return {"voice": reference.name, "clone_mode": reference.clone_mode}
+        rate = self.served_info.clip_sample_rate
         assert rate, "only an engine that clones is given a reference"
         samples = reference.clip.samples
         seconds = speech_seconds(Recording(samples, rate))

@@ -36,7 +36,8 @@ def say(settings: Settings, flags: Namespace) -> None:
     speech_options = _speech_options(settings, flags)
     store = VoiceStore(settings.voices_dir)
     if flags.dry_run:
-        _print_outline(outline(_source(flags), store, encoding=flags.encoding, **speech_options))
+        loras = list(settings.engine_config.named_loras)
+        _print_outline(outline(_source(flags), store, encoding=flags.encoding, loras=loras, **speech_options))
         return
 
     if settings.pronunciations:  # `narrate` gets its entries, and knows nothing of the file
@@ -61,6 +62,8 @@ def say(settings: Settings, flags: Namespace) -> None:
 
 def _speech_options(settings: Settings, flags: Namespace) -> dict[str, Any]:
     options = {field.name: getattr(flags, field.name) for field in fields(SpeechOptions) if field.name in flags}
+    if not flags.url:  # then --model is the checkpoint to load, and not the name of a server's LoRA
+        options["model"] = None
     options["inline_style"] = settings.inline_style
     options["pronunciations"] = read_pronunciations(settings.pronunciations) if settings.pronunciations else None
     return options

@@ -9,7 +9,7 @@ from vox_serving.protocol.spool import ReplyFile, Spool
 from vox_tts import SpeechStream, Word
 from vox_tts.audio.encoding import Format, StreamEncoder, file_encoder
 from vox_tts.audio.shaping import BRIEF_SAMPLES
-from vox_tts.speech import next_chunk, timing_of
+from vox_tts.speech import models_of, next_chunk, timing_of
 from vox_tts.utils.offloading import FIRST_AUDIO, LATER_AUDIO, offload
 
 Mode = Literal["whole", "audio", "sse"]
@@ -29,6 +29,7 @@ async def encode_stream(stream: SpeechStream, format: Format, record: Record) ->
 
     Each call of a codec runs in a thread, one after another: in the pool for first audio, until there has been some.
     """
+    record.models.update(models_of(stream))
     is_pcm = not format.codec
     pool = FIRST_AUDIO
     encoder = await offload(StreamEncoder, format, stream.sample_rate, unless=is_pcm, to=pool)
@@ -46,6 +47,7 @@ async def encode_stream(stream: SpeechStream, format: Format, record: Record) ->
 
 async def encode_file(stream: SpeechStream, format: Format, record: Record, spool: Spool, file: ReplyFile) -> float:
     """Write the speech to one of the spool's files, and return its seconds. No samples are held: an hour is 700 MB."""
+    record.models.update(models_of(stream))
     is_pcm = not format.codec
     samples = 0
     encoder = await offload(file_encoder, format, stream.sample_rate, file.content, unless=is_pcm, to=LATER_AUDIO)
@@ -59,6 +61,11 @@ async def encode_file(stream: SpeechStream, format: Format, record: Record, spoo
     seconds = samples / stream.sample_rate
     record.add_audio(seconds)
     return seconds
+
+
+def what_spoke(stream: SpeechStream) -> str:
+    """Return the name of the model or the LoRA that speaks a stream, or several with commas between them."""
+    return ", ".join(models_of(stream))
 
 
 async def all_words(stream: SpeechStream) -> list[dict[str, object]] | None:

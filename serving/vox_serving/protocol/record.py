@@ -21,11 +21,17 @@ class Record:
     arrival: float = field(default_factory=time.perf_counter)
     status: int = 0  # until the headers are sent
     delivery: str = ""  # whole, audio, sse, batch, live or realtime; empty where nothing is spoken
+    models: set[str] = field(default_factory=set)  # the model and the LoRAs that spoke
     characters: int = 0
     audio_seconds: float = 0
     first_audio: float = 0  # seconds after arrival
     last_audio: float = 0  # likewise
     causes: list[str] = field(default_factory=list)  # of failure; a batch can have several
+
+    @property
+    def model(self) -> str:
+        """All that spoke, with commas between the names."""
+        return ", ".join(sorted(self.models))
 
     def add_audio(self, seconds: float) -> None:
         """Note that this much audio has just been encoded."""

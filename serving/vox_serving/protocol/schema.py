@@ -102,7 +102,10 @@ class ExtraParams(WireModel):
 class OptionsBody(WireModel):
     """Every field but the text: what a request, a batch and a live session have in common."""
 
-    model: Annotated[str | None, about("Any string. `x-model` in the reply names what spoke.", "voxcpm2")] = None
+    model: Annotated[
+        str | None,
+        about("A LoRA's name; any other string means the base model. `x-model` says which spoke.", "voxcpm2"),
+    ] = None
     voice: Annotated[
         str, about('A name from `/v1/audio/voices`, in any letter case, or `{"id": name}`. Also `speaker`.', "default")
     ] = "default"
@@ -281,6 +284,7 @@ class BatchResult(BaseModel):
     index: int
     status: Literal["success", "error"]
     audio_data: str | None = Field(default=None, description="The file, in base64.")
+    model: str | None = Field(default=None, description="What spoke, as in `x-model`.")
     media_type: str | None = None
     sample_rate: int | None = None
     seed: int | None = None

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from pybase64 import b64encode
 
 from vox_serving.protocol.body import documented_as
-from vox_serving.protocol.delivery import Delivery, all_words, encode_file
+from vox_serving.protocol.delivery import Delivery, all_words, encode_file, what_spoke
 from vox_serving.protocol.errors import classify
 from vox_serving.protocol.parsing import Clips, check_length, check_whole_length, decode_clips, parse_request
 from vox_serving.protocol.record import CurrentRecord, Record
@@ -51,7 +51,7 @@ async def _reply(items: list[SpeechBody], clips: Clips, service: Service, record
     service.spool.check_room()
     with ExitStack() as open_files:
         reply, files = await _Batch(items, clips, service, record, open_files).speak()
-        async for part in _with_audio(reply, files, service.engine.info.model):
+        async for part in _with_audio(reply, files, record.model or service.engine.info.model):
             yield part
 
 
@@ -148,6 +148,7 @@ def _success(
         index=index,
         status="success",
         audio_data="",
+        model=what_spoke(speech),
         media_type=delivery.format.media_type,
         sample_rate=speech.sample_rate,
         seed=speech.seed,

@@ -128,7 +128,10 @@ class LiveSession(Session):
         vllm_omni = settings.compat == "vllm-omni"
         default_granularity: Granularity = "none" if vllm_omni else "sentence"
         granularity = config.split_granularity or default_granularity
-        self._config = Config(options, delivery, granularity, in_chunks=vllm_omni and options.word_timestamps)
+        in_chunks = vllm_omni and options.word_timestamps
+        self._config = Config(
+            options, delivery, granularity, in_chunks, names_model=bool(self.service.engine.info.loras)
+        )
 
     def _check_context(self, message: Json) -> None:
         """Refuse a message of another context than the open utterance's."""

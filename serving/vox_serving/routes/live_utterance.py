@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from vox_serving.protocol.delivery import Delivery, all_words, encode_file, encode_stream
+from vox_serving.protocol.delivery import Delivery, all_words, encode_file, encode_stream, what_spoke
 from vox_serving.protocol.record import Record
 from vox_serving.protocol.spool import Spool
 from vox_serving.routes.sockets import Json
@@ -27,6 +27,7 @@ class Config:
     delivery: Delivery
     granularity: Granularity
     in_chunks: bool  # audio and words go in vLLM-Omni's `audio.chunk`
+    names_model: bool  # `audio.start` says what speaks, which vLLM-Omni's does not
 
 
 @dataclass(eq=False)
@@ -81,6 +82,8 @@ class Utterance:
             record.arrival = time.perf_counter()  # the wait for the text is not the server's
         place = self.place | {"sentence_index": self.sentences}
         audio = {"sentence_text": text, "format": self.config.delivery.format.name, "sample_rate": speech.sample_rate}
+        if self.config.names_model:
+            audio["model"] = what_spoke(speech)
         await self.send({"type": "audio.start", **place, **audio})
         self.sentences += 1
         self.seed = speech.seed

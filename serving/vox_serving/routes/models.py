@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from pydantic import BaseModel
 
-from vox_serving.service import CurrentService
+from vox_serving.middleware.access import has_key
+from vox_serving.service import CurrentService, Service
 
 router = APIRouter()
 
@@ -34,9 +35,10 @@ class AudioModelList(BaseModel):
 
 
 @router.get("/v1/models")
-async def list_models(service: CurrentService) -> OpenAIModelList:
-    """The one model that this server speaks with, in OpenAI's shape."""
-    return OpenAIModelList(data=[OpenAIModel(id=service.engine.info.model, created=service.started_at)])
+async def list_models(request: Request, service: CurrentService) -> OpenAIModelList:
+    """The model and then its named LoRAs, in OpenAI's shape. A client without the server's key gets no LoRAs."""
+    models = [OpenAIModel(id=name, created=service.started_at) for name in _model_names(request, service)]
+    return OpenAIModelList(data=models)
 
 
 @router.get("/v1/models/{id:path}")
@@ -46,7 +48,13 @@ async def retrieve_model(id: str, service: CurrentService) -> OpenAIModel:
 
 
 @router.get("/v1/audio/models")
-async def list_audio_models(service: CurrentService) -> AudioModelList:
-    """The one model, in Open WebUI's shape."""
-    model = service.engine.info.model
-    return AudioModelList(models=[Named(id=model, name=model)])
+async def list_audio_models(request: Request, service: CurrentService) -> AudioModelList:
+    """The same list, in Open WebUI's shape."""
+    return AudioModelList(models=[Named(id=name, name=name) for name in _model_names(request, service)])
+
+
+def _model_names(request: Request, service: Service) -> list[str]:
+    """Return the names that this client may see. A LoRA's is often a person's, like a stored voice's."""
+    info = service.engine.info
+    loras = info.loras if has_key(request.scope) else ()
+    return [info.model, *(lora.name for lora in loras)]

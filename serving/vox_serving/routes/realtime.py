@@ -9,7 +9,7 @@ from fastapi import APIRouter, WebSocket
 from pydantic import Field, model_validator
 
 from vox_serving.protocol.body import validate
-from vox_serving.protocol.delivery import encode_stream
+from vox_serving.protocol.delivery import encode_stream, what_spoke
 from vox_serving.protocol.errors import Failure
 from vox_serving.protocol.parsing import OPENAI_PCM_RATE, parse_options, parse_request
 from vox_serving.protocol.record import Record
@@ -19,6 +19,7 @@ from vox_serving.service import CurrentService, Service
 from vox_tts import InvalidRequestError, SpeechRequest
 from vox_tts.audio.encoding import FORMATS, Format
 from vox_tts.request import DEFAULT_VOICE
+from vox_tts.voices.loras import find_lora
 
 router = APIRouter()
 
@@ -58,6 +59,10 @@ class AudioOutput(WireModel):
     voice: str | VoiceId = DEFAULT_VOICE
     speed: float = 1
 
+    @property
+    def voice_name(self) -> str:
+        return self.voice if isinstance(self.voice, str) else self.voice.id
+
     def updated(self, options: "Options") -> "AudioOutput":
         """Return a copy with what `options` sets. Its `audio.output.format` wins over its `output_audio_format`."""
         changes: Json = {}
@@ -86,11 +91,15 @@ class Options(WireModel):
     """Options of a session or response. The rest, `instructions` too, is for a language model, and gets a warning."""
 
     type: object = None
-    model: object = None  # any will do
+    model: object = None  # a LoRA's name; anything else means the base model
     conversation: object = None  # none is kept
     audio: Audio = Audio()
     output_audio_format: Literal["pcm16", "g711_ulaw", "g711_alaw"] | None = None
     output_modalities: list[Literal["audio"]] = Field(default=["audio"], max_length=1)
+
+    def model_or(self, current: str | None) -> str | None:
+        """Return the model that these options name, or `current` if they name none."""
+        return self.model if isinstance(self.model, str) else current
 
 
 class Content(WireModel):
@@ -177,6 +186,7 @@ class RealtimeSession(Session):
         super().__init__(socket, service)
         self._id = _new_id("sess")
         self._output = AudioOutput()
+        self._model = socket.query_params.get("model")
         self._active: dict[str, tuple[Response, asyncio.Task[None]]] = {}  # by the response's id
 
     async def greet(self) -> None:
@@ -207,10 +217,11 @@ class RealtimeSession(Session):
     async def _update(self, session: Options) -> None:
         """Change the session's output, once the pipeline has accepted it."""
         output = self._output.updated(session)
-        body = validate(output.as_body(), OptionsBody)
+        body = validate({"model": session.model_or(self._model), **output.as_body()}, OptionsBody)
         options, _ = parse_options(body, self.service.settings, self.service.engine.info)
         await self.pipeline.check(options, self.client)
         self._output = output
+        self._model = body.model
         await self._emit("session.updated", session=self._describe(), warnings=session.unknown_warnings())
 
     async def _create(self, message: ResponseCreate) -> None:
@@ -223,7 +234,8 @@ class RealtimeSession(Session):
         if len(self._active) >= MAX_UTTERANCES:
             raise InvalidRequestError(f"{MAX_UTTERANCES} responses are unfinished. Wait for a response.done.")
         output = self._output.updated(options)
-        body = validate({"input": "\n\n".join(texts), **output.as_body()}, SpeechBody)
+        model = options.model_or(self._model)
+        body = validate({"input": "\n\n".join(texts), "model": model, **output.as_body()}, SpeechBody)
         request, _ = parse_request(body, self.service.settings, self.service.engine.info)
         response = Response(request, output, options.metadata, message.event_id, options.unknown_warnings())
         await self._emit("response.created", response=response.describe("in_progress"))
@@ -273,16 +285,19 @@ class RealtimeSession(Session):
             "content": [{"type": "output_audio", "transcript": request.input}],
         }
         usage = Usage.of(request, record.audio_seconds).model_dump()
-        return response.describe("completed", output=[item], usage=usage, warnings=speech.warnings + response.warnings)
+        warnings = speech.warnings + response.warnings
+        return response.describe("completed", model=what_spoke(speech), output=[item], usage=usage, warnings=warnings)
 
     def _describe(self) -> Json:
         """Return the `session` object of an event."""
+        info = self.service.engine.info
+        lora = find_lora(info, self._output.voice_name) or find_lora(info, self._model)
         return {
             "type": "realtime",
             "object": "realtime.session",
             "output_modalities": ["audio"],
             "id": self._id,
-            "model": self.service.engine.info.model,
+            "model": lora.name if lora else info.model,
             "audio": {"output": self._output.model_dump()},
         }
 

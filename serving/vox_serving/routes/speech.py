@@ -7,7 +7,7 @@ from contextlib import aclosing
 from fastapi import APIRouter, Request, Response
 
 from vox_serving.protocol.body import BRIEF_BODY_BYTES, documented_as
-from vox_serving.protocol.delivery import Delivery, all_words, as_json, encode_file, encode_stream
+from vox_serving.protocol.delivery import Delivery, all_words, as_json, encode_file, encode_stream, what_spoke
 from vox_serving.protocol.parsing import parse_request
 from vox_serving.protocol.record import CurrentRecord, Record
 from vox_serving.protocol.reply import EVENT_STREAM, Head, Parts, Reply, event, interleaved
@@ -27,7 +27,7 @@ _WORDS_HEADER_BYTES = 4096  # proxies answer 502 to more
 _MEDIA_TYPES = [format.media_type for format in FORMATS.values()] + [EVENT_STREAM]
 _HEADERS = {
     "x-request-id": "Also in the server's log.",
-    "x-model": "What spoke.",
+    "x-model": "What spoke: the model or a LoRA, or several with commas between them.",
     "x-audio-sample-rate": "In Hz.",
     "x-seed": "Repeats this speech. Absent where the model has no seed.",
     "x-warning": "The fields that were not honoured, if any.",
@@ -67,7 +67,7 @@ async def _whole(request: SpeechRequest, delivery: Delivery, service: Service, r
         async with await service.pipeline.stream(request, _client(request, service), realtime=False) as stream:
             await encode_file(stream, delivery.format, record, service.spool, file)
             words = await all_words(stream)
-        headers = _headers(delivery, service, stream) | _words_header(words)
+        headers = _headers(delivery, stream) | _words_header(words)
         yield Head(headers | {"content-length": file.size})
         async for piece in file.pieces():
             yield piece
@@ -78,7 +78,7 @@ async def _streamed(request: SpeechRequest, delivery: Delivery, service: Service
     async with await service.pipeline.stream(request, _client(request, service)) as stream:
         encoded = encode_stream(stream, delivery.format, record)
         first = await anext(encoded)  # so that a failure until now still gets its own status
-        headers = _headers(delivery, service, stream) | _UNBUFFERED
+        headers = _headers(delivery, stream) | _UNBUFFERED
         if delivery.mode != "sse":
             yield Head(headers)
             yield first
@@ -108,10 +108,10 @@ def _client(request: SpeechRequest, service: Service) -> Client:
     return Client().limited_to(service.settings.max_input_chars, used=len(request.input))
 
 
-def _headers(delivery: Delivery, service: Service, speech: SpeechStream) -> dict[str, object]:
+def _headers(delivery: Delivery, speech: SpeechStream) -> dict[str, object]:
     return {
         "content-type": delivery.format.media_type,
-        "x-model": service.engine.info.model,
+        "x-model": what_spoke(speech),
         "x-audio-sample-rate": speech.sample_rate,
         "x-seed": speech.seed,
         "x-warning": "; ".join(speech.warnings + delivery.warnings),

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from fastapi import APIRouter, HTTPException, Request, Response
@@ -112,7 +113,7 @@ async def list_voices(request: Request, service: CurrentService) -> Response:
 
     A client without the server's key gets the built-in names alone.
     """
-    content = await asyncio.to_thread(_voice_list, service, with_stored=has_key(request.scope))
+    content = await asyncio.to_thread(_voice_list, service, with_private=has_key(request.scope))
     return Response(content, media_type="application/json")
 
 
@@ -141,10 +142,11 @@ async def delete_voice(name: str, service: CurrentService) -> VoiceDeleted:
     return VoiceDeleted(id=name, message=f"The voice {name!r} was removed.")
 
 
-def _voice_list(service: Service, with_stored: bool) -> bytes:
+def _voice_list(service: Service, with_private: bool) -> bytes:
     """Return a `VoiceList`, joined from cached JSON: serialising thousands of voices would hold up every stream."""
-    stored = service.voices.list() if with_stored else []
-    names = voice_names(service.engine.info, stored)
+    stored = service.voices.list() if with_private else []
+    info = service.engine.info if with_private else replace(service.engine.info, loras=())
+    names = voice_names(info, stored)
     if service.settings.compat == "vllm-omni":
         voices = [to_json(name) for name in names]
     else:
