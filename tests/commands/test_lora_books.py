@@ -94,6 +94,19 @@ def test_with_url_model_names_a_lora(engine):
     assert {lora_of(segment) for segment in saying.say(engine, STORY, "--model", "anna")} == {None}  # a checkpoint
 
 
+def test_a_server_that_has_lost_the_lora_stops_the_run(engine, monkeypatch, capsys):
+    with serving(engine) as server:
+
+        async def restart_without_loras():
+            engine.load()
+            server.service.attach(engine)
+
+        monkeypatch.setattr(engine, "before_audio", restart_without_loras)
+        saying.say(engine, STORY, "--voice", "anna", "--url", server.url, status=1)
+    assert "no longer has the LoRA anna" in capsys.readouterr().err
+    assert len(takes()) == 1
+
+
 def test_a_dry_run_knows_the_names_and_cuts_as_a_run_does(engine, capsys):
     text = f"[voice:anna] {LONG_START}\n\n[voice: bob] That was all of it."
     made = saying.say(engine, text)

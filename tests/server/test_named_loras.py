@@ -15,6 +15,8 @@ from helpers.sockets import REALTIME, talk
 from helpers.support import data_url, open_engine, read_audio, recording
 from make_standin import make_lora
 from oracle import load_oracle
+from vox_demo.voices import Voices
+from vox_demo.wording import UserError
 from vox_tts import InvalidRequestError, SpeechRequest, Synthesizer, VoiceStore
 from vox_tts.voices.folder import VoiceFolder
 
@@ -188,6 +190,15 @@ def test_names_are_listed_once_and_only_with_the_key(server):
 
     assert listed("models", "data", {}) == listed("audio/models", "models", {}) == ["humming"]
     assert set(listed("audio/voices", "voices", {})).intersection(FINGERPRINTS) == {"nova"}  # the built-in one
+
+
+def test_the_demo_tells_a_lora_from_a_built_in_voice(server):
+    voices = Voices.from_listing(httpx.get(f"{server.url}/v1/audio/voices", headers=KEY).json())
+    assert "would become its clip" in voices.question_before_saving("anna")
+    assert "is a built-in voice" in voices.question_before_saving("alloy")
+    assert voices.question_before_deleting("bob").startswith("Delete the voice Bob?")
+    with pytest.raises(UserError, match="anna is a LoRA"):
+        voices.question_before_deleting("anna")
 
 
 def test_python_chooses_in_the_same_way(tmp_path):
