@@ -15,7 +15,7 @@ from oracle import load_oracle
 from vox_serving.child_server import live_server
 from vox_tts import Synthesizer
 from vox_tts.voxcpm import graphs
-from vox_tts.voxcpm.model import products
+from vox_tts.voxcpm.model import int8, products
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -85,9 +85,15 @@ def small_standin(tmp_path_factory):
 
 
 @pytest.fixture
-def record(monkeypatch):
+def unpacked(monkeypatch):
+    """Plain products, as on a GPU."""
+    for module in (products, int8):
+        monkeypatch.setattr(module, "works", lambda library, dtype: False)
+
+
+@pytest.fixture
+def record(monkeypatch, unpacked):
     """CUDA capture's counterpart on a CPU: it keeps the operators and their tensors, and none of the Python."""
-    monkeypatch.setattr(products, "works", lambda library, dtype: False)  # plain products, as on a GPU
     monkeypatch.setattr(graphs, "PIECE_BUCKETS", graphs.PIECE_BUCKETS[-1:])  # recording is slow
     return lambda function: make_fx(lambda: function())()
 

@@ -1,6 +1,7 @@
 """Named LoRAs in one batch, and int8 beneath them."""
 
 import asyncio
+import random
 import shutil
 from contextlib import closing
 from pathlib import Path
@@ -74,21 +75,25 @@ def speak_together(engine, requests):
     return asyncio.run(together())
 
 
-def check_mixtures(engine, expected, rounds):
-    """Seeded mixtures, with more requests than slots. All clone one clip, so a shared cache would show."""
-    rng = np.random.default_rng(0)
-    kinds = [(name, clones) for name in expected for clones in (False, True)]
-    for _ in range(rounds):
-        requests = [kinds[number] for number in rng.permutation(len(kinds))]
-        for (name, clones), speech in zip(requests, speak_together(engine, requests), strict=True):
-            assert relative_error(speech, expected[name][clones]) < 1e-4, (name, clones)
+def check_mixture(engine, expected):
+    """More requests than slots, in a seeded order. All clone one clip, so a shared cache would show."""
+    requests = [(name, clones) for name in expected for clones in (False, True, True)]
+    random.Random(0).shuffle(requests)
+    for (name, clones), speech in zip(requests, speak_together(engine, requests), strict=True):
+        assert relative_error(speech, expected[name][clones]) < 1e-4, (name, clones)
 
 
-def test_each_matches_the_oracle_whatever_its_neighbours(standin, cast, expected):
+@pytest.fixture(params=["packed", "as on a GPU"])
+def either_way(request):
+    if request.param != "packed":
+        request.getfixturevalue("unpacked")
+
+
+def test_each_matches_the_oracle_whatever_its_neighbours(standin, cast, expected, either_way):
     assert relative_error(expected["anna"][0], expected[None][0]) > 0.1
     assert relative_error(expected["bob"][0], expected["anna"][0]) > 0.1
     with load(standin, named_loras=cast) as engine:
-        check_mixtures(engine, expected, rounds=2)
+        check_mixture(engine, expected)
     assert engine.info.model == "standin"
 
 
@@ -102,7 +107,7 @@ def test_one_graph_serves_any_mixture_in_int8_too(standin, cast, record, monkeyp
         }
     with load(standin, named_loras=cast, quantization="int8", capture=record) as engine:
         assert engine.status().details["execution"] == engine.status().details["prefill"] == "cuda_graphs"
-        check_mixtures(engine, alone, rounds=1)
+        check_mixture(engine, alone)
 
 
 def test_int8_speaks_as_the_oracle_does_with_the_lms_weights_rounded(standin, cast, expected, tmp_path):
@@ -125,7 +130,7 @@ def test_int8_speaks_as_the_oracle_does_with_the_lms_weights_rounded(standin, ca
     assert relative_error(wanted[0], expected["anna"][0]) > 1e-3
 
 
-def test_a_named_lora_adds_to_the_one_for_every_request(standin, cast, expected, tmp_path):
+def test_a_named_lora_adds_to_the_one_for_every_request(standin, cast, expected, tmp_path, either_way):
     make_lora(tmp_path / "carl", standin, seed=2)
     make_lora(tmp_path / "both", standin, rank=8, alpha=12)  # for its settings, which scale as the others' do
     anna, carl = load_file(f"{cast['anna']}/{WEIGHTS}"), load_file(tmp_path / "carl" / WEIGHTS)
@@ -141,7 +146,7 @@ def test_a_named_lora_adds_to_the_one_for_every_request(standin, cast, expected,
     assert engine.info.fingerprint != engine.info.loras[0].fingerprint
 
 
-def test_a_lora_that_overflows_spoils_only_its_own_streams(standin, cast, expected, tmp_path):
+def test_a_lora_that_overflows_spoils_only_its_own_streams(standin, cast, expected, tmp_path, either_way):
     wild = shutil.copytree(cast["anna"], tmp_path / "wild")
     tensors = load_file(wild / WEIGHTS)
     save_file(tensors | {name: value.sign() * 3e38 for name, value in tensors.items() if "_A" in name}, wild / WEIGHTS)

@@ -54,9 +54,9 @@ def prefilled(monkeypatch):
     """The number of positions in each call of the language models that is no step."""
     lengths, call = [], Backbone.__call__
 
-    def count(backbone, tokens, *rest):
+    def count(backbone, tokens, *rest, **more):
         lengths.extend(tokens.shape[1:] if tokens.shape[1] > 1 else [])
-        return call(backbone, tokens, *rest)
+        return call(backbone, tokens, *rest, **more)
 
     monkeypatch.setattr(Backbone, "__call__", count)
     return lengths

@@ -6,7 +6,7 @@ from itertools import chain
 import torch
 from torch import Tensor
 
-from vox_tts.voxcpm.model.factors import Factors
+from vox_tts.voxcpm.model.factors import InTurn, SideBySide
 from vox_tts.voxcpm.model.int8 import Int8, int8_library
 from vox_tts.voxcpm.model.products import Fbgemm, Library, Unpacked, fastest_library
 from vox_tts.voxcpm.weights import EVERY_ROW, Update, Weights
@@ -37,15 +37,15 @@ class Linear:
     ) -> None:
         """Prepare the product. `updates` has those of each layer that is stacked in `weight`."""
         weight = weight.contiguous()
-        pack = pack and weight.is_cpu
         library = _library_for(weight, pack, quantize)
-        self.factors: Factors | None = None
+        is_packed = library not in (Unpacked, Int8)
+        self.factors: SideBySide | InTurn | None = None
         if any(update.rank for update in chain(*updates)):
             merged = None if quantize else _merge(library, weight, updates)  # 8 bits would lose most of an update
             for update in chain(*updates):
                 update.merged = merged is not None
             if merged is None:
-                self.factors = Factors(updates, weight, pack)
+                self.factors = InTurn(updates, weight) if is_packed else SideBySide(updates, weight)
             else:
                 weight = merged
 

@@ -12,7 +12,8 @@ from torch import Tensor
 from vox_tts.voxcpm.kernels.ops.launch import Launch, prefetch, wait_for_inputs
 from vox_tts.voxcpm.kernels.ops.multiply import multiply, product_grid, product_options
 from vox_tts.voxcpm.kernels.tiles import ProductTile
-from vox_tts.voxcpm.model.factors import RANK_BLOCK, Factors
+from vox_tts.voxcpm.model.factors import RANK_BLOCK, SideBySide
+from vox_tts.voxcpm.model.linear import Linear
 from vox_tts.voxcpm.weights import EVERY_ROW
 
 _RANK_BLOCK = tl.constexpr(RANK_BLOCK)
@@ -78,14 +79,16 @@ def expand(
 
 
 def shrink(
-    launch: Launch, x: Tensor, factors: Factors | None, loras: Tensor | None, tile: ProductTile
+    launch: Launch, x: Tensor, layer: Linear, loras: Tensor | None, tile: ProductTile
 ) -> tuple[object, ...] | None:
-    """Multiply `x` [rows, inputs] by a layer's `a`, if it has factors. `tile` is that of the layer's own product.
+    """Multiply `x` [rows, inputs] by the layer's `a`, if it has factors. `tile` is that of the layer's own product.
 
     Returns what `expand` takes: the result [rows, ranks], its ranks, and each stacked layer's `b` with its shape.
     """
+    factors = layer.factors
     if factors is None:
         return None
+    assert isinstance(factors, SideBySide), "the kernels take no packed layer"
     rows, inputs = x.shape
     ranks = len(factors.owners)
     low = x.new_empty(rows, ranks)

@@ -126,7 +126,7 @@ def matmul(
         squares,
         layer.weight,
         layer.scales,
-        shrink(launch, x, layer.factors, loras, tile),
+        shrink(launch, x, layer, loras, tile),
         layer.bias,
         residual,
         out,

@@ -161,7 +161,7 @@ def add_product(
         x,
         layer.weight,
         layer.scales,
-        shrink(launch, x, layer.factors, loras, tile),
+        shrink(launch, x, layer, loras, tile),
         residual,
         norm.weight,
         total,
