@@ -41,9 +41,9 @@ class Casting:
     async def speaker(self, options: SpeechOptions, client: Client, leading_style: str = "") -> Speaker:
         """Return a new speaker; or in a conversation, that of earlier requests for the same voice in the same way."""
         if client.speakers is None:
-            return await self._new_speaker(options, leading_style)
+            return await self._new_speaker(options, client, leading_style)
         key = await offload(self._identity, options, unless=options.ref_audio is None)
-        speaker = client.speakers.get(key) or await self._new_speaker(options, leading_style="")
+        speaker = client.speakers.get(key) or await self._new_speaker(options, client, leading_style="")
         return client.speakers.setdefault(key, speaker)  # another utterance may have been first
 
     def without_openings(self, options: SpeechOptions, client: Client, marked: Iterable[str]) -> list[set[str | None]]:
@@ -83,11 +83,11 @@ class Casting:
         lora = chosen_lora(self._info, options)
         return voice, lora, options.instructions, clip, options.ref_text, options.clone_mode, options.seed
 
-    async def _new_speaker(self, options: SpeechOptions, leading_style: str) -> Speaker:
+    async def _new_speaker(self, options: SpeechOptions, client: Client, leading_style: str) -> Speaker:
         # 32 bits, so that a seed survives a trip through JavaScript; torch's generator reads no more.
         seed = secrets.randbits(32) if options.seed is None else int(options.seed)
         reference = await self._voices.reference_for(options, style_of(options, leading_style))
-        return Speaker(self._info, seed, reference, chosen_lora(self._info, options))
+        return Speaker(self._info, seed, reference, chosen_lora(self._info, options) or client.lora)
 
 
 def is_own_voice(name: str, options: SpeechOptions) -> bool:

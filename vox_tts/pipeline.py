@@ -26,7 +26,6 @@ from vox_tts.narration.job import NarrationJob, OnSegment
 from vox_tts.narration.narrator import Narrator
 from vox_tts.narration.opening import with_short_opening
 from vox_tts.narration.pauses import Silence, charged_seconds
-from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.spoken_text import respelled, spoken_segments
 from vox_tts.narration.timing import Align, Timing, aligner
 from vox_tts.narration.verifying import verifier
@@ -90,13 +89,8 @@ class Pipeline:
 
     async def _speak_with(self, lora: NamedLora | None, request: SpeechRequest) -> Speech:
         """Speak a request that designs a voice. Naming the LoRA in it would bring in the clip of that name."""
-        client = Client(joins_chunks=False)
-        pronouncer = await self._pronouncer(request)
-        text = await self._split(request, pronouncer, client)
-        cast = await self._casting.cast(request, client, text.style)
-        cast.own = Speaker(self.engine.info, cast.own.seed, None, lora)
-        job = NarrationJob(text, request, pronouncer, cast, client, realtime=False, align=None)
-        return await read_all(await self._whole_speech(job, text, self._share))
+        client = Client(joins_chunks=False, lora=lora)
+        return await read_all(await self.stream(request, client, realtime=False))
 
     # Live text
 

@@ -6,6 +6,7 @@ from typing import Self
 
 from cachetools import LRUCache
 
+from vox_tts.engine import NamedLora
 from vox_tts.narration.allowance import CharacterAllowance
 from vox_tts.narration.speaker import Speaker
 
@@ -21,12 +22,14 @@ class Client:
         speakers: In a conversation, those of its earlier requests.
         id: Requests with the same one share the engine's slots as a single request would.
         allowance: The text that it may still send.
+        lora: Speaks for it in place of the base model, and brings no clip.
     """
 
     joins_chunks: bool = True
     speakers: LRUCache[Hashable, Speaker] | None = None
     id: object = field(default_factory=object)
     allowance: CharacterAllowance = field(default_factory=CharacterAllowance)
+    lora: NamedLora | None = None
 
     @classmethod
     def in_conversation(cls, *, joins_chunks: bool = True) -> Self:
