@@ -31,7 +31,7 @@ NOT_IN_CACHE_KEY = {"in_cache_key": False}
 
 @dataclass(frozen=True)
 class EngineConfig:
-    """How to load an engine. But for `reserve`, these are flags of `vox-tts serve`."""
+    """How to load an engine. But for the last two, these are flags of `vox-tts serve`."""
 
     model: str = DEFAULT_MODEL
     lora: str | None = None  # the folder of one that applies to every request
@@ -44,7 +44,9 @@ class EngineConfig:
     max_queue: int = 64
     kernels: Kernels = "auto"
     enforce_eager: bool = False
-    reserve: int = 0  # bytes of the device's memory to leave free, where that decides `max_streams`
+    asr_device: str = "auto"
+    reserve: int = 0  # bytes that Whisper takes of a GPU, and that the streams leave free if it runs on theirs
+    owns_process: bool = False  # nothing else in the process uses CUDA but Whisper
 
     def __post_init__(self) -> None:
         minimums = {"timesteps": 2, "max_streams": 1, "max_queue": 0}
@@ -147,6 +149,8 @@ class EngineStatus:
     queued_requests: int
     failure: str | None = None  # why the engine has stopped serving
     details: Mapping[str, str | int | None] = field(default_factory=dict)
+    is_loaded: bool = True
+    idle_seconds: float = 0  # since it last had work
 
 
 class AudioStream(AsyncIterator[Samples]):
@@ -163,11 +167,13 @@ class Engine(ABC):
     Attributes:
         fingerprint: Tells apart whatever shapes all of its speech and is not in `info`, such as a server's settings.
         plans_itself: Whether it takes segments beyond its `info.limits`, and keeps to those by itself.
+        asr_device: Where Whisper is to run beside it, or `auto` if it has no say.
     """
 
     info: EngineInfo
     fingerprint = ""
     plans_itself = False
+    asr_device = "auto"
 
     @abstractmethod
     async def start(self, segment: Segment, *, admitted: bool = False) -> AudioStream:
@@ -185,6 +191,16 @@ class Engine(ABC):
     def context(self, segment: Segment) -> Mapping[str, object]:
         """Return, as JSON, whatever shapes this segment's speech and is not in it, such as a server's stored voice."""
         return {}
+
+    def unload(self) -> None:  # noqa: B027
+        """Give the model's memory back once the segments under way have ended. `start` loads it again."""
+
+    async def wake(self) -> None:  # noqa: B027
+        """Load the model again, if it was unloaded.
+
+        Raises:
+            UnavailableError: Its memory was taken, or its files have changed. The next call tries again.
+        """
 
     @abstractmethod
     def status(self) -> EngineStatus: ...

@@ -20,6 +20,10 @@ class LoraError(LoadError):
         return f"The LoRA {name} can't be used. {reason}"
 
 
+class NoRoomError(LoadError):
+    """The device has too little free memory for the model."""
+
+
 class InvalidRequestError(VoxError, ValueError):
     """The request can't be served as it stands. `param` names the field to change."""
 
@@ -56,7 +60,11 @@ class BusyError(VoxError):
 
 
 class UnavailableError(VoxError):
-    """The engine is not running: it is still loading, has failed, or was closed."""
+    """The engine is not running: it is still loading, can't be loaded again for now, has failed, or was closed."""
+
+
+class RecogniserUnavailableError(UnavailableError, RecogniserError):
+    """The speech recogniser's device has too little free memory to load it. A later call tries again."""
 
 
 class SynthesisError(VoxError):

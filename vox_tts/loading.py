@@ -4,7 +4,7 @@ import logging
 from dataclasses import replace
 
 from vox_tts.engine import DEFAULT_MODEL, Engine, EngineConfig
-from vox_tts.errors import LoadError, LoraError
+from vox_tts.errors import LoadError, LoraError, NoRoomError
 
 logger = logging.getLogger(__name__)
 
@@ -16,11 +16,23 @@ _WAYS_OUT = (
 
 def load_engine(config: EngineConfig) -> Engine:
     """Load the model that `config` names: `piper`, `piper:VOICE`, a VoxCPM2 checkpoint, or `auto`."""
+    if config.asr_device != "auto":
+        _check_asr_device(config.asr_device)
     if config.model == "auto":
         config = replace(config, model=_choose_model(config.device))
     if config.model == "piper" or config.model.startswith("piper:"):
         return _load_piper(config)
     return _load_voxcpm(config)
+
+
+def _check_asr_device(name: str) -> None:
+    """Refuse a device that isn't there now, and not at Whisper's first use."""
+    from vox_tts.voxcpm.device import pick_device
+
+    try:
+        pick_device(name)
+    except LoadError as error:
+        raise LoadError(f"--asr-device can't be used. {error}") from error
 
 
 def _load_piper(config: EngineConfig) -> Engine:
@@ -41,7 +53,7 @@ def _load_voxcpm(config: EngineConfig) -> Engine:
 
     try:
         return VoxCpmEngine(config)
-    except LoraError:
+    except (LoraError, NoRoomError):
         raise  # another copy of the model would not mend it
     except LoadError as error:
         raise LoadError(f"{error}\n{_WAYS_OUT}") from error

@@ -4,19 +4,27 @@ import asyncio
 import hashlib
 import json
 import re
+import threading
+import time
 import unicodedata
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 import numpy as np
 
 from vox_tts.engine import PATCH_SECONDS, AudioStream, Engine, EngineConfig, EngineInfo, EngineStatus, Samples, Segment
-from vox_tts.errors import BusyError, InvalidRequestError, LoadError, UnavailableError, missing_extra
+from vox_tts.errors import BusyError, InvalidRequestError, LoadError, UnavailableError, missing_extra, summarize
 from vox_tts.utils import hub
+from vox_tts.utils.heap import trim_heap
+
+if TYPE_CHECKING:
+    from piper import PiperVoice
 
 Phonemes = list[str]
 
@@ -61,18 +69,18 @@ class PiperEngine(Engine):
         _, _, name = config.model.partition(":")
         model, voice_config = find_voice(name or DEFAULT_VOICE)
         try:
-            self._voice = PiperVoice.load(model, voice_config)
+            voice = PiperVoice.load(model, voice_config)
             language = json.loads(voice_config.read_bytes()).get("language", {}).get("family")
-            trial = self._voice.phonemize("1")[0]
-            self._voice.phoneme_ids_to_audio(self._voice.phonemes_to_ids(trial))
+            trial = voice.phonemize("1")[0]
+            voice.phoneme_ids_to_audio(voice.phonemes_to_ids(trial))
         except Exception as error:  # onnxruntime's errors share no base class
             raise LoadError(f"{model} and {voice_config.name} are not a working Piper voice: {error}") from error
-        language = language or self._voice.config.espeak_voice.partition("-")[0]
+        language = language or voice.config.espeak_voice.partition("-")[0]
         self._scripts = {script for script, languages in _LANGUAGES_OF_SCRIPT.items() if language in languages}
         self._scripts.add("LATIN")
         self.info = EngineInfo(
             model=f"piper:{model.stem}",
-            sample_rate=self._voice.config.sample_rate,
+            sample_rate=voice.config.sample_rate,
             clip_sample_rate=None,
             follows_style=False,
             follows_seed=False,
@@ -82,20 +90,26 @@ class PiperEngine(Engine):
         )
         # `info.fingerprint` must stay empty: kept speakers, and earlier releases' speech, are filed under its hash.
         self.fingerprint = fingerprint(model, voice_config)
+        self.asr_device = config.asr_device
+        self._files = (model.absolute(), voice_config.absolute())
+        self._voice: PiperVoice | None = voice
+        self._loading = threading.Lock()
+        self._worked_at = time.monotonic()
         self._max_queue = config.max_queue
         self._threads = ThreadPoolExecutor(self.info.max_streams, "piper")
         self._streams: WeakSet[_SentenceStream] = WeakSet()
         self._failure: str | None = None
 
     async def start(self, segment: Segment, *, admitted: bool = False) -> AudioStream:
-        sentences = await asyncio.to_thread(self._phonemize, segment.text)
+        voice = self._voice or await asyncio.to_thread(self._load_again)
+        sentences = await asyncio.to_thread(self._phonemize, voice, segment.text)
         self._check_running()
         if not admitted and self._count_open_streams() >= self.info.max_streams + self._max_queue:
             raise BusyError
         max_samples = None
         if segment.max_patches is not None:
             max_samples = segment.max_patches * round(PATCH_SECONDS * self.info.sample_rate)
-        stream = _SentenceStream(sentences, self._speak, max_samples)
+        stream = _SentenceStream(sentences, partial(self._speak, voice), max_samples)
         self._streams.add(stream)
         return stream
 
@@ -103,11 +117,38 @@ class PiperEngine(Engine):
         streams = self._count_open_streams()
         active = min(streams, self.info.max_streams)
         details = {"device": "cpu", "execution": "onnxruntime"}
-        return EngineStatus(active, streams - active, self._failure, details)
+        idle_seconds = 0 if streams else time.monotonic() - self._worked_at
+        return EngineStatus(active, streams - active, self._failure, details, self._voice is not None, idle_seconds)
+
+    def unload(self) -> None:
+        with self._loading:
+            self._voice = None  # an open stream keeps it until its end
+        trim_heap()
+
+    async def wake(self) -> None:
+        if not self._voice:
+            await asyncio.to_thread(self._load_again)
 
     def close(self) -> None:
         self._failure = "The engine was closed."
         self._threads.shutdown()
+
+    def _load_again(self) -> "PiperVoice":
+        from piper import PiperVoice
+
+        with self._loading:
+            self._check_running()
+            if self._voice:
+                return self._voice
+            try:
+                if fingerprint(*self._files) != self.fingerprint:
+                    raise LoadError("Its files have changed. Put them back, or start again to use the new ones.")
+                voice = PiperVoice.load(*self._files)
+            except Exception as error:
+                raise UnavailableError(f"The voice can't be loaded again ({summarize(error)})") from error
+            self._worked_at = time.monotonic()
+            self._voice = voice
+            return voice
 
     def _count_open_streams(self) -> int:
         streams = list(self._streams)  # a copy, since another thread may start one
@@ -117,14 +158,14 @@ class PiperEngine(Engine):
         if self._failure:
             raise UnavailableError(self._failure)
 
-    def _phonemize(self, text: str) -> list[Phonemes]:
+    def _phonemize(self, voice: "PiperVoice", text: str) -> list[Phonemes]:
         """Return the phonemes of each sentence, with overlong sentences cut between words."""
         self.check(text)
         text = unicodedata.normalize("NFKC", text)
         # espeak stops at a NUL, and Piper takes what is inside [[ ]] for phonemes.
         text = re.sub(r"[\s\x00-\x1f]+|(?<=\[)(?=\[)", " ", text)
         pieces: list[Phonemes] = []
-        for sentence in self._voice.phonemize(text):
+        for sentence in voice.phonemize(text):
             pieces.extend(_cut(sentence))
         if not any(phoneme.isalpha() for phoneme in chain.from_iterable(pieces)):
             raise InvalidRequestError(f"input has nothing that {self.info.model} can pronounce.", "input")
@@ -142,10 +183,11 @@ class PiperEngine(Engine):
                     "input",
                 )
 
-    async def _speak(self, phonemes: Phonemes) -> Samples:
+    async def _speak(self, voice: "PiperVoice", phonemes: Phonemes) -> Samples:
         self._check_running()
-        ids = self._voice.phonemes_to_ids(phonemes)
-        audio = await asyncio.wrap_future(self._threads.submit(self._voice.phoneme_ids_to_audio, ids))
+        ids = voice.phonemes_to_ids(phonemes)
+        audio = await asyncio.wrap_future(self._threads.submit(voice.phoneme_ids_to_audio, ids))
+        self._worked_at = time.monotonic()
         return np.asarray(audio, np.float32)
 
 
@@ -156,12 +198,15 @@ class _SentenceStream(AudioStream):
         self, sentences: list[Phonemes], speak: Callable[[Phonemes], Awaitable[Samples]], max_samples: int | None
     ) -> None:
         self._sentences = deque(sentences)
-        self._speak = speak
+        self._speak: Callable[[Phonemes], Awaitable[Samples]] | None = speak
         self._samples_left = max_samples
-        self.is_open = True
+
+    @property
+    def is_open(self) -> bool:
+        return self._speak is not None
 
     async def __anext__(self) -> Samples:
-        if not self._sentences or self._samples_left == 0:
+        if not self._speak or not self._sentences or self._samples_left == 0:
             self.close()
             raise StopAsyncIteration
         audio = await self._speak(self._sentences.popleft())
@@ -171,8 +216,7 @@ class _SentenceStream(AudioStream):
         return audio
 
     def close(self) -> None:
-        self._sentences.clear()
-        self.is_open = False
+        self._speak = None  # which holds the voice
 
 
 def _cut(sentence: Phonemes) -> Iterator[Phonemes]:

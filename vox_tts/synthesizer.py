@@ -10,14 +10,15 @@ from vox_tts import audiobook
 from vox_tts.asr.extra import memory_reserve
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.engine import DEFAULT_MODEL, Engine, EngineConfig, Kernels, Quantization
+from vox_tts.errors import LoadError
 from vox_tts.live_speech import speak_live, stream_live
 from vox_tts.loading import load_engine
 from vox_tts.narration.client import Client
-from vox_tts.pipeline import Pipeline
 from vox_tts.request import Pieces, SpeechRequest
 from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
 from vox_tts.text.pauses_and_voices import MarkReader
 from vox_tts.text.segmenting import WholeText
+from vox_tts.unloading import Unloader, UnloadingPipeline
 from vox_tts.voices.loras import LoraArgument, parse_loras
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.voice import Voice
@@ -36,11 +37,19 @@ class Synthesizer:
         voices: The store in which a request's `voice` is looked up.
     """
 
-    def __init__(self, engine: Engine, voices: VoiceStore | None = None, recogniser: Recogniser | None = None) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        voices: VoiceStore | None = None,
+        recogniser: Recogniser | None = None,
+        unload_after: float | None = None,
+    ) -> None:
         self._recogniser = recogniser or Recogniser()
+        self._recogniser.share_with(engine)
         self.voices = voices or VoiceStore(recogniser=self._recogniser)
         self._engine = engine
-        self._pipeline = Pipeline(engine, self.voices, self._recogniser)
+        self._unloader = Unloader(engine, self._recogniser, unload_after)
+        self._pipeline = UnloadingPipeline(self._unloader, self.voices)
 
     @classmethod
     def load(
@@ -58,6 +67,8 @@ class Synthesizer:
         kernels: Kernels = "auto",
         enforce_eager: bool = False,
         quantization: Quantization | None = None,
+        asr_device: str = "auto",
+        unload_after: float | None = None,
     ) -> Self:
         """Load and warm a model. The arguments are the flags of `vox-tts serve`.
 
@@ -65,9 +76,11 @@ class Synthesizer:
             LoadError: With the cause, and the ways out.
             VoiceStoreError: A newer release wrote `voices_dir`.
         """
+        if unload_after is not None and not unload_after > 0:
+            raise LoadError(f"unload_after must be more than 0 seconds, not {unload_after}.")
         if isinstance(model, Path):
             model = str(model.absolute())  # so that it is not taken for a hub id
-        recogniser = Recogniser(_path_or_none(asr_model), device)
+        recogniser = Recogniser(_path_or_none(asr_model), device, asr_device)
         voices = VoiceStore(voices_dir, recogniser=recogniser)
         loras = parse_loras(lora)
         config = EngineConfig(
@@ -82,9 +95,10 @@ class Synthesizer:
             named_loras=loras.named,
             kernels=kernels,
             enforce_eager=enforce_eager,
+            asr_device=asr_device,
             reserve=memory_reserve(),
         )
-        return cls(load_engine(config), voices, recogniser)
+        return cls(load_engine(config), voices, recogniser, unload_after)
 
     def speak(self, request: Request) -> Speech:
         """Return the whole speech. A segment in which the model fails to stop is tried again, three times in all."""
@@ -142,6 +156,7 @@ class Synthesizer:
 
     def close(self) -> None:
         """Stop the engine, failing the open streams. The models' memory is released."""
+        self._unloader.close()
         self._engine.close()
         self._recogniser.close()
 

@@ -11,6 +11,7 @@ from starlette.middleware.cors import CORSMiddleware
 
 from vox_serving.middleware.access import RequireKey
 from vox_serving.middleware.log import LogRequests
+from vox_serving.middleware.open_requests import CountOpen
 from vox_serving.middleware.origins import RefuseOtherSites
 from vox_serving.middleware.stalls import DropStalled
 from vox_serving.protocol.errors import ErrorBody
@@ -23,6 +24,7 @@ from vox_serving.routes import (
     live_speech,
     models,
     realtime,
+    sleep,
     speech,
     transcriptions,
     voices,
@@ -75,7 +77,7 @@ def create_app(service: Service) -> FastAPI:
     # These show the shape of an error in /docs, and the rest do not.
     for router in (speech.router, batch.router, voices.router, transcriptions.router, alignments.router, models.router):
         app.include_router(router, responses={"default": {"model": ErrorBody, "description": "An error."}})
-    for router in (consents.router, live_speech.router, realtime.router, health.router):
+    for router in (consents.router, live_speech.router, realtime.router, health.router, sleep.router):
         app.include_router(router)
     return app
 
@@ -100,6 +102,7 @@ def _middleware(service: Service) -> list[Middleware]:
     if settings.api_key:
         stack.append(Middleware(RequireKey, settings.api_key.get_secret_value()))
     stack.append(Middleware(RefuseOtherSites, settings))
+    stack.append(Middleware(CountOpen, lambda: service.unloader))
     stack.append(Middleware(DropStalled, settings.stall_timeout))
     return stack
 

@@ -21,6 +21,7 @@ Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 AddArgument = Callable[..., argparse.Action]
 
 _MODEL_FLAGS = ("model", "lora", "device", "dtype", "quantization", "timesteps", "kernels", "enforce_eager")
+_ASR_FLAGS = ("asr_model", "asr_device")
 
 
 class _StoreOnce(argparse.Action):
@@ -91,7 +92,7 @@ def _add_demo(commands: Commands) -> None:
 
 def _add_say(commands: Commands) -> None:
     summary = "speak a text of any length into an audio file; run it again to resume"
-    flags = (*_MODEL_FLAGS, "max_streams", "voices_dir", "asr_model", "api_key", "inline_style", "pronunciations")
+    flags = (*_MODEL_FLAGS, *_ASR_FLAGS, "max_streams", "voices_dir", "api_key", "inline_style", "pronunciations")
     say = _command(commands, "say", "say.say", summary, flags)
     source = say.add_mutually_exclusive_group()
     source.add_argument("text", nargs="?", help="the text; without it or --file, standard input is read")
@@ -136,7 +137,7 @@ def _add_voices(top_commands: Commands) -> None:
     store = ["voices_dir"]
     _command(commands, "list", "voices.show", "list the stored voices", store)
 
-    add = _command(commands, "add", "voices.add", "store a recording as a voice", [*store, "asr_model", "device"])
+    add = _command(commands, "add", "voices.add", "store a recording as a voice", [*store, *_ASR_FLAGS, "device"])
     add.add_argument("name")
     add.add_argument("audio", type=Path, help="1 to 60 s of wav, flac, mp3, m4a, ogg or webm")
     add.add_argument("--ref-text", help="what is said in it, for the closest likeness; auto asks Whisper")
@@ -158,7 +159,7 @@ def _add_voices(top_commands: Commands) -> None:
 
 def _add_roundtrip(commands: Commands) -> None:
     summary = "have any OpenAI-compatible server speak, and check with Whisper that the speech says the text"
-    parser = _command(commands, "roundtrip", "roundtrip.roundtrip", summary, [])
+    parser = _command(commands, "roundtrip", "roundtrip.roundtrip", summary, ["asr_device"])
     parser.epilog = "It exits with 0 for a pass, 1 for a failure or a regression, and 2 when it could not judge."
     server = parser.add_mutually_exclusive_group(required=True)
     server.add_argument("--url", help="a running server, with or without /v1")

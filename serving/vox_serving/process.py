@@ -38,6 +38,9 @@ def freeze_start_up_objects() -> None:
 
     Codecs and failed requests leave cycles that hold much memory in few objects. Python paces full collections by the
     number of live objects. With torch's counted, they would be rare, and each would pause every stream.
+
+    A frozen cycle is never freed. So nothing that holds a model's tensors may be part of one, or it could not unload.
     """
+    gc.collect()
     gc.freeze()
     gc.collect()  # which is when the pace is set

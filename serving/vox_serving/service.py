@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import Annotated
 
@@ -19,8 +19,8 @@ from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.windows import RATE
 from vox_tts.audio.decoding import BadAudioError, Recording, decode, read_source
 from vox_tts.engine import Engine, EngineStatus
-from vox_tts.pipeline import Pipeline
 from vox_tts.request import CloneMode
+from vox_tts.unloading import Unloader, UnloadingPipeline
 
 MAX_SOCKETS = 512
 MAX_TRANSCRIPTIONS = 8  # under way or waiting; each holds its samples
@@ -37,7 +37,7 @@ class Service:
         self.settings = settings
         self.bodies = BodyReader()
         self.spool = Spool()
-        self._recogniser = Recogniser(settings.asr_model, settings.device)  # it loads on first use
+        self._recogniser = Recogniser(settings.asr_model, settings.device, settings.asr_device)  # it loads on first use
         self.voices = VoiceStore(settings.voices_dir, recogniser=self._recogniser)
         self.upload_turn = asyncio.Lock()  # so that decoding uploads never takes all the threads that streams need
         self.transcription_places = asyncio.Semaphore(MAX_TRANSCRIPTIONS)
@@ -46,19 +46,28 @@ class Service:
         self.started_at = int(time.time())
         self.metrics = Metrics(self._engine_status)
         self._pronunciations = read_pronunciations(settings.pronunciations) if settings.pronunciations else None
-        self._pipeline: Pipeline | None = None
+        self._pipeline: UnloadingPipeline | None = None
+        self.unloader: Unloader | None = None
+        # A replica replaces this, so as to unload all the replicas.
+        self.sleep: Callable[[], Awaitable[None]] = self.sleep_alone
 
     def attach(self, engine: Engine) -> None:
         """Take the loaded engine, which makes the service ready."""
         transcript_mode: CloneMode = "continuation" if self.settings.compat == "vllm-omni" else "both"
-        self._pipeline = Pipeline(engine, self.voices, self._recogniser, transcript_mode, self._pronunciations)
+        self._recogniser.share_with(engine)
+        self.unloader = Unloader(engine, self._recogniser, self.settings.unload_after, self.settings.drain_timeout)
+        self._pipeline = UnloadingPipeline(self.unloader, self.voices, transcript_mode, self._pronunciations)
+
+    async def sleep_alone(self) -> None:
+        """Unload this process's models, once its open requests have ended."""
+        await self.pipeline.unloader.sleep()
 
     @property
     def ready(self) -> bool:
         return self._pipeline is not None
 
     @property
-    def pipeline(self) -> Pipeline:
+    def pipeline(self) -> UnloadingPipeline:
         if self._pipeline is None:
             raise UnavailableError("The model is still loading.")
         return self._pipeline
@@ -69,7 +78,7 @@ class Service:
 
     @property
     def recogniser(self) -> Recogniser:
-        """Whisper, refused until the model has loaded: other work on the GPU would spoil the capture of the graphs."""
+        """Whisper, refused until the model has loaded: its device depends on the memory that the model leaves."""
         return self.pipeline.recogniser
 
     @asynccontextmanager

@@ -37,6 +37,9 @@ class Settings(BaseSettings):
         description="the Whisper that transcribes and verifies: a hub id or folder, or an openai-whisper name or .pt "
         "file (default: a multilingual one that suits the device)",
     )
+    asr_device: str = Field(
+        default="auto", description="Whisper's device; auto is the engine's if a Whisper fits there, and else the CPU"
+    )
     device: str = Field(default="auto", description="auto, cpu, cuda, cuda:N or mps")
     dtype: str = Field(default="auto", description="auto, bfloat16 or float32")
     quantization: Quantization | None = Field(
@@ -61,6 +64,12 @@ class Settings(BaseSettings):
         default=None, ge=1, description="segments spoken at once (default: what the device has room and speed for)"
     )
     max_queue: int = Field(default=64, ge=0, description="requests that may wait for a stream")
+    unload_after: float | None = Field(
+        default=None,
+        gt=0,
+        allow_inf_nan=False,
+        description="seconds without work after which the model and Whisper each give their memory back",
+    )
     replicas: int = Field(default=1, ge=1, description="engines behind the port, each with a GPU of its own; uses Ray")
     ray_address: str | None = Field(
         default=None,
@@ -94,7 +103,9 @@ class Settings(BaseSettings):
         names = {field.name for field in fields(EngineConfig)}
         loras = parse_loras(self.lora)
         same = self.model_dump(include=names - {"lora"})
-        return EngineConfig(**same, lora=loras.common, named_loras=loras.named, reserve=memory_reserve())
+        return EngineConfig(
+            **same, lora=loras.common, named_loras=loras.named, reserve=memory_reserve(), owns_process=True
+        )
 
     @field_validator("lora", mode="before")
     @classmethod

@@ -239,12 +239,25 @@ def test_a_failed_load_names_its_cause_and_is_tried_again(tmp_path):
         assert recogniser.knows("en")
 
 
-def test_the_default_suits_the_device(monkeypatch):
+@pytest.mark.parametrize(
+    ("device", "asr_device", "planned", "free", "size"),
+    [
+        ("cpu", "auto", "auto", 9e9, "small"),
+        ("cuda", "auto", "auto", 9e9, "large-v3-turbo"),
+        ("cuda", "auto", "auto", 1e9, "small"),
+        ("cuda", "cpu", "auto", 9e9, "small"),
+        ("cpu", "cuda", "auto", 1e9, "large-v3-turbo"),
+        ("cuda", "auto", "cpu", 9e9, "small"),  # as when the engine of a short card is unloaded
+        ("cuda", "auto", "cuda:0", 1e9, "large-v3-turbo"),
+    ],
+)
+def test_the_default_suits_the_device(monkeypatch, device, asr_device, planned, free, size):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     monkeypatch.setattr(torch.cuda, "init", lambda: None)
-
-    assert Recogniser(device="cpu").name == "openai/whisper-small"
-    assert Recogniser(device="cuda").name == "openai/whisper-large-v3-turbo"
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (free, 10**10))
+    recogniser = Recogniser(None, device, asr_device)
+    recogniser.share_with(SimpleNamespace(asr_device=planned))
+    assert recogniser.name == f"openai/whisper-{size}"
 
 
 @pytest.mark.slow

@@ -99,4 +99,5 @@ def serving(engine, **settings):
         finally:
             server.should_exit = True
             thread.join()
+            service.unloader.close()
             engine.close()

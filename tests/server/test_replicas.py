@@ -200,6 +200,14 @@ def test_one_seed_gives_one_audio_from_both(pair):
     assert one_audio(pair, seed=1) != one_audio(pair, seed=2)
 
 
+def test_sleep_unloads_both(pair):
+    before = one_audio(pair)
+    http.post(f"{pair.url}/sleep", headers=AUTH).raise_for_status()
+    replies = from_each(lambda: http.get(f"{pair.url}/health"))
+    assert [reply.json()["loaded"] for reply in replies.values()] == [False, False]
+    assert one_audio(pair) == before
+
+
 def test_they_agree_on_a_built_in_voice(pair):
     assert one_audio(pair, voice="nova") != one_audio(pair)
 

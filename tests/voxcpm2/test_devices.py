@@ -45,6 +45,8 @@ def apple(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     monkeypatch.setattr(torch, "__version__", TorchVersion("2.13.0"))
+    monkeypatch.setattr(torch.mps, "recommended_max_memory", lambda: 10**10)
+    monkeypatch.setattr(torch.mps, "current_allocated_memory", lambda: 0)
 
 
 @pytest.mark.parametrize(("capability", "dtype"), [((9, 0), torch.bfloat16), ((7, 5), torch.float32)])
@@ -87,8 +89,10 @@ def test_the_engines_stream_and_its_graphs_go_before_whispers(nvidia, monkeypatc
     monkeypatch.setattr(torch.cuda, "graph_pool_handle", lambda: None)
     monkeypatch.setattr(transcriber, "open_whisper", raising("far enough"))
     claim_gpu(torch.device("cuda:0"))
-    with pytest.raises(RuntimeError, match="far enough"):
-        transcriber.Transcriber("openai/whisper-tiny", torch.device("cuda:0"))
+    hearing = recogniser.Recogniser(asr_device="cuda")
+    for _ in range(2):  # a second load takes no second stream
+        with pytest.raises(recogniser.RecogniserError, match="far enough"):
+            hearing.knows("en")
     speech, whisper = nvidia
     monkeypatch.setattr(torch.cuda, "Stream", lambda priority=0: graph_priorities.append(priority))
     graph_priorities = []
@@ -110,7 +114,7 @@ def test_an_upload_leaves_the_hosts_copy_to_numpy():
 
 def test_an_apple_gpu_runs_fp32_and_leaves_whisper_on_the_cpu(apple, monkeypatch):
     assert (pick_device().type, pick_dtype("auto", pick_device())) == ("mps", torch.float32)
-    monkeypatch.setattr(transcriber, "Transcriber", lambda name, device: raising(f"{name} on {device}")())
+    monkeypatch.setattr(transcriber, "Transcriber", lambda name, device, _: raising(f"{name} on {device}")())
     for device in ("auto", "mps"):
         with pytest.raises(recogniser.RecogniserError, match="openai/whisper-small on cpu"):
             recogniser.Recogniser(device=device).knows("en")

@@ -133,8 +133,8 @@ def test_a_containers_limit_counts_and_its_page_cache_does_not(tmp_path, files, 
     assert available_bytes(tmp_path) == expected
 
 
-@pytest.mark.parametrize(("free", "asked", "streams"), [(None, None, 4), (9e9, None, 4), (2.51e9, None, 2), (0, 6, 6)])
-def test_the_library_leaves_room_for_the_recogniser_unless_told(standin, monkeypatch, free, asked, streams):
+@pytest.mark.parametrize(("free", "asked", "streams"), [(None, None, 4), (9e9, None, 4), (0.51e9, None, 2), (0, 6, 6)])
+def test_a_whisper_on_the_cpu_takes_no_room_from_the_streams(standin, monkeypatch, free, asked, streams):
     monkeypatch.setattr(memory, "free_bytes", lambda device: free and int(free))
     counts = {}
 
@@ -156,4 +156,4 @@ def test_the_library_leaves_room_for_the_recogniser_unless_told(standin, monkeyp
 def test_a_gpu_sizes_itself(standin):
     engine = open_engine(standin, device="cuda", timesteps=2)
     engine.close()
-    assert engine.info.max_streams == torch.cuda.get_device_properties().multi_processor_count // 2
+    assert engine.info.max_streams == memory.most_streams(torch.device("cuda"))

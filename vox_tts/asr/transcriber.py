@@ -18,7 +18,7 @@ from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import Samples
 from vox_tts.text.words import Word, as_written, spoken_forms
 from vox_tts.text.writing_systems import join
-from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory
+from vox_tts.voxcpm.device import is_out_of_memory
 
 # Whisper's code for each language's name, and for the codes that it spells in its own way.
 _CODES = TO_LANGUAGE_CODE | {"fil": "tl", "filipino": "tl", "jv": "jw", "nb": "no"}
@@ -92,10 +92,9 @@ class Hypothesis:
 class Transcriber:
     """A loaded Whisper. It belongs to the thread that made it."""
 
-    def __init__(self, model: str, device: torch.device) -> None:
+    def __init__(self, model: str, device: torch.device, may_spread: bool = True) -> None:
+        """With `may_spread`, its batches may take more of a GPU than its reserve, if plenty is free."""
         on_cuda = device.type == "cuda"
-        if on_cuda:
-            claim_gpu(device, priority=0)  # below the engine's, so that speech goes first
         self._device = device
         self._dtype = torch.float16 if on_cuda else torch.float32
         self._whisper = open_whisper(model, device, self._dtype)
@@ -103,7 +102,7 @@ class Transcriber:
         self.batch_size = _CPU_BATCH
         if on_cuda:
             free, _ = torch.cuda.mem_get_info(device)
-            self.batch_size = gpu_batch_size(self._whisper, free)
+            self.batch_size = gpu_batch_size(self._whisper, free if may_spread else 0)
 
         special = self._whisper.special_tokens
         self._start_token = special["<|startoftranscript|>"]

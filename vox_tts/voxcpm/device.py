@@ -1,10 +1,12 @@
-"""What differs between devices: choosing one and its precision, copying to and from it, and timing its work."""
+"""What differs between devices: choosing one and its precision, its memory, copying to it, and timing its work."""
 
+import gc
 import logging
 import math
 import re
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vox_tts.errors import LoadError, summarize
+from vox_tts.utils.heap import trim_heap
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +25,7 @@ ENGINE_PRIORITY = -1  # of a CUDA stream; the lower goes first, and the default 
 _DTYPE_ALIASES = {"fp32": "float32", "bf16": "bfloat16"}
 _OLDEST_TORCH_FOR_MPS = "2.13"  # earlier ones have operators that are silently wrong there
 _OUT_OF_MEMORY = re.compile(r"out of memory|_STATUS_\w*ALLOC(ATION)?_FAILED|DefaultCPUAllocator")
+_CUDA_TURN = threading.Lock()
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -115,6 +119,42 @@ def claim_gpu(device: torch.device, priority: int = ENGINE_PRIORITY) -> None:
         torch.ones(1, device=device)  # fails if this build has no kernels for the card
     # cuDNN's attention builds a plan for each new shape, so every new prompt length would stall all streams.
     torch.backends.cuda.enable_cudnn_sdp(False)
+
+
+def turn_on(device: torch.device) -> AbstractContextManager[object]:
+    """Return the lock that keeps Whisper's work on CUDA apart from an engine's loading and unloading.
+
+    Another thread's calls would spoil the capture of a graph, or lose their workspace. Steps need no turn.
+    """
+    return _CUDA_TURN if device.type == "cuda" else nullcontext()
+
+
+def free_gpu_bytes(device: torch.device) -> int:
+    """Return an NVIDIA GPU's free memory, beside this process's CUDA context, which the first call makes."""
+    try:
+        with _explaining_cuda():
+            torch.cuda.empty_cache()  # what loading has left with the allocator
+            free, _ = torch.cuda.mem_get_info(device)
+    except RuntimeError:  # there is no room even for the context
+        return 0
+    return free
+
+
+def release_memory(device: torch.device, workspaces: bool = False) -> None:
+    """Hand back all that a model which was dropped has left with Python and the allocators.
+
+    cuBLAS's `workspaces` go for the whole process, so no CUDA graph in it may be left: it would write to freed memory.
+    """
+    gc.collect()  # the frames of a failed load, for one
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+        if workspaces:
+            torch._C._cuda_clearCublasWorkspaces()
+        torch.cuda.empty_cache()
+        torch._C._host_emptyCache()  # pinned buffers
+    if device.type == "mps":
+        torch.mps.empty_cache()
+    trim_heap()
 
 
 def seeded_generator(device: torch.device, seed: int) -> torch.Generator:

@@ -3,8 +3,10 @@
 import asyncio
 import gc
 import logging
+import time
 import traceback
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -20,23 +22,25 @@ from vox_tts.engine import (
     Reference,
     Segment,
 )
-from vox_tts.errors import InvalidRequestError, LoadError, summarize
+from vox_tts.errors import InvalidRequestError, LoadError, NoRoomError, UnavailableError, summarize
+from vox_tts.utils.heap import trim_heap
+from vox_tts.voxcpm import memory
 from vox_tts.voxcpm.channel import Channel
 from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.cross_check import check_against_cpu
-from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory, pick_device, pick_dtype
+from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory, pick_device, pick_dtype, release_memory, turn_on
+from vox_tts.voxcpm.fitting import Footprint, check_fits, describe_shortage, place_whisper
 from vox_tts.voxcpm.graphs import Capture, CudaCapture
 from vox_tts.voxcpm.kernels.cases import Variant, describe
 from vox_tts.voxcpm.kernels.choice import Choice, choose, refusal
-from vox_tts.voxcpm.lora import Lora, read_loras
-from vox_tts.voxcpm.memory import default_streams, most_streams
+from vox_tts.voxcpm.lora import Lora, read_lora, read_loras
 from vox_tts.voxcpm.model import Model, load_model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
 from vox_tts.voxcpm.prompt import Prompt, build_prompt
 from vox_tts.voxcpm.runner import Runner
 from vox_tts.voxcpm.tokenizer import Tokenizer
 from vox_tts.voxcpm.warm_up import silence, warm_up
-from vox_tts.voxcpm.weights import Checkpoint, find_checkpoint, fingerprint, read_tensors
+from vox_tts.voxcpm.weights import Checkpoint, find_checkpoint, find_config, fingerprint, read_tensors
 from vox_tts.voxcpm.worker import Job, Worker
 
 logger = logging.getLogger(__name__)
@@ -67,8 +71,9 @@ class VoxCpmEngine(Engine):
         self._device = pick_device(config.device)
         self._dtype = pick_dtype(config.dtype, self._device)
         loras = read_loras(config.lora, config.named_loras)  # before a download of gigabytes
+        self._model_config = read_config(find_config(config.model))
+        self._plan_memory(loras)
         self._checkpoint = find_checkpoint(config.model)
-        self._model_config = read_config(self._checkpoint.config)
         self._tokenizer = Tokenizer(self._checkpoint.tokenizer)
         if self._tokenizer.size > self._model_config.vocab_size:
             raise LoadError(
@@ -77,24 +82,35 @@ class VoxCpmEngine(Engine):
             )
         self.info = self._describe(loras)
         self.fingerprint = config.quantization or ""
+        self._vae_fingerprint = fingerprint(read_tensors(self._checkpoint.vae))
+        self._lora_sources = [(str(lora.path.absolute()), lora.name, lora.number) for lora in loras]
 
-        streams = config.max_streams or most_streams(self._device)
+        streams = config.max_streams or memory.most_streams(self._device)
         variant = Variant(has_loras=bool(loras), is_quantized=bool(config.quantization))
         choice = choose(config.kernels, self._model_config, self._device, self._dtype, streams, variant)
         logger.info("Loading %s on %s in %s", self.info.model, self._device, self._dtype_name)
         try:
-            self._worker = Worker(lambda: self._load(loras, choice), config.max_queue)
+            self._worker = Worker(partial(self._load, loras, choice), self._load_again, self._release, config.max_queue)
         except Exception as error:
             if is_out_of_memory(error):
-                raise self._too_little_memory() from error
+                raise NoRoomError(self._describe_shortage()) from error
             raise
 
     async def start(self, segment: Segment, *, admitted: bool = False) -> AudioStream:
         prompt = await asyncio.to_thread(self._prompt_for, segment)
         _check_room(prompt, segment)
+        await self.wake()
         channel = Channel()
         self._worker.submit(Job(segment, prompt, channel), admitted=admitted)
         return channel
+
+    def unload(self) -> None:
+        self._worker.unload()
+
+    async def wake(self) -> None:
+        waking = self._worker.wake()
+        if waking:
+            await asyncio.wrap_future(waking)
 
     def status(self) -> EngineStatus:
         return replace(self._worker.status(), details=self._details)
@@ -126,11 +142,26 @@ class VoxCpmEngine(Engine):
             loras=tuple(named),
         )
 
-    def _too_little_memory(self) -> LoadError:
+    def _plan_memory(self, loras: list[Lora]) -> None:
+        """Refuse a device that is too small, and settle Whisper's device, for as long as the engine lasts."""
+        config = self._config
+        self._footprint = Footprint.of(self._model_config, self._device, self._dtype, bool(config.quantization), loras)
+        free = memory.free_bytes(self._device)
+        if free is not None:
+            check_fits(self._footprint, self._device, free, config.max_streams)
+        self.asr_device = place_whisper(self._footprint, self._device, free, config)
+        self._most_free = free  # that has been seen without the model
+
+    def _describe_shortage(self) -> str:
+        """Explain a first load that ran out of memory."""
+        streams = self._config.max_streams
+        free = self._most_free
+        if free is not None and free < self._footprint.ample_bytes(streams or 1):
+            return describe_shortage(self._footprint, self._device, free, streams)
         problem = f"{self._device} has too little free memory for the model in {self._dtype_name}"
         if self.info.max_streams > 1:
-            return LoadError(f"{problem} with {self.info.max_streams} streams. Free some, or lower --max-streams.")
-        return LoadError(f"{problem}. Free some.")
+            return f"{problem} with {self.info.max_streams} streams. Free some, or lower --max-streams."
+        return f"{problem}. Free some."
 
     def _prompt_for(self, segment: Segment) -> Prompt:
         prompt = build_prompt(segment, self._tokenizer, self._model_config.input_samples_per_patch)
@@ -143,25 +174,91 @@ class VoxCpmEngine(Engine):
 
         This runs on the worker's thread, because CUDA's current device and its libraries' handles belong to a thread.
         """
-        if self._device.type == "cuda":
-            claim_gpu(self._device)
-        if self._device.type == "mps":
-            check_against_cpu(self._model_config, self._device, self._dtype)
-            torch.mps.empty_cache()
-        plain = load_model(
+        with turn_on(self._device):
+            if self._device.type == "cuda":
+                claim_gpu(self._device)
+            if self._device.type == "mps":
+                check_against_cpu(self._model_config, self._device, self._dtype)
+                torch.mps.empty_cache()
+            self._packs = not choice.plan  # the kernels read the matrices as they are
+            plain = self._load_model(loras)
+            runner, self._choice = self._first_that_works(plain, choice.fitted_to(plain))
+        reason = self._choice.reason
+        logger.info("Kernels: %s%s", self._choice.name, f" ({reason})" if reason else "")
+        self._details = self._execution_details(runner, self._choice)
+        return runner
+
+    def _load_model(self, loras: list[Lora]) -> Model:
+        """Build the plain model, and empty `loras`, of which it has its own copies."""
+        model = load_model(
             self._checkpoint,
             self._model_config,
             self._device,
             self._dtype,
             self._config.timesteps,
             loras,
-            pack=not choice.plan,  # the kernels read the matrices as they are
+            pack=self._packs,
             quantize=bool(self._config.quantization),
         )
-        runner, choice = self._first_that_works(plain, choice.fitted_to(plain))
-        logger.info("Kernels: %s%s", choice.name, f" ({choice.reason})" if choice.reason else "")
-        self._details = self._execution_details(runner, choice)
+        loras.clear()
+        trim_heap()
+        return model
+
+    def _load_again(self) -> Runner:
+        """Return a runner like the first, or raise an `UnavailableError` that keeps none of its memory alive."""
+        began = time.perf_counter()
+        try:
+            with turn_on(self._device):
+                runner = self._rebuild()
+        except Exception as error:
+            if is_out_of_memory(error):
+                cause = f"its memory on {self._device} was taken meanwhile ({summarize(error)})"
+            else:
+                cause = summarize(error).removeprefix("LoadError: ").rstrip(".")
+        else:
+            logger.info("Loaded the model again in %.1f s.", time.perf_counter() - began)
+            return runner
+        problem = f"The model was unloaded, and can't be loaded again: {cause}. The next request tries again."
+        logger.error("%s", problem)
+        raise UnavailableError(problem)
+
+    def _rebuild(self) -> Runner:
+        """Build the same runner again. The thread has kept its stream and plans, and the process its kernels."""
+        self._check_memory_is_left()
+        loras = [read_lora(*source) for source in self._lora_sources]
+        self._check_unchanged(loras)
+        model = self._choice.apply(self._load_model(loras))
+        capture = None if self._details["execution"] == "eager" else self._new_capture()
+        runner = Runner(model, self.info.max_streams, capture)
+        if runner.eager_reason and capture:
+            raise RuntimeError(runner.eager_reason)
+        if runner.prefill_eager_reason and self._details["prefill"] != "eager":
+            raise RuntimeError(runner.prefill_eager_reason)
+        if self._device.type != "cpu":  # a GPU may lack the working memory; a CPU would only take seconds longer
+            self._check_speaks(runner)
         return runner
+
+    def _check_memory_is_left(self) -> None:
+        """Raise if the memory that was there is gone. A host would not say so, but kill some process.
+
+        Where there never was enough, the model lives in swap, and can do so again.
+        """
+        needed = self._footprint.least_bytes(self.info.max_streams)
+        free = memory.free_bytes(self._device)
+        if free is not None and free < needed <= (self._most_free or 0):
+            raise MemoryError(f"{needed / 1e9:.1f} GB are needed, and {free / 1e9:.1f} GB free")
+
+    def _check_unchanged(self, loras: list[Lora]) -> None:
+        """Raise if other weights would speak under the old fingerprints, by which voices and speech are kept."""
+        now = replace(self._describe(loras), max_streams=self.info.max_streams)
+        if now != self.info or fingerprint(read_tensors(self._checkpoint.vae)) != self._vae_fingerprint:
+            whose = "the checkpoint's or a LoRA's" if loras else "the checkpoint's"
+            raise LoadError(f"{whose} weights have changed. Put them back, or start again to use the new ones")
+
+    def _release(self) -> None:
+        with turn_on(self._device):
+            release_memory(self._device, workspaces=self._config.owns_process)
+        self._most_free = max(self._most_free or 0, memory.free_bytes(self._device) or 0)
 
     def _execution_details(self, runner: Runner, choice: Choice) -> dict[str, str | None]:
         """Say how the model runs, and why not in a faster way, for `status`."""
@@ -213,7 +310,9 @@ class VoxCpmEngine(Engine):
 
         With `needs_graphs`, a graph that is tried and fails is an error.
         """
-        streams = self._config.max_streams or default_streams(model, self._config.reserve, self._new_capture())
+        shares_gpu = self._device.type == "cuda" and self.asr_device == str(self._device)
+        reserve = self._config.reserve if shares_gpu else 0
+        streams = self._config.max_streams or memory.default_streams(model, reserve, self._new_capture())
         self.info = replace(self.info, max_streams=streams)
         if self._device.type == "cuda":
             warm_up(model, streams)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 
 from vox_tts.voxcpm import rehearsal
+from vox_tts.voxcpm.device import free_gpu_bytes
 from vox_tts.voxcpm.graphs import Capture, count_graphs
 from vox_tts.voxcpm.host_memory import available_bytes
 from vox_tts.voxcpm.model import Model
@@ -19,6 +20,8 @@ logger = logging.getLogger(__name__)
 # Estimates that stand in for `_working_bytes` where torch keeps no record of its peak.
 _PROMPT_BYTES = 150 * 10**6
 _STREAM_BYTES = 25 * 10**6
+
+AMPLE_STREAMS = 16  # a GPU's ceiling is never lower, and Whisper may take none of their memory unasked
 
 _MEASURED_STREAMS = 8
 _STREAMS_OFF_CUDA = 4  # by then the arithmetic is the limit, so more would only slow each one
@@ -53,23 +56,27 @@ def _streams_that_fit(model: Model, reserve: int, capture: Capture | None) -> in
         return most
     logger.info("%s has %.1f GB free after loading.", model.device, free / 1e9)
 
-    caches = CLIP_CACHE_BYTES + PREFIX_CACHE_BYTES
-    prefill = prompt_bytes + slot_bytes  # between its pieces, a long prompt keeps up to a slot's keys and values
-    room = free - reserve - caches - prefill
     for streams in range(most, 0, -1):
-        needed = streams * (slot_bytes + stream_bytes) + count_graphs(model, streams) * graph_bytes
-        if needed <= room:
+        needed = bytes_beside_weights(streams, slot_bytes, prompt_bytes, stream_bytes)
+        if needed + count_graphs(model, streams) * graph_bytes <= free - reserve:
             return streams
     logger.warning("With so little free, cloning or recognition may run out of memory.")
     return 1
 
 
+def bytes_beside_weights(
+    streams: int, slot_bytes: int, prompt_bytes: int = _PROMPT_BYTES, stream_bytes: int = _STREAM_BYTES
+) -> int:
+    """Return the memory of so many streams, of their working memory and a prompt's, and of the caches."""
+    caches = CLIP_CACHE_BYTES + PREFIX_CACHE_BYTES
+    prefill = prompt_bytes + slot_bytes  # between its pieces, a long prompt keeps up to a slot's keys and values
+    return caches + prefill + streams * (slot_bytes + stream_bytes)
+
+
 def free_bytes(device: torch.device) -> int | None:
     """Return the device's free memory, or None where the system doesn't say."""
     if device.type == "cuda":
-        torch.cuda.empty_cache()  # what loading has left with the allocator
-        free, _ = torch.cuda.mem_get_info(device)
-        return free
+        return free_gpu_bytes(device)
     if device.type == "mps":
         return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
     return available_bytes()
@@ -108,4 +115,4 @@ def most_streams(device: torch.device) -> int:
     """
     if device.type != "cuda":
         return _STREAMS_OFF_CUDA
-    return int(torch.cuda.get_device_properties(device).multi_processor_count) // 2
+    return max(AMPLE_STREAMS, int(torch.cuda.get_device_properties(device).multi_processor_count) // 2)

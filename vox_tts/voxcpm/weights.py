@@ -19,7 +19,7 @@ from torch import Tensor
 
 from vox_tts.errors import LoadError
 from vox_tts.utils import hub
-from vox_tts.voxcpm.device import large_zeros
+from vox_tts.voxcpm.device import is_out_of_memory, large_zeros
 
 logger = logging.getLogger(__name__)
 
@@ -52,16 +52,27 @@ class Checkpoint:
 
 def find_checkpoint(model: str) -> Checkpoint:
     """Find the files in a folder, or download those of a hub repository. None of a repository's code is fetched."""
+    files = [_find_file(model, names) for names in _FILES]
+    folder = Path(model).expanduser()
+    name = folder.resolve().name if folder.is_dir() else model
+    return Checkpoint(name, *files)
+
+
+def find_config(model: str) -> Path:
+    """Find or download a checkpoint's config.json, and none of its weights."""
+    return _find_file(model, _FILES[0])
+
+
+def _find_file(model: str, names: tuple[str, ...]) -> Path:
+    """Return the file's absolute path, since it may be read again from another working directory."""
     folder = Path(model).expanduser()
     if folder.is_dir():
-        files = [first_present(folder, names) for names in _FILES]
-        return Checkpoint(folder.resolve().name, *files)
+        return first_present(folder, names).absolute()
     if folder.exists():
         raise LoadError(f"{model} is a file; name the checkpoint's folder.")
     if model.startswith((".", "/", "~")) or model.count("/") != 1:
         raise LoadError(f"{model!r} is neither a folder nor a hub id such as openbmb/VoxCPM2.")
-    files = [hub.download(model, *names) for names in _FILES]
-    return Checkpoint(model, *files)
+    return hub.download(model, *names).absolute()
 
 
 def first_present(folder: Path, names: tuple[str, ...], whole: str = "VoxCPM2 checkpoint") -> Path:
@@ -190,11 +201,15 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
         state = saved.get("state_dict", saved)
         return {str(name): value for name, value in state.items() if isinstance(value, Tensor)}
     except Exception as error:  # a damaged pickle or archive can raise nearly anything
+        if is_out_of_memory(error):
+            raise
         raise LoadError(f"{path} can't be read as tensors: {_diagnose(path, error)}") from error
 
 
 def _diagnose(path: Path, error: Exception) -> str:
     """Say why the file could not be read, and what to do about it."""
+    if not path.exists():
+        return "it is gone."
     if isinstance(error, PermissionError):
         return "permission denied."
     with path.open("rb") as file:

@@ -1,8 +1,9 @@
-"""The one thread that owns the device. It loads, captures, prefills and steps, and never waits for a reader."""
+"""The one thread that owns the device. It loads, captures, steps and unloads, and never waits for a reader."""
 
 import atexit
 import logging
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -50,17 +51,31 @@ class Worker:
 
     _scheduler: Scheduler[Job]  # made once the runner is, which knows the number of streams
 
-    def __init__(self, build_runner: Callable[[], Runner], max_queue: int) -> None:
-        """Start the thread, and wait until it has built the runner. Raises what building it raised."""
+    def __init__(
+        self, load: Callable[[], Runner], load_again: Callable[[], Runner], release: Callable[[], None], max_queue: int
+    ) -> None:
+        """Start the thread, and wait until `load` has built the runner. Raises what that raised.
+
+        The thread also calls `release`, once it has dropped a runner, and `load_again`, which may be refused with an
+        `UnavailableError`.
+        """
+        self._changed = threading.Condition()  # guards the scheduler and the next five; not held while the device works
         self._failure: str | None = None  # why the worker has stopped
-        self._changed = threading.Condition()  # guards `_failure` and the scheduler; never held while the device works
+        self._is_loaded = False
+        self._idle_since: float | None = None
+        self._unloads: list[Future[None]] = []  # one for each caller who waits
+        self._wakes: list[Future[None]] = []  # likewise
+
+        self._load_again = load_again
+        self._release_memory = release
+        self._runner: Runner | None = None
         self._rows: dict[Job, Row] = {}
         self._running: Step | None = None  # launched, and not yet collected
         self._outbox = Outbox()
         self._pacer = Pacer()
         built: Future[None] = Future()
         self._thread = threading.Thread(
-            target=self._main, args=(build_runner, max_queue, built), name="voxcpm-worker", daemon=True
+            target=self._main, args=(load, max_queue, built), name="voxcpm-worker", daemon=True
         )
         self._thread.start()
         atexit.register(self.close)  # a thread still inside torch when Python exits aborts the process
@@ -78,15 +93,47 @@ class Worker:
             self._scheduler.add(job, admitted=admitted)
             self._changed.notify()
 
+    def unload(self) -> None:
+        """Drop the runner once no job is left, and wait for that. Meanwhile `wake` keeps its callers waiting."""
+        with self._changed:
+            if self._failure:
+                return
+            unloaded = self._ask(self._unloads)
+        unloaded.result()
+
+    def wake(self) -> Future[None] | None:
+        """Have the runner loaded again, and return the future of that; or None if there is no need."""
+        with self._changed:
+            if self._failure:
+                raise UnavailableError(self._failure)
+            if self._is_loaded and not self._unloads:
+                return None
+            return self._ask(self._wakes)
+
     def status(self) -> EngineStatus:
         with self._changed:
-            return EngineStatus(len(self._scheduler.running), len(self._scheduler.waiting), self._failure)
+            idle_seconds = 0 if self._idle_since is None else time.monotonic() - self._idle_since
+            return EngineStatus(
+                len(self._scheduler.running),
+                len(self._scheduler.waiting),
+                self._failure,
+                is_loaded=self._is_loaded,
+                idle_seconds=idle_seconds,
+            )
 
     def close(self) -> None:
         """Fail the jobs that are left, and wait for the thread to end."""
         self._stop("The engine was closed.")
         self._thread.join()
         atexit.unregister(self.close)
+
+    def _ask(self, callers: list[Future[None]]) -> Future[None]:
+        """Add a caller who waits for the thread. `_changed` must be held."""
+        future: Future[None] = Future()
+        future.set_running_or_notify_cancel()  # so that a caller who gives up can't cancel it
+        callers.append(future)
+        self._changed.notify()
+        return future
 
     def _stop(self, reason: str) -> None:
         """Tell the thread to end. The first reason given is the one that callers are told."""
@@ -95,36 +142,75 @@ class Worker:
             self._changed.notify()
 
     @torch.inference_mode()
-    def _main(self, build_runner: Callable[[], Runner], max_queue: int, built: Future[None]) -> None:
+    def _main(self, load: Callable[[], Runner], max_queue: int, built: Future[None]) -> None:
         try:
-            runner = build_runner()
+            self._runner = load()
         except BaseException as error:
             built.set_exception(error)
             return
-        self._scheduler = Scheduler(runner.max_streams, max_queue)
+        self._scheduler = Scheduler(self._runner.max_streams, max_queue)
+        self._is_loaded = True
         built.set_result(None)
         try:
             while self._wait_for_work():
-                self._admit(runner)
-                self._step(runner)
+                if self._runner and self._has_jobs():
+                    self._admit(self._runner)
+                    self._step(self._runner)
+                elif self._unloads:
+                    self._unload()
+                else:
+                    self._wake()
         except Exception as error:
             logger.exception("The engine has failed")
             self._stop(f"The engine has failed with {type(error).__name__}; its log has the details.")
-        self._fail_remaining_jobs()
-
-    def _fail_remaining_jobs(self) -> None:
+        self._runner = None
         with self._changed:
-            for jobs in (self._scheduler.running, self._scheduler.waiting):
-                while jobs:
-                    job = jobs.pop()
-                    self._outbox.put(job.channel, UnavailableError(self._failure))
-        self._outbox.send()
+            self._refuse_all(str(self._failure))
+            _answer(self._unloads)
+
+    def _has_jobs(self) -> bool:
+        return bool(self._scheduler.running or self._scheduler.waiting)
 
     def _wait_for_work(self) -> bool:
-        """Wait until there is a job, and return True; or until the worker is stopped, and return False."""
+        """Wait until there is something to do, and return True; or until the worker is stopped, and return False."""
         with self._changed:
-            self._changed.wait_for(lambda: self._failure or self._scheduler.running or self._scheduler.waiting)
+            while not (self._failure or self._has_jobs() or self._wakes or self._unloads):
+                self._idle_since = self._idle_since or time.monotonic()
+                self._changed.wait()
+            if self._has_jobs() or self._wakes:
+                self._idle_since = None
             return self._failure is None
+
+    def _unload(self) -> None:
+        self._runner = None
+        self._release_memory()
+        with self._changed:
+            if self._is_loaded:
+                logger.info("Unloaded the model.")
+            self._is_loaded = False
+            _answer(self._unloads)
+
+    def _wake(self) -> None:
+        """Load the runner again. If that fails, so does whoever waits now, and the next caller tries again."""
+        try:
+            self._runner = self._runner or self._load_again()
+        except UnavailableError as error:
+            self._release_memory()  # which raises if the device was spoilt
+            with self._changed:
+                self._refuse_all(str(error))
+        else:
+            with self._changed:
+                self._is_loaded = True
+                _answer(self._wakes)
+
+    def _refuse_all(self, reason: str) -> None:
+        """Fail every job, and every caller of `wake`. `_changed` must be held."""
+        for jobs in (self._scheduler.running, self._scheduler.waiting):
+            while jobs:
+                self._outbox.put(jobs.pop().channel, UnavailableError(reason))
+        self._outbox.send()
+        while self._wakes:
+            self._wakes.pop().set_exception(UnavailableError(reason))
 
     def _admit(self, runner: Runner) -> None:
         """Free the rows of cancelled jobs, and start or prepare the jobs that have a slot but no row yet."""
@@ -250,3 +336,10 @@ class Worker:
         row = self._rows.pop(job, None)
         if row is not None:  # a job has none until its prompt is ready
             runner.release(row)
+
+
+def _answer(callers: list[Future[None]]) -> None:
+    """Let the callers go on, in the order in which they came."""
+    for future in callers:
+        future.set_result(None)
+    callers.clear()

@@ -27,14 +27,14 @@ from vox_tts.errors import VoxError
 _INTERRUPTED = "The run was interrupted."
 
 
-def roundtrip(_: Settings, options: argparse.Namespace) -> int:
+def roundtrip(settings: Settings, options: argparse.Namespace) -> int:
     """Run the round trip, and return its exit status: 0 if it passed, 1 if it failed, and 2 if it could not judge."""
     try:
         with ExitStack() as stack:
             # SIGTERM acts as Ctrl-C, so that a CI job that is cancelled still gets its report.
             earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
             stack.callback(signal.signal, signal.SIGTERM, earlier_handler)
-            run = _run(options, stack)
+            run = _run(options, settings.asr_device, stack)
     except (CannotJudgeError, VoxError, OSError, KeyboardInterrupt) as error:
         _print(f"Could not judge. {str(error) or _INTERRUPTED}")
         return COULD_NOT_JUDGE
@@ -45,14 +45,14 @@ def roundtrip(_: Settings, options: argparse.Namespace) -> int:
     return run.exit_status
 
 
-def _run(options: argparse.Namespace, stack: ExitStack) -> Run:
+def _run(options: argparse.Namespace, asr_device: str, stack: ExitStack) -> Run:
     """Try the cases, and write the report.
 
     It raises only before the first case. After that, whatever stops the run leaves a report of the cases so far.
     """
     check_installed("The round trip")
     cases = _choose_cases(options)
-    recogniser = stack.enter_context(closing(Recogniser(options.asr_model, options.device)))
+    recogniser = stack.enter_context(closing(Recogniser(options.asr_model, options.device, asr_device)))
     baseline = Baseline(options.baseline, cases, recogniser.name) if options.baseline else None
     _print(f"Loading {recogniser.name}.")
     recogniser.knows("en")  # which loads it, so that a mistyped name shows before the server is waited for

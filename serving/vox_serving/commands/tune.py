@@ -11,7 +11,7 @@ from vox_tts.voxcpm.config import read_config
 from vox_tts.voxcpm.device import pick_device
 from vox_tts.voxcpm.kernels.choice import find_obstacle
 from vox_tts.voxcpm.memory import most_streams
-from vox_tts.voxcpm.weights import find_checkpoint
+from vox_tts.voxcpm.weights import find_config
 
 
 def tune(settings: Settings, _: Namespace) -> None:
@@ -23,7 +23,7 @@ def tune(settings: Settings, _: Namespace) -> None:
     from vox_tts.voxcpm.kernels import tuner  # needs Triton
 
     model = DEFAULT_MODEL if settings.model == "auto" else settings.model
-    config = read_config(find_checkpoint(model).config)
+    config = read_config(find_config(model))
     streams = settings.max_streams or most_streams(device)
     path = tuner.tune(config, device, streams)
     print(f"The tiles are in {path}. The server uses them from its next start.")

@@ -29,7 +29,8 @@ def show(settings: Settings, _: Namespace) -> None:
 
 def add(settings: Settings, options: Namespace) -> None:
     """Store a recording as a voice."""
-    store = VoiceStore(settings.voices_dir, recogniser=Recogniser(settings.asr_model, settings.device))
+    recogniser = Recogniser(settings.asr_model, settings.device, settings.asr_device)
+    store = VoiceStore(settings.voices_dir, recogniser=recogniser)
     _check_name(options, store)
     try:
         voice = store.add(

@@ -69,8 +69,10 @@ def share_of_cluster(settings: Settings) -> dict[str, float]:
 
     Ray gives torch as many threads as the replica has CPUs, unless OMP_NUM_THREADS is set.
     """
-    if settings.device.startswith("cuda:"):
-        raise LoadError("Ray gives each replica its GPU. Use --device cuda, and choose GPUs with CUDA_VISIBLE_DEVICES.")
+    for flag, device in {"--device": settings.device, "--asr-device": settings.asr_device}.items():
+        if device.startswith("cuda:"):
+            advice = f"Use {flag} cuda, and choose GPUs with CUDA_VISIBLE_DEVICES."
+            raise LoadError(f"Ray gives each replica its GPU. {advice}")
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     cpus = _cpus_for_each(settings.replicas, nodes)
     if _runs_on_gpu(settings, nodes):

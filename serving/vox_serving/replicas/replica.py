@@ -30,6 +30,7 @@ class Replica:
         self._replicas = own_deployment()
         self._service = Service(settings)
         self._service.metrics.collect = self._collect_from_all
+        self._service.sleep = self._sleep_all
 
     async def __serve_build_asgi_app__(self) -> ASGIApp:
         """Load the engine, and return the app. Ray sends no request until this has returned."""
@@ -54,6 +55,13 @@ class Replica:
     async def drain(self) -> None:
         """Have the WebSockets finish. Ray waits for open requests but tells them nothing, so they would stay."""
         self._service.draining.set()
+
+    async def sleep(self) -> None:
+        await self._service.sleep_alone()
+
+    async def _sleep_all(self) -> None:
+        """Unload every replica's models. One that dies meanwhile holds no memory either."""
+        await self._replicas.broadcast("sleep").results_async(return_exceptions=True)
 
     async def own_metrics(self) -> list[Metric]:
         """Return this replica's metrics, labelled with its name. A sum would fall whenever a replica was replaced."""

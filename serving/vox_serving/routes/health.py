@@ -15,7 +15,7 @@ router = APIRouter()
 
 @router.get("/health")
 async def health(request: Request, service: CurrentService) -> JSONResponse:
-    """200 once the model is warm; 503 while it loads, and after it has failed."""
+    """200 once the model is warm, and while it is unloaded; 503 while it first loads, and after it has failed."""
     if not service.ready:
         return JSONResponse({"status": "loading"}, 503)
     info = service.engine.info
@@ -27,6 +27,7 @@ async def health(request: Request, service: CurrentService) -> JSONResponse:
     return JSONResponse(
         {
             "status": "ok",
+            "loaded": status.is_loaded,
             **asdict(info),
             "speech_fingerprint": speech_fingerprint,
             "can_transcribe": is_installed(),
