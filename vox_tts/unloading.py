@@ -9,9 +9,9 @@ import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Mapping
 from contextlib import aclosing, asynccontextmanager
 from contextvars import ContextVar
+from typing import Any
 
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import AudioStream, Engine, Samples
 from vox_tts.narration.client import Client
 from vox_tts.narration.fair_share import FairShare
@@ -126,14 +126,9 @@ class UnloadingPipeline(Pipeline):
         return await super()._narrator(job, share)
 
     def _speech(
-        self,
-        job: NarrationJob,
-        narrator: Narrator | None,
-        audio: AudioStream,
-        shaper: Shaper,
-        warnings: tuple[str, ...],
+        self, job: NarrationJob, narrator: Narrator | None, audio: AudioStream, *rest: Any, **named: Any
     ) -> SpeechStream:
-        return super()._speech(job, narrator, _OpenAudio(audio, self.unloader.open), shaper, warnings)
+        return super()._speech(job, narrator, _OpenAudio(audio, self.unloader.open), *rest, **named)
 
 
 class _OpenAudio(AudioStream):
