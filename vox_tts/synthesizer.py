@@ -82,7 +82,7 @@ class Synthesizer:
             model = str(model.absolute())  # so that it is not taken for a hub id
         recogniser = Recogniser(_path_or_none(asr_model), device, asr_device)
         voices = VoiceStore(voices_dir, recogniser=recogniser)
-        loras = parse_loras(lora)
+        loras = parse_loras(lora, model)
         config = EngineConfig(
             model,
             device=device,

@@ -3,11 +3,12 @@
 from dataclasses import fields
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, SecretStr, field_validator
+from pydantic import BeforeValidator, Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from vox_tts.asr.extra import memory_reserve
 from vox_tts.engine import DEFAULT_MODEL, EngineConfig, Kernels, Quantization
+from vox_tts.errors import LoadError
 from vox_tts.voices.loras import parse_loras, split_variable
 
 Origin = Annotated[str, Field(pattern=r"^(\*|[a-z][a-z0-9+.-]*://[^/\s]+)$")]
@@ -101,7 +102,7 @@ class Settings(BaseSettings):
     def engine_config(self) -> EngineConfig:
         """The settings that the engine takes, which have the same names there."""
         names = {field.name for field in fields(EngineConfig)}
-        loras = parse_loras(self.lora)
+        loras = parse_loras(self.lora, self.model)
         same = self.model_dump(include=names - {"lora"})
         return EngineConfig(
             **same, lora=loras.common, named_loras=loras.named, reserve=memory_reserve(), owns_process=True
@@ -111,6 +112,16 @@ class Settings(BaseSettings):
     @classmethod
     def _split_loras(cls, value: str | list[str]) -> list[str]:
         return split_variable(value) if isinstance(value, str) else value
+
+    @field_validator("lora")
+    @classmethod
+    def _check_loras(cls, values: list[str], earlier: ValidationInfo) -> list[str]:
+        """Refuse bad names as a wrong flag, before anything listens or is loaded."""
+        try:
+            parse_loras(values, earlier.data.get("model", DEFAULT_MODEL))
+        except LoadError as error:
+            raise ValueError(str(error)) from error
+        return values
 
     @field_validator("port", mode="before")
     @classmethod

@@ -168,7 +168,7 @@ def test_a_stream_can_use_its_last_position_and_no_more(endless, engine):
 
 def test_a_clip_is_encoded_once_whatever_its_file(endless, monkeypatch):
     encoded, encode = [], prefill.encode_clip
-    monkeypatch.setattr(prefill, "encode_clip", lambda model, clip: encoded.append(clip) or encode(model, clip))
+    monkeypatch.setattr(prefill, "encode_clip", lambda *call: encoded.append(call) or encode(*call))
     clips = [recording(), recording(), recording() + b"JUNK\0\0\0\0", recording(seed=1)]
     heard = [endless.speak(SpeechRequest("Hi.", ref_audio=clip, seed=0, max_new_tokens=1)).samples for clip in clips]
     assert len(encoded) == 2
@@ -193,7 +193,7 @@ def test_nan_fails_its_own_stream_and_leaves_no_trace(endless, monkeypatch):
 
 
 def test_running_out_of_memory_in_prefill_fails_that_request_alone(endless, monkeypatch):
-    def exhausted(model, clip):
+    def exhausted(*_):
         raise torch.OutOfMemoryError
 
     monkeypatch.setattr(prefill, "encode_clip", exhausted)

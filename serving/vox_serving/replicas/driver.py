@@ -19,6 +19,7 @@ from vox_serving.replicas import cluster, deployments, ray_internals
 from vox_serving.server import greeting, listen, url_at, warn_if_open
 from vox_serving.settings import Settings
 from vox_tts import LoadError, VoiceStore
+from vox_tts.voices.loras import parse_loras
 
 logger = logging.getLogger(__name__)
 
@@ -76,12 +77,21 @@ def _serve(settings: Settings) -> None:
 
 def _with_absolute_paths(settings: Settings) -> Settings:
     """Make the settings' paths absolute: a cluster's processes have other working directories, and perhaps homes."""
-    paths = {"voices_dir": str(VoiceStore(settings.voices_dir).folder)}
-    for name in ("model", "lora", "asr_model", "pronunciations"):
+    paths: dict[str, object] = {"voices_dir": str(VoiceStore(settings.voices_dir).folder)}
+    for name in ("model", "asr_model", "pronunciations"):
         value = getattr(settings, name)
-        if value not in (None, "auto", "piper") and Path(value).exists():
-            paths[name] = str(Path(value).absolute())
+        if value not in (None, "auto", "piper"):
+            paths[name] = _absolute(value)
+    loras = parse_loras(settings.lora, settings.model)
+    common = [_absolute(loras.common)] if loras.common else []
+    paths["lora"] = common + [f"{name}={_absolute(folder)}" for name, folder in loras.named.items()]
     return settings.model_copy(update=paths)
+
+
+def _absolute(value: str) -> str:
+    """Return the absolute path of what exists here. Anything else is a hub id, or exists only on the cluster."""
+    path = Path(value)
+    return str(path.absolute()) if path.exists() else value
 
 
 def _free_address(settings: Settings) -> tuple[str, int]:
