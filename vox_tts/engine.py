@@ -139,6 +139,7 @@ class EngineInfo:
     limits: Limits | None = field(default=None, metadata=NOT_IN_CACHE_KEY)
     # Only the one that speaks a segment shapes it, and that is in the `Segment`.
     loras: tuple[NamedLora, ...] = field(default=(), metadata=NOT_IN_CACHE_KEY)
+    quantization: Quantization | None = None
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from vox_tts.audio.shaping import Shaper
 from vox_tts.casting import Casting
 from vox_tts.engine import AudioStream, Engine, NamedLora
 from vox_tts.errors import BusyError
-from vox_tts.narration.cache import SegmentCache, digest, quantization_of
+from vox_tts.narration.cache import SegmentCache, digest
 from vox_tts.narration.cast import Cast
 from vox_tts.narration.client import Client
 from vox_tts.narration.fair_share import FairShare
@@ -38,6 +38,7 @@ from vox_tts.text.pauses_and_voices import MarkReader
 from vox_tts.text.pronouncing import Lexicon, Pronouncer
 from vox_tts.text.segment import TextSegment
 from vox_tts.text.segmenting import BRIEF_CHARACTERS, WholeText
+from vox_tts.unloading import Unloader
 from vox_tts.utils.offloading import FIRST_AUDIO, offload
 from vox_tts.voices.resolver import VoiceResolver
 from vox_tts.voices.store import VoiceStore
@@ -48,6 +49,7 @@ class Pipeline:
 
     Attributes:
         fingerprint: Tells apart all that shapes its speech, and that neither a request nor `engine.info` shows.
+        unloader: Is told of the open requests. By default it unloads nothing unasked.
     """
 
     def __init__(
@@ -57,13 +59,15 @@ class Pipeline:
         recogniser: Recogniser,
         transcript_mode: CloneMode = "both",
         pronunciations: Mapping[str, str] | None = None,
+        unloader: Unloader | None = None,
     ) -> None:
         """`transcript_mode` is the default for a clip with a transcript. `pronunciations` apply after a text's own."""
         self.engine = engine
         self.recogniser = recogniser
+        recogniser.share_with(engine)
+        self.unloader = unloader or Unloader(engine, recogniser)
         self.voices = VoiceResolver(engine.info, store, recogniser, self._speak_with, transcript_mode)
-        settings = digest([engine.fingerprint, transcript_mode, dict(pronunciations or {})])
-        self.fingerprint = quantization_of(engine) + settings  # it becomes a remote engine's
+        self.fingerprint = digest([engine.fingerprint, transcript_mode, dict(pronunciations or {})])
         self._casting = Casting(engine.info, self.voices)
         self._lexicon = Lexicon(pronunciations) if pronunciations else None
         self._share = FairShare(engine.info.max_streams)
@@ -80,9 +84,10 @@ class Pipeline:
         silence = sum(map(charged_seconds, [None, *text.all], text.all))
         client.allowance.spend(silence=silence)
         try:
-            cast = await self._casting.cast(request, client, text.style)
-            job = NarrationJob(text, request, pronouncer, cast, client, realtime, self._aligner_if_any(request))
-            return await self._whole_speech(job, text, self._share)
+            async with self.unloader.request():
+                cast = await self._casting.cast(request, client, text.style)
+                job = NarrationJob(text, request, pronouncer, cast, client, realtime, self._aligner_if_any(request))
+                return await self._whole_speech(job, text, self._share)
         except BusyError:
             client.allowance.spend(silence=-silence)  # a batch asks again
             raise
@@ -103,18 +108,19 @@ class Pipeline:
         self, text: LiveText, options: SpeechOptions, client: Client, *, realtime: bool
     ) -> AsyncGenerator[tuple[str, SpeechStream]]:
         """Yield each sentence with its speech, which must be read out before the next. Closing cancels the work."""
-        cast = await self._casting.cast(options, client)
-        await text.read_style(options.inline_style)
-        pronouncer = await self._pronouncer(options)
-        job = NarrationJob(text, options, pronouncer, cast, client, realtime, self._aligner_if_any(options))
-        narrator = await self._narrator(job, self._share)
-        if narrator is None:
-            return
-        with closing(narrator):
-            async for sentence, audio in narrator.segments():
-                shaper = await self._shaper(options)
-                models = await cast.models([sentence])
-                yield sentence.text, self._speech(job, narrator, audio, shaper, models, warnings=())
+        async with self.unloader.request():
+            cast = await self._casting.cast(options, client)
+            await text.read_style(options.inline_style)
+            pronouncer = await self._pronouncer(options)
+            job = NarrationJob(text, options, pronouncer, cast, client, realtime, self._aligner_if_any(options))
+            narrator = await self._narrator(job, self._share)
+            if narrator is None:
+                return
+            with closing(narrator):
+                async for sentence, audio in narrator.segments():
+                    shaper = await self._shaper(options)
+                    models = await cast.models([sentence])
+                    yield sentence.text, self._speech(job, narrator, audio, shaper, models, warnings=())
 
     async def warnings(self, text: LiveText, options: SpeechOptions, client: Client) -> tuple[str, ...]:
         """Return the warnings for `sentences`, once they have ended."""
@@ -209,6 +215,7 @@ class Pipeline:
 
     async def _narrator(self, job: NarrationJob, share: FairShare) -> Narrator | None:
         """Return a narrator once its first segment is admitted, or None for a text without segments."""
+        await self.engine.wake()  # a text that begins with a pause is heard before the engine is asked for anything
         check = None
         if job.options.verify:
             check = await verifier(self.recogniser, job, self.engine.info.language)
@@ -232,6 +239,7 @@ class Pipeline:
         timing = Timing(job.align, float(job.options.speed)) if job.align else None
         if timing and narrator:
             narrator.time_words(timing)
+        audio = self.unloader.while_open(audio)
         seed = job.cast.own.seed if self.engine.info.follows_seed else None
         return SpeechStream(audio, shaper, self._sample_rate(job.options), seed, warnings, timing, models)
 

@@ -14,11 +14,12 @@ from vox_tts.errors import LoadError
 from vox_tts.live_speech import speak_live, stream_live
 from vox_tts.loading import load_engine
 from vox_tts.narration.client import Client
+from vox_tts.pipeline import Pipeline
 from vox_tts.request import Pieces, SpeechRequest
 from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream, run_blocking
 from vox_tts.text.pauses_and_voices import MarkReader
 from vox_tts.text.segmenting import WholeText
-from vox_tts.unloading import Unloader, UnloadingPipeline
+from vox_tts.unloading import Unloader
 from vox_tts.voices.loras import LoraArgument, parse_loras
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.voice import Voice
@@ -45,11 +46,10 @@ class Synthesizer:
         unload_after: float | None = None,
     ) -> None:
         self._recogniser = recogniser or Recogniser()
-        self._recogniser.share_with(engine)
         self.voices = voices or VoiceStore(recogniser=self._recogniser)
         self._engine = engine
         self._unloader = Unloader(engine, self._recogniser, unload_after)
-        self._pipeline = UnloadingPipeline(self._unloader, self.voices)
+        self._pipeline = Pipeline(engine, self.voices, self._recogniser, unloader=self._unloader)
 
     @classmethod
     def load(

@@ -117,7 +117,7 @@ def _add_book_flags(add: AddArgument) -> None:
 
 def _add_speech_flags(add: AddArgument) -> None:
     """Add the flags that are fields of `SpeechOptions`, from which `say` copies them by name."""
-    add("--voice", default="default", help="a stored or built-in voice")
+    add("--voice", default="default", help="a stored or built-in voice, or a LoRA's name")
     add("--instructions", help="a description of the voice or its manner")
     add("--ref-audio", type=Path, help="a recording to clone")
     add("--ref-text", help="what is said in that recording, or auto for Whisper's transcript")

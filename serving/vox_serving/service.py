@@ -19,8 +19,9 @@ from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.windows import RATE
 from vox_tts.audio.decoding import BadAudioError, Recording, decode, read_source
 from vox_tts.engine import Engine, EngineStatus
+from vox_tts.pipeline import Pipeline
 from vox_tts.request import CloneMode
-from vox_tts.unloading import Unloader, UnloadingPipeline
+from vox_tts.unloading import Unloader
 
 MAX_SOCKETS = 512
 MAX_TRANSCRIPTIONS = 8  # under way or waiting; each holds its samples
@@ -46,7 +47,7 @@ class Service:
         self.started_at = int(time.time())
         self.metrics = Metrics(self._engine_status)
         self._pronunciations = read_pronunciations(settings.pronunciations) if settings.pronunciations else None
-        self._pipeline: UnloadingPipeline | None = None
+        self._pipeline: Pipeline | None = None
         self.unloader: Unloader | None = None
         # A replica replaces this, so as to unload all the replicas.
         self.sleep: Callable[[], Awaitable[None]] = self.sleep_alone
@@ -54,9 +55,10 @@ class Service:
     def attach(self, engine: Engine) -> None:
         """Take the loaded engine, which makes the service ready."""
         transcript_mode: CloneMode = "continuation" if self.settings.compat == "vllm-omni" else "both"
-        self._recogniser.share_with(engine)
         self.unloader = Unloader(engine, self._recogniser, self.settings.unload_after, self.settings.drain_timeout)
-        self._pipeline = UnloadingPipeline(self.unloader, self.voices, transcript_mode, self._pronunciations)
+        self._pipeline = Pipeline(
+            engine, self.voices, self._recogniser, transcript_mode, self._pronunciations, self.unloader
+        )
 
     async def sleep_alone(self) -> None:
         """Unload this process's models, once its open requests have ended."""
@@ -67,7 +69,7 @@ class Service:
         return self._pipeline is not None
 
     @property
-    def pipeline(self) -> UnloadingPipeline:
+    def pipeline(self) -> Pipeline:
         if self._pipeline is None:
             raise UnavailableError("The model is still loading.")
         return self._pipeline

@@ -12,7 +12,7 @@ from helpers.saying import say
 from helpers.support import VOX_TTS, recording
 from vox_serving.cli import main
 from vox_tts import VoiceStore
-from vox_tts.voxcpm.engine import LIMITS
+from vox_tts.voxcpm.limits import LIMITS
 
 SENTENCE = "The keeper of the light climbed the stairs, and he lit the lamp. "
 CHINESE = "看守人每天黄昏都会爬上楼梯，点亮那盏灯。"

@@ -1,6 +1,7 @@
 """`vox-tts say` never takes the speech or the opening of one set of weights for another's."""
 
 import shutil
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -139,9 +140,9 @@ def test_an_old_releases_speech_is_neither_adopted_nor_lost(engine, folder, flag
     if other == "lora":
         made = say("--voice", "anna")
     else:
-        engine.fingerprint = "int8"
+        engine.info = replace(engine.info, quantization="int8")
         made = say()
-        engine.fingerprint = ""
+        engine.info = replace(engine.info, quantization=None)
     assert made[0].reference is None
     assert {path.name for path in source.iterdir()} <= {path.name for path in Path("out.wav.partial").iterdir()}
     assert say("--prune") == []

@@ -19,7 +19,7 @@ from helpers.scripted import ScriptedEngine, serving
 from helpers.support import audio_file, read_audio
 from vox_serving.cli import main
 from vox_tts.audio.decoding import decode
-from vox_tts.voxcpm.engine import LIMITS
+from vox_tts.voxcpm.limits import LIMITS
 
 pytestmark = pytest.mark.usefixtures("humming_model")
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from helpers.humming import Humming
 from vox_tts.engine import NamedLora
-from vox_tts.voxcpm.engine import LIMITS
+from vox_tts.voxcpm.limits import LIMITS
 
 # One segment, which is too long to be an opening; and a heading, so that there is more to say.
 LONG_START = (

@@ -11,8 +11,7 @@ import count_operators
 from helpers.support import open_engine, open_model, relative_error
 from make_standin import make_lora
 from vox_tts import LoadError, SpeechRequest, Synthesizer
-from vox_tts.voxcpm import engine as engine_module
-from vox_tts.voxcpm import graphs
+from vox_tts.voxcpm import graphs, loader
 from vox_tts.voxcpm.kernels.cases import CASES, Case
 from vox_tts.voxcpm.kernels.choice import Choice
 from vox_tts.voxcpm.kernels.tiles import for_interpreter
@@ -31,7 +30,7 @@ def start(standin, monkeypatch):
 
     def start(fault=sound, chained_fault=None, **options):
         choice = Choice(dict.fromkeys(CASES), chain=frozenset([Case("dit", 1)] if chained_fault else []))
-        monkeypatch.setattr(engine_module, "choose", lambda *_: choice)
+        monkeypatch.setattr(loader, "choose", lambda *_: choice)
 
         def fuse(plain, plan, chain):
             model, change = copy(plain), chained_fault if chain else fault

@@ -19,7 +19,7 @@ from helpers.support import ONE_WORD, SENTENCE, wait_until
 from helpers.whispers import TINY, EvenRecogniser
 from vox_tts import InvalidRequestError, SpeechRequest, SynthesisError, Synthesizer, UnavailableError, VerificationError
 from vox_tts.live_input import READ_AHEAD
-from vox_tts.voxcpm.engine import LIMITS
+from vox_tts.voxcpm.limits import LIMITS
 
 REPLY = "(A calm voice) <think>Hm.</think># Lunch\n\nDr. Lee paid **3.50** for it. [pause:1s] Then he left."
 FIRST = "The first sentence is here."

@@ -17,7 +17,7 @@ from vox_tts.text.live import LiveText
 from vox_tts.text.resizing import joined_if_short
 from vox_tts.text.segment import TextSegment
 from vox_tts.text.writing_systems import SPEAKABLE, milliseconds, with_full_stop
-from vox_tts.voxcpm.engine import LIMITS
+from vox_tts.voxcpm.limits import LIMITS
 
 SENTENCE = "The keeper of the light climbed the stairs, and he lit the lamp. "  # 4.5 s
 CHINESE = "看守人每天黄昏都会爬上楼梯，点亮那盏灯。"  # 20 characters

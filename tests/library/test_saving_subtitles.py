@@ -6,7 +6,7 @@ import pytest
 from helpers.humming import Humming
 from helpers.whispers import TINY, EvenRecogniser
 from vox_tts import InvalidRequestError, SpeechRequest, Synthesizer
-from vox_tts.voxcpm.engine import LIMITS
+from vox_tts.voxcpm.limits import LIMITS
 
 
 def cues(path):

@@ -13,7 +13,7 @@ from helpers.wire import http, post
 from vox_serving.commands.remote_engine import WholeSegment
 from vox_tts.engine import Engine, EngineConfig
 from vox_tts.piper import PiperEngine
-from vox_tts.voxcpm.engine import LIMITS
+from vox_tts.voxcpm.limits import LIMITS
 
 CLIP_RATE = 16_000
 STORY = (

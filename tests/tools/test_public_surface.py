@@ -50,6 +50,7 @@ CLASSES = {
         "inline_style": None,
         "pronunciations": None,
         "word_timestamps": None,
+        "model": None,
     },
     "SpeechStream": {
         "close": "()",
@@ -63,7 +64,7 @@ CLASSES = {
         "load": (
             "(model='openbmb/VoxCPM2', *, device='auto', dtype='auto', timesteps=10, max_streams=None, "
             "max_queue=64, lora=None, voices_dir=None, asr_model=None, kernels='auto', "
-            "enforce_eager=False)"
+            "enforce_eager=False, quantization=None, asr_device='auto', unload_after=None)"
         ),
         "narrate": "(source, output, **options)",
         "speak": "(request)",
@@ -101,27 +102,31 @@ ERRORS = {
 FLAGS = {
     "vox-tts": "--version",
     "vox-tts serve": (
-        "--api-key --asr-model --compat --cors-origin --demo --device --drain-timeout --dtype "
+        "--api-key --asr-device --asr-model --compat --cors-origin --demo --device --drain-timeout --dtype "
         "--enforce-eager --host --idle-timeout --inline-style --kernels --keyless --log-format --log-level "
         "--lora --max-input-chars --max-queue --max-streams --model --no-demo --no-enforce-eager --no-inline-style "
-        "--no-keyless --port --pronunciations --ray-address --replicas --stall-timeout --timesteps --voices-dir"
+        "--no-keyless --port --pronunciations --quantization --ray-address --replicas --stall-timeout --timesteps "
+        "--unload-after --voices-dir"
     ),
     "vox-tts say": (
-        "--api-key --asr-model --cfg-value --clone-mode --device --dry-run --dtype --encoding --enforce-eager --file "
-        "--inline-style --instructions --keep --keep-in --kernels --language --lora --loudness --max-streams --model "
-        "--no-enforce-eager --no-inline-style --normalize --output --pronunciations --prune --redo --ref-audio "
-        "--ref-text --sample-rate --seed --speed --subtitles --timesteps --url --verify --voice --voices-dir -f -o text"
+        "--api-key --asr-device --asr-model --cfg-value --clone-mode --device --dry-run --dtype --encoding "
+        "--enforce-eager --file --inline-style --instructions --keep --keep-in --kernels --language --lora --loudness "
+        "--max-streams --model --no-enforce-eager --no-inline-style --normalize --output --pronunciations --prune "
+        "--quantization --redo --ref-audio --ref-text --sample-rate --seed --speed --subtitles --timesteps --url "
+        "--verify --voice --voices-dir -f -o text"
     ),
     "vox-tts roundtrip": (
-        "--api-key --asr-model --baseline --cases --device --language --limit --max-error-rate --model --only "
-        "--report --seed --serve --timeout --tolerance --url --voice"
+        "--api-key --asr-device --asr-model --baseline --cases --device --language --limit --max-error-rate --model "
+        "--only --report --seed --serve --timeout --tolerance --url --voice"
     ),
     "vox-tts voices": "",
     "vox-tts voices list": "--voices-dir",
-    "vox-tts voices add": "--asr-model --consent --description --device --ref-text --replace --voices-dir audio name",
+    "vox-tts voices add": (
+        "--asr-device --asr-model --consent --description --device --ref-text --replace --voices-dir audio name"
+    ),
     "vox-tts voices design": (
-        "--device --dtype --enforce-eager --kernels --lora --model --no-enforce-eager --ref-text --replace --seed "
-        "--timesteps --voices-dir description name"
+        "--device --dtype --enforce-eager --kernels --lora --model --no-enforce-eager --quantization --ref-text "
+        "--replace --seed --timesteps --voices-dir description name"
     ),
     "vox-tts voices remove": "--voices-dir name",
     "vox-tts tune": "--device --max-streams --model",
@@ -129,6 +134,7 @@ FLAGS = {
 }
 DEFAULTS = {
     "model": "openbmb/VoxCPM2",
+    "asr_device": "auto",
     "device": "auto",
     "dtype": "auto",
     "timesteps": 10,
@@ -166,6 +172,7 @@ ROUTES = {
     "GET /v1/models": "",
     "GET /v1/models/{id}": "",
     "GET /v1/audio/models": "",
+    "POST /sleep": "",
     "GET /health": "",
     "GET /metrics": "",
 }
@@ -215,7 +222,7 @@ def test_the_public_constructors():
     assert signature(vox_tts.SpeechRequest) == (
         "(input, *, voice='default', instructions=None, ref_audio=None, ref_text=None, clone_mode=None, "
         "seed=None, cfg_value=None, max_new_tokens=None, sample_rate=None, speed=1, language=None, "
-        "normalize=False, verify=False, inline_style=None, pronunciations=None, word_timestamps=False)"
+        "normalize=False, verify=False, inline_style=None, pronunciations=None, word_timestamps=False, model=None)"
     )
     assert signature(vox_tts.VoiceStore).startswith("(folder=None")
 

@@ -12,7 +12,7 @@ from helpers.support import open_engine
 from make_standin import config_document
 from vox_tts import LoadError
 from vox_tts.asr import recogniser, transcriber
-from vox_tts.voxcpm import cross_check, engine
+from vox_tts.voxcpm import cross_check, loader
 from vox_tts.voxcpm.config import parse_config
 from vox_tts.voxcpm.device import claim_gpu, pick_device, pick_dtype, upload
 from vox_tts.voxcpm.graphs import CudaCapture
@@ -121,7 +121,7 @@ def test_an_apple_gpu_runs_fp32_and_leaves_whisper_on_the_cpu(apple, monkeypatch
 
 
 def test_an_engine_on_an_apple_gpu_is_checked_before_it_loads(apple, standin, monkeypatch):
-    monkeypatch.setattr(engine, "check_against_cpu", lambda config, device, dtype: raising(f"checked {device}")())
+    monkeypatch.setattr(loader, "check_against_cpu", lambda config, device, dtype: raising(f"checked {device}")())
     with pytest.raises(RuntimeError, match="checked mps"):
         open_engine(standin, device="auto")
 

@@ -20,8 +20,7 @@ from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.decoding import decode
 from vox_tts.engine import EngineConfig
 from vox_tts.piper import PiperEngine, find_voice
-from vox_tts.voxcpm import device, graphs, memory
-from vox_tts.voxcpm import engine as engine_module
+from vox_tts.voxcpm import device, graphs, loader, memory
 from vox_tts.voxcpm.runner import Runner
 
 CLONED = SpeechRequest("Hello world.", seed=0, max_new_tokens=2, ref_audio=recording())
@@ -39,7 +38,7 @@ def no_collector(monkeypatch):
 
 def watch(monkeypatch, name):
     """Return a list that gets a weak reference to each result of the engine module's function."""
-    function = getattr(engine_module, name)
+    function = getattr(loader, name)
     results = []
 
     def watched(*arguments, **options):
@@ -47,7 +46,7 @@ def watch(monkeypatch, name):
         results.extend(map(weakref.ref, result if isinstance(result, list) else [result]))
         return result
 
-    monkeypatch.setattr(engine_module, name, watched)
+    monkeypatch.setattr(loader, name, watched)
     return results
 
 
@@ -61,7 +60,7 @@ def test_nothing_outlives_an_unload_and_waking_chooses_nothing_anew(standin, tmp
     with Synthesizer(engine) as tts:
         info = engine.info
         before = tts.speak(CLONED).samples
-        monkeypatch.setattr(engine_module, "choose", pytest.fail)
+        monkeypatch.setattr(loader, "choose", pytest.fail)
         monkeypatch.setattr(memory, "default_streams", pytest.fail)
         for _ in range(2):
             engine.unload()
@@ -76,9 +75,9 @@ def test_nothing_outlives_an_unload_and_waking_chooses_nothing_anew(standin, tmp
 @pytest.mark.slow
 def test_the_fused_model_is_dropped_and_built_again_too(small_standin, monkeypatch, no_collector):
     pytest.importorskip("triton")
-    monkeypatch.setattr(engine_module.VoxCpmEngine, "_check_speaks", lambda *_: None)  # which is slow to interpret
+    monkeypatch.setattr(loader.Loader, "_check_speaks", lambda *_: None)  # which is slow to interpret
     built = []
-    monkeypatch.setattr(engine_module, "Runner", lambda model, *rest: built.append(model) or Runner(model, *rest))
+    monkeypatch.setattr(loader, "Runner", lambda model, *rest: built.append(model) or Runner(model, *rest))
     engine = open_engine(small_standin, kernels="fused", **QUICK)
     with Synthesizer(engine) as tts:
         weight = weakref.ref(built.pop().backbone.base_lm.blocks[0].down)
@@ -92,7 +91,7 @@ def test_graphs_that_find_no_memory_refuse_the_request_and_whisper_keeps_off(sta
     monkeypatch.setattr(graphs, "SPAN_BUCKETS", (2048,))
     monkeypatch.setattr(graphs, "PIECE_BUCKETS", (256,))
     turn = threading.Lock()
-    monkeypatch.setattr(engine_module, "turn_on", lambda device: turn)
+    monkeypatch.setattr(loader, "turn_on", lambda device: turn)
     faults = []
 
     def capture(function):

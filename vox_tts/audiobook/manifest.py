@@ -10,9 +10,9 @@ from typing import Any, Self, get_args
 
 import numpy as np
 
-from vox_tts.engine import Clip, Engine, NamedLora, Reference
+from vox_tts.engine import Clip, EngineInfo, NamedLora, Reference
 from vox_tts.errors import InvalidRequestError
-from vox_tts.narration.cache import digest, quantization_of
+from vox_tts.narration.cache import digest
 from vox_tts.text.segment import TextSegment
 from vox_tts.text.segmenting import Layout
 from vox_tts.text.writing_systems import SPEAKABLE
@@ -51,10 +51,10 @@ class Manifest:
     is_new: bool = True
 
     @staticmethod
-    def name_for(engine: Engine, style: str, seed: int | None, lora: NamedLora | None = None) -> str:
+    def name_for(info: EngineInfo, style: str, seed: int | None, lora: NamedLora | None = None) -> str:
         """Return the file's name. There is one for each set of weights, style and seed, since those draw a speaker."""
-        weights = lora or engine.info
-        return digest([engine.info.model, weights.fingerprint + quantization_of(engine), style, seed]) + SUFFIX
+        weights = (lora or info).fingerprint + (info.quantization or "")
+        return digest([info.model, weights, style, seed]) + SUFFIX
 
     @classmethod
     def read(cls, path: Path) -> Self:

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator
 
 from vox_tts.engine import Engine, Reference
-from vox_tts.narration.cache import Take, digest, quantization_of
+from vox_tts.narration.cache import Take, digest
 from vox_tts.narration.seeds import derive_seed
 from vox_tts.request import SpeechOptions
 
@@ -26,7 +26,7 @@ class OldNames:
         self._options = options
 
     def __call__(self, take: Take) -> Iterator[str]:
-        if take.segment.lora or quantization_of(self._engine):  # they had neither, so their files are not this speech
+        if take.segment.lora or self._engine.info.quantization:  # they had neither, so their files are not this speech
             return
         for attempt in _ATTEMPTS:
             yield from _names(self._kept_key(take, attempt), take, KEPT_SUFFIX)

@@ -28,6 +28,7 @@ from vox_tts.voices.resolver import VoiceResolver
 from vox_tts.voices.store import VoiceStore
 from vox_tts.voices.transcripts import is_auto
 from vox_tts.voices.voice import key_of
+from vox_tts.voxcpm.limits import LIMITS
 
 _RATE = 16_000  # Hz. Only a clip's length matters here
 
@@ -96,11 +97,8 @@ class _Planner:
     """Takes the pipeline's steps on a text, with a hum of the estimated length in place of any speech."""
 
     def __init__(self, options: SpeechOptions, store: VoiceStore, loras: Sequence[str]) -> None:
-        from vox_tts.voxcpm.engine import LIMITS  # it imports torch, which takes seconds
-
         self.notes: list[str] = []
         self._options = options
-        self._limits = LIMITS
         named = tuple(NamedLora(name, fingerprint=name) for name in loras)
         self._info = EngineInfo(DEFAULT_MODEL, _RATE, _RATE, True, True, None, 1, limits=LIMITS, loras=named)
         self._stored = {key_of(voice.name) for voice in store.list()}
@@ -117,7 +115,7 @@ class _Planner:
         for voices in Casting(self._info, self._resolver).without_openings(options, Client(), text.marks.voices):
             self._openings |= dict.fromkeys(voices, Opening(_RATE, _RATE))
             if len(text.all) > 1:
-                text.all = with_short_opening(text.all, self._limits, voices)
+                text.all = with_short_opening(text.all, LIMITS, voices)
         lexicon = Lexicon(options.pronunciations) if options.pronunciations else None
         segments = respelled(text, Pronouncer(lexicon), engine=None).all
         if options.normalize:

@@ -150,7 +150,9 @@ class Reading:
         """Give a speaker the opening that earlier runs had, and return the manifest which keeps that."""
         manifest = self.manifest
         if speaker.lora:  # under the seed that its takes have, whether that was given or drawn
-            name = Manifest.name_for(self._pipeline.engine, self._style(leading_style), manifest.seed, speaker.lora)
+            name = Manifest.name_for(
+                self._pipeline.engine.info, self._style(leading_style), manifest.seed, speaker.lora
+            )
             path = self._folder.path / name
             manifest = Manifest.read(path) if path.exists() else Manifest(path, manifest.seed)
         if manifest.opening:
@@ -173,7 +175,7 @@ class Reading:
         return style_of(replace(self._options, clone_mode=None), leading_style)
 
     def _manifest_path(self, leading_style: str) -> Path:
-        name = Manifest.name_for(self._pipeline.engine, self._style(leading_style), self._options.seed)
+        name = Manifest.name_for(self._pipeline.engine.info, self._style(leading_style), self._options.seed)
         return self._folder.path / name
 
     def _open_manifest(self, text: WholeText) -> Manifest:

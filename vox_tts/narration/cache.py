@@ -12,14 +12,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 
 from vox_tts.audio.decoding import BadAudioError, decode
 from vox_tts.audio.encoding import FORMATS, encode
-from vox_tts.engine import NOT_IN_CACHE_KEY, Clip, Engine, Quantization, Samples, Segment
+from vox_tts.engine import NOT_IN_CACHE_KEY, Clip, Engine, Samples, Segment
 from vox_tts.utils import files
 
 SUFFIX = ".speech"  # FLAC, under a name that nobody takes for the result
@@ -141,11 +141,6 @@ class SegmentCache:
             if old_path.exists():
                 old_path.replace(path)
                 return
-
-
-def quantization_of(engine: Engine) -> str:
-    """Return how the engine's weights are quantized, or "" if they are not. Its fingerprint starts with that."""
-    return next(filter(engine.fingerprint.startswith, get_args(Quantization)), "")
 
 
 def digest(key: object) -> str:

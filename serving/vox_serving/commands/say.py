@@ -52,7 +52,7 @@ def say(settings: Settings, flags: Namespace) -> None:
                 key = settings.api_key.get_secret_value() if settings.api_key else ""
                 return RemotePipeline(flags.url, key, SpeechOptions(**speech_options), store)
             engine = stack.enter_context(closing(load_engine(settings.engine_config)))
-            return Pipeline(engine, store, Recogniser(settings.asr_model, settings.device))
+            return Pipeline(engine, store, Recogniser(settings.asr_model, settings.device, settings.asr_device))
 
         bar = stack.enter_context(closing(_ProgressBar()))
         stack.enter_context(logging_redirect_tqdm())

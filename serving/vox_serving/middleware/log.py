@@ -118,6 +118,8 @@ def _details(record: Record) -> dict[str, object]:
     details: dict[str, object] = {"id": record.request_id, "ms": round(seconds * 1000)}
     if record.delivery:
         details["delivery"] = record.delivery
+    if record.model:
+        details["model"] = record.model.replace(", ", ",")
     if record.characters:
         details["characters"] = record.characters
     if record.audio_seconds:

@@ -1,6 +1,6 @@
 """`GET /health` and `GET /metrics`."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
@@ -22,8 +22,10 @@ async def health(request: Request, service: CurrentService) -> JSONResponse:
     status = service.engine.status()
     if status.failure:
         return JSONResponse({"status": "failed", "model": info.model, "reason": status.failure}, 503)
-    # It is a hash of --pronunciations, against which a stranger could test guesses at that file.
-    speech_fingerprint = service.pipeline.fingerprint if has_key(request.scope) else None
+    speech_fingerprint: str | None = service.pipeline.fingerprint
+    if not has_key(request.scope):
+        speech_fingerprint = None  # a hash of --pronunciations, against which a stranger could test guesses at it
+        info = replace(info, loras=())  # their names are as private as stored voices'
     return JSONResponse(
         {
             "status": "ok",
