@@ -95,10 +95,11 @@ def _speed_table(runs: Runs) -> str:
                 format_number(speed["throughput"]),
                 str(speed["underruns"]),
                 format_seconds(speed["longest_gap"]),
+                format_seconds(speed["steady_step"]),
             ]
             rows.append(row)
     header = ["Subject", "Case", "Requests", "First audio", "p95", "RTF", "Audio s/s", "Underruns", "Longest gap"]
-    return _table(header, rows)
+    return _table([*header, "Step"], rows)
 
 
 def _ratio_table(runs: Runs) -> str:

@@ -19,6 +19,7 @@ from torch import Tensor
 
 from vox_tts.errors import LoadError
 from vox_tts.utils import hub
+from vox_tts.utils.heap import trim_heap
 from vox_tts.voxcpm.device import is_out_of_memory, large_zeros
 
 logger = logging.getLogger(__name__)
@@ -145,10 +146,15 @@ class Weights:
 
     def build_each(self, build: Callable[["Weights"], Layer], names: Iterable[str | int]) -> list[Layer]:
         """Build a layer from the tensors under each name, side by side where there are builders."""
-        parts = [self / name for name in names]
-        if self.builders:
-            return list(self.builders.map(build, parts))
-        return [build(part) for part in parts]
+
+        def build_one(name: str | int) -> Layer:
+            layer = build(self / name)
+            if self.quantize:
+                trim_heap()  # of the wide matrices, which would add 0.2 GB to the peak
+            return layer
+
+        each = self.builders.map if self.builders else map
+        return list(each(build_one, names))
 
     def own_updates(self, inputs: int, outputs: int) -> Sequence[Update]:
         """Return the LoRAs' changes to the dense layer at this prefix. Where there is none, it is one of rank 0."""
