@@ -29,7 +29,7 @@ def inject(monkeypatch):
         def fuse(plain, plan, launch=None, chain=()):
             model = copy(plain)
             if launch is None:
-                model.patch_encoder = lambda patches: fault(plain.patch_encoder(patches))
+                model.patch_encoder = lambda *call: fault(plain.patch_encoder(*call))
                 model.audio_decoder = copy(plain.audio_decoder)
                 model.audio_decoder.layers = [*plain.audio_decoder.layers[:-1], Faulty(plain, fault)]
             return model
@@ -95,12 +95,12 @@ def test_a_faulty_form_is_refused(trial, inject, fault, reason, lasting):
 def test_attention_is_tried_at_position_0_and_over_stale_nan(trial, inject, monkeypatch, fault, passes):
     def fuse(plain, plan):
         def faulty(lm):
-            def run(x, positions, kv, rows):
+            def run(x, positions, kv, *rest):
                 end = int(positions) + 1
                 if fault == "too far" and kv[..., end : end + 1, :].isnan().any():
                     x = x * torch.nan
                 kv.nan_to_num_()
-                return lm(x, positions, kv, rows) * (1.1 if fault == "too short" and end == 1 else 1)
+                return lm(x, positions, kv, *rest) * (1.1 if fault == "too short" and end == 1 else 1)
 
             return run
 
@@ -168,7 +168,7 @@ def test_dependent_launch_must_give_the_same_bits_every_time(trial, monkeypatch,
     def fuse(plain, plan, launch=None, chain=()):
         model = copy(plain)
         if chain and launch is None:
-            model.patch_encoder = lambda patches: flip_a_bit(plain.patch_encoder(patches))
+            model.patch_encoder = lambda *call: flip_a_bit(plain.patch_encoder(*call))
         return model
 
     monkeypatch.setattr(trial_module, "fuse", fuse)

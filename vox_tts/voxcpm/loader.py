@@ -46,7 +46,7 @@ class Loader:
 
     Attributes:
         info: The engine's. Its number of streams is known only after `load`.
-        asr_device: Where Whisper is to run.
+        asr_device: Where Whisper is to run, for as long as the engine lasts.
         details: How the model runs, after `load`.
     """
 
@@ -58,7 +58,13 @@ class Loader:
         self._dtype = pick_dtype(config.dtype, self._device)
         loras = read_loras(config.lora, config.named_loras)  # before a download of gigabytes
         self._model_config = read_config(find_config(config.model))
-        self._plan_memory(loras)
+        self._footprint = Footprint.of(self._model_config, self._device, self._dtype, bool(config.quantization), loras)
+        free = memory.free_bytes(self._device)
+        if free is not None:
+            check_fits(self._footprint, self._device, free, config.max_streams)
+        self.asr_device = place_whisper(self._footprint, self._device, free, config)
+        self._most_free = free  # that has been seen without the model
+
         self._checkpoint = find_checkpoint(config.model)
         self._tokenizer = Tokenizer(self._checkpoint.tokenizer)
         if self._tokenizer.size > self._model_config.vocab_size:
@@ -155,16 +161,6 @@ class Loader:
             loras=tuple(named),
             quantization=self._config.quantization,
         )
-
-    def _plan_memory(self, loras: list[Lora]) -> None:
-        """Refuse a device that is too small, and settle Whisper's device, for as long as the engine lasts."""
-        config = self._config
-        self._footprint = Footprint.of(self._model_config, self._device, self._dtype, bool(config.quantization), loras)
-        free = memory.free_bytes(self._device)
-        if free is not None:
-            check_fits(self._footprint, self._device, free, config.max_streams)
-        self.asr_device = place_whisper(self._footprint, self._device, free, config)
-        self._most_free = free  # that has been seen without the model
 
     def _load_model(self, loras: list[Lora]) -> Model:
         """Build the plain model, and empty `loras`, of which it has its own copies."""
