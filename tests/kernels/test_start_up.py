@@ -80,6 +80,20 @@ def test_kernels_that_fail_at_start_up_give_way_to_the_plain_model_in_graphs(sta
     assert f"Kernels: plain ({why})" in caplog.text
 
 
+def test_kernels_that_gave_way_leave_no_mark_that_waking_would_lose(start, monkeypatch):
+    def rounding_and_failing(choice, plain):
+        if choice.plan:
+            networks._round_matrices(plain.audio_decoder)  # as `fuse` does in bf16
+            failing(None)
+        return plain
+
+    monkeypatch.setattr(Choice, "apply", rounding_and_failing)
+    with Synthesizer(engine := start(timesteps=2, enforce_eager=True)) as fallen_back:
+        before = fallen_back.speak(REQUEST).samples
+        engine.unload()
+        assert relative_error(fallen_back.speak(REQUEST).samples, before) == 0
+
+
 @pytest.mark.parametrize(("fault", "reason"), FAULTS)
 def test_fused_fails_instead(start, fault, reason):
     with pytest.raises(LoadError, match=f"--kernels fused can't be used: .*{reason}"):

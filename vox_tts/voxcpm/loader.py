@@ -91,8 +91,7 @@ class Loader:
             if self._device.type == "mps":
                 check_against_cpu(self._model_config, self._device, self._dtype)
                 torch.mps.empty_cache()
-            plain = self._load_model(self._first_loras)
-            runner, self._choice = self._first_that_works(plain, self._choice.fitted_to(plain))
+            runner, self._choice = self._first_that_works()
         reason = self._choice.reason
         logger.info("Kernels: %s%s", self._choice.name, f" ({reason})" if reason else "")
         self.details = self._execution_details(runner, self._choice)
@@ -178,12 +177,15 @@ class Loader:
         trim_heap()
         return model
 
+    def _load_model_again(self) -> Model:
+        loras = [read_lora(*source) for source in self._lora_sources]
+        self._check_unchanged(loras)
+        return self._load_model(loras)
+
     def _rebuild(self) -> Runner:
         """Build the same runner again. The thread has kept its stream and plans, and the process its kernels."""
         self._check_memory_is_left()
-        loras = [read_lora(*source) for source in self._lora_sources]
-        self._check_unchanged(loras)
-        model = self._choice.apply(self._load_model(loras))
+        model = self._choice.apply(self._load_model_again())
         capture = None if self.details["execution"] == "eager" else self._new_capture()
         runner = Runner(model, self.info.max_streams, capture)
         if runner.eager_reason and capture:
@@ -227,8 +229,10 @@ class Loader:
             "dependent_launch": describe(choice.chain) or None,
         }
 
-    def _first_that_works(self, plain: Model, choice: Choice) -> tuple[Runner, Choice]:
+    def _first_that_works(self) -> tuple[Runner, Choice]:
         """Return a warm runner and its choice of kernels. A failure drops dependent launch, and then the kernels."""
+        plain = self._load_model(self._first_loras)
+        choice = self._choice.fitted_to(plain)
         if not choice.plan:
             return self._warm_runner(plain, needs_graphs=False), choice
         for attempt in choice.attempts():
@@ -242,8 +246,9 @@ class Loader:
                 # As text: a log handler that kept the error would keep the failed runner's memory too.
                 logger.warning("Starting again without %s.\n%s", dropped, traceback.format_exc())
             gc.collect()  # its rows and graphs must go before free memory is read again
+        del plain  # `fuse` has rounded its decoder's matrices, which waking would not do
         try:
-            return self._warm_runner(plain, needs_graphs=False), Choice({}, reason)
+            return self._warm_runner(self._load_model_again(), needs_graphs=False), Choice({}, reason)
         except Exception as error:
             if isinstance(error, LoadError) or is_out_of_memory(error):
                 raise
