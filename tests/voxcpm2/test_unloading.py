@@ -21,6 +21,7 @@ from vox_tts.audio.decoding import decode
 from vox_tts.engine import EngineConfig
 from vox_tts.piper import PiperEngine, find_voice
 from vox_tts.voxcpm import device, graphs, loader, memory
+from vox_tts.voxcpm.model import int8
 from vox_tts.voxcpm.runner import Runner
 
 CLONED = SpeechRequest("Hello world.", seed=0, max_new_tokens=2, ref_audio=recording())
@@ -66,6 +67,7 @@ def test_nothing_outlives_an_unload_and_waking_chooses_nothing_anew(standin, tmp
             engine.unload()
             assert not engine.status().is_loaded
             assert [ref() for refs in held for ref in refs if ref()] == []
+            assert int8.bags.cache_info().currsize == 0
             assert np.array_equal(tts.speak(CLONED).samples, before)
             assert [ref() for refs in loras for ref in refs if ref()] == []
         assert (engine.info, engine.status().is_loaded) == (info, True)

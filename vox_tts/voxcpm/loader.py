@@ -28,7 +28,7 @@ from vox_tts.voxcpm.kernels.cases import Variant, describe
 from vox_tts.voxcpm.kernels.choice import Choice, choose, refusal
 from vox_tts.voxcpm.limits import LIMITS
 from vox_tts.voxcpm.lora import Lora, read_lora, read_loras
-from vox_tts.voxcpm.model import Model, load_model
+from vox_tts.voxcpm.model import Model, int8, load_model
 from vox_tts.voxcpm.prompt import Prompt, build_prompt
 from vox_tts.voxcpm.runner import Runner
 from vox_tts.voxcpm.tokenizer import Tokenizer
@@ -117,6 +117,7 @@ class Loader:
 
     def release(self) -> None:
         """Hand back the memory of a runner that was dropped."""
+        int8.bags.cache_clear()
         with turn_on(self._device):
             release_memory(self._device, workspaces=self._config.owns_process)
         self._most_free = max(self._most_free or 0, memory.free_bytes(self._device) or 0)

@@ -109,7 +109,7 @@ class PackedInt8(Product):
         return y.view(*x.shape[:-1], self._outputs)
 
     def _sum_bags(self, rows: Tensor) -> Tensor:
-        indices, offsets = _bags(self._blocks, len(rows), self._inputs)
+        indices, offsets = bags(self._blocks, len(rows), self._inputs)
         weights = rows.expand(self._blocks, -1, -1).flatten().contiguous()
         sums: Tensor = torch.ops.quantized.embedding_bag_byte_rowwise_offsets(
             self._table, indices, offsets, per_sample_weights=weights
@@ -127,7 +127,7 @@ class PackedInt8(Product):
 
 
 @cache
-def _bags(blocks: int, rows: int, inputs: int) -> tuple[Tensor, Tensor]:
+def bags(blocks: int, rows: int, inputs: int) -> tuple[Tensor, Tensor]:
     """Return the entries of a bag for each block and row, end to end, and where each bag starts.
 
     A block's bags are neighbours, so that only the first row reads it from memory.
