@@ -134,11 +134,20 @@ def test_a_card_that_is_too_small_is_told_what_would_fit_before_any_download(car
 def test_a_start_that_may_work_is_only_warned(card, monkeypatch, caplog, excuse):
     card.free = int(5.1e9 if excuse == "the weights fit" else 2e9)
     card.is_integrated = excuse == "integrated"
+    monkeypatch.setattr(memory, "available_bytes", lambda: card.free)
     if excuse == "WSL":
         monkeypatch.setattr(platform, "release", lambda: "5.15.167.4-microsoft-standard-WSL2")
     with pytest.raises(DownloadBeganError):
         Synthesizer.load()
     assert "Trying all the same" in caplog.text
+
+
+@pytest.mark.parametrize(("is_integrated", "free"), [(True, 90e9), (False, 2e9)])
+def test_an_integrated_gpu_can_have_the_page_cache(card, monkeypatch, is_integrated, free):
+    card.free = int(2e9)
+    card.is_integrated = is_integrated
+    monkeypatch.setattr(memory, "available_bytes", lambda: int(90e9))
+    assert memory.free_bytes(CUDA) == free
 
 
 def test_a_card_without_room_for_a_context_is_refused_likewise(card, monkeypatch):

@@ -121,7 +121,7 @@ def _is_limit_hard(device: torch.device) -> bool:
     is_windows = platform.system() == "Windows" or "microsoft" in platform.release().lower()  # the latter is WSL
     if device.type != "cuda" or is_windows:
         return False
-    return not torch.cuda.get_device_properties(device).is_integrated  # to which the host's page cache looks taken
+    return not torch.cuda.get_device_properties(device).is_integrated  # whose memory is the host's
 
 
 def _smaller(footprint: Footprint) -> dict[str, Footprint]:

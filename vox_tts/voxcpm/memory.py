@@ -76,7 +76,10 @@ def bytes_beside_weights(
 def free_bytes(device: torch.device) -> int | None:
     """Return the device's free memory, or None where the system doesn't say."""
     if device.type == "cuda":
-        return free_gpu_bytes(device)
+        free = free_gpu_bytes(device)
+        if torch.cuda.get_device_properties(device).is_integrated:  # CUDA counts the host's page cache as taken
+            return available_bytes() or free
+        return free
     if device.type == "mps":
         return torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
     return available_bytes()
