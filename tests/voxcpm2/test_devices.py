@@ -16,6 +16,7 @@ from vox_tts.voxcpm import cross_check, loader
 from vox_tts.voxcpm.config import parse_config
 from vox_tts.voxcpm.device import claim_gpu, pick_device, pick_dtype, upload
 from vox_tts.voxcpm.graphs import CudaCapture
+from vox_tts.voxcpm.kernels.cases import Variant
 
 CPU = torch.device("cpu")
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12020)."
@@ -121,9 +122,9 @@ def test_an_apple_gpu_runs_fp32_and_leaves_whisper_on_the_cpu(apple, monkeypatch
 
 
 def test_an_engine_on_an_apple_gpu_is_checked_before_it_loads(apple, standin, monkeypatch):
-    monkeypatch.setattr(loader, "check_against_cpu", lambda config, device, dtype: raising(f"checked {device}")())
-    with pytest.raises(RuntimeError, match="checked mps"):
-        open_engine(standin, device="auto")
+    monkeypatch.setattr(loader, "check_against_cpu", lambda _, device, __, variant: raising(f"{device} {variant}")())
+    with pytest.raises(RuntimeError, match=r"mps .*is_quantized=True"):
+        open_engine(standin, device="auto", quantization="int8")
 
 
 def test_an_apple_gpu_needs_a_recent_torch(apple, monkeypatch, caplog):
@@ -158,3 +159,21 @@ def test_a_device_that_differs_from_the_cpu_is_refused(monkeypatch, spoil, named
     monkeypatch.setattr(cross_check, "random_models", lambda *_, **__: (model, exact))
     with pytest.raises(LoadError, match=f"wrong results: the {named}.*--device cpu"):
         cross_check.check_against_cpu(config, CPU, torch.float32)
+
+
+@pytest.mark.parametrize("spoil", [lambda layer: layer.scales, lambda layer: layer.factors.a], ids=["int8", "LoRAs"])
+@torch.inference_mode()
+def test_so_is_one_that_differs_only_with_int8_or_loras(monkeypatch, spoil):
+    config = parse_config(config_document("tiny"))
+    variant = Variant(has_loras=True, is_quantized=True)
+    cross_check.check_against_cpu(config, CPU, torch.bfloat16, variant)
+    build = cross_check.random_models
+
+    def spoilt(*arguments, **options):
+        model, exact = build(*arguments, **options)
+        spoil(model.backbone.base_lm.blocks[0].down).mul_(1.1)
+        return model, exact
+
+    monkeypatch.setattr(cross_check, "random_models", spoilt)
+    with pytest.raises(LoadError, match="wrong results: the lm network"):
+        cross_check.check_against_cpu(config, CPU, torch.float32, variant)

@@ -9,7 +9,7 @@ from vox_tts.errors import LoadError
 from vox_tts.voxcpm.clips import PIECE_PATCHES
 from vox_tts.voxcpm.config import ModelConfig
 from vox_tts.voxcpm.graphs import worst_row_error
-from vox_tts.voxcpm.kernels.cases import Network
+from vox_tts.voxcpm.kernels.cases import BASE, Network, Variant
 from vox_tts.voxcpm.kernels.random_networks import outputs, prepare, random_models
 from vox_tts.voxcpm.model import Model
 from vox_tts.voxcpm.model.backbone import MAX_POSITIONS
@@ -25,9 +25,9 @@ _ROWS: dict[Network, tuple[int, ...]] = {
 }
 
 
-def check_against_cpu(config: ModelConfig, device: torch.device, dtype: torch.dtype) -> None:
+def check_against_cpu(config: ModelConfig, device: torch.device, dtype: torch.dtype, variant: Variant = BASE) -> None:
     """Run each network on both, with the real widths, few layers and random weights. Raises if one differs."""
-    model, exact = random_models(config, device, dtype, exact_device=torch.device("cpu"))
+    model, exact = random_models(config, device, dtype, exact_device=torch.device("cpu"), variant=variant)
     for (name, actual), (_, expected) in zip(_results(model), _results(exact), strict=True):
         error = worst_row_error([tensor.cpu() for tensor in actual], expected)
         if not error <= _TOLERANCE[dtype]:  # NaN fails too

@@ -77,8 +77,8 @@ class Loader:
         self._lora_sources = [(str(lora.path.absolute()), lora.name, lora.number) for lora in loras]
 
         streams = config.max_streams or memory.most_streams(self._device)
-        variant = Variant(has_loras=bool(loras), is_quantized=bool(config.quantization))
-        self._choice = choose(config.kernels, self._model_config, self._device, self._dtype, streams, variant)
+        self._variant = Variant(has_loras=bool(loras), is_quantized=bool(config.quantization))
+        self._choice = choose(config.kernels, self._model_config, self._device, self._dtype, streams, self._variant)
         self._packs = not self._choice.plan  # the kernels read the matrices as they are
         self._first_loras = loras  # until the model has its own copies
 
@@ -89,7 +89,7 @@ class Loader:
             if self._device.type == "cuda":
                 claim_gpu(self._device)
             if self._device.type == "mps":
-                check_against_cpu(self._model_config, self._device, self._dtype)
+                check_against_cpu(self._model_config, self._device, self._dtype, self._variant)
                 torch.mps.empty_cache()
             runner, self._choice = self._first_that_works()
         reason = self._choice.reason
