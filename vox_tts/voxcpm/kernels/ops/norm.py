@@ -196,6 +196,5 @@ def normed_product(
     """Return the layer's result for the normed stream, [rows, outputs]. The tile must have one part."""
     if tile is None:
         return matmul(launch, normed(launch, hidden), layer, tile, loras, gated=gated)[0]
-    return matmul(launch, hidden.scaled, layer, tile, loras, gated=gated, squares=hidden.squares, eps=hidden.norm.eps)[
-        0
-    ]
+    parts = matmul(launch, hidden.scaled, layer, tile, loras, gated=gated, squares=hidden.squares, eps=hidden.norm.eps)
+    return parts[0]
