@@ -84,7 +84,7 @@ class Pipeline:
         silence = sum(map(charged_seconds, [None, *text.all], text.all))
         client.allowance.spend(silence=silence)
         try:
-            async with self.unloader.request():
+            with self.unloader.working():
                 cast = await self._casting.cast(request, client, text.style)
                 job = NarrationJob(text, request, pronouncer, cast, client, realtime, self._aligner_if_any(request))
                 return await self._whole_speech(job, text, self._share)
@@ -108,7 +108,7 @@ class Pipeline:
         self, text: LiveText, options: SpeechOptions, client: Client, *, realtime: bool
     ) -> AsyncGenerator[tuple[str, SpeechStream]]:
         """Yield each sentence with its speech, which must be read out before the next. Closing cancels the work."""
-        async with self.unloader.request():
+        with self.unloader.working():
             cast = await self._casting.cast(options, client)
             await text.read_style(options.inline_style)
             pronouncer = await self._pronouncer(options)

@@ -6,16 +6,13 @@ Each loads again by itself when it is next needed. Only here is it known that a 
 import asyncio
 import threading
 import time
-from collections.abc import AsyncIterator, Awaitable
-from contextlib import asynccontextmanager
-from contextvars import ContextVar
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.engine import AudioStream, Engine, Samples
 
 _POLL_SECONDS = 0.02  # while `sleep` waits
-
-_request: ContextVar[object] = ContextVar("request", default=None)  # the latest that a task opened, or inherited
 
 
 class Unloader:
@@ -40,12 +37,19 @@ class Unloader:
 
     @asynccontextmanager
     async def request(self) -> AsyncIterator[None]:
-        """Count the block as an open request. During `sleep` it waits first, unless it is part of one that is open."""
-        while self._sleeping and _request.get() not in self._open:
+        """Count the block as an open request, once any `sleep` has ended.
+
+        It is for where a request enters a server, on the event loop of `sleep`. Nested, it would wait for itself.
+        """
+        while self._sleeping:
             await asyncio.wait([self._sleeping])
+        with self.working():
+            yield
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Count the block as a part of an open request. It never waits, and any thread may use it."""
         token = object()
-        if _request.get() not in self._open:
-            _request.set(token)
         self._open.add(token)
         try:
             yield
@@ -57,7 +61,7 @@ class Unloader:
         return _OpenAudio(audio, self._open)
 
     async def sleep(self) -> None:
-        """Unload both models once the open requests have ended. It must be called on the event loop of those."""
+        """Unload both models once the open requests have ended."""
         self._sleeping = self._sleeping or asyncio.create_task(self._sleep())
         await asyncio.shield(self._sleeping)
 

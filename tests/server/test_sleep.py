@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import psutil
 import pytest
 
+from helpers.humming import Humming
 from helpers.scripted import HOURS, ScriptedEngine, serving
 from helpers.sockets import REALTIME, talk
 from helpers.support import open_engine, recording, wait_until
@@ -109,14 +110,15 @@ def test_steady_traffic_is_served_and_does_not_keep_it_waiting(sleeper, threads)
     assert [client.result() for client in clients] == [{200}] * 3
 
 
-@pytest.mark.parametrize("way", ["http", "live", "realtime"])
+@pytest.mark.parametrize("way", ["http", "sentence", "none", "realtime"])
 def test_it_waits_for_a_request_between_segments_and_newcomers_wait_for_it(threads, way):
-    with serving(Counting()) as server, talk(server, config={}) as live, talk(server, REALTIME) as realtime:
+    with serving(Counting()) as server, talk(server) as live, talk(server, REALTIME) as realtime:
         if way == "http":
             connection = open_request(server, input=HOURS, response_format="pcm")
             connection.recv(1)
             end = connection.close
-        elif way == "live":
+        elif way in ("sentence", "none"):
+            live.send("session.config", split_granularity=way)
             live.say("1", done=False)
             live.send("input.flush")
             live.until("audio.done")
@@ -130,6 +132,42 @@ def test_it_waits_for_a_request_between_segments_and_newcomers_wait_for_it(threa
         newcomer = threads.submit(lambda: (post(server, input="1").status_code, server.engine.unloads))
         end()
         assert (sleeping.result().status_code, newcomer.result()) == (200, (200, 1))
+
+
+def test_newcomers_on_both_websockets_wait_for_it(threads):
+    with (
+        serving(Counting()) as server,
+        open_request(server, input=HOURS, response_format="pcm") as connection,
+        talk(server, config={}) as live,
+        talk(server, REALTIME) as realtime,
+    ):
+        connection.recv(1)
+        sleeping = threads.submit(sleep, server)
+        assert not wait([sleeping], PAUSE).done
+        live.say("1")
+        realtime.send("response.create", response={"input": [{"content": [{"text": "1"}]}]})
+        replies = [threads.submit(live.utterance), threads.submit(realtime.until, "response.done")]
+        assert not wait(replies, PAUSE).done
+        connection.close()
+        assert replies[0].result().done["status"] == replies[1].result()[-1]["response"]["status"] == "completed"
+
+
+def test_a_built_in_voice_that_is_first_named_meanwhile_is_made(threads, tmp_path):
+    with (
+        serving(Humming(), voices_dir=str(tmp_path)) as server,
+        talk(server, config={}) as live,
+        talk(server) as newcomer,
+    ):
+        live.say("Hello.", done=False)
+        live.send("input.flush")
+        live.until("audio.done")
+        sleeping = threads.submit(sleep, server)
+        assert not wait([sleeping], PAUSE).done
+        newcomer.send("session.config", voice="alloy")  # it is made on another event loop than the server's
+        newcomer.say("Hello.")
+        assert not wait([sleeping], PAUSE).done
+        live.send("input.done")
+        assert (sleeping.result().status_code, newcomer.utterance().done["status"]) == (200, "completed")
 
 
 def test_an_utterance_is_waited_for_no_longer_than_the_drain_timeout_and_can_go_on(threads):

@@ -10,7 +10,7 @@ from vox_tts.unloading import Unloader
 class CountOpen:
     """Middleware that has the `unloader`, once there is one, count each HTTP request that may need a model.
 
-    A WebSocket is not counted, since it may be idle. The pipeline counts its utterances.
+    A WebSocket is not counted, since it may be idle. Its route counts each utterance.
     """
 
     def __init__(self, app: ASGIApp, unloader: Callable[[], Unloader | None]) -> None:

@@ -246,7 +246,7 @@ class LiveSession(Session):
         """Send each of the utterance's sentences, or else the error that stops them."""
         with self.utterance_record("live") as record:
             try:
-                async with aclosing(self._sentences(utterance)) as sentences:
+                async with self.pipeline.unloader.request(), aclosing(self._sentences(utterance)) as sentences:
                     async for text, speech in sentences:
                         with self.working():
                             await utterance.send_sentence(text, speech, record, self.tasks)

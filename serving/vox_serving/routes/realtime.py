@@ -273,7 +273,7 @@ class RealtimeSession(Session):
         request = response.request
         record.characters = len(request.input)
         client = self.client.limited_to(self.service.settings.max_input_chars, used=len(request.input))
-        async with await self.pipeline.stream(request, client) as speech:
+        async with self.pipeline.unloader.request(), await self.pipeline.stream(request, client) as speech:
             async for data in encode_stream(speech, response.output.format.encoding, record):
                 await self._emit("response.output_audio.delta", **response.place, delta=data)
         await self._emit("response.output_audio.done", **response.place)
