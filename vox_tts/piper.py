@@ -117,7 +117,7 @@ class PiperEngine(Engine):
         streams = self._count_open_streams()
         active = min(streams, self.info.max_streams)
         details = {"device": "cpu", "execution": "onnxruntime"}
-        idle_seconds = 0 if streams else time.monotonic() - self._worked_at
+        idle_seconds = time.monotonic() - self._worked_at  # open streams too: their readers may have stopped
         return EngineStatus(active, streams - active, self._failure, details, self._voice is not None, idle_seconds)
 
     def unload(self) -> None:
@@ -185,6 +185,7 @@ class PiperEngine(Engine):
 
     async def _speak(self, voice: "PiperVoice", phonemes: Phonemes) -> Samples:
         self._check_running()
+        self._worked_at = time.monotonic()
         ids = voice.phonemes_to_ids(phonemes)
         audio = await asyncio.wrap_future(self._threads.submit(voice.phoneme_ids_to_audio, ids))
         self._worked_at = time.monotonic()

@@ -131,3 +131,19 @@ def test_speech_that_an_earlier_release_kept_is_reused(tmp_path):
     kept, _ = read_audio(take.read_bytes())
     written, _ = read_audio((tmp_path / "out.wav").read_bytes())
     np.testing.assert_allclose(written, kept, atol=1e-4)
+
+
+def test_a_stream_that_is_not_read_leaves_it_idle():
+    """Else a client that stops reading would hold up `/sleep`, and so every request after it."""
+
+    async def leave_half_read():
+        stream = await engine.start(Segment("One. Two."))
+        await anext(stream)
+        status = engine.status()
+        assert status.active_streams == 1
+        assert status.idle_seconds > 0
+        engine.unload()
+        assert len(await anext(stream))
+
+    with closing(PiperEngine(EngineConfig("piper"))) as engine:
+        asyncio.run(leave_half_read())
