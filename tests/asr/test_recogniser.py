@@ -260,6 +260,13 @@ def test_the_default_suits_the_device(monkeypatch, device, asr_device, planned, 
     assert recogniser.name == f"openai/whisper-{size}"
 
 
+@pytest.mark.parametrize("model", [None, whispers.TINY])
+def test_a_wrong_device_is_not_blamed_on_the_model(model):
+    with closing(Recogniser(model, asr_device="gpu")) as recogniser, pytest.raises(RecogniserError) as refusal:
+        recogniser.knows("en")
+    assert str(refusal.value).endswith("not 'gpu'). Choose another with --asr-device.")
+
+
 @pytest.mark.slow
 def test_it_imports_lazily_is_quiet_and_lets_python_exit_in_the_middle_of_a_long_clip():
     script = f"""

@@ -227,7 +227,7 @@ class Recogniser:
     @cached_property
     def _device(self) -> "torch.device":
         """Chosen once, so that no later load gives another Whisper, or takes an unloaded engine's memory."""
-        with _as_recogniser_error("The recogniser has no device"):
+        with _as_recogniser_error("The recogniser has no device", flag="--asr-device"):
             return _pick_device(self._engine_device, self._asr_device)
 
     def _submit(self, job: _Job) -> Future[list[str]]:
@@ -400,14 +400,14 @@ def _pick_device(engine_device: str, asr_device: str) -> "torch.device":
 
 
 @contextmanager
-def _as_recogniser_error(summary: str) -> Iterator[None]:
+def _as_recogniser_error(summary: str, flag: str = "--asr-model") -> Iterator[None]:
     """Turn any error but a wrong request into a `RecogniserError`, with `summary` and the cause's first sentence."""
     try:
         yield
-    except InvalidRequestError:
+    except (InvalidRequestError, RecogniserError):
         raise
     except Exception as error:  # torch, transformers and the hub's client each raise their own
         first_line = str(error).strip().partition("\n")[0]
         first_sentence = first_line.partition(". ")[0].rstrip(".")
         cause = first_sentence or type(error).__name__
-        raise RecogniserError(f"{summary} ({cause}). Choose another with --asr-model.") from error
+        raise RecogniserError(f"{summary} ({cause}). Choose another with {flag}.") from error
