@@ -62,7 +62,8 @@ def _settings(options: argparse.Namespace) -> Settings:
     except ValidationError as error:
         first = error.errors()[0]
         name = str(first["loc"][0])
-        parser.error(f"{_flag(name)} (or VOX_TTS_{name.upper()}) is {first['input']!r}: {first['msg']}")
+        problem = first["msg"].removeprefix("Value error, ")
+        parser.error(f"{_flag(name)} (or VOX_TTS_{name.upper()}) is {first['input']!r}: {problem}")
 
 
 def _build_parser() -> argparse.ArgumentParser:

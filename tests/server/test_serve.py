@@ -77,6 +77,12 @@ def test_a_wrong_setting_is_named(monkeypatch, capsys):
     assert "--max-queue (or VOX_TTS_MAX_QUEUE) is 'many'" in capsys.readouterr().err
 
 
+def test_a_wrong_lora_is_named_without_the_validators_words(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["serve", "--lora", "anna="])
+    assert "is ['anna=']: --lora anna=: the folder is missing" in capsys.readouterr().err
+
+
 def test_fused_kernels_say_what_they_lack(standin):
     result = run_serve("--model", str(standin), "--device", "cpu", "--port", "0", VOX_TTS_KERNELS="fused")
     assert result.returncode == 1
