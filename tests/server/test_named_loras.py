@@ -1,6 +1,7 @@
 """Choosing a LoRA by its name, on every way in."""
 
 import base64
+import logging
 from urllib.parse import unquote
 
 import httpx
@@ -12,7 +13,7 @@ from openai import OpenAI
 from helpers.loras import LONG_START, HummingLoras, clip_of, lora_of
 from helpers.scripted import serving
 from helpers.sockets import REALTIME, talk
-from helpers.support import data_url, open_engine, read_audio, recording
+from helpers.support import data_url, open_engine, read_audio, recording, wait_until
 from make_standin import make_lora
 from oracle import load_oracle
 from vox_demo.voices import Voices
@@ -190,6 +191,15 @@ def test_names_are_listed_once_and_only_with_the_key(server):
 
     assert listed("models", "data", {}) == listed("audio/models", "models", {}) == ["humming"]
     assert set(listed("audio/voices", "voices", {})).intersection(FINGERPRINTS) == {"nova"}  # the built-in one
+
+    assert [lora["name"] for lora in httpx.get(f"{server.url}/health", headers=KEY).json()["loras"]] == [*FINGERPRINTS]
+    assert httpx.get(f"{server.url}/health").json()["loras"] == []
+
+
+def test_the_log_says_what_spoke(server, caplog):
+    caplog.set_level(logging.INFO, "vox_serving")
+    speak(server, "Good evening. [voice:anna] And to you.")
+    wait_until(lambda: " model=Anna,humming " in caplog.text)
 
 
 def test_the_demo_tells_a_lora_from_a_built_in_voice(server):
