@@ -173,7 +173,13 @@ class Pipeline:
         return await align(await asyncio.to_thread(as_spoken), recording)
 
     def aligner(self, options: SpeechOptions) -> Align:
-        return aligner(self.recogniser, self.engine.info.language or options.language)
+        align = aligner(self.recogniser, self.engine.info.language or options.language)
+
+        async def as_open_request(segment: TextSegment, recording: Recording) -> list[TimeSpan]:
+            with self.unloader.working():  # the last words are timed after the audio has ended
+                return await align(segment, recording)
+
+        return as_open_request
 
     # The stages
 

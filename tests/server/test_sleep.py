@@ -1,5 +1,6 @@
 """`POST /sleep` and `--unload-after`, as clients meet them."""
 
+import asyncio
 import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -14,6 +15,7 @@ from helpers.support import open_engine, recording, wait_until
 from helpers.whispers import TINY
 from helpers.wire import SHORT, http, open_request, post
 from vox_serving.child_server import live_server
+from vox_tts.asr.recogniser import Recogniser
 from vox_tts.voxcpm import memory
 
 RESPONSE = {"input": [{"content": [{"text": "Hello."}]}]}
@@ -168,6 +170,25 @@ def test_a_built_in_voice_that_is_first_named_meanwhile_is_made(threads, tmp_pat
         assert not wait([sleeping], PAUSE).done
         live.send("input.done")
         assert (sleeping.result().status_code, newcomer.utterance().done["status"]) == (200, "completed")
+
+
+def test_it_waits_for_words_that_follow_their_audio(threads, monkeypatch):
+    may_finish = threading.Event()
+
+    async def align(self, recording, words, language):
+        await asyncio.to_thread(may_finish.wait)
+        return [(0, 0)] * len(words)
+
+    monkeypatch.setattr(Recogniser, "aalign", align)
+    with serving(Humming()) as server, talk(server, config={"word_timestamps": True}) as live:
+        live.say("Hello.")
+        live.until("audio.done")
+        sleeping = threads.submit(sleep, server)
+        has_answered = wait([sleeping], PAUSE).done
+        may_finish.set()
+        assert not has_answered
+        assert live.until("audio.words")[-1]["words"]
+        assert sleeping.result().status_code == 200
 
 
 def test_an_utterance_is_waited_for_no_longer_than_the_drain_timeout_and_can_go_on(threads):
