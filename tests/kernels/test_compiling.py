@@ -69,7 +69,7 @@ def packages_with(run, tmp_path_factory):
 RELEASES = ["3.6.0", "3.7.1", "newest"]  # the second comes with torch 2.13
 TARGETS = ["80", "86", "89", "90", "100", "120", "90 --chained", "100 --chained", "120 --chained"]
 TARGETS += ["86 --lora --int8", "90 --chained --lora --int8", "120 --chained --lora --int8"]
-IN_CI = [("3.6.0", "86"), ("3.6.0", "90 --chained"), ("newest", "89"), ("newest", "120 --chained")]  # a minute each
+IN_CI = [("3.6.0", "86 --lora --int8"), ("newest", "90 --chained")]  # three minutes together
 
 
 @pytest.mark.parametrize(

@@ -166,7 +166,7 @@ def test_other_spellings_are_the_same_lora(lora, spelling):
 
 
 REFUSALS = [
-    (shutil.rmtree, "There is no LoRA folder .*narrator"),
+    (shutil.rmtree, "There is no LoRA folder or file .*narrator"),
     (lambda folder: (folder / CONFIG).unlink(), "has no lora_config.json, so it is not a whole LoRA"),
     (lambda folder: (folder / CONFIG).write_text("{"), "lora_config.json is not readable JSON"),
     (lambda folder: (folder / CONFIG).write_text("[]"), "must give both r and alpha"),

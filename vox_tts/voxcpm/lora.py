@@ -82,7 +82,7 @@ def read_lora(location: str, name: str | None = None, number: int = EVERY_ROW) -
     folder = path.parent if path.is_file() else path
     name = name or folder.resolve().name
     if not path.exists():
-        raise LoraError(name, f"There is no LoRA folder {location}.")
+        raise LoraError(name, f"There is no LoRA folder or file {location}.")
     try:
         rank, alpha = _read_config(first_present(folder, ("lora_config.json",), "LoRA"))
         if path.is_dir() or path.suffix == ".json":
