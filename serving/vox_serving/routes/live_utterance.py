@@ -84,6 +84,8 @@ class Utterance:
         audio = {"sentence_text": text, "format": self.config.delivery.format.name, "sample_rate": speech.sample_rate}
         if self.config.names_model:
             audio["model"] = what_spoke(speech)
+        if self.config.in_chunks:
+            audio["word_timestamps"] = True
         await self.send({"type": "audio.start", **place, **audio})
         self.sentences += 1
         self.seed = speech.seed
