@@ -7,6 +7,7 @@ from itertools import accumulate, zip_longest
 from typing import Literal, NamedTuple
 
 import regex
+from icu4py.breakers import CharacterBreaker, LineBreaker
 
 from vox_tts.text.inline_markup import escape
 from vox_tts.text.segmenting import Segmenter
@@ -20,8 +21,17 @@ _LONGEST_CUE_MS = 7_000
 _SHORTEST_CUE_MS = 1_000
 _CLAUSE_END = regex.compile(rf"(?r)[{CLAUSE_MARKS}{STOPS}—–][{CLOSERS}]*")
 _CLAUSE_WORTH = 0.3  # how far from the middle it is worth breaking at a clause, as a share of the whole
-# SRT has no escapes. A word joiner, which has no width, keeps players from seeing a tag, a style or a time.
-_SRT_SYNTAX = regex.compile(r"(?<=[<{\\&])(?=\S)|(?<=--)(?=>)")
+_LOCALE = "und@lb=strict"  # any language; no line starts with a small kana
+# SRT has no escapes. A word joiner, which has no width, goes after what a player would take for the start of markup.
+_SRT_SYNTAX = regex.compile(
+    r"""(?sx)
+    < (?= [/\p{L}] | \S.*> )                      # a tag
+    | \{ (?= \\ | [a-zA-Z]: )                     # a style
+    | \\ (?= [Nnh] | [^{}]*\} )                   # a break, a hard space, or a style's command
+    | & (?= (?: \#\w+ | [a-zA-Z]{2,}[0-9]* ) ; )  # an entity
+    | -- (?= > )                                  # a time
+    """
+)
 _WORD_JOINER = "\u2060"
 
 
@@ -44,8 +54,7 @@ def compose(words: Sequence[Word], text: str, format: SubtitleFormat) -> str:
     """
     cues: list[Run] = []
     for sentence in sentences(words, text):
-        printable = list(_printable(sentence, format))
-        cues.extend(_cues(printable))
+        cues.extend(_cues(_unbreakable_parts(sentence)))
 
     blocks = ["WEBVTT\n"] if format == "vtt" else []
     for number, (cue, following) in enumerate(zip_longest(cues, cues[1:]), 1):
@@ -53,9 +62,8 @@ def compose(words: Sequence[Word], text: str, format: SubtitleFormat) -> str:
         end = cue[-1].end_ms
         if following:  # a brief cue lingers, so that it can be read
             end = max(end, min(start + _SHORTEST_CUE_MS, following[0].start_ms))
-        content = "\n".join(text_of(line) for line in _lines(cue))
-        if format == "vtt":
-            content = html.escape(content, quote=False)
+        lines = _lines(cue) or [cue]
+        content = _escaped("\n".join(text_of(line) for line in lines), format)
         blocks.append(f"{number}\n{_clock(start, format)} --> {_clock(end, format)}\n{content}\n")
     return "\n".join(blocks)
 
@@ -94,29 +102,64 @@ def _sentence_ends(text: str) -> set[int]:
     return set(accumulate(count_letters(sentence.text) for sentence in found))
 
 
-def _printable(run: Run, format: SubtitleFormat) -> Iterator[PlacedWord]:
-    """Yield the words as the format can show them."""
-    for word in run:
-        if format == "srt":
-            word = word._replace(text=_SRT_SYNTAX.sub(_WORD_JOINER, word.text))
-        if _columns(word.text) <= _LINE_COLUMNS:
-            yield word
+def _escaped(text: str, format: SubtitleFormat) -> str:
+    if format == "vtt":
+        return html.escape(text, quote=False)
+    return _SRT_SYNTAX.sub(rf"\g<0>{_WORD_JOINER}", text)
+
+
+def _unbreakable_parts(run: Run) -> Run:
+    """Return the run in parts that each fit a line. Words that Unicode's rules (UAX #14) keep together are one part."""
+    breaks = set(accumulate(map(len, LineBreaker(text_of(run), _LOCALE))))
+    groups = [[run[0]]]
+    position = len(run[0].text)
+    for word in run[1:]:
+        position += len(word.space)
+        if position in breaks:
+            groups.append([])
+        groups[-1].append(word)
+        position += len(word.text)
+
+    parts: list[PlacedWord] = []
+    for group in groups:
+        part = group[0]._replace(text=text_of(group), end_ms=group[-1].end_ms)
+        if _fits_a_line([part]):
+            parts.append(part)
         else:
-            yield from _cut_long_word(word)
+            parts.extend(_cut_long_word(part))
+    return parts
 
 
 def _cut_long_word(word: PlacedWord) -> Iterator[PlacedWord]:
-    """Cut a word into parts that each fit a line, and share its time out between them."""
+    """Cut a word into lines, and share its time out between them."""
     length = len(word.text)
     duration = word.end_ms - word.start_ms
-    step = _LINE_COLUMNS if word.text.isascii() else _LINE_COLUMNS // 2
     space = word.space
-    for first in range(0, length, step):
-        last = min(first + step, length)
-        start_ms = word.start_ms + duration * first // length
-        end_ms = word.start_ms + duration * last // length
-        yield PlacedWord(space, word.text[first:last], start_ms, end_ms)
+    done = 0  # characters
+    for line in _wrapped(word.text):
+        start_ms = word.start_ms + duration * done // length
+        done += len(line)
+        end_ms = word.start_ms + duration * done // length
+        yield PlacedWord(space, line, start_ms, end_ms)
         space = ""
+
+
+def _wrapped(text: str) -> Iterator[str]:
+    """Yield a text in full lines, broken where Unicode allows, and failing that between characters."""
+    pieces: list[str] = []
+    for piece in LineBreaker(text, _LOCALE):
+        if _columns(piece) <= _LINE_COLUMNS:
+            pieces.append(piece)
+        else:
+            pieces.extend(CharacterBreaker(piece, _LOCALE))
+
+    line = ""
+    for piece in pieces:
+        if line and _columns(line + piece) > _LINE_COLUMNS:
+            yield line
+            line = ""
+        line += piece
+    yield line
 
 
 def _cues(run: Run) -> Iterator[Run]:

@@ -47,6 +47,37 @@ def test_text_stays_text():
     assert (srt.replace("\u2060", ""), re.search(r"<b|\{\\|-->", srt)) == (text, None)
 
 
+@pytest.mark.parametrize("text", ["R&D; Q&A at AT&T", "I <3 it, as 1<2", r"{this} is in C:\Users"])
+def test_what_no_player_takes_for_markup_is_as_written(text):
+    assert subtitles(text).splitlines()[2:] == [text]
+
+
+@pytest.mark.parametrize("markup", ["&amp;", "&#38;", "</i>", "{y:i}", r"\N", r"\pos(1,1)}"])
+def test_markup_is_broken_up_in_srt(markup):
+    written = subtitles(f"See {markup} here")
+    assert markup not in written
+    assert markup in written.replace("\u2060", "")
+
+
+@pytest.mark.parametrize(
+    ("unit", "never_first"),
+    [
+        ("静かだったので", "っ"),
+        ("コーヒーと人々のショー", "ー々ョ"),
+        ("𠮷野家で😀待って", "っ"),
+        ("dit « oui » et non ; ", "»;o"),
+        ("อากาศดี", "ากศ"),  # only between its two words
+        ("example.org/pages/", "/xamlrgs"),
+    ],
+)
+def test_lines_break_where_unicode_allows(unit, never_first):
+    for count in range(3, 12):
+        text = (unit * count).strip()
+        lines = [line for *_, lines in cues(text) for line in lines.split("\n")]
+        assert "".join(lines).replace(" ", "") == text.replace(" ", "")
+        assert not [line for line in lines if line[0] in never_first]
+
+
 @given(st.lists(st.sampled_from(["a", "word,", "End.", "你好。", "好", "x" * 100, "—", "1", "Head\n"]), min_size=1))
 def test_any_text_is_kept_whole_within_the_limits(words):
     found = cues(text := " ".join(["So", *words * 3]))
