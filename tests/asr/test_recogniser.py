@@ -148,7 +148,7 @@ def test_the_first_window_of_speech_settles_the_language_of_its_clip_alone(speec
 def test_decoding_ends_once_it_runs_away(tokens, seconds, runaway):
     window = Window(np.zeros(seconds * RATE), Transcript())
 
-    assert transcriber.Hypothesis(window, no_speech=False, tokens=tokens).is_runaway == runaway
+    assert transcriber.Hypothesis(window, no_speech_probability=0, tokens=tokens).is_runaway == runaway
 
 
 def test_a_model_that_loops_on_noise_is_stopped_early(tmp_path):

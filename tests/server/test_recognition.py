@@ -16,6 +16,8 @@ import jiwer
 import numpy as np
 import openai
 import pytest
+from openai.types.audio import Transcription, TranscriptionVerbose
+from whisper.tokenizer import get_tokenizer
 
 from helpers.scripted import ScriptedEngine, serving
 from helpers.support import ONE_WORD, SENTENCE, audio_file, data_url, decode, open_engine, recording, wait_until
@@ -75,7 +77,7 @@ def word_errors(heard):
 
 def test_the_sdk_gets_json_and_text(piper, speech):
     create = sdk(piper).audio.transcriptions.create
-    heard = create(model="whisper-1", file=("a.mp3", speech)).text
+    heard = Transcription.model_validate_json(transcribe(piper, speech).content, strict=True).text
     assert word_errors(heard) < ONE_WORD
     assert create(model="whisper-1", file=("a.mp3", speech), language="en", response_format="text").strip() == heard
     with pytest.raises(openai.BadRequestError, match="response_format"):
@@ -85,14 +87,21 @@ def test_the_sdk_gets_json_and_text(piper, speech):
 def test_words_and_segments_keep_their_places_past_thirty_seconds(piper, speech):
     samples, rate = decode(speech, "mp3")
     file = "a.wav", audio_file(np.concatenate([samples, np.zeros(62 * rate - len(samples)), samples]), rate)
-    create = partial(sdk(piper).audio.transcriptions.create, model="whisper-1", file=file)
-    heard = create(response_format="verbose_json", timestamp_granularities=["word", "segment"])
+    create = partial(sdk(piper).audio.transcriptions.with_raw_response.create, model="whisper-1", file=file)
+    reply = create(response_format="verbose_json", timestamp_granularities=["word", "segment"])
+    heard = TranscriptionVerbose.model_validate_json(reply.content, strict=True)
     assert (heard.language, heard.duration) == ("english", pytest.approx(62 + len(samples) / rate))
-    assert " ".join(word.word for word in heard.words) == " ".join(each.text for each in heard.segments) == heard.text
+    assert " ".join(word.word for word in heard.words) == heard.text
+    assert "".join(segment.text for segment in heard.segments) == " " + heard.text
+    for segment in heard.segments:
+        assert get_tokenizer(multilingual=True).decode(segment.tokens) == segment.text
+        assert 0 <= segment.start - segment.seek / 100 < 30
+        assert -1 < segment.avg_logprob < 0 < segment.no_speech_prob < 1
+        assert 0.5 < segment.compression_ratio < 2.4
     late = [word for word in heard.words if word.start > 31]
     assert word_errors(" ".join(word.word for word in late)) < ONE_WORD
     assert [late[0].start, heard.segments[-1].end] == pytest.approx([62, heard.duration], abs=0.5)
-    assert re.search(r"\n00:01:02,\d+ --> .*\nGood morning", create(response_format="srt"))
+    assert re.search(r"\n00:01:02,\d+ --> .*\nGood morning", create(response_format="srt").text)
 
 
 def test_the_clients_that_ask_for_verbose_json(piper, speech, monkeypatch):

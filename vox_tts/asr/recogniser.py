@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 
 from vox_tts.asr.extra import RESERVE_BYTES, check_installed
 from vox_tts.asr.normalizing import chinese_converter
-from vox_tts.asr.windows import TimeSpan, Transcript, Window, audible_windows
+from vox_tts.asr.windows import Decoding, TimeSpan, Transcript, Window, audible_windows
 from vox_tts.audio.decoding import Recording, decode
 from vox_tts.engine import Engine
 from vox_tts.errors import InvalidRequestError, RecogniserError, RecogniserUnavailableError, VoxError
@@ -46,6 +46,7 @@ class TimedTranscript(NamedTuple):
     text: str
     language: str | None  # its name, in lower case; None if nothing was heard
     words: list[Word]
+    decodings: list[Decoding]  # one for each word
 
 
 class _Job:
@@ -191,7 +192,8 @@ class Recogniser:
             spelling = "".join(islice(characters, len(word.word)))
             words.append(word._replace(word=spelling))
         name = language_name(transcript.language or "en") if text else None
-        return TimedTranscript(text, name, words)
+        decodings = list(chain.from_iterable(transcript.decodings.values()))
+        return TimedTranscript(text, name, words, decodings)
 
     async def aalign(self, recording: Recording, words: Sequence[str], language: str | None = None) -> list[TimeSpan]:
         """Return when each word is said. Joined, the `words` are all of the speech. An unknown language is detected."""

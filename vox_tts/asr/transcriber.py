@@ -1,8 +1,11 @@
 """A loaded Whisper at work: it transcribes a batch of windows by greedy decoding, and times known words."""
 
 import math
+import zlib
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -12,11 +15,11 @@ from transformers.models.whisper.tokenization_whisper import LANGUAGES, TO_LANGU
 from vox_tts.asr.aligner import align
 from vox_tts.asr.extra import RESERVE_BYTES
 from vox_tts.asr.whisper_models import Step, WhisperModel, open_whisper
-from vox_tts.asr.windows import RATE, WINDOW, TimeSpan, Transcript, Window, audible_windows, for_whisper
+from vox_tts.asr.windows import RATE, WINDOW, Decoding, TimeSpan, Transcript, Window, audible_windows, for_whisper
 from vox_tts.audio.decoding import Recording
 from vox_tts.audio.shaping import Shaper
 from vox_tts.engine import Samples
-from vox_tts.text.words import Word, as_written, spoken_forms
+from vox_tts.text.words import Word, as_written, split_words, spoken_forms
 from vox_tts.text.writing_systems import join
 from vox_tts.voxcpm.device import is_out_of_memory
 
@@ -59,18 +62,25 @@ class Hypothesis:
     """What has been decoded of one window so far. It is one row of a batch."""
 
     window: Window
-    no_speech: bool  # by the model's own guess, before any word
+    no_speech_probability: float  # by the model's own guess, before any word
     tokens: list[int] = field(default_factory=list)
     log_probability: float = 0  # of the tokens, and of the end token once that has come
     audio: Tensor = field(default_factory=Tensor)  # the window's encoding, [1, frames, width]
+
+    @property
+    def no_speech(self) -> bool:
+        return self.no_speech_probability > _NO_SPEECH_PROBABILITY
+
+    @property
+    def mean_log_probability(self) -> float:
+        return self.log_probability / (len(self.tokens) + 1)
 
     @property
     def is_invented(self) -> bool:
         """Whether the model made up words for a sound that is not speech."""
         if not self.no_speech:
             return False
-        mean = self.log_probability / (len(self.tokens) + 1)
-        return mean < _DOUBTFUL_LOG_PROBABILITY or self.is_runaway
+        return self.mean_log_probability < _DOUBTFUL_LOG_PROBABILITY or self.is_runaway
 
     @property
     def is_runaway(self) -> bool:
@@ -170,13 +180,16 @@ class Transcriber:
             return ""
         if len(hypothesis.tokens) == self._max_tokens and not hypothesis.is_runaway:
             return self._hear_in_parts(window)
-        text = self._whisper.text(hypothesis.tokens)
-        text = text.replace("\ufffd", "").strip()  # a character that was cut short
+        text = self._spelling(hypothesis.tokens)
         if transcript.keeps_encoding:
             transcript.encoding = hypothesis.audio.to("cpu", copy=True)
         if transcript.words is not None:
             transcript.words[window.start] = self._timed_words(text, hypothesis)
+            transcript.decodings[window.start] = self._decodings(text, hypothesis)
         return text
+
+    def _spelling(self, tokens: list[int]) -> str:
+        return self._whisper.text(tokens).replace("\ufffd", "").strip()  # less any character that was cut short
 
     def _hear_in_parts(self, window: Window) -> str:
         """Return the text of a window in which more is said than the decoder can hold."""
@@ -198,6 +211,24 @@ class Transcriber:
             for written, span in zip(words, spans, strict=True)
         ]
 
+    def _decodings(self, text: str, hypothesis: Hypothesis) -> list[Decoding]:
+        """Return how each word of a window's text was decoded. A token goes to the word in which it begins."""
+        words = split_words(text)
+        if not words:
+            return []
+        ends = list(accumulate(map(len, words[:-1])))  # in characters, without spaces
+        shares: list[list[int]] = [[] for _ in words]
+        for index, token in enumerate(hypothesis.tokens):
+            before = "".join(self._spelling(hypothesis.tokens[:index]).split())
+            shares[bisect_right(ends, len(before))].append(token)
+
+        seek = 100 * hypothesis.window.start // RATE
+        ratio = len(text.encode()) / len(zlib.compress(text.encode()))
+        return [
+            Decoding(tokens, seek, hypothesis.mean_log_probability, ratio, hypothesis.no_speech_probability)
+            for tokens in shares
+        ]
+
     def _encode(self, windows: list[Samples]) -> Tensor:
         mels = self._mels(windows, sampling_rate=RATE, return_tensors="pt").input_features
         return self._whisper.encode(mels.to(self._device, self._dtype))
@@ -211,7 +242,7 @@ class Transcriber:
             first = self._predict(step, [[self._start_token]] * len(windows)).softmax(dim=-1).cpu()
             if first.isnan().any():
                 raise ValueError("its output is NaN")
-            no_speech = (first[:, self._no_speech_tokens].sum(dim=-1) > _NO_SPEECH_PROBABILITY).tolist()
+            no_speech = first[:, self._no_speech_tokens].sum(dim=-1).tolist()
             hypotheses = [
                 Hypothesis(window, no_speech[row], audio=audio[row, None]) for row, window in enumerate(windows)
             ]

@@ -31,6 +31,16 @@ class TimeSpan(NamedTuple):
     end: float
 
 
+class Decoding(NamedTuple):
+    """How Whisper came to a word: its own tokens, and the scores of its window, under Whisper's names."""
+
+    tokens: list[int]
+    seek: int  # where the window starts, in frames of 10 ms
+    avg_logprob: float
+    compression_ratio: float
+    no_speech_prob: float
+
+
 @dataclass
 class Transcript:
     """The transcript of one clip while it is being made, which the clip's windows share."""
@@ -38,6 +48,7 @@ class Transcript:
     language: str | None = None  # Whisper's code, once it is given or detected
     parts: list[str] = field(default_factory=list)  # one for each window heard so far
     words: dict[int, list[Word]] | None = None  # if their times are wanted: each window's, by its start
+    decodings: dict[int, list[Decoding]] = field(default_factory=dict)  # one for each of those words
     keeps_encoding: bool = False  # for an alignment that will follow
     encoding: "Tensor | None" = None  # the encoder's output for the last window
 

@@ -1,6 +1,8 @@
 """`POST /v1/audio/transcriptions`: speech to text, with Whisper."""
 
 import asyncio
+from collections.abc import Iterator
+from itertools import chain, islice
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Request, Response
@@ -70,12 +72,18 @@ class HeardWord(BaseModel):
 
 
 class HeardSegment(BaseModel):
-    """A sentence."""
+    """A sentence. Its scores are those of the window of audio in which it begins."""
 
     id: int
+    seek: int = Field(description="Where the window starts, in hundredths of a second.")
     start: float = Field(description="In seconds.")
     end: float
-    text: str
+    text: str = Field(description="With the space before it.")
+    tokens: list[int] = Field(description="In Whisper's vocabulary.")
+    temperature: float = Field(description="Always 0: decoding is greedy.")
+    avg_logprob: float
+    compression_ratio: float
+    no_speech_prob: float
 
 
 class Transcription(BaseModel):
@@ -136,11 +144,7 @@ async def _transcript(body: TranscriptionBody, recording: Recording, recogniser:
 
 
 def _verbose_json(heard: TimedTranscript, seconds: float, with_words: bool) -> str:
-    segments = []
-    for index, sentence in enumerate(subtitles.sentences(heard.words, heard.text)):
-        start = sentence[0].start_ms / 1000
-        end = sentence[-1].end_ms / 1000
-        segments.append(HeardSegment(id=index, start=start, end=end, text=subtitles.text_of(sentence)))
+    segments = list(_segments(heard))
     transcription = Transcription(
         text=heard.text, task="transcribe", language=heard.language or "", duration=seconds, segments=segments
     )
@@ -149,3 +153,23 @@ def _verbose_json(heard: TimedTranscript, seconds: float, with_words: bool) -> s
             HeardWord(word=word, start=start_ms / 1000, end=end_ms / 1000) for word, start_ms, end_ms in heard.words
         ]
     return transcription.model_dump_json(exclude_none=True)
+
+
+def _segments(heard: TimedTranscript) -> Iterator[HeardSegment]:
+    remaining = iter(heard.decodings)
+    for index, sentence in enumerate(subtitles.sentences(heard.words, heard.text)):
+        decodings = list(islice(remaining, len(sentence)))
+        first = decodings[0]
+        space = sentence[0].space if index else " "  # as Whisper starts a text
+        yield HeardSegment(
+            id=index,
+            seek=first.seek,
+            start=sentence[0].start_ms / 1000,
+            end=sentence[-1].end_ms / 1000,
+            text=space + subtitles.text_of(sentence),
+            tokens=list(chain.from_iterable(decoding.tokens for decoding in decodings)),
+            temperature=0,
+            avg_logprob=first.avg_logprob,
+            compression_ratio=first.compression_ratio,
+            no_speech_prob=first.no_speech_prob,
+        )
