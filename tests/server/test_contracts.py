@@ -9,8 +9,8 @@ from typing import get_args, get_type_hints
 
 import openai
 import pytest
-from openai.types import realtime
-from openai.types.audio import speech_create_params, voice_create_params
+from openai.types import ErrorObject, Model, realtime
+from openai.types.audio import Voice, VoiceDeleted, speech_create_params, voice_create_params
 from openai.types.beta.realtime import session_update_event_param
 
 from helpers.scripted import serving
@@ -145,6 +145,25 @@ def test_a_bracket_alone_is_spoken(server):
     with talk(server, config={}) as socket:
         socket.say("(See above.)")
         assert socket.utterance().texts == ["See above."]
+
+
+def test_models_have_the_sdks_type(server):
+    listed = http.get(f"{server.url}/v1/models").json()["data"]
+    retrieved = http.get(f"{server.url}/v1/models/tts-1").json()
+    for model in [*listed, retrieved]:
+        assert Model.model_validate(model, strict=True).object == "model"
+
+
+def test_voices_have_the_sdks_types(server):
+    url = server.url + VOICES
+    recorded = http.post(url, data={"name": "typed"}, files={"audio_sample": recording()})
+    assert Voice.model_validate_json(recorded.content, strict=True).type == "audio_sample"
+    assert VoiceDeleted.model_validate_json(http.delete(f"{url}/typed").content, strict=True).deleted
+
+
+def test_errors_have_the_sdks_type(server):
+    for reply in (post(server, speed=9), http.get(f"{server.url}/v1/nothing"), http.put(server.url + VOICES)):
+        assert ErrorObject.model_validate(reply.json()["error"], strict=True).type == "invalid_request_error"
 
 
 def test_any_model_can_be_retrieved(server):

@@ -23,9 +23,9 @@ def saying(text, **options):
 
 def until(connection, kind):
     """The SDK itself checks nothing, so each event is held to its types here."""
-    events = [EVENT.validate_json(connection.recv_bytes())]
+    events = [EVENT.validate_json(connection.recv_bytes(), strict=True)]
     while events[-1].type != kind:
-        events.append(EVENT.validate_json(connection.recv_bytes()))
+        events.append(EVENT.validate_json(connection.recv_bytes(), strict=True))
     return events
 
 
@@ -66,6 +66,16 @@ def test_an_update_changes_only_what_it_names(connection):
         connection.session.update(session={"type": "realtime", "audio": {"output": output}})
     connection.response.create(response=saying("1", audio={"output": {"voice": "echo"}}))
     assert len(audio_of(until(connection, "response.done"))) == pytest.approx(24_000, abs=4)
+
+
+@pytest.mark.parametrize("format", ["audio/pcm", "audio/pcmu", "audio/pcma"])
+def test_a_response_names_a_voice_that_was_given_by_id(connection, format):
+    output = {"voice": {"id": "alloy"}, "format": {"type": format}}
+    connection.session.update(session={"type": "realtime", "audio": {"output": output}})
+    connection.response.create(response=saying("0.5"))
+    updated, created, *_, done = until(connection, "response.done")
+    assert updated.session.audio.output.voice.id == "alloy"
+    assert created.response.audio.output.voice == done.response.audio.output.voice == "alloy"
 
 
 @pytest.mark.parametrize("by_id", [True, False])

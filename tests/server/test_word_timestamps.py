@@ -126,6 +126,7 @@ def test_vllm_omnis_clients_get_chunks(piper, monkeypatch):
     with talk(piper, config={"word_timestamps": True, "stream_audio": True}) as client:
         client.say(SENTENCE)
         start, *chunks, last, done = client.until("audio.done")
+    assert start["word_timestamps"] is True
     audio = b"".join(base64.b64decode(chunk["audio_b64"]) for chunk in chunks)
     assert [(chunk["chunk_id"], chunk["timestamps"]) for chunk in chunks] == [
         (n, None) for n in range(last["chunk_id"])

@@ -169,7 +169,7 @@ class Response:
             "id": self.id,
             "status": status,
             "metadata": self.metadata,
-            "audio": {"output": self.output.model_dump(include={"format", "voice"})},
+            "audio": {"output": {"format": self.output.format.model_dump(), "voice": self.output.voice_name}},
             **fields,
         }
 
