@@ -34,10 +34,12 @@ _LAYOUT = regex.compile(
         | (?:begin|end|label|tag|(?:text)?color|[hv]space) \*? \{ [^{}]*+ \}
         | (?:left|right) \.
         | (?<=\d\\) , (?=\d{3})  # a thin space between thousands
-        | (?: (?:math|text|[Bb]ig)[a-z]*+ | left|right|operatorname|boldsymbol|boxed|displaystyle|(?:no)?limits )
+        | operatorname \*?
+        | (?: (?:math|text|[Bb]ig)[a-z]*+ | left|right|boldsymbol|bm|rm|bf|mbox|boxed|displaystyle|(?:no)?limits )
           (?![a-zA-Z])
     )"""
 )
+_ENDS_IN_COMMAND = regex.compile(r"(?r)\\[a-zA-Z]+")
 _LONG_POWER = regex.compile(r"(?<=\^)[0-9]{2,}")  # TeX raises one digit of 2^10, but its writer meant both
 
 _DEEPEST = 8  # nested fractions, roots and powers; those deeper lose their brackets
@@ -58,13 +60,22 @@ _SCRIPT_OR_ROOT = regex.compile(
     \s*+ (?P<argument>{_ARGUMENT})
     """
 )
+# Braces show any command's arguments. The few named here have two, also without braces.
+_CALL = regex.compile(
+    rf"""(?x)
+    (?P<command> \\ (?: [dt]?binom|overset|underset|stackrel ) ) (?![a-zA-Z]) (?: \s*+ (?P<argument>{_ARGUMENT}) ){{2}}
+    | (?P<command> \\ [a-zA-Z]++ ) (?: (?!\{{\}}) (?P<argument>{_braces(_DEEPEST)}) )++
+    """
+)
+_STARTS_A_TERM = regex.compile(r"[\p{L}\d\\{]")
 _ENDS_IN_DIVISION = regex.compile(r"(?r)(?:\\div|/)\s*")
 _ONE_TERM = regex.compile(r"(?x) \s*+ (?: \\?[a-zA-Z]++ | [0-9.]++ ) \s*+")
 _TOKEN = regex.compile(
     r"""(?sx)
     \\ (?P<command> \\ ) \[ [\d.]++ [a-z]{2} \]  # a line break with its height
     | \\ (?P<command> [a-zA-Z]++ | .? )
-    | (?<=\d) \}\{ (?=\d)                        # two numbers, which must not run together
+    | (?P<gap> \}\{ )                            # two groups, which must not run together
+    | (?P<gap> (?<=[a-zA-Z]) \{ (?=[a-zA-Z]{2}) | (?<=[a-zA-Z]{2}) \} (?=[\p{L}\d\\]) )  # nor a word and its neighbour
     | [*|\[\]\-{}_&~$`#]
     """
 )
@@ -72,14 +83,29 @@ _TOKEN = regex.compile(
 
 def as_symbols(formula: str) -> str:
     r"""Rewrite a formula without LaTeX: `\pi r^2` as `π r²`, and `\frac{a+b}{2}` as `(a+b)/2`."""
-    text = _LAYOUT.sub("", formula)
+    text = _LAYOUT.sub(_without_layout, formula)
     text = _LONG_POWER.sub(r"{\g<0>}", text)
     for _ in range(_DEEPEST):
         text = _FRACTION.sub(_plain_fraction, text)
     text = _plain_scripts_and_roots(text, _DEEPEST)
+    text = _CALL.sub(_plain_call, text)
     text = _TOKEN.sub(_plain_token, text)
     text = " ".join(text.split())
     return text.replace("( ", "(").replace(" )", ")")
+
+
+def _without_layout(found: regex.Match[str]) -> str:
+    """Return nothing, or a space where the command before it would run into what follows."""
+    return " " if _ENDS_IN_COMMAND.match(found.string, 0, found.start()) else ""
+
+
+def _plain_call(found: regex.Match[str]) -> str:
+    """Set a command and each of its arguments apart."""
+    arguments = [_bracketed(argument) for argument in found.captures("argument")]
+    call = " ".join([found["command"], *arguments])
+    if _STARTS_A_TERM.match(found.string, found.end()):
+        return call + " "
+    return call
 
 
 def _plain_fraction(found: regex.Match[str]) -> str:
@@ -106,7 +132,7 @@ def _plain_scripts_and_roots(text: str, depth: int) -> str:
             return _SUPERSCRIPTS.get(argument, f"^{argument} ")
         degree = operator.removeprefix("\\sqrt").strip("[]")
         if degree:
-            return f"{argument}^(1/{degree}) "
+            return f" {argument}^(1/{degree}) "
         return f"√{argument} "
 
     return _SCRIPT_OR_ROOT.sub(plain, text)
@@ -123,6 +149,8 @@ def _bracketed(argument: str) -> str:
 def _plain_token(token: regex.Match[str]) -> str:
     if token["command"] is not None:
         return _plain_command(token["command"])
+    if token["gap"]:
+        return " "
     if token[0] in ("{", "}"):
         return ""
     return _SYMBOLS.get(token[0], " ")
