@@ -41,6 +41,8 @@ IN_ENGLISH = {
     "the 2020 election, in her 30s": "the twenty twenty election, in her thirties",
     "We left at 9 a.m. It was cold.": "We left at nine a.m. It was cold.",
     "at 3:05, at 3:00, 9:30pm": "at three oh five, at three o'clock, nine thirty PM",
+    "It is 5 km away, and 6 ft tall": "It is five kilometers away, and six feet tall",
+    "We need 347 chairs": "We need three hundred forty seven chairs",
     "Call 911": "Call nine one one",
     "Call 300 customers": "Call three hundred customers",
     "Your PIN is 0042.": "Your PIN is zero zero four two.",
@@ -57,6 +59,8 @@ LEFT_IN_ENGLISH = """
     It returns 404 errors | chmod 755 | be there at 530 | A 3080 runs games | my phone is 2125551200 | upgrade to 3.10
     Python 3.10+ | head -80123 | in 1024 byte blocks | a width of 1920 | up to 1850 a month | in 1200 adult patients
     mix at 1:10 | 1 ½ cups | a 27" screen, a 5' pole | 5! is | rgb(255,255,255) | I give it 4/5 a day later
+    the 737 planes | 1099 forms | our new 320 trainers | two 4090 boards | Send 1040 tax returns | 18650 cells
+    35mm film | Use 9 mm bolts | 500 ml bottles | Dial *#06# now
 """
 IN_CHINESE = {
     "5月2日，第2名，2楼，2年级": "五月二日，第二名，二楼，二年级",
@@ -76,6 +80,7 @@ IN_CHINESE = {
     "增长3到5%，售价1999元，5.5级": "增长百分之三到五，售价一千九百九十九元，五点五级",
     "在10年内，发表2篇，2000年的古树": "在十年内，发表两篇，两千年的古树",
     "成立10年了，10到15年": "成立十年了，十到十五年",
+    "保修2年，2年后，第2年，1/3的人，减少了1/4": "保修两年，两年后，第二年，三分之一的人，减少了四分之一",
     "¥3万，$5，2.5万": "三万元，五美元，二点五万",
 }
 LEFT_IN_CHINESE = """
@@ -83,6 +88,8 @@ LEFT_IN_CHINESE = """
     3.15晚会 | 5G网络 | ¥500日元 | 1，000人 | 2024台北 | G1234次 | 1461次列车 | 5/1放假 | 1+1=2 | 1.2.3 | 2-1 | {zhong4}
     图2分析了 | 如图1-2所示 | iPad 2只卖 | 404页面 | 863项目 | 90后 | 85折 | 9·11事件 | QQ号是123400 | 2024元旦
     15年毕业 | 到了23年 | 到2100年 | 历经1350年风雨 | 时间是2024.5 | 成绩是2:05 | 到了5/20 | 128g内存 | 港币$50
+    贞观2年 | 令和 2 年 | 康熙1-2年 | 3/8的活动 | 参加了5/6的会议 | 我们约3/8见 | 3/8左右出发
+    输入*#06#查询 | 拨打＊＃21＃
 """
 GRAMMARS = {"en": ENGLISH, "zh": CHINESE}
 

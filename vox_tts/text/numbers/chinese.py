@@ -23,7 +23,7 @@ from vox_tts.text.numbers.grammar import (
 
 # What is part of a token, if it touches one.
 _CLINGS = r"""(?x:
-    [\p{Latin}\p{Greek}\p{N}\p{Sc}%％‰°℃+\-−–~～/\\*×÷=^_#@&]
+    [\p{Latin}\p{Greek}\p{N}\p{Sc}%％‰°℃+\-−–~～/\\*×÷=^_#@&＊＃]
     # Punctuation counts only between two other parts.
     | (?<=[\p{Latin}\d]) [.:] (?=[\p{Latin}\d])
     | \. (?=\d)
@@ -128,6 +128,9 @@ def _is_duration(span: Span, years: float, is_round: bool) -> bool:
         return False
     if cues.before_duration(span) or cues.after_duration(span):
         return True
+    is_length = cues.as_length(span) or cues.before_ago(span) or cues.after_ordinal(span)
+    if "2" in range_ends(span) and not is_length:  # an era's second year is 二年, and two years are 两年
+        return False
     may_be_date = cues.after_when(span) or (years < 100 and cues.before_event(span))  # 到2100年, 15年毕业
     if years >= 10 and may_be_date and not cues.before_ago(span):
         return False

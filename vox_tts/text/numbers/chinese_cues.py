@@ -32,8 +32,14 @@ before_han = precedes(r"\p{Han}")
 before_currency = precedes(r" ?(?:[多余餘到至]|\p{Han}{0,2}[元币幣镑鎊块塊]|美金|\p{Latin})")
 after_currency = follows(r"(?:(?<!人民)[币幣]|[日港加澳新]元|日本|香港|台[湾灣])\p{Han}{0,3}[:：]? ?")
 before_data = precedes(r" ?的?(?:[内內运運显顯]存|流量|硬[盘盤]|版)")
-before_share = precedes(r" ?(?:的|以[上下]|左右|[杯勺个個])")
-after_share = follows(r"(?:[约約占佔近]|(?<!到)了|超[过過]|不到|只有) ?")
+# A date has the form of a fraction, and many of its neighbours: 3/8的活动, 参加了3/8的, 约3/8见.
+before_share = precedes(
+    r" ?(?:以[上下]|[杯勺个個]|的(?:人|[学學]生|[员員]工|用[户戶]|居民|受[访訪]者|"
+    r"[时時][间間]|面[积積]|土地|收入|[概几機]率))"
+)
+after_share = follows(
+    r"(?:[占佔]了?|大[约約]|(?<!\p{Han})[约約]|[将將接]近|超[过過]|不到|(?:[增减減缩縮提降]\p{Han}|下降|完成)了) ?"
+)
 ratio = beside(
     rf"比[分例为為是]{_IS}", r" ?(?:[战戰获獲大险險]?[胜勝]|[击擊]败|[领領]先|不[敌敵]|落[后後]|的比|[兑兌]|稀[释釋])"
 )
@@ -54,6 +60,11 @@ before_event = precedes(rf"{OR_SO}年(?![的间間里裡以之了一])\p{{Han}}"
 before_month = precedes(rf"{OR_SO}年(?: ?[0-9]{{1,2}} ?月|[代初底末]|出?生)")
 after_duration = follows(
     r"(?:距今|长达|長達|[历歷][经經时時]|[经經][历歷]|徒刑|(?<!到)了|[有近约約过過龄齡续續])(?:[0-9]{1,4}[到至])? ?"
+)
+# Any name may be an era's, so only these show that a year or two is a length of time: 保修2年, but not 贞观2年.
+as_length = beside(
+    r"(?:(?<!\p{Han} ?)|(?:[每满滿需要等用花共隔这這那前后後为為是期]|保修|[质質]保|工作|至少|最多|不到) ?)(?=\d)",
+    rf"{OR_SO}年(?:了|的|左右|以[上下])",
 )
 after_when = follows(r"(?:公元前?|[在于於从從自]|(?<!\d)[到至]了?) ?")
 after_era = follows(r"(?:公元前?|民[国國]) ?")

@@ -289,6 +289,8 @@ def _is_amount(span: Span, number: str) -> bool:
         return len(number) <= 4 or not cues.after_label(span)
     if is_named or number in ("404", "911") or cues.before_name(span) or cues.after_a(span):
         return False
+    if cues.counting(span) and cues.as_kind(span) and not number.startswith("200"):
+        return False
     if regex.fullmatch(YEAR, number):
         if number.startswith("200"):  # a year is then read in the same way
             return True
@@ -320,12 +322,14 @@ def _with_unit(span: Span, amount: str, unit: Noun) -> str | None:
 
 
 def _may_be_adjective(span: Span) -> bool:
-    """Whether an amount may describe the noun after it: the $5 bill, a new 5 km road, two $5 bills."""
-    is_introduced = cues.after_determiner(span) or cues.after_adjective(span)
-    if is_introduced and cues.before_noun(span):
+    """Whether an amount may describe the noun after it: 35mm film, the $5 bill, two $5 bills."""
+    if not cues.before_noun(span):
+        return False
+    if cues.after_determiner(span) or cues.after_adjective(span):
         return True
-    is_money = "currency" in span.re.groupindex
-    return is_money and cues.before_plural(span)
+    if "currency" in span.re.groupindex:
+        return cues.before_plural(span)
+    return not cues.before_adverb(span)
 
 
 def _the_day(span: Span) -> str:

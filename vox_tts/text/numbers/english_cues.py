@@ -25,6 +25,13 @@ _IS = "(?: is| was|:)? "
 counting = precedes(rf"{_OR_SO} (?:of\b|(?:(?!{_FUNCTION_WORD})[a-z]{{2,30}} )?{_PLURAL})")
 before_plural = precedes(rf"{_OR_SO} {_PLURAL}")
 before_noun = precedes(rf" (?!{_FUNCTION_WORD}|(?:of|more|less)\b)\p{{L}}")
+# What may follow a measure that describes no noun: 5 km away.
+before_adverb = precedes(
+    r" (?:away|apart|ago|later|earlier|early|late|left|off|out|up|down|over|under|above|below|ahead|behind|back|long|"
+    r"wide|tall|high|deep|thick|(?:long|wid|tall|high|low|deep|short|heavi|light|fast|slow|warm|cold|cool)er|"
+    r"(?:north|south)?(?:east|west)|north|south|outside|inside|today|tonight|tomorrow|yesterday|now|last|next|every|"
+    r"daily|twice|once|than|during|without|along|around)\b"
+)
 before_whole = precedes(r" (?:of|cups?|teaspoons?|tablespoons?|inch(?:es)?|miles?|pounds?|hours?|full|empty)\b")
 # More of the amount, which can't be said after "dollars": $5 USD, $5 grand, $5 to $10 million.
 before_more_money = precedes(
@@ -53,6 +60,15 @@ after_range_word = follows(r"\b(?i:pages|ages?|aged|chapters|lines|steps|grades|
 # Names and codes.
 before_name = precedes(rf" (?!{_FUNCTION_WORD})\p{{Lu}}")
 after_name = follows(rf"\b(?!(?i:{_OPENER}) )\p{{Lu}}[\w+#]{{0,30}} ")
+# A name stands before its noun as a count does. It is the likelier after a determiner or another count, and before
+# things whose kinds are numbered: the 737 planes, two 4090 boards, 1099 forms.
+as_kind = beside(
+    rf"(?:{_DETERMINER}|\b(?i:these|those|both|several|many|two|three|four|five|six|seven|eight|nine|ten) )"
+    rf"(?:(?!{_FUNCTION_WORD})[a-z]{{2,30}} )?",
+    rf"{_OR_SO} (?:(?!{_FUNCTION_WORD})[a-z]{{2,30}} )?"
+    r"(?:form|filing|return|plan|visa|contractor|error|code|status|response|redirect|model|serie|plane|jet|airliner|"
+    r"engine|motor|card|chip|processor|cell|batterie|bearing|round|rifle|jean|number)(?:e?s)\b",
+)
 # No. 5, rgb(255,255,255), a size such as 27" that closes no quotation, or a factorial: 5! is
 in_notation = beside(r"\b[Nn]os?\. |[\w)]\(", r"""(?<!\B["“'‘][^"“”]{0,100})["”'’]|! \p{Ll}""")
 after_label = follows(
