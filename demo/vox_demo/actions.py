@@ -7,18 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from vox_demo import markup
+from vox_demo import checking
 from vox_demo.utterance import Utterance
 from vox_demo.voices import Voices
-from vox_demo.wording import DESIGN_LABELS, LABELS, UserError, explain, reword
+from vox_demo.wording import DESIGN_LABELS, LABELS, UserError, cause_of, explain, reword
 from vox_serving.client import ApiClient, ServerError
-from vox_tts.asr.verdict import judge
 from vox_tts.audio.clips import accept, advice_on
-from vox_tts.audio.decoding import decode
-from vox_tts.audio.encoding import FORMATS
 from vox_tts.request import DEFAULT_CFG, leading_style
-from vox_tts.text.language_guessing import language_by_script
-from vox_tts.text.segmenting import WholeText
 
 PREVIEW = "Hello! This is how I sound when I read for you."
 
@@ -32,6 +27,7 @@ class Options:
     seed: str  # as typed
     cfg_value: float
     speed: float
+    normalize: bool
 
 
 @dataclass(frozen=True)
@@ -78,7 +74,8 @@ class Actions:
         return self._prepare(options, text, ref_audio=audio, ref_text=ref_text, clone_mode=mode)
 
     def design(self, options: Options, text: str, description: str) -> Utterance:
-        options = replace(options, cfg_value=DEFAULT_CFG)  # as when it is saved, or that would be another speaker
+        # As when it is saved, or that would be another speaker.
+        options = replace(options, cfg_value=DEFAULT_CFG, normalize=False)
         description = required(description, "Describe the voice first.")
         return self._prepare(options, text, is_design=True, instructions=description)
 
@@ -92,6 +89,8 @@ class Actions:
         try:
             saved = await ApiClient(self._url, key).store_voice({"name": name, **voice.fields}, voice.clip)
         except ServerError as error:
+            if cause_of(error) != "form":  # it names no field
+                raise
             raise UserError(explain(error, labels)) from error
         return saved["name"], [reword(warning, labels) for warning in saved["warnings"]]
 
@@ -99,20 +98,7 @@ class Actions:
         await ApiClient(self._url, key).delete_voice(name)
 
     async def check(self, key: str, speech: Utterance) -> str:
-        """Have the server transcribe the speech, and return the verdict as HTML."""
-        # As mp3, in which the 25 MB of an upload last for 26 minutes.
-        file = await asyncio.to_thread(speech.file, FORMATS["mp3"])
-        audio = await asyncio.to_thread(file.read_bytes)
-        whole = await asyncio.to_thread(WholeText, speech.text)
-        text = whole.spoken
-        health = await self.health()
-        language = health.get("language") or language_by_script(text)
-        heard = await ApiClient(self._url, key).transcribe(audio, language)
-
-        recording = await asyncio.to_thread(decode, audio, rate=16_000)
-        speed = float(speech.body["speed"])
-        verdict = await asyncio.to_thread(judge, text, heard, recording, language, speed=speed)
-        return markup.verdict(heard, verdict)
+        return await checking.check(ApiClient(self._url, key), speech)
 
     def _prepare(self, options: Options, text: str, *, is_design: bool = False, **fields: object) -> Utterance:
         """Make the utterance, whose request has the `fields` besides the text and the options."""
@@ -122,6 +108,7 @@ class Actions:
             "seed": _parse_seed(options.seed),
             "cfg_value": None if options.cfg_value == DEFAULT_CFG else options.cfg_value,
             "speed": options.speed,
+            "normalize": options.normalize,
             # As the page reads the text, whatever the server's default.
             "inline_style": bool(leading_style(text, inline_style=None)),
         }
@@ -146,10 +133,12 @@ async def cloned_voice(clip: str | None, transcript: str, mode: str) -> NewVoice
     return NewVoice(fields, audio)
 
 
-def designed_voice(text: str, description: str, seed: str | None) -> NewVoice:
+def designed_voice(heard: Utterance | None) -> NewVoice:
     """Return the design as a voice to store. The same text, description and seed give the speaker that was heard."""
-    seed = required(seed, "Listen to this description and text first: the speaker that you hear is the one saved.")
-    return NewVoice({"type": "prompt", "prompt": description, "ref_text": text, "seed": seed})
+    if not heard:
+        raise UserError("Listen to this description and text first: the speaker that you hear is the one saved.")
+    seed = heard.headers["x-seed"]
+    return NewVoice({"type": "prompt", "prompt": heard.body["instructions"], "ref_text": heard.text, "seed": seed})
 
 
 def required(text: str | None, complaint: str) -> str:

@@ -13,7 +13,7 @@ from gradio.routes import App
 from starlette.routing import Mount
 from starlette.types import Receive, Scope, Send
 
-from vox_demo import assets
+from vox_demo import assets, uploads
 from vox_demo.actions import Actions
 from vox_demo.gate import Gate
 from vox_demo.page import build_page
@@ -43,18 +43,26 @@ class _Relay(StreamingResponse):
 def create_app(url: str) -> FastAPI:
     """Return the demo of the server at `url`. It must be served with its lifespan, which clears out old files."""
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # some of Gradio's reports heed nothing else
-    app = FastAPI(openapi_url=None)
+    os.environ["GRADIO_TEMP_DIR"] = str(uploads.FOLDER)
+    app = FastAPI(openapi_url=None, lifespan=uploads.clearing_old_clips)
     app.add_middleware(Gate, url)
     utterances: WeakValueDictionary[str, Utterance] = WeakValueDictionary()  # by token; each page's `Visit` owns them
+    actions = Actions(url, utterances)
 
     @app.get("/")
     async def to_the_page() -> Response:
         return RedirectResponse(f".{PATH}/")
 
+    @app.get(PATH + "/ready")
+    async def ready() -> bool:
+        """Whether the server can speak. A page asks while it shows that the server is away."""
+        health = await actions.health()
+        return bool(health["status"] == "ok")
+
     _add_player_routes(app, utterances)
     gr.mount_gradio_app(
         app,
-        build_page(Actions(url, utterances)),
+        build_page(actions),
         PATH,
         theme=assets.theme(),
         css=assets.read("style.css"),

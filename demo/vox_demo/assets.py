@@ -4,7 +4,7 @@ from pathlib import Path
 
 import gradio as gr
 
-_PAGE_SCRIPTS = ("network.js", "clip.js", "transcript.js", "draft.js", "words.js")
+_PAGE_SCRIPTS = ("network.js", "messages.js", "clip.js", "transcript.js", "draft.js", "words.js")
 
 
 def read(name: str) -> str:

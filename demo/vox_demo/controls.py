@@ -14,9 +14,14 @@ from vox_tts.request import DEFAULT_CFG, DEFAULT_VOICE, MAX_SPEED, MIN_SPEED
 
 _SAMPLE = "Hello, it is good to meet you. Tell me what you would like to hear, and I will read it aloud."
 _CLIP_ADVICE = "5 to 30 s of clean speech, by someone who has agreed to be cloned."
-_DESIGN_ADVICE = "Each try gives another speaker. Save keeps the last that you heard for this description and text."
+_DESIGN_ADVICE = (
+    "Each try gives another speaker, unless Seed (under Advanced) is set; cfg and Normalize are not used. "
+    "Save keeps the last that you heard for this description and text."
+)
 _MODES = [("Both: the closest likeness", "both"), ("Reference", "reference"), ("Continuation", "continuation")]
-_SCROLL_INTO_VIEW = "watch('value', () => props.value && element.scrollIntoView({ block: 'nearest' }))"
+_SCROLL_INTO_VIEW = """
+watch("value", () => props.value && requestAnimationFrame(() => element.scrollIntoView({ block: "nearest" })))
+"""
 _PLAYER = """
 <div class="bar"><span role="status">Nothing has been spoken yet.</span><button disabled>Stop</button></div>
 <progress value="0" aria-label="Played"></progress>
@@ -49,12 +54,29 @@ class Controls:
                 self._output()
 
     @property
+    def transcript_state(self) -> list[Block]:
+        """What each function of `transcript.js` takes."""
+        return [self.clip, self.transcript, self.transcript_origin]
+
+    @property
+    def transcript_box(self) -> list[Block]:
+        """What each function of `transcript.js` returns."""
+        return [self.transcript, self.transcript_origin, self.transcript_warning, self.transcript_note]
+
+    @property
     def draft(self) -> list[Any]:
         """The controls whose values come back after a reload."""
         speak = [self.text, self.voice, self.style]
         clone = [self.clip, self.transcript, self.transcript_origin, self.mode, self.clone_text, self.clone_name]
         design = [self.description, self.design_text, self.design_name]
-        return [*speak, *clone, *design, self.streamed, self.seed, self.format, self.cfg_value, self.speed]
+        advanced = [self.seed, self.format, self.cfg_value, self.speed, self.normalize]
+        return [*speak, *clone, *design, self.streamed, *advanced]
+
+    def disabled_for(self, health: dict[str, Any]) -> list[Block]:
+        """Return the controls that this server has no use for. None is known while it is not ready."""
+        if health["status"] != "ok":
+            return []
+        return [control for control, change in self.changes_for(health).items() if change.get("interactive") is False]
 
     def changes_for(self, health: dict[str, Any]) -> dict[Block, dict[str, Any]]:
         """Return the properties that disable what this server can't do, and say why.
@@ -129,9 +151,10 @@ class Controls:
             "", label="Transcript", lines=2, info="If it is empty, Whisper fills it in. Correct what it misheard."
         )
         self.transcript_origin = gr.JSON({}, visible=False)  # see transcript.js
+        self.transcript_warning = _remarks("transcript-warning")
         self.transcript_note = _remarks("transcript-note")
         self.transcribe = gr.Button("Use Whisper's transcript", size="sm")
-        self.mode = gr.Radio(_MODES, value="both", label="Mode", info="Reference needs no transcript.")
+        self.mode = gr.Radio(_MODES, value="both", label="Mode", info="Reference needs no transcript, and saves none.")
         self.clone_text = gr.Textbox(_SAMPLE, label="Text for the clone", lines=2)
         self.clone = gr.Button("Listen to the clone", variant="primary")
         self.clone_name, self.save_clone = _save_row("clone")
@@ -146,7 +169,7 @@ class Controls:
         self.design_name, self.save_design = _save_row("design")
 
     def _voices_tab(self) -> None:
-        self.stored = gr.HTML(elem_id="stored")
+        self.stored = gr.HTML(elem_id="stored", js_on_load=assets.read("stored.js"))
         self.chosen = gr.Dropdown([], label="Stored or built-in voice", allow_custom_value=True)
         with gr.Row():
             self.preview = gr.Button("Preview", variant="primary", min_width=100)
@@ -159,6 +182,7 @@ class Controls:
         with gr.Row():
             self.cfg_value = gr.Slider(0, 10, DEFAULT_CFG, step=0.1, label="cfg", info="Guidance; 1 to 3 is best.")
             self.speed = gr.Slider(MIN_SPEED, MAX_SPEED, 1, step=0.05, label="Speed", info="The pitch is kept.")
+        self.normalize = gr.Checkbox(False, label="Normalize: spell out numbers and dates, in Chinese and English")
 
     def _output(self) -> None:
         # Our own, so that chunks are joined to the sample. Gradio's player re-encodes each one, with ffmpeg.
@@ -167,7 +191,7 @@ class Controls:
         self.result = _remarks("result")
         self.subtitles = _remarks("subtitles")
         self.check = gr.Button("Check with Whisper", interactive=False)
-        self.verdict = _remarks("verdict")
+        self.verdict = _remarks("verdict", _SCROLL_INTO_VIEW)
 
 
 def _remarks(name: str, script: str | None = None) -> gr.HTML:
@@ -179,5 +203,5 @@ def _save_row(what: str) -> tuple[gr.Textbox, gr.Button]:
     """Add a box for a voice's name, and the button that saves it."""
     with gr.Row(elem_classes="saving"):
         name = gr.Textbox("", label=f"Name of the {what}", scale=2)
-        button = gr.Button(f"Save the {what}")
+        button = gr.Button(f"Save the {what}", elem_classes="save")
     return name, button

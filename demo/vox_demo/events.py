@@ -10,7 +10,6 @@ from gradio.blocks import Block
 from gradio.events import Dependency
 
 from vox_demo import markup
-from vox_demo.wording import explain
 from vox_tts.errors import VoxError
 
 Updates = dict[Block, Any]  # for each control that changes, its new value or a `gr.update`
@@ -55,7 +54,7 @@ class Events:
             try:
                 updates = await handler(*values)
             except VoxError as error:
-                return {self._message: markup.problem(explain(error))}
+                return {self._message: markup.failure(error)}
             return updates or {self._message: gr.skip()}  # Gradio takes no empty update
 
         call = _listen(triggers, handle, inputs, [*outputs, self._message], trigger_mode=mode)
@@ -74,10 +73,13 @@ class Events:
         self.show_note([trigger], busy)
         return self.on([trigger], handler, inputs, outputs, mode)
 
-    def press_asking(self, trigger: Any, handler: Handler, inputs: Blocks, outputs: Blocks, busy: str = "") -> None:
+    def press_asking(
+        self, trigger: Any, handler: Handler, inputs: Blocks, outputs: Blocks, busy: str = ""
+    ) -> Dependency:
         """Tie a button to a handler that may `ask_first`, and whose first argument is the question agreed to.
 
         That is empty at first. If the handler asks, the browser puts its question, and after a yes calls it again.
+        The result is that second call.
         """
         question = gr.Textbox("", visible=False)
 
@@ -90,7 +92,7 @@ class Events:
         in_browser([trigger], "() => ''", [], [question])
         first = self.press(trigger, first_try, inputs, [*outputs, question], busy)
         answer = in_browser([first.success], _CONFIRM, [question], [])
-        self.press(answer.success, handler, [question, *inputs], outputs, busy)
+        return self.press(answer.success, handler, [question, *inputs], outputs, busy)
 
 
 def _listen(triggers: Sequence[Any], *arguments: Any, **options: Any) -> Dependency:

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from vox_serving.client import ApiClient, ServerError
 
 _OWN_PATHS = re.compile(
-    r"/|/demo/?|/demo/(config|theme\.css|(assets|static|svelte|speech)/.+)"
+    r"/|/demo/?|/demo/(config|ready|theme\.css|(assets|static|svelte|speech)/.+)"
     r"|/demo/gradio_api/(info|run/predict|heartbeat/[^/]+|upload|upload_progress|file=(?!(?i:https?:)).+)"
 )
 _MAX_EVENT_BYTES = 2**20

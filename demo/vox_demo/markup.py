@@ -5,9 +5,10 @@ from html import escape
 from typing import Any
 
 from vox_demo.utterance import Utterance
-from vox_demo.wording import reword
+from vox_demo.wording import LABELS, Cause, Labels, cause_of, explain, reword
 from vox_tts.asr.scoring import DiffSpan
 from vox_tts.asr.verdict import Verdict
+from vox_tts.errors import VoxError
 from vox_tts.text.writing_systems import join
 
 _QUOTED_CHARACTERS = 200  # more than fit on the line
@@ -40,8 +41,12 @@ def notes(texts: Iterable[str]) -> str:
     return "".join(note(text) for text in texts)
 
 
-def problem(text: str) -> str:
-    return f'<p class="problem" role="alert">{escape(text)}</p>'
+def problem(text: str, cause: Cause) -> str:
+    return f'<p class="problem" role="alert" data-cause="{cause}">{escape(text)}</p>'
+
+
+def failure(error: VoxError, labels: Labels = LABELS) -> str:
+    return problem(explain(error, labels), cause_of(error))
 
 
 def success(text: str, advice: Iterable[str] = ()) -> str:
@@ -98,7 +103,7 @@ def subtitles(utterance: Utterance) -> str:
         vtt = _download_link(utterance, "vtt", "WebVTT")
         return f"<p>Subtitles {srt} {vtt}</p>"
     if not words.ended:
-        return note("Whisper is timing the words, for the subtitles…")
+        return '<p class="note" data-cause="timing">Whisper is timing the words, for the subtitles…</p>'
     if words.problem:
         return note(f"There are no subtitles. {reword(words.problem, _TIMING_LABELS)}")
     return ""
@@ -146,4 +151,6 @@ def _voice(voice: dict[str, Any]) -> str:
     kind = "designed" if voice.get("type") == "prompt" else "recorded"
     details = f"{kind} · {voice['seconds']:.1f} s"
     about = voice.get("speaker_description") or voice.get("ref_text") or ""
-    return f"<li><div><b><bdi>{escape(voice['name'])}</bdi></b> <span>{details}</span></div>{note(about)}</li>"
+    name = escape(voice["name"])
+    heading = f"<div><button><b><bdi>{name}</bdi></b></button> <span>{details}</span></div>"
+    return f'<li data-name="{name}">{heading}{note(about)}</li>'

@@ -12,6 +12,7 @@ from vox_demo.events import Events, Updates, ask_first, in_browser
 from vox_demo.examples import EXAMPLES, Example, is_users_own
 from vox_demo.visit import Visit
 from vox_demo.wiring.cloning import Cloning
+from vox_demo.wiring.messages import drop_outdated_messages
 from vox_demo.wiring.speaking import Speaking
 from vox_demo.wiring.storing import Storing
 
@@ -19,7 +20,7 @@ _HOUR = 3600
 
 
 def build_page(actions: Actions) -> gr.Blocks:
-    blocks = gr.Blocks(title="vox-tts", analytics_enabled=False, delete_cache=(_HOUR, _HOUR))
+    blocks = gr.Blocks(title="vox-tts", analytics_enabled=False)
     with blocks:
         _Page(actions, blocks)
     return blocks
@@ -39,6 +40,7 @@ class _Page:
         # Gradio runs a trigger's listeners in turn, so those that need no reply come first.
         in_browser([blocks.load], "(...values) => draft.restore(values)", ui.draft, ui.draft)
         in_browser([control.change for control in ui.draft], "(...values) => draft.keep(values)", ui.draft, [])
+        drop_outdated_messages(ui)
         events = Events(ui.message)
         tabs = [ui.speak_tab, ui.clone_tab, ui.design_tab, ui.voices_tab]
         events.show_note([tab.select for tab in tabs], "")
@@ -47,12 +49,13 @@ class _Page:
         Speaking(actions, ui, visit)  # making each of these adds its listeners
         Cloning(actions, ui)
         self._storing = Storing(actions, ui, visit)
-        events.on([blocks.load, self._poll.tick, ui.player.focus], self._adapt_to_server, [ui.key], everything)
+        triggers = [blocks.load, self._poll.tick, ui.player.focus]
+        events.on(triggers, self._adapt_to_server, [ui.key, ui.voice, ui.chosen], everything)
         boxes = [ui.text, ui.style]
         for button, example in zip(ui.examples, EXAMPLES, strict=True):
             events.press_asking(button.click, partial(self._fill_in, example), boxes, boxes)
 
-    async def _adapt_to_server(self, key: str) -> Updates:
+    async def _adapt_to_server(self, key: str, speak_voice: str | None, chosen: str | None) -> Updates:
         """Show the server's status. If it is ready, also list its voices, and offer only what it can do."""
         ui = self._ui
         health = await self._actions.health()
@@ -62,7 +65,7 @@ class _Page:
             return updates
 
         changes = ui.changes_for(health)
-        voice_lists = await self._storing.list_voices(key)
+        voice_lists = await self._storing.list_voices(key, speak_voice, chosen)
         changes[ui.voice] |= voice_lists.pop(ui.voice)  # the one control that both change
         updates |= voice_lists
         for control, properties in changes.items():

@@ -16,9 +16,9 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from vox_demo.wording import DESIGN_LABELS, LABELS, explain
+from vox_demo.wording import DESIGN_LABELS, LABELS
 from vox_demo.words import Words
-from vox_serving.client import ApiClient, ServerError
+from vox_serving.client import ApiClient, ServerError, StatusError
 from vox_tts.audio.encoding import FORMATS, Format, file_encoder
 from vox_tts.text.words import Word
 from vox_tts.utils import files
@@ -48,7 +48,8 @@ class Utterance:
         self.started = False  # the player has fetched it, and can't again
         self.complete = False  # all of the audio has come
         self.ended = False  # no more audio will be added, whether or not it is complete
-        self.error: str | None = None
+        self.error: ServerError | None = None
+        self.is_error_shown = False
         self.headers: dict[str, str] = {}
         self.audio_seconds = 0.0
         self.first_audio = 0.0  # seconds from the request to the first audio
@@ -64,6 +65,10 @@ class Utterance:
     def is_kept(self) -> bool:
         """Whether there is a file to offer: all of the speech, or the part that was made."""
         return self.ended and self.audio_seconds > 0
+
+    @property
+    def is_voice_refused(self) -> bool:
+        return isinstance(self.error, StatusError) and self.error.param == "voice"
 
     @property
     def rtf(self) -> float:
@@ -88,7 +93,7 @@ class Utterance:
                         open_request = request.pop_all()
                         self._late_words = asyncio.create_task(_read_late_words(open_request, lines, self.words))
         except ServerError as error:
-            self.error = explain(error, self.labels)
+            self.error = error
         else:
             self.complete = True
         finally:

@@ -28,9 +28,18 @@ class Visit:
         if utterance.is_design:
             self._designs.appendleft(utterance)
 
-    def seed_of_design(self, text: str, description: str) -> str | None:
-        """Return the seed of the speaker that was last heard for them, whatever has been played since."""
+    def take_failure(self) -> Utterance | None:
+        """Return the newest utterance that failed, but only once, so that an error which has gone stays away."""
+        failed = [one for one in (self.latest, self._earlier) if one and one.error and not one.is_error_shown]
+        for utterance in failed:
+            utterance.is_error_shown = True
+        return failed[0] if failed else None
+
+    def heard_design(self, text: str, description: str) -> Utterance | None:
+        """Return the design that was last heard for these words, whatever has been played since."""
         for design in self._designs:
-            if design.audio_seconds and design.text == text and design.body["instructions"] == description:
-                return design.headers["x-seed"]
+            has_text = design.text.split() == text.split()
+            has_description = design.body["instructions"].split() == description.split()
+            if design.audio_seconds and has_text and has_description:
+                return design
         return None

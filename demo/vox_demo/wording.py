@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from typing import Literal
 
-from vox_serving.client import StatusError
+from vox_serving.client import NoAnswerError, StatusError
 from vox_tts.errors import InvalidRequestError, VoxError
 
 Labels = Mapping[str, str]  # what the page calls each field
+Cause = Literal["key", "server", "form"]  # what must change for an error to go
 
 LABELS: Labels = {
     "input": "the text",
@@ -20,6 +22,7 @@ LABELS: Labels = {
     "seed": "Seed (under Advanced)",
     "cfg_value": "cfg (under Advanced)",
     "speed": "Speed (under Advanced)",
+    "normalize": "Normalize (under Advanced)",
 }
 DESIGN_LABELS: Labels = {
     **LABELS,
@@ -46,11 +49,23 @@ def explain(error: VoxError, labels: Labels = LABELS) -> str:
     return str(error)
 
 
+def cause_of(error: VoxError) -> Cause:
+    match error:
+        case StatusError(status=401):
+            return "key"
+        case NoAnswerError():
+            return "server"
+        case StatusError(status=503) if "loading" in str(error):  # after other 503s it may say at once that it is ready
+            return "server"
+    return "form"
+
+
 def reword(message: str, labels: Labels = LABELS) -> str:
     """Return the message as a sentence, with each field's label in place of its name."""
     field = "|".join(labels)
     # The first two are matched only to be skipped: a quote is the user's own, and what follows an article is no field.
-    pattern = rf"(?<!\w)(?:{_QUOTE}|{_ARTICLE_AND_WORD}|(?P<field>{field})\b)"
+    # Nor is a word beside a hyphen, as in a flag's name.
+    pattern = rf"(?<![\w-])(?:{_QUOTE}|{_ARTICLE_AND_WORD}|(?P<field>{field})(?![\w-]))"
     message = re.sub(pattern, lambda match: labels.get(match["field"], match[0]), message)
     if re.match("[a-z]", message) and not message.startswith("cfg"):
         message = message[0].upper() + message[1:]

@@ -38,9 +38,20 @@ def test_a_transcript_typed_before_its_clip_stays_and_is_saved(visitor, studio, 
     visitor.upload(clip(6))
     visitor.expect("#transcript-note").to_have_text("Whisper heard: Heard 6 seconds.")
     expect(transcript).to_have_value("My own words.")
+    questions = []
+    visitor.page.on("dialog", lambda dialog: (questions.append(dialog.message), dialog.dismiss()))
     visitor.button("Save the clone").click()
     visitor.expect_message("Saved Mine")
-    assert stored(studio) == [(6, "My own words.")]
+    visitor.button("Save the clone").hover()
+    for press in (visitor.page.mouse.down, visitor.page.mouse.up):  # a double click, slower than the saving
+        press(click_count=2)
+    visitor.settle()
+    assert (stored(studio), questions) == ([(6, "My own words.")], [])
+
+    visitor.page.get_by_label("Reference", exact=True).check()
+    visitor.field("Name of the clone").fill("Bare")
+    visitor.button("Save the clone").click()
+    visitor.expect_message("the transcript is not saved")
 
 
 def test_whisper_replaces_only_what_it_was_asked_to(visitor, studio, transcript):
@@ -63,6 +74,7 @@ def test_whispers_transcript_goes_with_its_clip(visitor, studio, transcript):
         visitor.button("Save the clone").click()
         visitor.expect_message("This mode needs the transcript")
     expect(transcript).to_have_value("Heard 7 seconds.")
+    visitor.expect("#message").to_be_hidden()
     assert stored(studio) == []
 
 
@@ -81,15 +93,25 @@ def test_a_typed_transcript_outlives_its_clip_and_is_saved_with_another_only_on_
     visitor.upload(clip(6))
     expect(transcript).to_have_value("Heard 6 seconds.")
     transcript.fill(HOSTILE)
+    visitor.page.locator("#clip").get_by_label("Clear").click()
+    visitor.settle()
+    transcript.press("End")
+    transcript.press("!")  # with no clip
     visitor.upload(clip(7))
-    visitor.expect("#transcript-note").to_contain_text("written for another clip")
+    visitor.expect("#transcript-warning").to_contain_text("written for another clip")
+    transcript.press("End")
+    transcript.press("Backspace")  # with the new one
     assert "written for another clip" in visitor.answer("Save the clone", yes=False)
     assert stored(studio) == []
     visitor.answer("Save the clone", yes=True)
     visitor.expect_message("Saved Mine")
     assert stored(studio) == [(7, HOSTILE)]
-    transcript.fill("Corrected.")
-    visitor.expect("#transcript-note").not_to_contain_text("another clip")
+    visitor.expect("#transcript-warning").to_be_hidden()
+
+    visitor.upload(clip(8))
+    visitor.expect("#transcript-warning").to_be_visible()
+    transcript.fill("Written anew.")
+    visitor.expect("#transcript-warning").to_be_hidden()
 
 
 def test_a_file_is_judged_by_its_content_whether_picked_or_dropped(visitor, transcript):
@@ -142,3 +164,5 @@ def test_a_clip_that_has_been_cleared_out_says_so(visitor, transcript):
     Path(visitor.page.locator("#clip a[download]").get_attribute("href").partition("/file=")[2]).unlink()
     visitor.button("Save the clone").click()
     visitor.expect_message("The clip has expired. Record or upload it again.")
+    visitor.upload(clip(6))
+    visitor.expect("#message").to_be_hidden()

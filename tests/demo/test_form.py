@@ -1,14 +1,17 @@
 """What a person has typed or recorded outlasts a lost network, a restart, a reload and a stray click."""
 
+import os
 import re
 from dataclasses import replace
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
 
 from helpers.browser import separate_demo
-from helpers.support import recording
+from helpers.scripted import serving
+from helpers.support import recording, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -21,6 +24,9 @@ def test_losing_the_network_loses_nothing(visitor):
     network.set_offline(True)
     visitor.button("Speak").click()
     visitor.expect_message("The server could not be reached")
+    network.set_offline(False)
+    visitor.expect("#message").to_be_hidden()
+    network.set_offline(True)
     visitor.tab("Clone")
     with visitor.page.expect_event("requestfailed", lambda request: "/upload?" in request.url):
         visitor.pick(recording(96_000))
@@ -31,7 +37,7 @@ def test_losing_the_network_loses_nothing(visitor):
     assert (len(visitor.finish()), visitor.loads) == (0.3 * 48_000, 1)
 
 
-def test_a_restart_keeps_the_form_and_says_what_it_cost(visit, studio):
+def test_a_restart_keeps_the_form_and_says_what_it_cost(visit, studio, tmp_path):
     with separate_demo(studio) as demo:
         visitor = visit(demo.url)
         visitor.speak("0.3")
@@ -40,10 +46,33 @@ def test_a_restart_keeps_the_form_and_says_what_it_cost(visit, studio):
         visitor.expect("#player").to_contain_text("Waiting for more")
         demo.process.kill()
     visitor.expect("#player").to_contain_text("Cut off: the connection was lost.")
-    with separate_demo(studio, urlsplit(demo.url).port):
+    port = urlsplit(demo.url).port
+    with separate_demo(studio, port):
         visitor.expect("#result").to_contain_text("no longer kept")
         expect(visitor.field("Text")).to_have_value("hang")
         assert (len(visitor.speak("0.3")), visitor.loads) == (0.3 * 48_000, 1)
+        visitor.tab("Clone")
+        visitor.upload(recording(80_000))
+        old_clip = Path(visitor.page.locator("#clip a[download]").get_attribute("href").partition("/file=")[2])
+        visitor.upload(recording(96_000))
+        expect(visitor.field("Transcript")).to_have_value("Heard 6 seconds.")
+        visitor.settle()
+    os.utime(old_clip, (0, 0))
+
+    # That one ended in good order, and the next needs a key.
+    with (
+        serving(type(studio.engine)(), api_key="sk-new", voices_dir=str(tmp_path)) as server,
+        separate_demo(server, port),
+    ):
+        visitor.field("Name of the clone").fill("Mine")
+        visitor.button("Save the clone").click()
+        visitor.expect_message("The API key is missing or wrong")
+        visitor.field("API key").fill("sk-new")
+        visitor.expect("#message").to_be_hidden()
+        visitor.button("Save the clone").click()
+        visitor.expect_message("Saved Mine")
+        assert [(voice.seconds, voice.ref_text) for voice in server.service.voices.list()] == [(6, "Heard 6 seconds.")]
+        wait_until(lambda: not old_clip.exists())
 
 
 def test_the_form_comes_back_after_a_reload(visitor, studio):
@@ -81,11 +110,18 @@ def test_an_example_asks_before_it_replaces_typing(visitor):
 
 def test_the_page_follows_the_server_when_one_comes_back_to_it(visitor, studio, monkeypatch):
     visitor.field("Style").fill("Brisk")
+    visitor.page.get_by_text("Advanced", exact=True).click()
+    visitor.field("Seed").fill("lucky")
+    plainer = replace(studio.engine.info, model="plainer", follows_style=False, follows_seed=False)
     with monkeypatch.context() as patch:
-        patch.setattr(studio.engine, "info", replace(studio.engine.info, model="plainer", follows_style=False))
+        patch.setattr(studio.engine, "info", plainer)
         visitor.page.evaluate(COME_BACK)
         visitor.expect("#status").to_contain_text("plainer")
         expect(visitor.field("Style")).to_be_disabled()
+        expect(visitor.field("Seed")).to_be_disabled()
+        visitor.field("Normalize").check()
+        visitor.speak("I have 3 pears.")  # the seed is ignored
+        assert studio.engine.last.text == "I have three pears."
     visitor.page.evaluate(COME_BACK)
     expect(visitor.field("Style")).to_be_enabled()
     expect(visitor.field("Style")).to_have_value("Brisk")

@@ -9,7 +9,20 @@ from vox_tts.audio.decoding import MAX_BYTES
 
 pytestmark = pytest.mark.slow
 
-SCREENS = {"desk": {"width": 1280, "height": 720}, "phone": {"width": 375, "height": 667}}
+SCREENS = {"desk": {"width": 1280, "height": 720}, "phone": {"width": 320, "height": 568}}
+IS_VERDICT_IN_VIEW = """() => {
+  const verdict = document.querySelector("#verdict");
+  const { left, top, bottom } = verdict.getBoundingClientRect();
+  return [top + 5, bottom - 5].every(y => verdict.contains(document.elementFromPoint(left + 5, y)));
+}"""
+LINES = """element => {
+  const range = new Range();
+  range.selectNodeContents(element);
+  return range.getClientRects().length;
+}"""
+TOO_SMALL = (
+    "buttons => buttons.filter(one => Math.min(one.offsetWidth, one.offsetHeight) < 32).map(one => one.outerHTML)"
+)
 
 
 def tour(visitor, studio):
@@ -19,7 +32,9 @@ def tour(visitor, studio):
     visitor.speak("Good morning.")
     visitor.button("Check with Whisper").click()
     visitor.expect("#verdict").to_contain_text("Whisper heard")
-    visitor.page.get_by_text("Advanced").click()
+    visitor.page.wait_for_function(IS_VERDICT_IN_VIEW)
+    yield "verdict"
+    visitor.page.get_by_text("Advanced", exact=True).click()
     yield "speak"
     visitor.tab("Clone")
     yield "empty clone"
@@ -41,6 +56,8 @@ def tour(visitor, studio):
     yield "design"
     visitor.tab("Voices")
     visitor.expect("#stored li").to_have_count(3)
+    assert_names_stand_apart_from_details(visitor)
+    visitor.page.locator("#stored li").first.click()
     yield "voices"
     visitor.page.context.set_offline(True)
     visitor.button("Preview").click()
@@ -58,13 +75,14 @@ def test_every_text_can_be_read_and_nothing_overflows(visit, studio, screen, sch
         assert len(contrasts) > 15
         assert [found for found in contrasts if found[0] < 4.5] == [], state
         assert visitor.page.evaluate("document.querySelector('.gradio-container').scrollWidth <= innerWidth"), state
+        assert visitor.button("Stop").evaluate(LINES) == 1, state
+        if screen == "phone":
+            assert visitor.page.locator("#clip button:visible").evaluate_all(TOO_SMALL) == [], state
+    is_dark = visitor.page.locator("#result audio").evaluate("audio => getComputedStyle(audio).colorScheme === 'dark'")
+    assert is_dark == (scheme == "dark")
 
 
-def test_each_stored_voice_has_a_row_with_its_name_apart_from_its_details(visitor, studio):
-    for name in ("Ann", "Bob"):
-        studio.voices.add(name, recording(), ref_text="Hello.")
-    visitor.tab("Voices")
-    visitor.expect("#stored li").to_have_count(2)
+def assert_names_stand_apart_from_details(visitor):
     boxes = (visitor.page.locator(f"#stored {part}").first.bounding_box() for part in ("b", "span", "p", "li + li b"))
     name, details, words, following = boxes
     assert details["x"] - (name["x"] + name["width"]) >= 12

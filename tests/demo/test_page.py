@@ -54,6 +54,12 @@ def test_piper_speaks_whisper_checks_and_the_rest_is_disabled(visit):
         assert "something new." in http.get(page.get_by_text("WebVTT").evaluate("link => link.href")).text
         visitor.button("Check with Whisper").click()
         expect(page.locator("#verdict")).to_contain_text(re.compile("Passed.*beautiful day"))
+        visitor.field("Text").fill("Take a deep breath. [pause:4s] Now let it go.")
+        visitor.press()
+        visitor.expect("#result").to_contain_text("Take a deep breath")
+        visitor.button("Check with Whisper").click()
+        visitor.expect("#verdict").to_contain_text("Whisper heard")
+        assert page.locator("#verdict").inner_text().startswith("Passed")
 
         visitor.tab("Clone")
         expect(page.get_by_text("can't clone or design").first).to_be_visible()
@@ -95,13 +101,25 @@ def test_speech_starts_with_the_first_chunk_and_stopping_frees_the_slot(visit, s
     wait_until(lambda: load(studio) == (0, 0))
 
 
-def test_stop_silences_what_has_arrived(visit, studio):
+def test_stop_silences_what_has_arrived_and_a_replay(visit, studio):
     visitor = visit(studio.demo)
-    visitor.field("Text").fill("200")
+    visitor.field("Text").fill("60")
     visitor.press()
     visitor.page.wait_for_function("tapped.some(block => block.some(Boolean))")
+    visitor.expect("#result").to_contain_text("Download")
+    visitor.field("Text").fill("Long. " * 5_000)
+    visitor.press()
+    visitor.expect_message("(--max-input-chars)")
+    visitor.heard()
+    assert len(visitor.heard()) > 0  # a refusal does not
     visitor.button("Stop").click()
     assert (len(visitor.heard()) > 0, len(visitor.heard())) == (True, 0)
+
+    replay = visitor.page.locator("#result audio")
+    replay.evaluate("audio => audio.play()")
+    visitor.button("Stop").click()
+    expect(replay).to_have_js_property("paused", True)
+    expect(visitor.button("Stop")).to_be_disabled()
 
 
 def test_two_browsers_at_once_get_their_own_audio(visit, studio):
@@ -122,6 +140,7 @@ def test_the_page_never_acts_with_the_servers_own_key(visit, cloner):
     visitor.expect_message("The API key is missing or wrong. Enter this server's key at the top of the page.")
     assert KEY not in http.get(f"{cloner.url}/demo/config").text
     visitor.field("API key").fill(KEY)
+    visitor.expect("#message").to_be_hidden()
     visitor.button("你好").click()
     expect(visitor.field("Text")).to_have_value("你好，这是一个测试程序。")
     visitor.press()
@@ -161,7 +180,7 @@ def test_only_what_the_page_itself_asks_for_is_answered(studio):
     api, url = studio.demo + "gradio_api", f"{studio.url}/health"
     listeners = http.get(f"{studio.demo}config").json()["dependencies"]
     index = next(one["id"] for one in listeners if one["backend_fn"] and one["targets"][0][1] == "load")
-    event = {"data": [""], "fn_index": index, "session_hash": "a"}
+    event = {"data": ["", None, None], "fn_index": index, "session_hash": "a"}
     file = {"path": url, "meta": {"_type": "gradio.FileData"}}
     replies = [
         http.post(f"{api}/run/predict", json=event),
@@ -179,7 +198,7 @@ def test_clone_from_a_file_then_save_reuse_preview_and_delete(visit, cloner, spe
     visitor = visit(cloner.url)
     page = visitor.page
     visitor.field("API key").fill(KEY)
-    page.get_by_text("Advanced").click()
+    page.get_by_text("Advanced", exact=True).click()
     visitor.field("Seed").fill("7")
     visitor.tab("Clone")
     page.locator("#clip input[type=file]").set_input_files(speech_file)

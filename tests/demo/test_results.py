@@ -52,7 +52,7 @@ def test_a_refusal_names_the_pages_controls_and_takes_nothing_away(visitor):
     visitor.button("Check with Whisper").click()
     visitor.expect("#verdict").to_contain_text("Whisper heard")
     before = visitor.page.locator("#result").inner_html()
-    visitor.page.get_by_text("Advanced").click()
+    visitor.page.get_by_text("Advanced", exact=True).click()
     for text, seed, words in [
         ("Long. " * 5_000, "", "The text has 30,000 characters"),
         ("0.3", "lucky", "Seed (under Advanced) must be a whole number, or empty for a random one."),

@@ -49,7 +49,8 @@ def test_a_design_is_kept_while_other_things_are_played(visitor, studio):
     visitor.finish()
 
     visitor.tab("Design")
-    visitor.field("Description").fill("A calm old man")
+    expect(visitor.page.get_by_text("another speaker, unless Seed")).to_be_visible()
+    visitor.field("Description").fill("A calm  old man ")
     visitor.field("Name of the design").fill("Old man")
     visitor.button("Save the design").click()
     visitor.expect_message("Saved Old man")
@@ -59,13 +60,14 @@ def test_a_design_is_kept_while_other_things_are_played(visitor, studio):
 
 
 def test_deleting_a_voice_changes_speaks_only_if_it_was_that_one(visit, studio):
-    for name in ("Ann", "Bob"):
+    for name in ("Ann", "Bob", "Cy", "Di"):
         studio.voices.add(name, recording())
     visitor = visit(studio.demo)
     visitor.choose("Voice", "Ann")
     for name, left in ("Bob", "Ann"), ("Ann", "default"):
         visitor.tab("Voices")
-        visitor.choose("Stored or built-in voice", name)
+        visitor.page.locator("#stored li", has_text=name).click()
+        visitor.expect("#stored [aria-pressed=true]").to_have_text(name)
         visitor.answer("Delete", yes=False)
         assert name in [voice.name for voice in studio.voices.list()]
         assert f"Delete the voice {name}?" in visitor.answer("Delete", yes=True)
@@ -77,3 +79,11 @@ def test_deleting_a_voice_changes_speaks_only_if_it_was_that_one(visit, studio):
     visitor.choose("Stored or built-in voice", "nova")
     visitor.button("Delete").click()
     visitor.expect_message("nova is built in, and can't be deleted.")
+
+    for name, button in ("Cy", "Preview"), ("Di", "Delete"):
+        visitor.page.locator("#stored li", has_text=name).click()
+        studio.voices.remove(name)  # elsewhere
+        visitor.button(button).click()
+        visitor.expect_message(f"There is no voice called {name}.")
+        visitor.expect("#stored").not_to_contain_text(name)
+        expect(visitor.field("Stored or built-in voice")).to_have_value("")

@@ -12,6 +12,7 @@ from vox_tts import InvalidRequestError
         ("ref_audio", "ref_audio is silent.", "The clip is silent."),
         ("input", "input has no text to speak.", "The text has no text to speak."),
         ("input", "piper can't read 'input'. Change input.", "Piper can't read 'input'. Change the text."),
+        ("input", "input is too long (--max-input-chars).", "The text is too long (--max-input-chars)."),
         ("name", "The name default is taken.", "The name default is taken."),
         ("cfg_value", "cfg_value must be a number.", "cfg (under Advanced) must be a number."),
         ("voice", "There is no voice 'x'. The voices are input.", "There is no voice 'x'. The voices are input."),

@@ -56,6 +56,7 @@ def test_each_word_is_marked_in_both_players_and_stays_text(visitor, studio, mon
 
 
 def test_nothing_waits_for_the_words_and_their_failure_costs_only_the_subtitles(visitor, studio):
+    visitor.page.route("**/words", lambda route: route.abort(), times=1)  # so the page is not told of the first's end
     for streamed, fault in [(True, None), (False, SynthesisError("The test's fault."))]:
         studio.whisper.may_align.clear()
         visitor.field("Stream").set_checked(streamed)

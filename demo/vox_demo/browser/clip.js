@@ -1,4 +1,5 @@
-// Keeps Gradio's Audio from losing or refusing a clip. These listeners capture, so they run before its own.
+// Keeps Gradio's Audio from losing or refusing a clip, and Save from storing one twice.
+// These listeners capture, so they run before Gradio's own.
 
 function listen(kind, selector, listener) {
   const filtered = (event) => {
@@ -20,4 +21,9 @@ listen("click", "#clip .source-selection button", (event) => {
   const signs = document.querySelectorAll("#clip :is(a[download], .stop-button, .stop-button-paused)");
   const hasClip = [...signs].some((sign) => sign.offsetParent); // which is null for what is hidden
   if (hasClip && !confirm("Discard this clip?")) event.stopPropagation();
+});
+
+// A double click saves once. Its second half would find the name taken by its first.
+listen("click", "button.save", (event) => {
+  if (event.detail > 1) event.stopPropagation();
 });

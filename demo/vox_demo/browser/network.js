@@ -7,18 +7,21 @@ const UNEXPLAINED = "That failed, and the demo's log says why. Nothing on this p
 const NO_KEY = "The API key is missing or wrong. Enter this server's key at the top of the page, and the clip is sent.";
 const NO_SERVER = "The server is not ready. The clip is sent when it is.";
 
-let failure = ""; // why the last event failed
+let failure = null; // why the last event failed, as an element
 
 const pause = () => new Promise((done) => setTimeout(done, 1000));
 const typedKey = () => document.querySelector("#key input")?.value ?? "";
 
-function problem(textContent) {
-  return Object.assign(document.createElement("p"), { className: "problem", role: "alert", textContent });
+// `cause` is as in `messages.js`.
+function problem(textContent, cause) {
+  const element = Object.assign(document.createElement("p"), { className: "problem", role: "alert", textContent });
+  element.dataset.cause = cause;
+  return element;
 }
 
 window.network = {
   // Why the last event failed, as HTML.
-  problem: () => problem(failure).outerHTML,
+  problem: () => failure?.outerHTML ?? "",
 
   // Only for a request that can safely be repeated.
   async fetchWhenReachable(...request) {
@@ -38,28 +41,25 @@ async function sendEvent(...request) {
     const reply = await send(...request);
     const body = await reply.json(); // a proxy's error page is not JSON
     if (reply.ok) return Response.json(body);
-    failure = body.error || UNEXPLAINED;
+    failure = problem(body.error || UNEXPLAINED, "form");
   } catch {
-    failure = UNREACHABLE;
+    failure = problem(UNREACHABLE, "server");
   }
   return Response.json({ error: "" }, { status: 503 });
 }
 
 // Sends a clip with the typed key, again and again, until the demo takes it or refuses the file itself.
 async function sendUpload(url, options) {
-  const note = problem("");
-  note.id = "upload-note";
   for (;;) {
     const key = typedKey();
     const headers = new Headers(options.headers);
     headers.set("x-api-key", encodeURIComponent(key));
     const reply = await network.fetchWhenReachable(url, { ...options, headers });
-    if (![401, 503].includes(reply.status)) {
-      note.remove();
-      return reply;
-    }
+    document.querySelector("#upload-note")?.remove();
+    if (![401, 503].includes(reply.status)) return reply;
     const isKeyWrong = reply.status === 401;
-    note.textContent = isKeyWrong ? NO_KEY : NO_SERVER;
+    const note = isKeyWrong ? problem(NO_KEY, "key") : problem(NO_SERVER, "server");
+    note.id = "upload-note";
     document.querySelector("#clip").after(note);
     await pause();
     while (isKeyWrong && typedKey() === key) await pause();

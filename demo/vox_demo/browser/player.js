@@ -1,13 +1,16 @@
 // Plays one utterance after another, each as its 16-bit pcm arrives. Gradio runs this once, and provides
 // `element`, `props` (whose `value` is the utterance's token), `watch` and `trigger`.
 //
-// It triggers `play` at the first audio, `submit` when no more will come, `apply` when no more words will be timed,
-// and `focus` when what the page shows may have gone out of date.
+// It triggers `play` at the first audio, `submit` when no more will come, `apply` when the words' timing may be over,
+// `retry` when the server is back, and `focus` when what the page shows may have gone out of date.
 
 const LEAD_SECONDS = 0.12; // held in hand at the start, and again after running dry
+const REFUSAL_MS = 2000; // a request that has waited this long is not being refused, but may be queued
 
 let context = null; // the AudioContext
 let current = null; // the Playback that is under way
+let next = null; // the one asked for meanwhile, which takes over unless it is refused
+let replayTicker = 0;
 
 // Browsers start audio only inside a gesture, and the token comes a moment after the click.
 function wake() {
@@ -33,6 +36,11 @@ class Playback {
 
   async play(token) {
     this.#token = token;
+    next?.stop();
+    if (current && !current.#received) current.stop("Stopped.");
+    if (current) next = this;
+    else current = this;
+    setTimeout(() => this.#freeSlot(), REFUSAL_MS);
     this.#report();
     try {
       await this.#receive(token);
@@ -43,6 +51,11 @@ class Playback {
     const isComplete = await reply.json().catch(() => false);
     this.#ending ??= this.#outcome(isComplete);
     trigger("submit");
+  }
+
+  // Stops the speech before this one, if that is still being made, and so may hold the server's only slot.
+  #freeSlot() {
+    if (next === this && !this.#ending && !current.#ending) current.stop("Stopped.");
   }
 
   #outcome(isComplete) {
@@ -71,11 +84,16 @@ class Playback {
     this.#abort.abort(); // which makes the demo hang up on the server
     for (const source of this.#sources) source.stop();
     clearInterval(this.#ticker);
-    show(message);
-    current = null;
+    if (current === this) {
+      show(message);
+      current = next;
+    }
+    next = null;
+    current?.#report();
   }
 
   #begin() {
+    if (next === this) current.stop("Stopped.");
     trigger("play");
     words.load(this.#token).then(() => trigger("apply"));
     words.follow(() => this.#secondsHeard());
@@ -115,6 +133,8 @@ class Playback {
     const isPlaying = this.#sources.size > 0;
     if (this.#ending && !isPlaying) {
       this.stop(this.#ending);
+    } else if (current !== this) {
+      return;
     } else if (!this.#received) {
       show("Waiting for the first audio…", 0, true);
     } else {
@@ -124,7 +144,21 @@ class Playback {
 }
 
 function stopPlaying() {
+  next?.stop();
   current?.stop("Stopped.");
+}
+
+// Shows the progress of the result's own player, so that Stop works for it too.
+function reportReplay({ target: audio }) {
+  if (!audio.matches("#result audio")) return;
+  clearInterval(replayTicker);
+  replayTicker = setInterval(() => {
+    const isPlaying = audio.isConnected && !audio.paused;
+    if (!isPlaying) clearInterval(replayTicker);
+    if (current) return;
+    if (isPlaying) show("Playing…", audio.currentTime / audio.duration || 0, true);
+    else show(audio.ended ? "Finished." : "Stopped.");
+  }, 100);
 }
 
 function refreshPage() {
@@ -134,21 +168,29 @@ function refreshPage() {
 element.after(words.pane); // not inside, which Gradio redraws with each token
 document.addEventListener("click", wake, { capture: true });
 document.addEventListener("play", stopPlaying, { capture: true }); // the result's own player takes over
+document.addEventListener("play", reportReplay, { capture: true });
 element.addEventListener("click", (event) => {
-  if (event.target.closest("button")) stopPlaying();
+  if (!event.target.closest("button")) return;
+  stopPlaying();
+  document.querySelector("#result audio")?.pause();
 });
 window.addEventListener("beforeunload", (event) => {
   if (current) event.preventDefault(); // the browser then asks
 });
 window.addEventListener("focus", refreshPage);
 window.addEventListener("online", refreshPage);
+messages.watch({
+  serverChanged() {
+    trigger("retry");
+    refreshPage();
+  },
+  stillTiming: () => trigger("apply"),
+});
 
 let lastToken = null;
 watch("value", () => {
   if (!props.value || props.value === lastToken) return;
   lastToken = props.value;
   wake();
-  stopPlaying();
-  current = new Playback();
-  current.play(lastToken);
+  new Playback().play(lastToken);
 });

@@ -1,61 +1,64 @@
 // What goes in the Transcript box. Whisper's words come and go with their clip; what a person typed stays.
 //
 // Each function takes the clip, the box's text and the text's origin, which is `{text, clip, isHeard}`: the text as
-// last seen, the path of the clip that it is for, and whether Whisper wrote it. It returns the text, the origin, and
-// the note under the box.
+// last seen, the path of the clip that it was begun for, and whether Whisper wrote it. It returns the text, the origin,
+// the warning under the box, and the note about Whisper.
 
 const UNCHANGED = { __type__: "update" };
 const LISTENING = '<p class="note">Whisper is listening…</p>';
 const OTHER_CLIP = '<p class="problem">This transcript was written for another clip. Check that it fits this one.</p>';
 
-let whisperNote = ""; // as HTML that the server has escaped
 let replaceable = null; // the text that was there when Whisper's was asked for
 
 // Leaves the text as it is, with a warning if it was written for another clip.
-function keepText(clip, text, origin) {
+function keepText(clip, text, origin, note = UNCHANGED) {
   const isStale = text.trim() && clip && origin.clip !== clip.path;
-  const warning = isStale ? OTHER_CLIP : "";
-  return [UNCHANGED, origin, warning + whisperNote];
+  return [UNCHANGED, origin, isStale ? OTHER_CLIP : "", note];
+}
+
+// Whether a change left half of a text in place, at its two ends. If not, it is a new text.
+function isEdit(before, after) {
+  const shorter = Math.min(before.length, after.length);
+  let start = 0;
+  while (start < shorter && before[start] === after[start]) start++;
+  let end = 0;
+  while (end < shorter && before.at(-1 - end) === after.at(-1 - end)) end++;
+  return shorter > 0 && start + end >= shorter / 2;
 }
 
 window.transcript = {
   textChanged(clip, text, origin) {
     if (text === origin.text) return keepText(clip, text, origin);
-    return keepText(clip, text, { text, clip: clip?.path });
+    const isSameTranscript = isEdit(origin.text?.trim() ?? "", text.trim());
+    return keepText(clip, text, { text, clip: isSameTranscript ? origin.clip : clip?.path });
   },
 
   clipChanged(clip, text, origin) {
-    whisperNote = clip ? LISTENING : "";
+    const note = clip ? LISTENING : "";
     replaceable = null;
     const isWhispers = origin.isHeard && text === origin.text;
-    if (isWhispers && origin.clip !== clip?.path) return ["", {}, whisperNote];
-    return keepText(clip, text, { ...origin, clip: origin.clip ?? clip?.path }); // it may be typed before its clip
+    if (isWhispers && origin.clip !== clip?.path) return ["", {}, "", note];
+    return keepText(clip, text, { ...origin, clip: origin.clip ?? clip?.path }, note); // it may be typed before its clip
   },
 
   // The user has asked for Whisper's transcript.
   asked(clip, text, origin) {
-    whisperNote = LISTENING;
     replaceable = text;
-    return keepText(clip, text, origin);
+    return keepText(clip, text, origin, LISTENING);
   },
 
   // Whisper has answered, with `{clip, note, words}`. There are no words if it failed.
   heard(clip, text, origin, heard) {
     const isForThisClip = heard.clip === (clip?.path ?? null);
-    if (!isForThisClip) return [UNCHANGED, UNCHANGED, UNCHANGED];
+    if (!isForThisClip) return [UNCHANGED, UNCHANGED, UNCHANGED, UNCHANGED];
 
     const mayReplace = !text.trim() || text === replaceable;
-    if (heard.words && mayReplace) {
-      whisperNote = "";
-      return [heard.words, { text: heard.words, clip: heard.clip, isHeard: true }, whisperNote];
-    }
-    whisperNote = text === heard.words ? "" : heard.note;
-    return keepText(clip, text, origin);
+    if (heard.words && mayReplace) return [heard.words, { text: heard.words, clip: heard.clip, isHeard: true }, "", ""];
+    return keepText(clip, text, origin, text === heard.words ? "" : heard.note);
   },
 
   // The call to Whisper did not get through.
   failed(clip, text, origin) {
-    whisperNote = "";
-    return keepText(clip, text, origin);
+    return keepText(clip, text, origin, "");
   },
 };

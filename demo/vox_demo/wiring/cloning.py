@@ -6,7 +6,6 @@ from vox_demo import markup
 from vox_demo.actions import Actions, inspect_clip, required
 from vox_demo.controls import Controls
 from vox_demo.events import Events, Handler, Updates, in_browser
-from vox_demo.wording import explain
 from vox_tts.errors import VoxError
 
 
@@ -18,9 +17,8 @@ class Cloning:
         self._ui = ui
         self._heard = gr.JSON({}, visible=False)  # Whisper's answer, for `transcript.heard`: {clip, note, words}
 
-        # What each function of `transcript.js` takes, and what it returns.
-        state = [ui.clip, ui.transcript, ui.transcript_origin]
-        box = [ui.transcript, ui.transcript_origin, ui.transcript_note]
+        state = ui.transcript_state
+        box = ui.transcript_box
         # Not `input`, which misses pasting, deleting and Chinese input.
         in_browser([ui.transcript.change], "(...state) => transcript.textChanged(...state)", state, box)
         in_browser([ui.clip.change], "(...state) => transcript.clipChanged(...state)", state, box)
@@ -28,7 +26,7 @@ class Cloning:
 
         events = Events(ui.clip_note)
         events.show_note([ui.clip.change], "")
-        events.on([ui.clip.change], self._inspect, [ui.clip], [])
+        events.on([ui.clip.change, ui.player.retry], self._inspect, [ui.clip], [])
 
         def ask_whisper(trigger: object, handler: Handler) -> None:
             call = events.on([trigger], handler, [ui.key, ui.clip], [self._heard], mode="multiple")
@@ -59,5 +57,5 @@ class Cloning:
             transcript = await self._actions.transcribe(key, clip)
             words = required(transcript, "Whisper heard no words in the clip.").strip()
         except VoxError as error:
-            return {self._heard: {"clip": clip, "note": markup.problem(explain(error))}}
+            return {self._heard: {"clip": clip, "note": markup.failure(error)}}
         return {self._heard: {"clip": clip, "words": words, "note": markup.note(f"Whisper heard: {words}")}}

@@ -12,7 +12,7 @@ from vox_demo.controls import Controls
 from vox_demo.events import Events, Updates, in_browser
 from vox_demo.utterance import Utterance
 from vox_demo.visit import Visit
-from vox_demo.wording import UserError
+from vox_demo.wording import UserError, explain
 
 _EXPIRED = "The last speech is no longer kept. Speak it again."
 _CLEAR_OUTPUT = "() => ['', '', '', { __type__: 'update', interactive: false }]"  # three remarks, and Check
@@ -50,25 +50,32 @@ class Speaking:
     def _speak_on(self, button: gr.Button, prepare: Callable[..., Utterance], fields: list[Block]) -> None:
         """Have the button call `prepare` with the options and the fields' values, and hand the player its token."""
         ui = self._ui
-        option_controls = [ui.key, ui.streamed, ui.seed, ui.cfg_value, ui.speed]
+        option_controls = [ui.key, ui.streamed, ui.seed, ui.cfg_value, ui.speed, ui.normalize]
+        controls: list[Any] = [*option_controls, *fields]
 
-        async def begin(visit: Visit, *values: Any) -> Updates:
+        async def begin(visit: Visit, *entered: Any) -> Updates:
+            # A disabled control may hold a value from another server, which the user could not put right.
+            disabled = ui.disabled_for(await self._actions.health())
+            pairs = zip(controls, entered, strict=True)
+            values = [control.value if control in disabled else value for control, value in pairs]
             options = Options(*values[: len(option_controls)])
             field_values = values[len(option_controls) :]
             utterance = prepare(options, *field_values)
             visit.begin(utterance)
             return {self._visit: visit, ui.player: utterance.token}  # giving the visit back renews its life
 
-        self._events.press(button.click, begin, [self._visit, *option_controls, *fields], [self._visit, ui.player])
+        self._events.press(button.click, begin, [self._visit, *controls], [self._visit, ui.player])
 
     async def _show_result_and_error(self, visit: Visit, token: str | None, format: str) -> Updates:
         updates = await self._show_result(visit, token, format)
-        latest = visit.latest
-        if latest and latest.error:
-            message = latest.error
-            if latest.audio_seconds:
-                message = f"The speech was cut off. {message}"
-            updates[self._ui.message] = markup.problem(message)
+        failed = visit.take_failure()
+        if not failed or not failed.error:
+            return updates
+        if failed.audio_seconds:  # which stays true when the server is back
+            message = markup.problem(f"The speech was cut off. {explain(failed.error, failed.labels)}", "form")
+        else:
+            message = markup.failure(failed.error, failed.labels)
+        updates[self._ui.message] = message
         return updates
 
     async def _show_result(self, visit: Visit, token: str | None, format: str) -> Updates:
