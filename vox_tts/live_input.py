@@ -19,21 +19,22 @@ _END = object()
 
 
 class LiveInput(LiveText):
-    """A live text that is written from an iterable.
-
-    Attributes:
-        sentences: The clean text of each segment so far, before `normalize` and `pronunciations`.
-    """
+    """A live text that is written from an iterable."""
 
     def __init__(self, knows_voice: Callable[[str], bool]) -> None:
         super().__init__(knows_voice=knows_voice)
-        self.sentences: list[str] = []
+        self._sentences: dict[int | None, str] = {}  # by their serials
         self._is_split = False  # to its end
+
+    @property
+    def sentences(self) -> list[str]:
+        """The clean text of each segment so far, before `normalize` and `pronunciations`."""
+        return list(self._sentences.values())
 
     @property
     def is_wordless(self) -> bool:
         """Whether it has ended without a segment. A blank text counts too, since its caller could not know."""
-        return self._is_split and not self.sentences
+        return self._is_split and not self._sentences
 
     async def write_from(self, pieces: Pieces) -> None:
         """Write each piece as it comes, and end the text after the last one, or at an error."""
@@ -51,9 +52,15 @@ class LiveInput(LiveText):
 
     async def segments(self, shortest: float = 0) -> AsyncIterator[TextSegment]:
         async for segment in super().segments(shortest):
-            self.sentences.append(segment.text)
+            self._sentences[segment.serial] = segment.text
             yield segment
         self._is_split = True
+
+    def drop_if_retracted(self, segment: TextSegment) -> bool:
+        is_dropped = super().drop_if_retracted(segment)
+        if is_dropped:
+            self._sentences.pop(segment.serial, None)
+        return is_dropped
 
     async def _write_paced(self, pieces: AsyncIterable[object]) -> None:
         async for piece in pieces:

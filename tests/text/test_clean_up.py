@@ -108,7 +108,7 @@ def test_structure(text, expected):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("*a* _b_ **c** __d__ ***e*** ~~f~~ un**believ**able", "a b c d e f unbelievable"),
+        ("*a* _b_ **c** __d__ ***e*** ~~f~~ un**believ**able", "a b c d e unbelievable"),
         ("It is *so. Very so.* And **this. Too.** Yes", "It is so. Very so. And this. Too. Yes"),
         ("这是**“重点”**，也是*难点*。**注意：**别忘了。**好。**对", "这是“重点”，也是难点。注意：别忘了。好。对"),
         ("**2*3** is 6", "2*3 is 6"),

@@ -31,7 +31,7 @@ def shown(segments):
         ('A <break time="1s"/> b <break strength="strong"/> c <break strength="none"/> d.', "A|1.0b|0.75c d."),
         ("[voice:a] One.\n\nTwo. [voice: Old man] Three. [voice:a]Four.", "@a One. Two.|@Old man Three.|@a Four."),
         ('<voice name="a">Hi <voice name=b>ho</voice> hey</voice>, I said.', "@a Hi|@b ho|@a hey|I said."),
-        ("<speak><p><s>One</s><s>Two</s></p><s>Three</s></speak> <s>old</s> new", "One. Two. Three. old new"),
+        ("<speak><p><s>One</s><s>Two</s></p><s>Three</s></speak> <s>old</s> new", "One. Two. Three. new"),
         ('<sub alias="World &amp; Web">W.W.</sub> H<sub>2</sub>O', "World & Web H2O"),
         ('Spell <say-as interpret-as="characters">Ab1</say-as>.', "Spell A B 1."),
         ("<say-as interpret-as='digits'>42</say-as>", "4 2"),

@@ -16,9 +16,13 @@ SENTENCE = "The library opens at nine on every day of the week."  # 3.6 s
 def segment(parts, by_sentence):
     segmenter = Segmenter(by_sentence=by_sentence)
     segments = []
-    for part in parts:
-        segments += segmenter.feed(part)
-    return segments + segmenter.finish()
+    for part in [*parts, None]:
+        retractions = segmenter.retractions
+        more = segmenter.finish() if part is None else segmenter.feed(part)
+        if segmenter.retractions > retractions:
+            segments.clear()
+        segments += more
+    return segments
 
 
 def texts(segments):
@@ -159,7 +163,19 @@ def test_digits_count_for_their_spoken_length():
         " <b>",
         "【1†",
         "\x1b[",
-        "<think>",
+        "<think>a</think>",
+        "`a<think>` ",
+        "<tool_call a=",
+        "<del>",
+        "<s>a",
+        "<![CDATA[",
+        " ~~a",
+        " ==a",
+        " [1]",
+        "［＃",
+        "｜字",
+        "ab-\n",
+        "\ue200cite\ue202",
         "$a",
         "\\(",
         "$\\frac{a}{b}^{c}$ ",
@@ -196,6 +212,9 @@ FRAGMENTS = [
     "\n```", "\n```md\n", "~~~", "\n> ", "\n**a", "**:", "\x1b", "\x1b[3", "m", "【4†", "】", "<p>", "\n第一章",
     "]: /a", "<think>", "</think>", "$", "$$", "$x^2$", "\\(", "\\)", "\\[", "\\]", "\\frac", "<speak>",
     "---\na: b\n", "\n---\n", "字" * 40, "long words " * 9,
+    "<tool_call>a</tool_call>", "<|end|>", "[THINK]a[/THINK]", " tag ", " [1]", "\ue200cite\ue202", "\ue201", "~~",
+    "==", "<del>", "</del>", "<s>", "</s>", "ab-\ncd", "\xad", "｜", "字《じ》", "［＃", "］",
+    "<![CDATA[", "]]>", "<x:p>",
 ]
 # fmt: on
 messy_texts = st.lists(st.sampled_from(FRAGMENTS), min_size=30, max_size=120).map("".join)

@@ -97,7 +97,10 @@ class Narrator(AudioStream):
     async def segments(self) -> AsyncIterator[tuple[TextSegment, AudioStream]]:
         """Yield each segment with its audio, instead of one stream. Each must be read out before the next."""
         while generation := await self._current_generation():
-            yield generation.source, _OneSegment(self)
+            if self._job.text.drop_if_retracted(generation.source):
+                await self._skip(generation)
+            else:
+                yield generation.source, _OneSegment(self)
 
     async def __anext__(self) -> Samples:
         while True:
@@ -207,6 +210,16 @@ class Narrator(AudioStream):
             yield from pause(before, generation.chunks, seconds, self._rate)
         if self._job.on_segment:
             self._job.on_segment(generation.source, self._samples_read / self._played_rate)
+
+    async def _skip(self, generation: Generation) -> None:
+        """Leave a segment unheard. It is made to its end, since later ones may take their voice from it."""
+        await self._changed.wait_for(lambda: self._is_closed or generation.task.done())
+        if self._is_closed:
+            self._cancel()
+            return
+        generation.task.result()
+        self._generations.popleft()
+        self._changed.notify()
 
     def _move_on(self) -> None:
         """Leave a segment that has been read out."""

@@ -8,12 +8,14 @@ A *mark* is a pause or a change of voice, as in `[pause:2s]`, which is taken out
 is left in it for the model: phonemes, as in `{ni3}`, or a tag, as in `[sigh]`.
 
 1. `characters.InvisibleFilter` drops invisible characters, and unifies line ends.
-2. `embedded.EmbeddedFilter` drops front matter and a chat model's reasoning, and rewrites formulas with `latex`.
+2. `reasoning.ReasoningFilter` drops a chat model's reasoning and tool calls.
+   Then `embedded.EmbeddedFilter` drops front matter and unspoken XML, and rewrites formulas with `latex`.
 3. `block_markup.BlockParser` reads Markdown's lines: paragraphs, headings, lists, tables, and code between `fences`.
 4. `stream_fragments.Fragmenter` re-cuts the stream wherever a sentence might end, whatever pieces it arrived in.
-5. `inline_markup.InlineParser` strips links, emphasis and tags.
+5. `inline_markup.InlineParser` strips links, emphasis, tags, citations, ruby and struck-out text.
    It hands marks and SSML to `pauses_and_voices.MarkReader`.
-6. `characters.SpaceNormalizer` drops emoji, and tidies white space.
+6. `hyphens` joins the words that a line end has parted. `characters.SpaceNormalizer` drops emoji, and tidies
+   white space.
 7. `sentences.SentenceSplitter` finds where sentences end, with `abbreviations`.
    It splits overlong ones with `long_sentences`.
 8. `sentence_packing.SentencePacker` gathers sentences into a `segment.TextSegment` of about 15 seconds.

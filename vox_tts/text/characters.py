@@ -19,8 +19,14 @@ _PICTOGRAPH = r"[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifie
 # Of the pictographs, © stands for a word, and the others here are punctuation. A keycap leaves its digit.
 EMOJI = regex.compile(rf"(?V1)[{_PICTOGRAPH}--[©‼⁉↔〰]]|[#*]?{KEYCAP}")
 
-_ESCAPE = "\x1b"
-_TERMINAL_CODE = regex.compile(rf"{_ESCAPE}(?:\[[0-9;:?]{{0,40}}+[A-HJKfhlm]|\(B)")
+_TERMINAL_CODE = r"\x1b(?:\[[0-9;:?]{0,40}+[A-HJKfhlm]|\(B)"
+# ChatGPT puts citations between private-use characters. An entity is written alike, but holds a word of the sentence.
+_CITATION = r"\ue200(?!entity\ue202)[a-z_]{1,30}+\ue202[^\ue200\ue201\x1b\xad]{0,1000}+\ue201"
+_PLAIN_CITATION = "[cite:0]"  # which `inline_markup` drops, with the space before it
+_CODE = regex.compile(rf"{_TERMINAL_CODE}|(?P<citation>{_CITATION})")
+_LAST_CODE_START = regex.compile(r"(?r)[\x1b\ue200]")
+_SOFT_HYPHEN = "\xad"
+_SHOWN_SOFT_HYPHEN = regex.compile(rf"{_SOFT_HYPHEN}(?=[\r\n])")
 _LINE_END = regex.compile(r"\r\n?|[\v\x85\u2028]")
 _PAGE_END = regex.compile(r"[\f\u2029]")
 _CONTROL = regex.compile(r"(?V1)[\p{Cc}--\n]")
@@ -46,6 +52,7 @@ _WRAP_IN_UNSPACED_LINE = regex.compile(rf"(?<=[{UNSPACED}][^\p{{L}}\s]{{1,{_CONT
 
 def visible(text: str) -> str:
     """Return `text` with LF for every line end, spaces for control characters, and without what has no width."""
+    text = _SHOWN_SOFT_HYPHEN.sub("-", text)
     text = _LINE_END.sub("\n", text)
     text = _PAGE_END.sub("\n\n", text)
     text = _CONTROL.sub(" ", text)
@@ -53,9 +60,9 @@ def visible(text: str) -> str:
 
 
 class InvisibleFilter:
-    """The stage that applies `visible` to a stream, and drops a terminal's colour codes.
+    """The stage that applies `visible` to a stream, and drops a terminal's colour codes and ChatGPT's citations.
 
-    A piece of the stream may end inside a code, or between a CR and its LF.
+    A piece of the stream may end inside a code, after a soft hyphen, or between a CR and its LF.
     """
 
     def __init__(self) -> None:
@@ -65,13 +72,15 @@ class InvisibleFilter:
     def feed(self, text: str) -> str:
         text = self._held + text
         self._held = ""
-        last_escape = text.rfind(_ESCAPE)
-        if last_escape >= 0:
-            code = _TERMINAL_CODE.match(text, last_escape, partial=True)
+        if start := _LAST_CODE_START.search(text):
+            code = _CODE.match(text, start.start(), partial=True)
             if code and code.partial:
-                self._held = text[last_escape:]
-                text = text[:last_escape]
-            text = _TERMINAL_CODE.sub("", text)
+                self._held = code[0]
+                text = text[: code.start()]
+            text = _CODE.sub(lambda code: _PLAIN_CITATION if code["citation"] else "", text)
+        if text.endswith(_SOFT_HYPHEN):
+            self._held = _SOFT_HYPHEN + self._held
+            text = text[:-1]
         if not text:
             return ""
         if self._after_cr:
@@ -82,7 +91,8 @@ class InvisibleFilter:
     def finish(self) -> str:
         held = self._held
         self._held = ""
-        return visible(held)
+        is_cut_off_citation = "\ue202" in held and " " not in held
+        return "" if is_cut_off_citation else visible(held)
 
 
 class SpaceNormalizer:

@@ -1,14 +1,15 @@
-"""The stage for what is embedded in Markdown and may span its paragraphs: front matter, reasoning and formulas.
+"""The stage for what is embedded in Markdown and may span its paragraphs: front matter, formulas and some XML.
 
 Text that may be one of these is held until that is known, so the result is the same however the text arrives.
 """
 
 import regex
 
+from vox_tts.text.characters import OMISSION
+from vox_tts.text.inline_markup import escape
 from vox_tts.text.latex import as_symbols
-from vox_tts.text.writing_systems import CLOSERS, STOPS
-
-REASONING_TAGS = "(?i:(?:seed:)?think|thinking|thought|reasoning)"
+from vox_tts.text.pauses_and_voices import SSML_TAGS
+from vox_tts.text.writing_systems import STOPS
 
 _LONGEST_FRONT_MATTER = 8_000  # characters
 _FIELD = r"""
@@ -43,14 +44,26 @@ _LEADING_AMOUNT = rf"""
 # As in Pandoc, an inline formula touches its dollars.
 _INLINE = rf"(?: {_LEADING_AMOUNT} | (?![\s\d$.]) ) {_SYMBOL}{{0,200}}+ (?<=\S)"
 
+_PREFIX = r"[a-zA-Z][\w.\-]{0,20}+ :"  # of an XML namespace
+_WITHIN_REACH = "{0,8000}+"  # characters in an element
+# Struck-out text, a ruby's reading, and what SSML says is not for the ear.
+_UNSPOKEN_ELEMENT = rf"""
+    < (?P<element> (?:{_PREFIX})? (?: del | strike | r[pt] | desc | metadata ) )
+    (?: \s [^<>]{{0,2000}}+ )? (?<!/) >
+    (?! \ (?: and | or | tags? | elements? ) [\ .,] )  # it is only talked about
+    (?: (?! </? (?P=element) [\s>] | ``` ) . ){_WITHIN_REACH}
+    </ (?P=element) \s? >
+"""
+
 # Each branch consumes all that it needs to see, so that a partial match shows when more text is needed.
-_REASONING_OR_FORMULA = regex.compile(
-    rf"""(?x)
-    # A reasoning tag, unless it stands in a sentence as a word does, and so is only mentioned.
-    (?<! [\p{{L}},]\ ) < (?P<tag>{REASONING_TAGS}) \ ? >
-    | < (?P<tag>{REASONING_TAGS}) \ ? > [^\ \p{{P}}]
-    # Open WebUI's.
-    | < (?P<tag>details) \ [^<>\n]{{0,300}}? type="(?:reasoning|tool_calls)"
+_EMBEDDED = regex.compile(
+    rf"""(?xs)
+    (?i: {_UNSPOKEN_ELEMENT} )
+    | <! (?i:DOCTYPE) \s [^<>\[]{{0,500}}+ (?: \[ [^\]]{_WITHIN_REACH} \] \s? )? >
+    | <!\[CDATA\[ (?P<literal> (?: (?! \]\]> | <!\[ ) . ){_WITHIN_REACH} ) \]\]>
+    # An SSML tag with a prefix, which the later stages know without it.
+    | (?P<bracket> </? ) (?! amazon: | google: | mstts: ) {_PREFIX}
+      (?P<next> (?! desc | metadata ) (?: {SSML_TAGS} | break | mark | sub | [ps] ) [\s/>] )
     # Formulas.
     | \$\$ (?! \ \p{{Ll}}{{2,}}[\ ,.] | [,.)] ) (?P<formula>{_DISPLAYED}) \$\$
     | \\\( (?P<formula>{_DISPLAYED}) \\\)
@@ -63,19 +76,16 @@ _REASONING_OR_FORMULA = regex.compile(
 )
 _POSSIBLE_OPENING = regex.compile(r"(?<![\\`])[<$\\]")  # one that is escaped, or shown as code, opens nothing
 _MATHEMATICAL = regex.compile(r"[\\^_=+]|^\s")
-_ENDS_SENTENCE = regex.compile(rf"(?r)[{STOPS}][{CLOSERS}]*\s*")
 _CONTEXT = 4  # characters that a pattern may look back at
 
 
 class EmbeddedFilter:
-    """Drops a stream's front matter and a chat model's reasoning, and puts formulas into plain symbols."""
+    """Drops a stream's front matter and its unspoken XML, and puts formulas into plain symbols."""
 
     def __init__(self) -> None:
         self._is_at_start = True
         self._before = ""  # the last characters that were read
         self._held = ""  # what can't be read until more has come
-        self._closing_tag = ""  # of the reasoning that is open
-        self._reasoning: list[str] = []  # its text so far
 
     def feed(self, text: str) -> str:
         text = self._held + text
@@ -90,35 +100,18 @@ class EmbeddedFilter:
         return self._read(text, is_last=False)
 
     def finish(self) -> str:
-        """End the text. Reasoning that never closed may have been the answer, and is given out after all."""
+        """Give out what is held in doubt, at the end of a text or in its middle."""
         text = self.feed("\n")  # front matter and an inline formula need a character after them
         text += self._read(self._held, is_last=True)
-        if self._closing_tag:
-            self._closing_tag = ""
-            unclosed = "".join(self._reasoning) + self._held
-            text += self._read(unclosed, is_last=True, hides_reasoning=False)
         self._is_at_start = False
         return text.removesuffix("\n")
 
-    def flush(self) -> str:
-        """Give out what is held in doubt, in the middle of a text. Open reasoning stays hidden."""
-        if self._closing_tag:
-            return ""
-        return self.finish()
-
-    def _read(self, more: str, is_last: bool, hides_reasoning: bool = True) -> str:
+    def _read(self, more: str, is_last: bool) -> str:
         """Read as far as is certain, and hold the rest."""
         text = self._before + more
         position = len(self._before)
         parts = []
         while position < len(text):
-            if self._closing_tag:
-                position = self._skip_reasoning(text, position)
-                if self._closing_tag:
-                    break
-                parts.append(" ")
-                continue
-
             opening = _POSSIBLE_OPENING.search(text, position)
             plain_end = opening.start() if opening else len(text)
             parts.append(text[position:plain_end])
@@ -126,13 +119,11 @@ class EmbeddedFilter:
             if not opening:
                 break
 
-            found = _REASONING_OR_FORMULA.match(text, position, partial=not is_last)
+            found = _EMBEDDED.match(text, position, partial=not is_last)
             if found and found.partial:
                 break
-            if found and found["tag"] and hides_reasoning:
-                parts.append(self._open_reasoning(found))
-            elif found and _is_formula(found):
-                parts.append(as_symbols(found["formula"]))
+            if found and not _is_escaped_brackets(found):
+                parts.append(_replacement(found))
                 position = found.start("next") if found["next"] else found.end()
             else:
                 parts.append(opening[0])
@@ -141,28 +132,18 @@ class EmbeddedFilter:
         self._held = text[position:]
         return "".join(parts)
 
-    def _open_reasoning(self, found: regex.Match[str]) -> str:
-        """Start hiding text. A sentence before it ends its paragraph, so that it need not wait for the next one."""
-        self._closing_tag = f"</{found['tag']}>"
-        self._reasoning = []
-        if _ENDS_SENTENCE.match(found.string, max(0, found.start() - _CONTEXT), found.start()):
-            return "\n\n"
-        return ""
 
-    def _skip_reasoning(self, text: str, start: int) -> int:
-        """Return where the open reasoning ends, or else where its closing tag may yet begin."""
-        closing = text.find(self._closing_tag, start)
-        if closing >= 0:
-            end = closing + len(self._closing_tag)
-            self._closing_tag = ""
-        else:
-            end = max(start, len(text) - len(self._closing_tag))
-        self._reasoning.append(text[start:end])
-        return end
+def _replacement(found: regex.Match[str]) -> str:
+    if found["formula"]:
+        return as_symbols(found["formula"])
+    if found["literal"]:
+        return escape(found["literal"])
+    if found["bracket"]:
+        return found["bracket"]
+    is_after_space = found.string.endswith(" ", 0, found.start())
+    return OMISSION if is_after_space else ""  # it may stand inside a word
 
 
-def _is_formula(found: regex.Match[str]) -> bool:
-    if not found["formula"]:
-        return False
-    may_be_escaped_brackets = found[0].startswith("\\[")  # \[sic\]
-    return not may_be_escaped_brackets or bool(_MATHEMATICAL.search(found["formula"]))
+def _is_escaped_brackets(found: regex.Match[str]) -> bool:
+    r"""Whether what looks like a displayed formula is only words, as `\[sic\]` is."""
+    return found[0].startswith("\\[") and not _MATHEMATICAL.search(found["formula"])

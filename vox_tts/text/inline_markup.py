@@ -11,14 +11,15 @@ import regex
 
 from vox_tts.text.block_markup import BULLETS
 from vox_tts.text.characters import CELL, KEYCAP, OMISSION, PARAGRAPH, visible
-from vox_tts.text.embedded import REASONING_TAGS
 from vox_tts.text.pauses_and_voices import SSML_TAGS, MarkReader
-from vox_tts.text.writing_systems import LONGEST_DIRECTIVE, THAI_OR_LAO, UNSPACED, is_unspaced
+from vox_tts.text.reasoning import REASONING_TAGS
+from vox_tts.text.writing_systems import LONGEST_DIRECTIVE, STOPS, THAI_OR_LAO, UNSPACED, is_unspaced
 
 _REACH = 300  # characters: how far to look for the end of a link's label, a code span or a tag
 _SPAN = f"{{0,{_REACH}}}+"
 _PARTNER_REACH = 100  # characters: how far to look for the marks that close an emphasis in doubt
-_CONTEXT = 3  # characters that a pattern may look back at
+_LONG_SPAN = "{0,1000}+"  # for what is struck out or highlighted
+_CONTEXT = 12  # characters that a pattern may look back at
 
 _PARAGRAPH = regex.escape(PARAGRAPH)
 _LINE_START = rf"(?<=[\n{PARAGRAPH}])"
@@ -41,11 +42,58 @@ _TARGET = rf"""
     (?= \( (?: [<)] | [^()\s]*? (?: [/#] | [.:][a-zA-Z0-9] ) ) )
     \( (?: < [^<>]{_SPAN} > | (?: [^()\s] | \( [^()\s]*+ \) )*+ ) {_TITLE} \)
 """
+
+# Citations. A number in brackets may as well be an index, a key or a list, so it is judged by its neighbours.
 _OPEN_CITATION = rf"【 [\d:]{{1,20}}+ † [^【】]{_SPAN}"  # ChatGPT's: 【4:0†source】
+_NAMED_CITATION = r"""
+    \[ (?i: (?: cite | citation | source | ref | doc | web ) (?: s? : \ ? )? \d [\d,\ \-–]{0,60}+
+          | cite_start | citation\ needed
+       )
+    \]
+    | :contentReference \[oaicite:\d++\] \{index=\d++\}
+"""
+_SOURCE = r"[1-9]\d{0,2}+"
+_BRACKETED_SOURCES = rf"\[ {_SOURCE} (?: (?: ,\ ? | [\-–] ) {_SOURCE} ){{0,20}}+ \]"
+_ONE_CITATION = rf"(?: {_BRACKETED_SOURCES} | \[ {_BRACKETED_SOURCES} \] ) (?:{_TARGET})?+"
+_CITATIONS = rf"{_ONE_CITATION} (?: ,?\ ? {_ONE_CITATION} ){{0,20}}+ (?! [a-zA-Z0-9\[] )"
+_NEEDS_OBJECT = """
+    an? | the | and | or | of | in | to | from | by | with | as | at | is | are | was | be | see | like | equals
+    | returns? | gives | prints | press | enter | type | choose | select | option | step | item | index
+    | list | array | vector | interval | range | shape
+"""
+_NUMBERED_CITATION = rf"""
+    # After a word and a space, unless that word needs it: "press [1]", "the interval [1, 5]".
+    (?<= [\p{{L}}\p{{M}}\d%)*"”’] \s ) (?<! \b (?i:{_NEEDS_OBJECT}) \s ) {_CITATIONS}
+    # After punctuation, or in a script without spaces.
+    | (?<= [{STOPS}] [*)"”’]{{0,3}} \s? | \p{{L}} [,;] \s? | [\p{{Han}}\p{{Hiragana}}\p{{Katakana}}\p{{Hangul}}] )
+      {_CITATIONS}
+    # Joined to a sentence's last word, unless that is as short as a variable's name.
+    | (?<= (?<![\w.]) (?: \p{{L}}\p{{Ll}}{{3,}} | \d++ ) | [%*”] ) {_CITATIONS} (?= [{STOPS}] (?!\w) )
+    | (?<=\p{{L}}) (?: 【 {_SOURCE} 】 )++ (?=[{STOPS}，])
+"""
+
+# Aozora Bunko's ruby and notes: ｜灯台守《とうだいもり》, ［＃改ページ］. A reading is in kana, unlike a Chinese title.
+_KANA = r"\p{Hiragana}\p{Katakana}"
+_KANA_MARKS = "ー・゛゜／＼″"
+_RUBY_BASE = rf"[^｜《》\\\n{PARAGRAPH}{STOPS}]{{0,40}}+"
+RUBY_OR_NOTE = rf"""
+    ｜ (?P<base>{_RUBY_BASE}) 《 [{_KANA}{_KANA_MARKS}\ ]{{1,60}}+ 》
+    | (?<= [\p{{Han}}〆ヶ\p{{Latin}}] )
+      《 (?: [\p{{Hiragana}}{_KANA_MARKS}]{{1,60}}+ | [\p{{Katakana}}{_KANA_MARKS}]{{1,60}}+ ) 》
+    | ※? ［＃ (?: [^［］] | ［ [^［］]{_SPAN} ］ ){_SPAN} ］
+"""
+OPEN_RUBY_OR_NOTE = rf"｜ {_RUBY_BASE} | ※? ［＃ [^［］]{_SPAN}"
+
+# Pairs of marks, which touch their words: not "a == b == c".
+_OPEN_STRUCK = rf"(?<!~) ~~ (?![\s~]) (?: \\. | (?!~~) . ){_LONG_SPAN}"
+_HIGHLIGHT_START = r"(?<![a-zA-Z0-9=)\]]) == (?![\s=])"
+_HIGHLIGHTED = rf"(?: \\. | (?!==) . ){_LONG_SPAN}"
 
 # Tags.
-_BLOCK_TAGS = "blockquote|br|d[dlt]|details|div|h[1-6r]|li|[ou]l|p|pre|summary|table|tbody|thead|tr"
-_INLINE_TAGS = "a|abbr|b|center|cite|code|del|em|font|i|img|ins|kbd|mark|s|small|span|strong|su[bp]|u"
+_BLOCK_TAGS = "blockquote|br|d[dlt]|details|div|h[1-6r]|li|media|[ou]l|p|pre|summary|table|tbody|thead|tr"
+_INLINE_TAGS = (
+    "a|abbr|b|center|cite|code|del|em|font|i|img|ins|kbd|mark|r[bpt]|ruby|s|small|span|strike|strong|su[bp]|u"
+)
 _ATTRIBUTES = r"""
     # An attribute needs its value, or "a<b and c>d" would hold a tag.
     (?: \s++ [\w:\-]++ \ ? = \ ? (?: "[^"<]*+" | '[^'<]*+' | [^\s"'<>]++ )
@@ -61,7 +109,7 @@ _CLOSING_STAR = regex.compile(r"(?<=[^\s*])\*(?!\d)")
 
 # Each kind of markup. At any one place, the first that matches counts.
 _CONSTRUCTS = {
-    "escaped": rf"\\ [!-/:-@\[-`{{-~【{regex.escape(BULLETS)}]",
+    "escaped": rf"\\ [!-/:-@\[-`{{-~【《［◁{regex.escape(BULLETS)}]",
     "entity": r"& (?: \#[0-9]{1,7} | \#[xX][0-9a-fA-F]{1,6} | [a-zA-Z][a-zA-Z0-9]{1,31} ) ;",
     "code": rf"""
         (?P<ticks> `++ )
@@ -76,7 +124,11 @@ _CONSTRUCTS = {
         (?: <? {_URL} >? | (?: \.*+/ | mailto: ) [!-~]++ )
         {_TITLE} \ *+ (?=[\n{PARAGRAPH}])
     """,
-    "citation": rf"{_OPEN_CITATION} 】",
+    "citation": rf"{_OPEN_CITATION} 】 | (?:{_NAMED_CITATION}) (?:{_TARGET})? | (?=[\[【]) (?:{_NUMBERED_CITATION})",
+    "ruby": RUBY_OR_NOTE,
+    # Tildes after a word, and again at the paragraph's end, are a tone of voice: 好的~~谢谢~~
+    "struck": rf"(?! (?<=\p{{L}}) ~~ [^~]{_SPAN} ~~ {_PARAGRAPH} ) {_OPEN_STRUCK} (?<!\s) ~~",
+    "highlight": rf"{_HIGHLIGHT_START} (?P<highlighted>{_HIGHLIGHTED}) (?<!\s) == (?![a-zA-Z0-9=])",
     # One that opens after a line's text.
     "fence": rf"(?<= [:：.)] \ ? ) ```++ [a-z][a-z0-9+#\-]*+ \ *+ (?={_PARAGRAPH})",
     "footnote": rf"""
@@ -110,13 +162,14 @@ _CONSTRUCTS = {
     # These may stand inside a word, and leave nothing.
     "inline_tag": rf"</? (?i:{_INLINE_TAGS}|{SSML_TAGS}) {_ATTRIBUTES} >",
     # These part the words on either side.
-    "parting_tag": rf"</? (?:break|mark|bookmark|{REASONING_TAGS}) {_ATTRIBUTES} > | <\?xml {_ATTRIBUTES} \?>",
+    "parting_tag": rf"</? (?:break|mark|bookmark|{REASONING_TAGS}) {_ATTRIBUTES} > | <\?xml [^<>]{_SPAN} >",
     # What the next fragment may complete.
     "unfinished": rf"""
         (?: !? \[ {_LABEL} (?: \]\( [^()]{_SPAN} )?                          # a link
           | `++ [^`]{_SPAN}                                                  # code
           | \{{ [^{{}}]{{0,{LONGEST_DIRECTIVE}}}+                            # phonemes
-          | {_OPEN_CITATION}
+          | {_OPEN_CITATION} | {OPEN_RUBY_OR_NOTE}
+          | {_OPEN_STRUCK} | {_HIGHLIGHT_START} {_HIGHLIGHTED}
           | < (?: !-- | \?? [\w:\-]++ \s++ [\w:\-]++ \ ? = ) [^<>]{_SPAN}    # a comment, or a tag with attributes
           | {_DOUBTFUL_STAR.pattern} (?: (?!{_CLOSING_STAR.pattern}) . ){_SPAN}
         )
@@ -127,8 +180,15 @@ _CONSTRUCTS = {
 }
 # Each ends in an empty group, so that `lastgroup` names it. That fails if two of them share a group's name.
 _MARKUP = regex.compile("(?V1sx)" + "|".join(f"(?:{pattern})(?P<{name}>)" for name, pattern in _CONSTRUCTS.items()))
+# Outside SSML, <s> strikes out. But several in a row are sentences, even without their <speak>.
+_STRUCK_ELEMENT = regex.compile(
+    rf"""(?V1sxi)
+    (?<! </s> \s* ) <s {_ATTRIBUTES} > (?! \ \p{{L}} ) (?: (?! </?s> ) . ){_LONG_SPAN}
+    (?: (?: </s> \s*+ )? {_MORE_TO_COME} (?P<unfinished>) | </s> (?! \s*+ <s> ) (?P<struck>) )
+    """
+)
 # Where markup may start. This is far quicker to search for.
-_POSSIBLE_MARKUP = regex.compile(r"(?x) [\\&`\[!(（【<{*_~] | [hH][tT][tT] | [fF][tT][pP] | [wW]{3}")
+_POSSIBLE_MARKUP = regex.compile(r"(?x) [\\&`\[!(（【<{*_~｜《［※] | == | :con | [hH][tT][tT] | [fF][tT][pP] | [wW]{3}")
 
 _BARE_URL = regex.compile(f"(?V1x){_URL}")
 _HOST = regex.compile(
@@ -139,9 +199,10 @@ _HOST = regex.compile(
 )
 _NEEDS_ESCAPE = regex.compile(
     rf"""(?x)
-    [\\`*_~\[<&$]
+    [\\`*_~\[<◁&$] | = (?==)
     | ^ [{BULLETS}#>|]               # a line's marker
     | 【 (?=[\d:])                   # a citation
+    | 《 (?=[{_KANA}{_KANA_MARKS}\ ]) | ［ (?=＃)  # a ruby or a note
     | : (?=//) | (?<=(?i:www)) \.    # a URL
     """
 )
@@ -174,7 +235,7 @@ class InlineParser:
         position = len(self._before)
         end = len(text)  # of what can be read now
         parts = []
-        for found in _find_markup(text, position):
+        for found in self._find_markup(text, position):
             if found.lastgroup in ("unfinished", "unfinished_respelling"):
                 end = found.start()
                 break
@@ -188,6 +249,18 @@ class InlineParser:
         if fragment.endswith(PARAGRAPH):
             self._open_emphasis.clear()
         return "".join(parts)
+
+    def _find_markup(self, text: str, position: int) -> Iterator[regex.Match[str]]:
+        while possible := _POSSIBLE_MARKUP.search(text, position):
+            found = None
+            if possible[0] == "<" and not self._marks.in_speak:
+                found = _STRUCK_ELEMENT.match(text, possible.start())
+            found = found or _MARKUP.match(text, possible.start())
+            if found:
+                yield found
+                position = found.end()
+            else:
+                position = possible.start() + 1
 
     def _replacement(self, found: regex.Match[str]) -> str:
         """Return what takes the place of one of `_CONSTRUCTS`."""
@@ -205,6 +278,10 @@ class InlineParser:
                 return self._strip_nested(found["label"]) or OMISSION
             case "reference":
                 return self._strip_nested(found["shown"]) or OMISSION
+            case "highlight":
+                return self._strip_nested(found["highlighted"])
+            case "ruby":
+                return self._strip_nested(found["base"])
             case "url":
                 return _host(found)
             case "mention":
@@ -223,7 +300,7 @@ class InlineParser:
                 return ""
             case "emphasis":
                 return "" if self._is_emphasis(found) else source
-            case _:  # a definition, a citation, a fence, a footnote, a checkbox or a comment
+            case _:  # a definition, a citation, a fence, a footnote, a checkbox, a comment, or struck-out text
                 return OMISSION
 
     def _strip_nested(self, text: str) -> str:
@@ -257,16 +334,6 @@ class InlineParser:
             self._open_emphasis.add(symbol)
             return True
         return False
-
-
-def _find_markup(text: str, position: int) -> Iterator[regex.Match[str]]:
-    while possible := _POSSIBLE_MARKUP.search(text, position):
-        found = _MARKUP.match(text, possible.start())
-        if found:
-            yield found
-            position = found.end()
-        else:
-            position = possible.start() + 1
 
 
 def _neighbours(found: regex.Match[str]) -> tuple[str, str]:

@@ -9,7 +9,7 @@ import regex
 
 from vox_tts.text.block_markup import ITEM_NUMBER, RULE, SCENE_BREAK, UNDERLINE, BlockParser, as_heading, may_be_title
 from vox_tts.text.characters import CELL, EMOJI, HEADING, PARAGRAPH, SCENE, WRAP, visible
-from vox_tts.text.inline_markup import InlineParser
+from vox_tts.text.inline_markup import OPEN_RUBY_OR_NOTE, RUBY_OR_NOTE, InlineParser
 from vox_tts.text.pauses_and_voices import MarkReader
 from vox_tts.text.structure import Heading, Prose, Row, SceneBreak
 from vox_tts.text.writing_systems import LONGEST_DIRECTIVE, is_punctuated
@@ -22,16 +22,18 @@ _MARK_START = r"\[(?i:pause|voice)[:：]"
 _ADDRESS = r"https?://[\w./~%#?&=+\-]++"
 # A character that `InlineParser` may count to an address too, as in a port or a user's name.
 _MORE_ADDRESS = r"(?! :// | (?<=(?i:www)) \. ) [\w:@,;!()./%#?=+\-] (?<!_)"
-_MARK_OR_ADDRESS = regex.compile(
+_MARKUP = regex.compile(
     rf"""(?x)
     {_MARK_START} [^\[\]\n]{{1,100}} \]
     | {_ADDRESS} (?: {_ADDRESS} | {_MORE_ADDRESS} )*+
+    | {RUBY_OR_NOTE}
     """
 )
 _UNFINISHED = regex.compile(
     rf"""(?x)
     (?: {_MARK_START} [^\[\]\n]{{0,100}}+
       | \{{ [^{{}}]{{0,{LONGEST_DIRECTIVE}}}+  # phonemes
+      | {OPEN_RUBY_OR_NOTE}
     )
     (?<![{PARAGRAPH}]) \Z  # at the end of the text so far, in mid-paragraph
     """
@@ -53,7 +55,7 @@ def lay_out(paragraph: Prose | Heading | Row | SceneBreak) -> str:
 
 
 class LiteralMarkup:
-    """Reads the marks and web addresses in a text's fragments, as `InlineParser` does, and nothing else."""
+    """Reads the marks, web addresses and ruby in a text's fragments, as `InlineParser` does, and nothing else."""
 
     def __init__(self, marks: MarkReader) -> None:
         self._marks = marks
@@ -69,10 +71,10 @@ class LiteralMarkup:
         unfinished = _UNFINISHED.search(text)
         end = unfinished.start() if unfinished else len(text)
         self._held = text[end:]
-        return _MARK_OR_ADDRESS.sub(self._read, text[:end])
+        return _MARKUP.sub(self._read, text[:end])
 
     def _read(self, found: regex.Match[str]) -> str:
-        """Have `InlineParser` read one mark or address, as a paragraph of its own."""
+        """Have `InlineParser` read one mark, address or ruby, as a paragraph of its own."""
         before = found.string[max(0, found.start() - 1) : found.start()]
         glued = before if before.isalnum() else ""  # what looks like an address is none in the middle of a word
         spoken = InlineParser(self._marks).feed(glued + found[0] + PARAGRAPH)

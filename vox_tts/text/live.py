@@ -11,6 +11,7 @@ import regex
 
 from vox_tts.request import is_visible, leading_style
 from vox_tts.text.pauses_and_voices import MarkReader
+from vox_tts.text.reasoning import ReasoningFilter
 from vox_tts.text.resizing import joined_if_short
 from vox_tts.text.segment import TextSegment
 from vox_tts.text.segmenting import BRIEF_CHARACTERS, Segmenter
@@ -34,6 +35,9 @@ class LiveText:
     """A text that one task writes bit by bit, while another reads it, once, as segments.
 
     Writing never waits, so the writer must bound it, or wait in `drain`.
+
+    A tag that closes reasoning which never opened takes back all before it. That is noticed as it is written, since the
+    reader may be many sentences behind.
 
     Attributes:
         marks: What its pauses and voices have asked for, and the warnings about them.
@@ -59,6 +63,10 @@ class LiveText:
         self._was_read = asyncio.Event()
         self._segmenter = Segmenter(self.marks, by_sentence=True, by_clause=by_clause)
         self._said_early: deque[str] = deque()  # the letters of guessed segments, which the segmenter still holds
+        self._lookout = ReasoningFilter()  # reads all as it is written, only to count retractions
+        self._retracted_length = 0  # `length` after the write that held the last one
+        self._given_segments = 0
+        self._retracted_segments = 0  # how many had been given by then
 
     @property
     def skipped_lines(self) -> int:
@@ -78,6 +86,11 @@ class LiveText:
         self.length += len(text)
         if self._is_blank and is_visible(text):
             self._is_blank = False
+        retractions = self._lookout.retractions
+        self._lookout.feed(text)
+        if self._lookout.retractions > retractions:
+            self._retracted_length = self.length
+            self._retracted_segments = self._given_segments
         self._unread.append(text)
         self._changed.set()
 
@@ -128,12 +141,18 @@ class LiveText:
         """
         batches = self._batches()
         ready: deque[TextSegment] = deque()
+        split_length = 0  # how much had been read when `ready` last grew
         while True:
-            while not ready or (shortest and len(ready) == 1 and self._can_read()):
+            if split_length < self._retracted_length:
+                ready.clear()
+            if not ready or (shortest and len(ready) == 1 and self._can_read()):
                 batch = await anext(batches, None)
-                if batch is None:
-                    break
-                ready.extend(batch)
+                if split_length < self._retracted_length:
+                    ready.clear()
+                if batch is not None:
+                    ready.extend(batch)
+                    split_length = self._read_length
+                    continue
             if not ready:
                 return
             segment = ready.popleft()
@@ -141,16 +160,38 @@ class LiveText:
             if joined:
                 ready[0] = joined
             else:
-                yield segment
+                self._given_segments += 1
+                yield replace(segment, serial=self._given_segments - 1)
+
+    def drop_if_retracted(self, segment: TextSegment) -> bool:
+        """Give up a segment that is yet to be heard, if it has turned out to be reasoning. Return whether it has."""
+        return segment.serial is not None and segment.serial < self._retracted_segments
 
     async def parts(self) -> AsyncIterator[str]:
-        """Yield the raw text up to each flush, and then up to the end. This is for a reader that wants no segments."""
+        """Yield the text up to each flush, and then up to the end. This is for a reader that wants no segments.
+
+        It is raw, but for its reasoning and tool calls, which may span a flush.
+        """
+        reasoning = ReasoningFilter()
         texts: list[str] = []
-        while (text := await self._read()) is not None:
-            texts.append(text)
-            if text == _FLUSH:
+        while True:
+            text = await self._read()
+            retractions = reasoning.retractions
+            if text is None:
+                shown = reasoning.finish()
+            elif text == _FLUSH:
+                shown = reasoning.flush()
+            else:
+                shown = await offload(reasoning.feed, text, unless=len(text) <= BRIEF_CHARACTERS)
+            if reasoning.retractions > retractions:
+                texts.clear()
+            texts.append(shown)
+            if text is None:
+                break
+            if text == _FLUSH and self._read_length >= self._retracted_length:
                 yield "".join(texts)
                 texts.clear()
+        self.marks.warnings |= reasoning.warnings
         yield "".join(texts)
 
     async def _batches(self) -> AsyncIterator[list[TextSegment]]:
@@ -201,7 +242,11 @@ class LiveText:
     def _feed(self, text: str) -> list[TextSegment]:
         if text == _FLUSH:
             return self._unsaid(self._segmenter.flush())
-        return self._unsaid(self._segmenter.feed(text))
+        retractions = self._segmenter.retractions
+        segments = self._segmenter.feed(text)
+        if self._segmenter.retractions > retractions:
+            self._said_early.clear()
+        return self._unsaid(segments)
 
     def _finish(self) -> list[TextSegment]:
         return self._unsaid(self._segmenter.finish())

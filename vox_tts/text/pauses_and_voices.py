@@ -13,7 +13,10 @@ import regex
 from vox_tts.text.characters import MARK, OMISSION, visible
 
 LONGEST_PAUSE = 30  # seconds
-SSML_TAGS = r"speak|say-as|prosody|emphasis|phoneme|voice|lang|audio|token|w|(?:amazon|google|mstts):[\w\-]++"
+SSML_TAGS = (
+    "speak|say-as|prosody|emphasis|phoneme|voice|lang|audio|token|w|lexicon|lookup|meta|metadata|desc"
+    r"|par|seq|media|(?:amazon|google|mstts):[\w\-]++"  # these are vendors' own
+)
 
 _MOST_WARNINGS = 10
 _LONGEST_QUOTE = 60  # characters of the text, in a warning
@@ -69,7 +72,21 @@ class MarkReader:
         self._is_live = is_live
         self._voice: str | None = None
         self._outer_voices: list[str | None] = []  # what each `</voice>` goes back to
-        self._in_speak = False
+        self._open_speaks = 0  # each <media> has its own
+
+    @property
+    def in_speak(self) -> bool:
+        """Whether the text is SSML here, in which `<s>` is a sentence. Elsewhere that is HTML's strike-through."""
+        return self._open_speaks > 0
+
+    def restart(self) -> None:
+        """Forget the marks so far, since their text has been taken back."""
+        self.found.clear()
+        self.voices.clear()
+        self.refusal = ""
+        self._voice = None
+        self._outer_voices.clear()
+        self._open_speaks = 0
 
     def read_bracket(self, source: str, kind: str, value: str) -> str:
         """Read `[kind:value]`, whose whole text is `source`. What only looks like a mark stays as it is."""
@@ -93,7 +110,7 @@ class MarkReader:
         if not tag:
             return otherwise
         name = tag["name"].lower()
-        if name == "s" and self._in_speak:  # elsewhere it is HTML's strike-through
+        if name == "s" and self.in_speak:
             return self._add("sentence")
         if tag["closing"]:
             return self._read_closing_tag(name) or otherwise
@@ -118,14 +135,14 @@ class MarkReader:
         if name == "voice" and not source.endswith("/>"):
             return self._open_voice(attributes.get("name", "").strip())
         if name == "speak":
-            self._in_speak = True
+            self._open_speaks += 1
         elif _is_ssml(name, attributes):
             self._warn(f"<{name[:40]}> is ignored, and only its words are spoken")
         return None
 
     def _read_closing_tag(self, name: str) -> str | None:
         if name == "speak":
-            self._in_speak = False
+            self._open_speaks = max(0, self._open_speaks - 1)
         elif name == "voice" and self._outer_voices:
             outer = self._outer_voices.pop()
             if outer != self._voice:
@@ -183,9 +200,11 @@ def _quote(source: str) -> str:
 
 
 def _is_ssml(name: str, attributes: dict[str, str]) -> bool:
-    """Whether a tag is SSML's. HTML has a `<mark>` and a `<sub>` too, so those are told by their attribute."""
+    """Whether a tag is a request in SSML. HTML has a `<mark>` and a `<sub>` too, so those are told by an attribute."""
     if name == "mark":
         return list(attributes) == ["name"]
+    if name in ("meta", "metadata"):  # these ask for nothing
+        return False
     if name == "sub":
         return list(attributes) == ["alias"]
     return bool(_SSML_NAME.fullmatch(name))

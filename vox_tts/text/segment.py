@@ -27,6 +27,7 @@ class TextSegment:
         chapter: The title of the chapter that it opens.
         written_text: Its text before any respelling. A book sets it, and derives the seed from it instead of from
             the segment's place, so that an edit elsewhere leaves this segment's speech as it was.
+        serial: Its place among a live text's segments, from 0.
     """
 
     text: str
@@ -38,6 +39,7 @@ class TextSegment:
     opens_scene: bool = False
     chapter: str | None = None
     written_text: str | None = None
+    serial: int | None = field(default=None, compare=False)
 
     @property
     def words(self) -> tuple[WrittenWord, ...]:

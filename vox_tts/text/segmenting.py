@@ -15,9 +15,11 @@ from vox_tts.request import leading_style
 from vox_tts.text.block_markup import BlockParser
 from vox_tts.text.characters import HEADING, MARK, PARAGRAPH, SCENE, InvisibleFilter, SpaceNormalizer
 from vox_tts.text.embedded import EmbeddedFilter
+from vox_tts.text.hyphens import rejoin
 from vox_tts.text.inline_markup import InlineParser
 from vox_tts.text.literal import LiteralMarkup, lay_out
 from vox_tts.text.pauses_and_voices import MarkReader, Pause, VoiceChange
+from vox_tts.text.reasoning import ReasoningFilter
 from vox_tts.text.segment import Ending, TextSegment
 from vox_tts.text.sentence_packing import SentencePacker
 from vox_tts.text.sentences import Sentence, SentenceSplitter
@@ -37,6 +39,8 @@ _ENDS_SENTENCE = regex.compile(rf"(?r)[{STOPS}][{CLOSERS}]*")
 class Segmenter:
     """Cleans one text and splits it. The segments are the same however the text is cut into calls of `feed`.
 
+    That leaves aside those that are taken back: when `retractions` grows, all that earlier calls gave was reasoning.
+
     Args:
         by_sentence: Return each sentence as soon as it is known to have ended, instead of filling segments.
         by_clause: Likewise, and each clause that is long enough to stand alone.
@@ -52,15 +56,23 @@ class Segmenter:
     ) -> None:
         self._marks = marks or MarkReader()
         self._layout = layout
+        self._by_sentence = by_sentence or by_clause
+        self._by_clause = by_clause
         self._visible = InvisibleFilter()
+        self._reasoning = ReasoningFilter()
+        self._start_stages()
+
+    def _start_stages(self) -> None:
+        """Make the stages after `ReasoningFilter`, or make them anew."""
+        self.retractions = self._reasoning.retractions
         self._embedded = EmbeddedFilter()
         self._blocks = BlockParser()
-        self._fragments = Fragmenter(by_clause)
+        self._fragments = Fragmenter(self._by_clause)
         self._markup = InlineParser(self._marks)
         self._literal_markup = LiteralMarkup(self._marks)
         self._spacing = SpaceNormalizer()
-        self._sentences = SentenceSplitter(by_clause)
-        self._packer = SentencePacker(by_sentence or by_clause, layout == "paragraphs")
+        self._sentences = SentenceSplitter(self._by_clause)
+        self._packer = SentencePacker(self._by_sentence, self._layout == "paragraphs")
 
     @property
     def skipped_lines(self) -> int:
@@ -70,6 +82,8 @@ class Segmenter:
     def feed(self, text: str) -> list[TextSegment]:
         """Return the segments that `text` completes."""
         text = self._visible.feed(text)
+        text = self._reasoning.feed(text)
+        self._forget_if_retracted()
         text = self._embedded.feed(text)
         text = self._blocks.feed(text)
         return self._split(text, self._markup)
@@ -77,18 +91,18 @@ class Segmenter:
     def feed_paragraph(self, paragraph: Paragraph) -> list[TextSegment]:
         """Return the segments that one of a document's paragraphs completes."""
         if isinstance(paragraph, Markdown):
-            return self.feed(paragraph.text) + self._end_markdown()
+            return self._end_markdown(paragraph.text)
         return self._split(lay_out(paragraph), self._literal_markup)
 
-    def finish(self) -> list[TextSegment]:
-        """Return the remaining segments. Text that is fed afterwards starts a new paragraph."""
-        segments = self._end_markdown()
+    def finish(self, text: str = "") -> list[TextSegment]:
+        """Return the remaining segments, with those of any last `text`. What is fed afterwards starts a paragraph."""
+        segments = self._end_markdown(text)
         segments.extend(self._packer.finish())
         return segments
 
     def flush(self) -> list[TextSegment]:
         """Return the remaining segments in the middle of a text. Reasoning, code and a sentence may go on."""
-        text = self._embedded.flush()
+        text = self._embedded.feed(self._reasoning.flush()) + self._embedded.finish()
         text = self._blocks.feed(text) + self._blocks.flush()
         segments = self._split(text, self._markup)
         segments.extend(self._packer.finish())
@@ -97,8 +111,16 @@ class Segmenter:
             segments[-1] = replace(last, ending=_ending_of(last.text))
         return segments
 
-    def _end_markdown(self) -> list[TextSegment]:
-        text = self._visible.finish()
+    def _forget_if_retracted(self) -> None:
+        if self._reasoning.retractions > self.retractions:
+            self._marks.restart()
+            self._start_stages()
+
+    def _end_markdown(self, text: str) -> list[TextSegment]:
+        text = self._visible.feed(text) + self._visible.finish()
+        text = self._reasoning.finish(text)
+        self._forget_if_retracted()
+        self._marks.warnings |= self._reasoning.warnings
         text = self._embedded.feed(text) + self._embedded.finish()
         text = self._blocks.feed(text) + self._blocks.finish()
         return self._split(text, self._markup)
@@ -107,7 +129,7 @@ class Segmenter:
         """Run the stages from `Fragmenter` on."""
         segments: list[TextSegment] = []
         for fragment, next_letter in self._fragments.feed(paragraphs):
-            *parts, last = _AT_SENTINELS.split(markup.feed(fragment))  # a text, a sentinel, and so on
+            *parts, last = _AT_SENTINELS.split(rejoin(markup.feed(fragment)))  # a text, a sentinel, and so on
             for text, sentinel in zip(parts[::2], parts[1::2], strict=True):
                 if sentinel == MARK:
                     segments += self._before_mark(text)
@@ -181,7 +203,7 @@ class WholeText:
         self._segmenter = Segmenter(self.marks, layout=layout)
         if isinstance(text, str):
             self.style = leading_style(text, inline_style) or ""
-            self.all = self._segmenter.feed(text.removeprefix(self.style)) + self._segmenter.finish()
+            self.all = self._segmenter.finish(text.removeprefix(self.style))
         else:
             self.style, sections = _take_style(text, inline_style)
             self.all = self._split_sections(sections)
@@ -212,6 +234,10 @@ class WholeText:
         """Yield the segments. `shortest` is ignored, since short sentences are packed with their neighbours already."""
         for segment in self.all:
             yield segment
+
+    def drop_if_retracted(self, segment: TextSegment) -> bool:
+        """Return False: what a whole text takes back never becomes a segment."""
+        return False
 
     def _split_sections(self, sections: Sequence[Section]) -> list[TextSegment]:
         has_titles = any(section.title for section in sections)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import regex
 
+from vox_tts.text import hyphens
 from vox_tts.text.characters import PARAGRAPH
 from vox_tts.text.writing_systems import CLAUSE_MARKS, CLOSERS, STOPS, THAI_OR_LAO, UNSPACED
 
@@ -41,6 +42,7 @@ _CLAUSE_END = regex.compile(
     """
 )
 _PLAIN_GAP = regex.compile(r",?\s++")  # no markup needs what is on both sides of this
+_IN_WORD = regex.compile(hyphens.BREAK)
 _IN_NUMBER = regex.compile(r"(?<=\d).\d")  # 3：30
 
 
@@ -110,6 +112,8 @@ class Fragmenter:
         if self._by_clause and not _IN_NUMBER.match(text, start):
             clause_end = _CLAUSE_END.search(text, start, end)
         if not (is_due or clause_end or _POSSIBLE_STOP.search(text, start, end)):
+            return None
+        if _IN_WORD.fullmatch(gap[0]):
             return None
         place = _LAST_SPACE.search(text, start, end) or _UNSPACED_STOP.search(text, start, end) or clause_end
         return place.end() if place else None

@@ -1,6 +1,6 @@
 """The parts of a text whose structure is known, as a book's is. `segmenting.WholeText` turns them into segments.
 
-Only `Markdown` is parsed. In the others, `*` and `#` stand for themselves, and only marks and web addresses are read.
+Only `Markdown` is parsed. In the others, `*` and `#` stand for themselves, and only marks, URLs and ruby are read.
 """
 
 from dataclasses import dataclass

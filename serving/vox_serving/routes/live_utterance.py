@@ -64,6 +64,7 @@ class Utterance:
 
     def summary(self) -> Json:
         """Return its last message."""
+        self.warn(tuple(self.text.marks.warnings))  # without granularity, no sentence has those about reasoning
         return {
             "type": "session.done",
             **self.place,
