@@ -272,7 +272,7 @@ def test_each_kind_of_kernel_is_a_subject_and_one_may_fail(endless_standin, tmp_
 @pytest.mark.slow
 def test_another_commits_engine_is_a_subject(endless_standin, tmp_path, monkeypatch, capsys):
     def check_out(commit, folder):
-        engine = shutil.copytree(THIS_CHECKOUT / "vox_tts", folder / "vox_tts") / "voxcpm/engine.py"
+        engine = shutil.copytree(THIS_CHECKOUT / "vox_tts", folder / "vox_tts") / "voxcpm/loader.py"
         engine.write_text(engine.read_text().replace('"dtype":', '"its own dtype":'))
         return folder
 
