@@ -164,7 +164,7 @@ def test_digits_count_for_their_spoken_length():
         "【1†",
         "\x1b[",
         "<think>a</think>",
-        "`a<think>` ",
+        " `a<think>`",
         "<tool_call a=",
         "<del>",
         "<s>a",
