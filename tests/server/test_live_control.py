@@ -1,14 +1,17 @@
 """`input.flush`, `context_id`, and what both sockets do when the server stops."""
 
+import asyncio
 import signal
+import threading
 
 import pytest
 
 from helpers.held import HELD_AT, RELEASE, held_server
 from helpers.scripted import ScriptedEngine, ScriptedStream, script, serving
 from helpers.sockets import REALTIME, close_code, talk
-from helpers.support import wait_until
+from helpers.support import tone, wait_until
 from helpers.wire import load
+from vox_tts.text.reasoning import NEVER_OPENED
 
 
 class Brief(ScriptedEngine):
@@ -51,6 +54,30 @@ def test_flush_speaks_nothing_that_is_hidden(brief, first, rest, spoken):
         client.send("input.flush")
         client.say(rest)
         assert client.utterance().texts == spoken
+
+
+def test_a_lone_closing_tag_drops_the_sentences_that_are_queued():
+    release = threading.Event()
+
+    def held():
+        yield tone(1)
+        yield asyncio.to_thread(lambda: release.wait(120) and tone(0.1))
+
+    class HoldsTheFirst(ScriptedEngine):
+        async def start(self, segment, **_):
+            return ScriptedStream(self, held() if "first" in segment.text else script("0.1"))
+
+    with serving(HoldsTheFirst()) as server, talk(server, config={"stream_audio": True}) as client:
+        client.say("The first thought is here. " + "The PIN is not to be told. " * 20, done=False)
+        frames = client.until("audio.start")
+        client.say("</think>I can't say it.")
+        client.send("unknown")  # its error shows that the tag has been read
+        frames += client.until("error")
+        release.set()
+        frames += client.until("session.done")
+    begun = [frame["sentence_text"] for frame in frames if isinstance(frame, dict) and frame["type"] == "audio.start"]
+    assert begun == ["The first thought is here.", "I can't say it."]
+    assert frames[-1]["warnings"] == [NEVER_OPENED]
 
 
 def test_two_contexts_are_never_merged(brief):

@@ -98,6 +98,13 @@ def test_a_missing_tag_hides_its_side(text, spoken, warning):
         ("Bees dance [1, 2] and hum.[3-5] They sting[6].", "Bees dance and hum. They sting."),
         ("Bees hum [[1]](https://a.b) [cite: 2]. 蜜蜂跳舞[1]。", "Bees hum. 蜜蜂跳舞。"),
         ("Bees hum \ue200cite\ue202turn0search1\ue201. Yes.\ue200cite\ue202turn0", "Bees hum. Yes."),
+        ("Bees [1][2] dance [3], and ants [[4]](https://a.b) dig [5]", "Bees dance, and ants dig"),
+        ("<|START_THINKING|>PIN<|END_THINKING|><|START_RESPONSE|>Hi.<|END_RESPONSE|>", "Hi."),
+        ("<|begin_of_solution|>Hi.<|end_of_solution|>", "Hi."),
+        ("**<think>** starts it. Go on.", "<think> starts it. Go on."),
+        ("**Dial *#06#** or **123#**, the *#1* code.", "Dial *#06# or 123#, the #1 code."),
+        ("硝子《ガラス》の窓。", "硝子の窓。"),
+        ('<s:speak>One<s:metadata/> two<s:desc xml:lang="en"/>.</s:speak>', "One two."),
         ("It was ~~$50~~ $30.", "It was $30."),
         ("~~It rains. Stay in.~~ Go out.", "Go out."),
         ('<DEL class="a">Old.\n\nOlder.</del> new <s>old</s> <strike>old</strike>.', "new."),
@@ -132,6 +139,15 @@ def test_what_is_spoken(text, expected):
     [
         "Set m[i][j] to a[1], items[2] or m[1][2].",
         "Press [1] for the interval [1, 5].",
+        "Read items[1].",
+        "Sorting [3, 1] by size yields [1, 3].",
+        "Drücken Sie [1] für Hilfe.",
+        "选[1]号，[1, 2]的长度是[2]。",
+        "Dial *#06# or *#*#4636#*#* now.",
+        "Dial **21*555# or *67 now.",
+        "拨打*#06#或*#21#查询",
+        "漫画《ワンピース》を読む。",
+        "Use <think> and </think> tags.",
         "If a == b == c or a==b==c",
         "From ~5 to ~6",
         "书评｜读《红楼梦》和《ドラえもん》",
@@ -152,6 +168,18 @@ def test_a_book_has_ruby_and_hyphens_but_no_markdown():
         "灯台守が海に。",
         "~~So~~ absolutely [1].",
     ]
+
+
+def test_a_closing_tag_at_the_very_end_takes_back_what_is_queued():
+    async def read():
+        live = LiveText()
+        live.write("The first thought. The PIN is 4821. It is secret. So no </think>")
+        segments = live.segments()
+        await anext(segments)
+        live.end()
+        return [segment.text async for segment in segments]
+
+    assert asyncio.run(read()) == []
 
 
 def test_python_drops_the_sentences_that_are_queued():

@@ -59,6 +59,7 @@ _UNSPOKEN_ELEMENT = rf"""
 _EMBEDDED = regex.compile(
     rf"""(?xs)
     (?i: {_UNSPOKEN_ELEMENT} )
+    | < {_PREFIX} (?: desc | metadata ) (?: \s [^<>]{{0,2000}}+ (?<=/) | / ) >
     | <! (?i:DOCTYPE) \s [^<>\[]{{0,500}}+ (?: \[ [^\]]{_WITHIN_REACH} \] \s? )? >
     | <!\[CDATA\[ (?P<literal> (?: (?! \]\]> | <!\[ ) . ){_WITHIN_REACH} ) \]\]>
     # An SSML tag with a prefix, which the later stages know without it.

@@ -12,7 +12,6 @@ import regex
 from vox_tts.text.block_markup import BULLETS
 from vox_tts.text.characters import CELL, KEYCAP, OMISSION, PARAGRAPH, visible
 from vox_tts.text.pauses_and_voices import SSML_TAGS, MarkReader
-from vox_tts.text.reasoning import REASONING_TAGS
 from vox_tts.text.writing_systems import LONGEST_DIRECTIVE, STOPS, THAI_OR_LAO, UNSPACED, is_unspaced
 
 _REACH = 300  # characters: how far to look for the end of a link's label, a code span or a tag
@@ -58,28 +57,35 @@ _ONE_CITATION = rf"(?: {_BRACKETED_SOURCES} | \[ {_BRACKETED_SOURCES} \] ) (?:{_
 _CITATIONS = rf"{_ONE_CITATION} (?: ,?\ ? {_ONE_CITATION} ){{0,20}}+ (?! [a-zA-Z0-9\[] )"
 _NEEDS_OBJECT = """
     an? | the | and | or | of | in | to | from | by | with | as | at | is | are | was | be | see | like | equals
-    | returns? | gives | prints | press | enter | type | choose | select | option | step | item | index
-    | list | array | vector | interval | range | shape
+    | returns? | gives | prints | yields | becomes | contains | press | enter | type | choose | select
+    | option | step | item | index | list | array | vector | interval | range | scale | shape
+"""
+_CLAUSE_END = rf"""
+    (?= \s? [{STOPS},;)，；）{PARAGRAPH}] | \s (?: and | but | while | whereas | although | because ) \s )
 """
 _NUMBERED_CITATION = rf"""
-    # After a word and a space, unless that word needs it: "press [1]", "the interval [1, 5]".
-    (?<= [\p{{L}}\p{{M}}\d%)*"”’] \s ) (?<! \b (?i:{_NEEDS_OBJECT}) \s ) {_CITATIONS}
-    # After punctuation, or in a script without spaces.
-    | (?<= [{STOPS}] [*)"”’]{{0,3}} \s? | \p{{L}} [,;] \s? | [\p{{Han}}\p{{Hiragana}}\p{{Katakana}}\p{{Hangul}}] )
-      {_CITATIONS}
-    # Joined to a sentence's last word, unless that is as short as a variable's name.
-    | (?<= (?<![\w.]) (?: \p{{L}}\p{{Ll}}{{3,}} | \d++ ) | [%*”] ) {_CITATIONS} (?= [{STOPS}] (?!\w) )
+    # After a clause's last word, unless that word needs it: "press [1]", "结果是[1, 2]".
+    (?<= [\p{{L}}\p{{M}}\d%)*"”’] \s | [\p{{Han}}\p{{Hiragana}}\p{{Katakana}}\p{{Hangul}}] )
+    (?<! \b (?i:{_NEEDS_OBJECT}) \s | (?: [是按] | [为為] | 等于 | 数组 | 区间 ) \s? )
+    # Within a clause it may be a word of it, unless it is a link or one of a row.
+    (?: {_CITATIONS} {_CLAUSE_END} | (?= \[? {_BRACKETED_SOURCES} (?: \]?\( | \ ?\[ ) ) {_CITATIONS} )
+    # After punctuation.
+    | (?<= [{STOPS}] [*)"”’]{{0,3}} \s? | \p{{L}} [,;] ) {_CITATIONS}
+    # Joined to a sentence's last word, unless that may be a variable's name.
+    | (?<= (?<![\w.]) (?: \p{{L}}\p{{Ll}}{{3,}} | \d++ ) | [%*”] ) (?<! \b (?i:{_NEEDS_OBJECT}) s? )
+      {_CITATIONS} (?= [{STOPS}] (?!\w) )
     | (?<=\p{{L}}) (?: 【 {_SOURCE} 】 )++ (?=[{STOPS}，])
 """
 
 # Aozora Bunko's ruby and notes: ｜灯台守《とうだいもり》, ［＃改ページ］. A reading is in kana, unlike a Chinese title.
+# Without its ｜, one in katakana must be short, since a foreign title is written alike: 漫画《ワンピース》.
 _KANA = r"\p{Hiragana}\p{Katakana}"
 _KANA_MARKS = "ー・゛゜／＼″"
 _RUBY_BASE = rf"[^｜《》\\\n{PARAGRAPH}{STOPS}]{{0,40}}+"
 RUBY_OR_NOTE = rf"""
     ｜ (?P<base>{_RUBY_BASE}) 《 [{_KANA}{_KANA_MARKS}\ ]{{1,60}}+ 》
     | (?<= [\p{{Han}}〆ヶ\p{{Latin}}] )
-      《 (?: [\p{{Hiragana}}{_KANA_MARKS}]{{1,60}}+ | [\p{{Katakana}}{_KANA_MARKS}]{{1,60}}+ ) 》
+      《 (?: [\p{{Hiragana}}{_KANA_MARKS}]{{1,60}}+ | [\p{{Katakana}}{_KANA_MARKS}]{{1,4}}+ ) 》
     | ※? ［＃ (?: [^［］] | ［ [^［］]{_SPAN} ］ ){_SPAN} ］
 """
 OPEN_RUBY_OR_NOTE = rf"｜ {_RUBY_BASE} | ※? ［＃ [^［］]{_SPAN}"
@@ -105,7 +111,7 @@ _RESPELLING_TAG = rf"< (?i: say-as | sub (?= [^<>]{{0,{_REACH}}}? \s alias \ ? =
 
 # In mid-sentence, a star may be a footnote's or a pointer's. It is emphasis if it has a partner.
 _DOUBTFUL_STAR = regex.compile(r"(?<=[\p{L}\p{N},]\s)\*(?=\p{L})")
-_CLOSING_STAR = regex.compile(r"(?<=[^\s*])\*(?!\d)")
+_CLOSING_STAR = regex.compile(r"(?<=[^\s*])\*(?![\d#])")
 
 # Each kind of markup. At any one place, the first that matches counts.
 _CONSTRUCTS = {
@@ -149,7 +155,7 @@ _CONSTRUCTS = {
     # A tag that stands in a sentence as a word does, and is not closed: "the <div> element".
     "mention": rf"""
         (?: (?<= [\p{{L}}\p{{N}},:(] \s? ) (?<!{_PARAGRAPH})  # after a word
-          | (?= <\w++> \ \p{{Ll}} ) (?! <(?:speak|think) )    # or before one
+          | (?= <\w++> \ \p{{Ll}} ) (?! <speak )              # or before one
         )
         < (?! (?i:[bh]r) > ) (?P<element> \w++ ) >
         (?= [\s.,;:!?){UNSPACED}] )
@@ -162,7 +168,7 @@ _CONSTRUCTS = {
     # These may stand inside a word, and leave nothing.
     "inline_tag": rf"</? (?i:{_INLINE_TAGS}|{SSML_TAGS}) {_ATTRIBUTES} >",
     # These part the words on either side.
-    "parting_tag": rf"</? (?:break|mark|bookmark|{REASONING_TAGS}) {_ATTRIBUTES} > | <\?xml [^<>]{_SPAN} >",
+    "parting_tag": rf"</? (?:break|mark|bookmark) {_ATTRIBUTES} > | <\?xml [^<>]{_SPAN} >",
     # What the next fragment may complete.
     "unfinished": rf"""
         (?: !? \[ {_LABEL} (?: \]\( [^()]{_SPAN} )?                          # a link
@@ -176,6 +182,11 @@ _CONSTRUCTS = {
         {_MORE_TO_COME}
     """,
     "stray_ticks": r"``++ | (?<!\p{L}) ` | ` (?!\p{L})",
+    # A telephone's service code, such as *#06# or *#*#4636#*#*, but not **123#** in bold.
+    "dial_code": r"""
+        (?! \*\* [*\#\d]{1,40}? \*\* )
+        \* [*\#\d]{0,40}? \d \# (?: [*\d]{0,20}+ \# ){0,10}+ (?: (?<=\*\#) \* )?
+    """,
     "emphasis": rf"\*++ (?!{KEYCAP}) | _++ | ~~++",
 }
 # Each ends in an empty group, so that `lastgroup` names it. That fails if two of them share a group's name.
@@ -284,7 +295,7 @@ class InlineParser:
                 return self._strip_nested(found["base"])
             case "url":
                 return _host(found)
-            case "mention":
+            case "mention" | "dial_code":
                 return source
             case "respelling":
                 return self._marks.read_respelling(found["opening"], self._strip_nested(found["words"]))

@@ -89,8 +89,7 @@ class LiveText:
         retractions = self._lookout.retractions
         self._lookout.feed(text)
         if self._lookout.retractions > retractions:
-            self._retracted_length = self.length
-            self._retracted_segments = self._given_segments
+            self._retract()
         self._unread.append(text)
         self._changed.set()
 
@@ -109,8 +108,17 @@ class LiveText:
 
     def end(self) -> None:
         """Say that nothing more will be written."""
+        retractions = self._lookout.retractions
+        self._lookout.finish()
+        if self._lookout.retractions > retractions:  # until now, the last tag may only have been talked about
+            self.write("\n")  # which settles that for the reader too
+            self._retract()
         self._ended = True
         self._changed.set()
+
+    def _retract(self) -> None:
+        self._retracted_length = self.length
+        self._retracted_segments = self._given_segments
 
     # The reader's side.
 

@@ -8,17 +8,16 @@ import regex
 
 from vox_tts.text.writing_systems import CLOSERS, STOPS
 
-REASONING_TAGS = "(?i:think(?:ing)?|thoughts?|reasoning|scratch_?pad|inner_monologue)"
-
 CUT_OFF = "input ends inside reasoning or a tool call, which is not spoken"
 NEVER_OPENED = "input closes reasoning that it never opened, so what comes before that is not spoken"
 
 _JOINT = r"[_▁\-]"
 _BAR = "[|｜]"
+_REASONING_TAGS = "think(?:ing)?|thoughts?|reasoning|scratch_?pad|inner_monologue"
 _TOOL_TAGS = rf"(?:tool|function) {_JOINT}? (?:call|use|code|request|response|result|output) s?"
 _NAME = rf"""
     (?: (?: begin | start | (?P<closes>end) ) {_JOINT} (?: of {_JOINT} )? )?
-    (?P<subject> (?P<reasoning>{REASONING_TAGS}) | {_TOOL_TAGS} | (?<= (?:start|end)_ ) action )
+    (?P<subject> (?P<reasoning>{_REASONING_TAGS}) | {_TOOL_TAGS} | (?<= (?:start|end)_ ) action )
     (?: {_JOINT} section )?
     (?: {_JOINT} (?: begin | start | (?P<closes>end) ) )?
 """
@@ -42,15 +41,16 @@ _TAG = regex.compile(
     | (?<=final) (?P<ends_any> <\|message\|> )
     | <\| (?P<subject> start | channel | python_tag ) \|? >
     | < (?P<subject>channel) (?P<closes>\|) >
-    # The end of a turn.
+    # The tags around an answer, and the end of a turn.
+    | <\| (?P<ends_any> (?:start|end)_response | (?:begin|end)_of_solution ) \|>
     | < {_BAR} (?P<ends_any> end | call | return | eo[mt]_id | im_end | endoftext | end▁of▁sentence ) {_BAR} >
     """
 )
 _POSSIBLE_TAG_OR_CODE = regex.compile(r"(?<!\\) (?: [<\[◁] | (?P<marks> `{1,10} | ~{1,10} ) ) | \n", regex.VERBOSE)
 
 # The neighbours of a tag that is only talked about.
-_GOES_ON = regex.compile(r"""\ \p{Ll}|[.,;:!?)"'”’]""")
-_AFTER_WORD = regex.compile(r"""(?<=[\p{L},]\ |\s["'(]|[“‘])""")
+_GOES_ON = regex.compile(r"""\*{0,2}\ \p{Ll}|[.,;:!?)"'”’]""")
+_AFTER_WORD = regex.compile(r"""(?<=[\p{L},]\ |\s["'(]|[“‘]|(?<!\S)\*\*?)""")
 _CALLED_A_TAG = regex.compile(r" (?:tag|token|block|element)s?[ .,]|标[签记]|標[籤記]|タグ")
 _ENDS_SENTENCE = regex.compile(rf"(?r)[{STOPS}][{CLOSERS}]*\s*")
 
