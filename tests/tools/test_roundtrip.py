@@ -195,6 +195,29 @@ def test_the_exit_status_says_whose_fault_it_is(run, peer, hears, waits, answer,
     assert len(peer.bodies) == len(waits) + 1
 
 
+@pytest.mark.parametrize(
+    ("mark", "silences", "reason"),
+    [
+        ("[pause:4s]", (4, 0.3), ""),
+        ("[pause:4s]", (0, 0), ""),
+        ("", (4, 0.3), "a silence of 4.0 s"),
+        ("[pause:2s]", (2, 4), "a silence of 4.0 s"),
+        ("[pause:4s]", (4, 5), "a silence of 5.0 s"),
+        ("[pause:4s]", (8, 0), "a silence of 4.5 s"),
+    ],
+)
+def test_only_a_silence_that_the_text_asks_for_passes(run, peer, hears, mark, silences, reason):
+    rate = 24_000
+    first, second, third = np.random.default_rng(0).normal(0, 0.1, (3, rate))
+    early, late = (np.zeros(round(seconds * rate)) for seconds in silences)
+    samples = np.concatenate([first, early, second, late, third])
+    peer.answer = lambda body: audio_file(samples, rate)
+    done = run(peer.url, cases=[{"text": TEXT.replace("harbor", f"harbor. {mark}")}])
+    assert done.statuses == ["failed" if reason else "passed"]
+    assert reason in done.reasons[0]
+    assert done.saved["results"][0]["seconds"] == len(samples) / rate
+
+
 def test_no_server_no_case_or_no_recogniser_cannot_be_judged(run, peer, tmp_path, monkeypatch):
     with socket.socket() as deaf, monkeypatch.context() as patch:
         patch.setattr(Recogniser, "knows", lambda self, language: True)

@@ -1,5 +1,6 @@
 """Checks on the sound of speech, for flaws that its transcript would not show."""
 
+from collections.abc import Iterable
 from itertools import groupby
 
 import numpy as np
@@ -8,6 +9,7 @@ import regex
 from vox_tts.audio.clips import is_clipped, is_silent
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import Samples
+from vox_tts.text.segment import TextSegment
 from vox_tts.text.writing_systems import DIRECTIVE, STOPS, milliseconds
 
 # The speech's length, as a multiple of the estimate for its text, which is for an unhurried reader.
@@ -21,6 +23,7 @@ _LONGEST_LULL_SECONDS = 3  # of silence or of steady noise
 _STEADY_DB = 6  # speech swings by tens within a second
 _QUIET_DB = -40  # against the loudest frame
 _SPEAKING_DB = -20  # likewise
+_BREATH_FRAMES = 5  # what is left at each end of a pause that the text asked for
 
 # Repeats are found with probes: short stretches of the audio, which are looked for in the rest of it.
 _PROBE_RATE = 16_000
@@ -73,12 +76,37 @@ def sounding_seconds(recording: Recording) -> float:
     return _FRAME_SECONDS * int(np.count_nonzero(_levels(recording) > _SPEAKING_DB))
 
 
-def _levels(recording: Recording) -> Samples:
-    """Return each frame's level, in dB against the loudest. The last frame ends with the recording."""
+def without_pauses(recording: Recording, segments: Iterable[TextSegment]) -> Recording:
+    """Shorten the pauses that the text asks for, which would count as flaws, and in which Whisper makes up words.
+
+    Each is taken to be the silence nearest to it in length, which loses no more than its seconds. Any other stays.
+    """
+    pauses = [round(segment.pause_before / _FRAME_SECONDS) for segment in segments if segment.pause_before]
+    if not pauses:
+        return recording
+    is_quiet = _levels(recording) <= _QUIET_DB
+    silences = [list(run) for quiet, run in groupby(range(len(is_quiet)), is_quiet.__getitem__) if quiet]
+
+    cut: list[int] = []  # frames
+    for pause in sorted(pauses, reverse=True)[: len(silences)]:
+        nearest = np.argmin([abs(len(silence) - pause) for silence in silences])
+        cut += silences.pop(nearest)[:pause][_BREATH_FRAMES:-_BREATH_FRAMES]
+    frames = _frames(recording)
+    left_over = recording.samples[: len(recording.samples) - frames.size]
+    kept = np.delete(frames, cut, axis=0)
+    return Recording(np.append(left_over, kept), recording.rate)
+
+
+def _frames(recording: Recording) -> Samples:
+    """Return the samples as [frames, size]. The last frame ends with the recording."""
     size = max(round(_FRAME_SECONDS * recording.rate), 1)
     left_over = len(recording.samples) % size
-    frames = recording.samples[left_over:].reshape(-1, size)
-    levels: Samples = 10 * np.log10(np.square(frames).mean(axis=1) + 1e-12)
+    return recording.samples[left_over:].reshape(-1, size)
+
+
+def _levels(recording: Recording) -> Samples:
+    """Return each frame's level, in dB against the loudest."""
+    levels: Samples = 10 * np.log10(np.square(_frames(recording)).mean(axis=1) + 1e-12)
     levels -= levels.max(initial=-120)
     return levels
 

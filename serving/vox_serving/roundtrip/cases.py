@@ -35,10 +35,14 @@ class Case:
     stream: bool = False
 
     @property
+    def whole_text(self) -> WholeText:
+        request = SpeechRequest(self.text)  # which checks the text
+        return WholeText(request.input)
+
+    @property
     def spoken(self) -> str:
         """The words that should be heard, without the text's style or markup."""
-        request = SpeechRequest(self.text)  # which checks the text
-        return WholeText(request.input).spoken
+        return self.whole_text.spoken
 
 
 def read_cases(path: Path) -> list[Case]:

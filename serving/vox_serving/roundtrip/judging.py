@@ -6,6 +6,7 @@ from vox_serving.roundtrip.cases import Case
 from vox_serving.roundtrip.errors import BrokenReplyError, RefusedError
 from vox_serving.roundtrip.results import Result
 from vox_serving.roundtrip.speaking import SpeechSource
+from vox_tts.asr.flaws import without_pauses
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.asr.verdict import judge
 from vox_tts.audio.decoding import BadAudioError, Recording, decode
@@ -37,8 +38,9 @@ def try_case(
     if language and not recogniser.knows(language):
         return make_result("skipped", (f"{recogniser.name} does not know the language {language}.",)), recording
 
-    (heard,) = recogniser.transcribe([recording], language)
-    verdict = judge(text, heard, recording, language, max_error_rate=max_error_rate)
+    speech = without_pauses(recording, case.whole_text.all)
+    (heard,) = recogniser.transcribe([speech], language)
+    verdict = judge(text, heard, speech, language, max_error_rate=max_error_rate)
     result = make_result(
         "passed" if verdict.passed else "failed",
         verdict.problems,
