@@ -101,6 +101,11 @@ def test_a_typed_transcript_outlives_its_clip_and_is_saved_with_another_only_on_
     visitor.expect("#transcript-warning").to_contain_text("written for another clip")
     transcript.press("End")
     transcript.press("Backspace")  # with the new one
+    transcript.press("ControlOrMeta+a")
+    transcript.press("Delete")
+    visitor.expect("#transcript-warning").to_be_hidden()
+    transcript.press("ControlOrMeta+z")
+    visitor.expect("#transcript-warning").to_be_visible()
     assert "written for another clip" in visitor.answer("Save the clone", yes=False)
     assert stored(studio) == []
     visitor.answer("Save the clone", yes=True)

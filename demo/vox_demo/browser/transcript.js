@@ -9,6 +9,7 @@ const LISTENING = '<p class="note">Whisper is listening…</p>';
 const OTHER_CLIP = '<p class="problem">This transcript was written for another clip. Check that it fits this one.</p>';
 
 let replaceable = null; // the text that was there when Whisper's was asked for
+let overwritten = {}; // the origin of the last text that was deleted or written over, which Undo may bring back
 
 // Leaves the text as it is, with a warning if it was written for another clip.
 function keepText(clip, text, origin, note = UNCHANGED) {
@@ -29,8 +30,12 @@ function isEdit(before, after) {
 window.transcript = {
   textChanged(clip, text, origin) {
     if (text === origin.text) return keepText(clip, text, origin);
-    const isSameTranscript = isEdit(origin.text?.trim() ?? "", text.trim());
-    return keepText(clip, text, { text, clip: isSameTranscript ? origin.clip : clip?.path });
+    const before = origin.text?.trim() ?? "";
+    if (isEdit(before, text.trim())) return keepText(clip, text, { text, clip: origin.clip });
+
+    const newOrigin = text === overwritten.text ? overwritten : { text, clip: clip?.path };
+    if (before) overwritten = origin;
+    return keepText(clip, text, newOrigin);
   },
 
   clipChanged(clip, text, origin) {
