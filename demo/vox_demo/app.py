@@ -43,6 +43,7 @@ class _Relay(StreamingResponse):
 def create_app(url: str) -> FastAPI:
     """Return the demo of the server at `url`. It must be served with its lifespan, which clears out old files."""
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"  # some of Gradio's reports heed nothing else
+    uploads.claim_folder()
     os.environ["GRADIO_TEMP_DIR"] = str(uploads.FOLDER)
     app = FastAPI(openapi_url=None, lifespan=uploads.clearing_old_clips)
     app.add_middleware(Gate, url)

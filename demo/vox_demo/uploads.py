@@ -1,17 +1,39 @@
 """The folder of uploaded and recorded clips. Gradio's own clearing would empty it at each restart, under open pages."""
 
 import asyncio
+import os
+import stat
+import tempfile
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from fastapi import FastAPI
-from gradio.utils import get_upload_folder
 
-FOLDER = Path(get_upload_folder()) / "vox-tts"  # apart from the files of other Gradio apps
+from vox_tts.errors import LoadError
 
+_USER = os.getuid() if hasattr(os, "getuid") else 0  # as Windows gives every file's owner
 _KEPT_SECONDS = 3600
+
+# Not under Gradio's usual folder, which belongs to whoever ran Gradio first.
+FOLDER = Path(os.environ.get("GRADIO_TEMP_DIR") or tempfile.gettempdir()).resolve() / f"vox-tts-clips-{_USER}"
+
+
+def claim_folder() -> None:
+    """Make the folder, for this user alone, or refuse what another has put in its place.
+
+    Whatever is in it is served to anyone who knows its name, and is later deleted.
+    """
+    advice = "Remove it, or set GRADIO_TEMP_DIR to another place."
+    try:
+        FOLDER.mkdir(0o700, parents=True, exist_ok=True)
+        status = FOLDER.lstat()
+        if not stat.S_ISDIR(status.st_mode) or status.st_uid != _USER:
+            raise LoadError(f"The demo keeps clips in {FOLDER}, but that is a link or another user's. {advice}")
+        FOLDER.chmod(0o700)
+    except OSError as error:
+        raise LoadError(f"The demo can't keep clips in {FOLDER}: {error.strerror}. {advice}") from error
 
 
 @asynccontextmanager
@@ -31,9 +53,13 @@ async def clearing_old_clips(_: FastAPI) -> AsyncIterator[None]:
 
 
 def _clear() -> None:
+    """Delete the old files, each with its own folder. An upload that was cut off lies at the top, in none."""
     oldest = time.time() - _KEPT_SECONDS
-    for clip in FOLDER.glob("*/*"):
-        with suppress(OSError):  # another demo was quicker, or the clip's folder holds it under a second name
-            if clip.stat().st_mtime < oldest:
-                clip.unlink()
-                clip.parent.rmdir()
+    for folder, _, names in os.walk(FOLDER):  # which follows no link
+        for name in names:
+            file = Path(folder, name)
+            with suppress(OSError):  # another demo was quicker, or the clip's folder holds it under a second name
+                if file.lstat().st_mtime < oldest:
+                    file.unlink()
+                    if file.parent != FOLDER:
+                        file.parent.rmdir()
