@@ -24,6 +24,8 @@ from vox_tts.text.latex import as_symbols
         (r"\sin\sqrt[3]{x}", "sin x^(1/3)"),
         (r"2\sqrt[3]{8}", "2 8^(1/3)"),
         (r"\mathrm{d}x \in \mathbb{R}^2", "dx ∈ R²"),
+        (r"10\,\mu\text{m} + 5\,\mu\mathrm{mol}", "10 μm + 5 μmol"),
+        (r"\sin\frac{\pi}{2} + \Delta\mathbf{x}", "sin π/2 + Δx"),
     ],
 )
 def test_commands_and_arguments_stay_apart(formula, expected):

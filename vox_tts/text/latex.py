@@ -39,6 +39,7 @@ _LAYOUT = regex.compile(
           (?![a-zA-Z])
     )"""
 )
+_COMMAND = regex.compile(r"(?sx) \\ (?P<name> [a-zA-Z]++ | \\ )")
 _ENDS_IN_COMMAND = regex.compile(r"(?r)\\[a-zA-Z]+")
 _LONG_POWER = regex.compile(r"(?<=\^)[0-9]{2,}")  # TeX raises one digit of 2^10, but its writer meant both
 
@@ -69,7 +70,7 @@ _CALL = regex.compile(
 )
 _STARTS_A_TERM = regex.compile(r"[\p{L}\d\\{]")
 _ENDS_IN_DIVISION = regex.compile(r"(?r)(?:\\div|/)\s*")
-_ONE_TERM = regex.compile(r"(?x) \s*+ (?: \\?[a-zA-Z]++ | [0-9.]++ ) \s*+")
+_ONE_TERM = regex.compile(r"(?x) \s*+ (?: \\?[a-zA-Z]++ | [0-9.]++ | \p{Greek} ) \s*+")
 _TOKEN = regex.compile(
     r"""(?sx)
     \\ (?P<command> \\ ) \[ [\d.]++ [a-z]{2} \]  # a line break with its height
@@ -83,7 +84,8 @@ _TOKEN = regex.compile(
 
 def as_symbols(formula: str) -> str:
     r"""Rewrite a formula without LaTeX: `\pi r^2` as `π r²`, and `\frac{a+b}{2}` as `(a+b)/2`."""
-    text = _LAYOUT.sub(_without_layout, formula)
+    text = _COMMAND.sub(_as_greek, formula)  # first, since a letter takes no argument: \mu\text{m} is μm
+    text = _LAYOUT.sub(_without_layout, text)
     text = _LONG_POWER.sub(r"{\g<0>}", text)
     for _ in range(_DEEPEST):
         text = _FRACTION.sub(_plain_fraction, text)
@@ -92,6 +94,16 @@ def as_symbols(formula: str) -> str:
     text = _TOKEN.sub(_plain_token, text)
     text = " ".join(text.split())
     return text.replace("( ", "(").replace(" )", ")")
+
+
+def _as_greek(command: regex.Match[str]) -> str:
+    """Return the Greek letter that a command names, or else the command."""
+    case = "CAPITAL" if command["name"][0].isupper() else "SMALL"
+    name = command["name"].removeprefix("var").upper().replace("LAMBDA", "LAMDA")  # as Unicode spells it
+    try:
+        return unicodedata.lookup(f"GREEK {case} LETTER {name}")
+    except KeyError:
+        return command[0]
 
 
 def _without_layout(found: regex.Match[str]) -> str:
@@ -163,9 +175,4 @@ def _plain_command(command: str) -> str:
         return command
     if not command.isalpha() or command in ("quad", "qquad"):
         return " "
-    case = "CAPITAL" if command[0].isupper() else "SMALL"
-    name = command.removeprefix("var").upper().replace("LAMBDA", "LAMDA")  # as Unicode spells it
-    try:
-        return unicodedata.lookup(f"GREEK {case} LETTER {name}")
-    except KeyError:
-        return f" {command} "
+    return f" {command} "
