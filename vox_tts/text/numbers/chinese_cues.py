@@ -64,7 +64,7 @@ after_duration = follows(
 # Any name may be an era's, so only these show that a year or two is a length of time: 保修2年, but not 贞观2年.
 as_length = beside(
     r"(?:(?<!\p{Han} ?)|(?:[每满滿需要等用花共隔这這那前后後为為是期]|保修|[质質]保|工作|至少|最多|不到) ?)(?=\d)",
-    rf"{OR_SO}年(?:了|的|左右|以[上下])",
+    rf"{OR_SO}年(?:了|以[上下])",
 )
 after_when = follows(r"(?:公元前?|[在于於从從自]|(?<!\d)[到至]了?) ?")
 after_era = follows(r"(?:公元前?|民[国國]) ?")
