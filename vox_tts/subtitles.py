@@ -177,6 +177,8 @@ def _lines(run: Run) -> list[Run]:
     """Return the run as one line or two, or as none if it does not fit on two."""
     if _fits_a_line(run):
         return [run]
+    if _columns(text_of(run)) > 2 * _LINE_COLUMNS + 1:  # with a space between; trying every break would be quadratic
+        return []
     for cut in _breaks(run):
         if _fits_a_line(run[:cut]) and _fits_a_line(run[cut:]):
             return [run[:cut], run[cut:]]

@@ -40,6 +40,11 @@ def test_chinese_has_no_spaces_and_shorter_lines():
     assert lines == ["图书馆明天上午九点开门，\n欢迎大家使用新的 GPT 系统。", "谢谢。"]
 
 
+def test_a_cue_holds_two_full_lines():
+    lines = ["x" * 42, "y" * 42]
+    assert subtitles(" ".join(lines)).splitlines()[2:] == lines
+
+
 def test_text_stays_text():
     text = r"Use <b> & {\an8} --> 00:00:01,000"
     ((*_, vtt),), ((*_, srt),) = cues(text, "vtt"), cues(text, "srt")
