@@ -55,7 +55,9 @@ class Section:
 
     Attributes:
         title: What the table of contents calls it. That names its chapter, and is not spoken.
+        left_out: What it is, such as "a licence", if it is read only on request.
     """
 
     title: str | None
     paragraphs: tuple[Paragraph, ...]
+    left_out: str | None = None
