@@ -1,10 +1,12 @@
-"""Reading a file as a `Document`: an EPUB, HTML, Markdown or plain text.
+"""Reading a file as a `Document`: an EPUB, HTML, Markdown, plain text or subtitles.
 
-`WholeText(document.sections)`, from `vox_tts.text.segmenting`, gives the segments to speak.
+`WholeText(document.sections)`, from `vox_tts.text.segmenting`, gives the segments to speak. Subtitles have
+`document.cues` instead.
 """
 
 from pathlib import Path
 
+from vox_tts.documents.cues import read_subtitles
 from vox_tts.documents.document import Document
 from vox_tts.documents.epub import read_epub
 from vox_tts.documents.formats import detect_format
@@ -14,7 +16,7 @@ from vox_tts.errors import InvalidRequestError
 
 __all__ = ["Document", "parse_document", "read_document"]
 
-_READERS = {"epub": read_epub, "html": read_html, "markdown": read_markdown}
+_READERS = {"epub": read_epub, "html": read_html, "markdown": read_markdown, "subtitles": read_subtitles}
 
 
 def read_document(path: str | Path, encoding: str | None = None) -> Document:

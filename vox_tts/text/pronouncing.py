@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import regex
@@ -108,14 +108,15 @@ class Pronouncer:
     def edits(self, text: str) -> list[Edit]:
         """Return the edits that replace a text's listed words."""
         edits = []
-        for start, end, replacement in self._matches(text):
+        for start, end, replacement in self.matches(text):
             # An entry may begin or end with a symbol, as .NET does. A letter in its place needs a space.
             before = _space_if_joined(text[start - 1 : start], replacement[:1])
             after = _space_if_joined(replacement[-1:], text[end : end + 1])
             edits.append(Edit(start, end, before + replacement + after))
         return edits
 
-    def _matches(self, text: str) -> Iterator[Edit]:
+    def matches(self, text: str) -> Iterator[Edit]:
+        """Yield each listed word's place in a text, with its replacement as it is listed."""
         text = text.replace("’", "'")
         folded = _fold_case(text)
         position = 0
@@ -140,6 +141,22 @@ class Pronouncer:
         placed.append(replace(parts[-1], written=self._unplaced))
         self._unplaced = ()
         return placed
+
+
+def unused_entries(entries: Mapping[str, str], texts: Iterable[str]) -> list[str]:
+    """Return the entries that replace nothing in these clean texts, in their order.
+
+    An entry is also unused if a longer one, or a later one for the same word, always takes its place.
+    """
+    # Each entry is replaced by itself, so that a match names its entry.
+    pronouncer = Pronouncer(Lexicon({written: written for written in entries}))
+    unused = dict.fromkeys(entries)
+    for text in texts:
+        if not unused:
+            break
+        for _, _, written in pronouncer.matches(text):
+            unused.pop(written, None)
+    return list(unused)
 
 
 def _split_again(text: str) -> list[TextSegment]:
