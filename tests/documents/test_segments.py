@@ -1,6 +1,7 @@
 """From a document's structure to segments. Kept speech is found by its text, so none of this may change by accident."""
 
 import html
+import textwrap
 
 import pytest
 from hypothesis import given, settings
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from helpers.epubs import make_epub, xhtml
 from vox_tts.documents import Document, parse_document
 from vox_tts.text.segmenting import WholeText
+from vox_tts.text.structure import Prose, Row, Section
 
 
 def read(body, **options):
@@ -28,7 +30,7 @@ def test_text_stays_text(pieces):
 
 @pytest.mark.parametrize("line", ["# one", "- one", "> one", "```one", "| one", "[one]: ./a"])
 def test_a_line_starts_no_markup(line):
-    assert read(f"<p>Go<br/>{html.escape(line)}</p>").spoken == f"Go {line}"
+    assert read(f"<p>Go:<br/>{html.escape(line)}</p>").spoken == f"Go: {line}"
 
 
 @pytest.mark.parametrize("layout", ["sections", "paragraphs"])
@@ -48,9 +50,9 @@ def test_tags_are_spoken_as_their_markdown_is(body, markdown, layout):
     "text",
     [
         "Chapter 1\nIt began.\n第二章 开始\nIt went on.",
-        "It is in\nChapter 2\nof the book",
+        "The tale of the rope, the salt and the tar that\nthe keeper of the light tells at such length in\nChapter 2",
         "Take\n1. salt\n2. tar\n😀 and smile",
-        "He was\n45. Then he left. Take:\n7) rope",
+        "His age:\nhe was, I think,\n45. Then he left. Take:\n7) rope",
         "Title\n=====\nOne\n◆ ◆ ◆\nTwo\n==\nThree.\n===\nFour",
         "See https://www.example.com:8080/a(b), or http://example.org/a_b.",
         "[voice:Dr. Who]Wait [pause:2s] now. [pause:soon]",
@@ -61,10 +63,48 @@ def test_lines_marks_and_addresses_are_read_as_in_a_text_file(text):
     assert read(f"<pre>{text}</pre>", layout="paragraphs").all == WholeText(text, layout="paragraphs").all
 
 
+@pytest.mark.parametrize(
+    ("paragraph", "spoken"),
+    [
+        (Prose("Rope\nSalt\nTar"), "Rope. Salt. Tar"),
+        (Prose("Rope\nsalt\n2 tins of tar"), "Rope, salt, 2 tins of tar"),
+        (
+            Prose("The tide is out\nAnd gulls are in,\n“Come home!”\nThey cry—\nNo"),
+            "The tide is out, And gulls are in, “Come home!” They cry— No",
+        ),
+        (Prose("OLD ANNA\nSits down.\nWhere is Tom?"), "OLD ANNA. Sits down. Where is Tom?"),
+        (Prose("It is in\nChapter 2"), "It is in, Chapter 2"),
+        (Prose("It was abso-\nlutely dark"), "It was absolutely dark"),
+        (Prose("See http://example.org/a\nor ask 😀\nme"), "See example.org, or ask, me"),
+        (Prose("[voice:anna]\nCome in[pause:1s]\nand sit"), "Come in and sit"),
+        (Prose("潮水退去了\n海鸥飞回来。\n灯还亮着"), "潮水退去了，海鸥飞回来。灯还亮着"),
+        (Prose("安娜\n「トムはどこ？」\nと言った"), "安娜。「トムはどこ？」と言った"),
+        (Row(("Anna", "Sits down.", "Where is Tom?")), "Anna. Sits down. Where is Tom?"),
+        (Row(("Anna", "The tide is out\nAnd so is Tom.")), "Anna. The tide is out, And so is Tom."),
+        (Row(("安娜", "坐下。", "汤姆呢？")), "安娜。坐下。汤姆呢？"),
+        (Row(("Anna", "Lisbon", "34")), "Anna, Lisbon, 34"),
+    ],
+)
+def test_a_line_ends_in_a_pause(paragraph, spoken):
+    assert WholeText([Section(None, (paragraph,))]).spoken == spoken
+
+
+@pytest.mark.parametrize(
+    ("text", "width"),
+    [
+        ("The keeper told Anna that I had gone to see Tom in Lisbon, and so she sat down. " * 9, 70),
+        ("守塔的人说他已经走了。" * 9, 30),
+    ],
+    ids=["English", "Chinese"],
+)
+def test_wrapped_prose_gets_no_pauses(text, width):
+    assert read(f"<p>{'<br/>'.join(textwrap.wrap(text, width))}</p>").all == read(f"<p>{text}</p>").all
+
+
 def test_the_contents_give_the_chapters_and_a_voice_goes_on():
     book = make_epub([(None, "<p>Motto</p>"), ("One", "<h1>I</h1><p>[voice:anna]Hi.</p>"), ("Two", "<p>Bye.</p>")])
     text = WholeText(parse_document(book, "a.epub").sections)
-    assert outline(text) == [("Motto", None, True), ("I", "One", True), ("Hi.", None, False), ("Bye.", "Two", True)]
+    assert outline(text) == [("Motto", None, True), ("1", "One", True), ("Hi.", None, False), ("Bye.", "Two", True)]
     assert [segment.voice for segment in text.all] == [None, None, "anna", "anna"]
 
 

@@ -85,7 +85,7 @@ def test_a_heading_is_a_segment_of_its_own(heading, title):
     segments = WholeText(f"It ended.{heading}It began.").all
     assert [(each.text, each.chapter, each.opens_scene) for each in segments] == [
         ("It ended.", None, False),
-        (title, title, True),
+        (title.replace("II", "2"), title, True),
         ("It began.", None, False),
     ]
     assert segments[1].ending == "heading"

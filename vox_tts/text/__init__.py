@@ -19,9 +19,11 @@ is left in it for the model: phonemes, as in `{ni3}`, or a tag, as in `[sigh]`.
 7. `sentences.SentenceSplitter` finds where sentences end, with `abbreviations`.
    It splits overlong ones with `long_sentences`.
 8. `sentence_packing.SentencePacker` gathers sentences into a `segment.TextSegment` of about 15 seconds.
+   It has `heading_numerals` put a heading's Roman numeral into digits.
 
 `segmenting.WholeText` runs them on a finished text, and `live.LiveText` on one that is still being written. A book
-comes as the paragraphs of `structure`, which are not Markdown: `literal` takes the place of stages 1 to 3 and 5.
+comes as the paragraphs of `structure`, which are not Markdown: `literal` takes the place of stages 1 to 3 and 5, and
+`line_pauses` punctuates their lines.
 
 A segment may then be changed, in this order:
 

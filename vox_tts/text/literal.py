@@ -8,8 +8,9 @@ from collections.abc import Iterator
 import regex
 
 from vox_tts.text.block_markup import ITEM_NUMBER, RULE, SCENE_BREAK, UNDERLINE, BlockParser, as_heading, may_be_title
-from vox_tts.text.characters import CELL, EMOJI, HEADING, PARAGRAPH, SCENE, WRAP, visible
+from vox_tts.text.characters import EMOJI, HEADING, PARAGRAPH, SCENE, visible
 from vox_tts.text.inline_markup import OPEN_RUBY_OR_NOTE, RUBY_OR_NOTE, InlineParser
+from vox_tts.text.line_pauses import join_cells, join_lines
 from vox_tts.text.pauses_and_voices import MarkReader
 from vox_tts.text.structure import Heading, Prose, Row, SceneBreak
 from vox_tts.text.writing_systems import LONGEST_DIRECTIVE, is_punctuated
@@ -49,7 +50,7 @@ def lay_out(paragraph: Prose | Heading | Row | SceneBreak) -> str:
         case Heading(text):
             return _heading(visible(text))
         case Row(cells):
-            return f" {CELL} ".join(map(visible, cells)) + PARAGRAPH
+            return join_cells([visible(cell) for cell in cells]) + PARAGRAPH
         case SceneBreak():
             return SCENE + PARAGRAPH
 
@@ -108,7 +109,7 @@ def _take_paragraph(run: list[str]) -> str:
     """Empty the run, and return its lines as a paragraph."""
     if not run:
         return ""
-    paragraph = WRAP.join(run) + PARAGRAPH
+    paragraph = join_lines(run) + PARAGRAPH
     run.clear()
     return paragraph
 

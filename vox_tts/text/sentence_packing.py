@@ -6,6 +6,7 @@ from itertools import accumulate
 
 import regex
 
+from vox_tts.text.heading_numerals import HeadingNumerals, is_label
 from vox_tts.text.segment import MAX_MILLISECONDS, TARGET_MILLISECONDS, TINY_MILLISECONDS, Ending, TextSegment
 from vox_tts.text.sentences import Sentence
 from vox_tts.text.writing_systems import CLAUSE_MARKS, SPEAKABLE, STOPS, milliseconds, missing_full_stop, space_between
@@ -58,6 +59,7 @@ class SentencePacker:
         self._is_after_mark = False
         self._is_heading = False  # whether the paragraph being read is one
         self._in_paragraph = False  # whether the last segment ended inside one
+        self._numerals = HeadingNumerals()
 
     def feed(self, sentence: Sentence, is_closed: bool = False, is_last: bool = False) -> Iterator[TextSegment]:
         """Add a sentence.
@@ -79,10 +81,13 @@ class SentencePacker:
             yield self._take(self._best_count())
         if ends_paragraph and self._is_heading:
             for heading in self._take_all():
-                yield replace(heading, ending="heading", chapter=heading.text)
+                yield self._numerals(replace(heading, ending="heading", chapter=heading.text))
             self._is_heading = False
         if (self._by_sentence and not is_last) or (self._by_paragraph and ends_paragraph):
-            yield from self._take_all()
+            for segment in self._take_all():
+                # By sentence, a heading's number is given out before the heading is known to be one.
+                opens_heading = segment.opens_scene and segment.ending == "sentence" and is_label(segment.text)
+                yield self._numerals(segment) if opens_heading else segment
 
     def pause(self, seconds: float) -> Iterator[TextSegment]:
         """End the segment with a pause. Pauses in a row add up."""
