@@ -2,14 +2,17 @@
 
 import io
 import struct
+from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 from PIL import Image
 
+from vox_tts import InvalidRequestError
 from vox_tts.audio.decoding import decode
-from vox_tts.audio.mp4 import MP4_FORMATS, ChapterMark, Mp4Encoder, Tags, read_cover
+from vox_tts.audio.mp4 import MP4_FORMATS, ChapterMark, Mp4Encoder, Tags, check_cover, read_cover
+from vox_tts.utils import files
 
 RATE = 24_000
 
@@ -21,7 +24,7 @@ def tone(seconds, level=0.1):
 def write(path, samples, marks=(), *, cover=None, **tags):
     """The marks are given only after the samples."""
     known = []
-    with path.open("wb") as file:
+    with files.writing(path) as file:
         format = MP4_FORMATS[path.suffix[1:]]
         encoder = Mp4Encoder(format, RATE, file, known, Tags(**tags), cover and read_cover(cover))
         encoder.write(samples)
@@ -133,3 +136,49 @@ UNUSABLE = {
 def test_an_unusable_cover_is_left_out_with_a_warning(caplog, kind):
     assert read_cover(UNUSABLE[kind]()) is None
     assert "The cover is left out" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"", "not a JPEG"),
+        (image("BMP"), "not a JPEG"),
+        (image("PNG")[:200], "damaged"),
+        (image("JPEG") + bytes(20 * 2**20), "larger than 20 MB"),
+    ],
+    ids=["empty", "BMP", "cut off", "large"],
+)
+def test_checking_a_cover_names_what_is_wrong(data, cause):
+    with pytest.raises(InvalidRequestError, match=cause):
+        check_cover(data)
+
+
+def box_names(data):
+    names = []
+    position = 0
+    while position < len(data):
+        size, name = struct.unpack_from(">I4s", data, position)
+        names.append(name.decode())
+        position += size
+    return [name for name in names if name != "free"]
+
+
+@pytest.mark.parametrize("folder", ["plain", "a: 书 %d?#", "\udce9"], ids=["plain", "signs", "not UTF-8"])
+@pytest.mark.parametrize("seconds", [0.05, 5])
+def test_the_index_comes_first_in_a_new_file_and_in_one_that_is_replaced(tmp_path, monkeypatch, folder, seconds):
+    monkeypatch.chdir(tmp_path)
+    Path(folder).mkdir()
+    path = Path(folder, "a.m4b")
+    new = write(path, tone(seconds), [("One", 0)], cover=image("JPEG")).read_bytes()
+    assert box_names(new) == ["ftyp", "moov", "mdat"]
+    assert write(path, tone(seconds), [("One", 0)], cover=image("JPEG")).read_bytes() == new
+
+
+def test_a_buffer_gets_the_same_audio_with_its_index_last(tmp_path):
+    buffer = io.BytesIO()
+    encoder = Mp4Encoder(MP4_FORMATS["m4a"], RATE, buffer, [], Tags(), None)
+    encoder.write(tone(5))
+    encoder.finish()
+    assert box_names(buffer.getvalue()) == ["ftyp", "mdat", "moov"]
+    on_disk = write(tmp_path / "a.m4a", tone(5)).read_bytes()
+    assert np.array_equal(decode(on_disk).samples, decode(buffer.getvalue()).samples)

@@ -3,9 +3,11 @@
 import logging
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import pairwise
+from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple, cast
 
 import av
@@ -13,6 +15,7 @@ from av.stream import Disposition
 
 from vox_tts.audio.encoding import FORMATS, Format, container_encoder
 from vox_tts.engine import Samples
+from vox_tts.errors import InvalidRequestError
 
 logger = logging.getLogger(__name__)
 
@@ -64,8 +67,27 @@ class Cover(NamedTuple):
     codec: Literal["mjpeg", "png"]
 
 
+class _SharedFile:
+    """An open file that FFmpeg can also open by name, and in which it then finds all that it has written."""
+
+    def __init__(self, file: BinaryIO, path: Path) -> None:
+        self._file = file
+        self.name = f"file:{path}"  # which PyAV gives FFmpeg as the output's URL
+        self.seek = file.seek
+        self.tell = file.tell
+
+    def write(self, data: bytes) -> int:
+        count = self._file.write(data)
+        self._file.flush()
+        return count
+
+
 class Mp4Encoder:
-    """A `FileEncoder` for `MP4_FORMATS`. `marks` may grow until `finish`, and `cover` comes from `read_cover`."""
+    """A `FileEncoder` for `MP4_FORMATS`. `marks` may grow until `finish`, and `cover` comes from `read_cover`.
+
+    The index goes before the audio, so that a player can start before it has the whole file. FFmpeg makes room for it
+    at the end, by reading the audio back and shifting it. So in a file that can't be read back, the index comes last.
+    """
 
     def __init__(
         self, format: Format, rate: int, file: BinaryIO, marks: Sequence[ChapterMark], tags: Tags, cover: Cover | None
@@ -74,6 +96,11 @@ class Mp4Encoder:
         self._marks = marks
         self._title = _one_line(tags.title or "")
         self._samples = 0  # written so far
+        is_m4b = format == MP4_FORMATS["m4b"]
+        path = _readable_path(file)
+        if path:
+            format = replace(format, container_options={**format.container_options, "movflags": "+faststart"})
+            file = cast(BinaryIO, _SharedFile(file, path))
         self._audio, self._container = container_encoder(format, rate, file)
 
         metadata = self._container.metadata
@@ -82,7 +109,7 @@ class Mp4Encoder:
         author = _one_line(tags.author or "")
         if author:
             metadata.update(artist=author, album_artist=author)
-        if format == MP4_FORMATS["m4b"]:
+        if is_m4b:
             metadata.update(media_type=_AUDIOBOOK)
         if cover:
             self._attach(cover)
@@ -133,19 +160,44 @@ class Mp4Encoder:
         return titles
 
 
-def read_cover(data: bytes) -> Cover | None:
-    """Return an image file of any origin as a cover, or None, with a warning, if it can't be used."""
+def check_cover(data: bytes) -> Cover:
+    """Return an image file of any origin as a cover.
+
+    Raises:
+        InvalidRequestError: It can't be used.
+    """
     codec = _image_codec(data)
     if codec is None:
-        problem = "it is not a JPEG, PNG, GIF or WebP image"
-    elif len(data) > _MOST_COVER_BYTES:
-        problem = f"it is larger than {_MOST_COVER_BYTES // 2**20} MB"
-    else:
-        try:
-            return _as_cover(data, codec)
-        except (av.FFmpegError, IndexError):  # the second is for a file without a picture
-            problem = f"it is damaged, or has more than {_MOST_COVER_PIXELS // 10**6} million pixels"
-    logger.warning("The cover is left out: %s.", problem)
+        raise InvalidRequestError("The cover is not a JPEG, PNG, GIF or WebP image.")
+    if len(data) > _MOST_COVER_BYTES:
+        raise InvalidRequestError(f"The cover is larger than {_MOST_COVER_BYTES // 2**20} MB.")
+    try:
+        return _as_cover(data, codec)
+    except (av.FFmpegError, IndexError) as error:  # the second is for a file without a picture
+        raise InvalidRequestError(
+            f"The cover is damaged, or has more than {_MOST_COVER_PIXELS // 10**6} million pixels."
+        ) from error
+
+
+def read_cover(data: bytes) -> Cover | None:
+    """Return a cover as `check_cover` does, or None, with a warning, if it can't be used."""
+    try:
+        return check_cover(data)
+    except InvalidRequestError as error:
+        logger.warning("The cover is left out: %s", str(error).replace("The cover", "it", 1))
+        return None
+
+
+def _readable_path(file: BinaryIO) -> Path | None:
+    """Return a path by which an open file can be read, if there is one. A buffer or a device has none."""
+    name = getattr(file, "name", None)
+    if name is None:
+        return None
+    path = Path(f"/dev/fd/{name}") if isinstance(name, int) else Path(name).absolute()
+    with suppress(OSError):
+        if path.is_file():
+            path.open("rb").close()
+            return path
     return None
 
 
