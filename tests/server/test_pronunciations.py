@@ -53,7 +53,46 @@ def test_the_file(file):
     }
 
 
-@pytest.mark.parametrize("line", ["SQL sequel", "= sequel", f"a = {'b' * 201}"], ids=lambda line: line[:10])
+@pytest.mark.parametrize(
+    ("line", "word", "replacement"),
+    [
+        *[
+            (line, "Anna", "Ahna")
+            for line in [
+                '"Anna" = "Ahna"',
+                '"Anna"="Ahna"  # hers',
+                '"Anna" = Ahna',
+                "'Anna' = 'Ahna'",
+                "“Anna” -> “Ahna”",
+                "‘Anna’ → ‘Ahna’",
+                "「Anna」＝「Ahna」",
+                "Anna => Ahna",
+                "Anna=>Ahna",
+                "Anna->Ahna",
+            ]
+        ],
+        ('"um" => ""', "um", ""),
+        ("um ->", "um", ""),
+        ("E=mc2 => energy", "E=mc2", "energy"),
+        ("=> = implies", "=>", "implies"),
+        ("a -> b = a to b", "a -> b", "a to b"),
+        ("p->q=p dot q", "p->q", "p dot q"),
+        ("gt = > than", "gt", "> than"),
+        ("'n' = and", "'n'", "and"),
+        ('" = inches', '"', "inches"),
+        ('"a" or "b" = either', '"a" or "b"', "either"),
+        ('motto = "Be brief"', "motto", '"Be brief"'),
+    ],
+)
+def test_arrows_and_quotes(tmp_path, line, word, replacement):
+    path = tmp_path / "words.txt"
+    path.write_text(line)
+    assert read_pronunciations(str(path)) == {word: replacement}
+
+
+@pytest.mark.parametrize(
+    "line", ["SQL sequel", "=> sequel", '"" = a', "= sequel", f"a = {'b' * 201}"], ids=lambda line: line[:10]
+)
 def test_a_bad_line_is_named(tmp_path, capsys, line):
     (path := tmp_path / "words.txt").write_text(f"a = b\n\n{line}\n")
     with pytest.raises(LoadError, match=r"words\.txt, line 3"):

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from helpers.support import split
 from vox_tts import InvalidRequestError
-from vox_tts.text.pronouncing import Lexicon, Pronouncer
+from vox_tts.text.pronouncing import Lexicon, Pronouncer, unused_entries
 from vox_tts.text.segment import MAX_MILLISECONDS, TextSegment
 from vox_tts.text.writing_systems import milliseconds
 
@@ -64,3 +64,20 @@ def test_a_short_text_cannot_grow_into_hours():
     each = pronouncer({"a": "long " * 40})
     with pytest.raises(InvalidRequestError, match="at most double"):
         [each.segments(segment) for segment in split("a " * 100)]
+
+
+@pytest.mark.parametrize(
+    ("entries", "texts", "unused"),
+    [
+        (["Tom", "Ann", "anna", "Bo"], ["ANNA’s here.", "So is Tom."], ["Ann", "Bo"]),
+        (["US", "sigh", "ni3"], ["Tell us. [sigh] {ni3}"], ["US", "sigh", "ni3"]),
+        (["York", "New  York"], ["In New York."], ["York"]),
+        (["New York"], ["New", "York"], ["New York"]),
+        (["anna", "Anna"], ["Anna"], ["anna"]),
+        (["重庆", "北京", "cafe\u0301"], ["去重庆的café"], ["北京"]),
+        (["a"], [], ["a"]),
+        ([], ["a"], []),
+    ],
+)
+def test_unused_entries(entries, texts, unused):
+    assert unused_entries(dict.fromkeys(entries, ""), iter(texts)) == unused
