@@ -30,7 +30,7 @@ _WORD_START = regex.compile(
     rf"""(?V1x)
     {PHONEMES}                     # one word, so that nothing inside is replaced
     | {_SOUND_TAG} (*SKIP)(*FAIL)  # never replaced
-    | (?!{_NO_BOUNDARY}) \S
+    | (?!{_NO_BOUNDARY}) (?: [a-zA-Z]++ | \S )  # no word starts among these letters, so they are passed at once
     """
 )
 _TWO_SPACED = regex.compile(f"(?V1){_SPACED}{{2}}")
@@ -50,13 +50,16 @@ class Lexicon:
                     self._exact[key] = replacement
                 else:
                     self._caseless[folded] = replacement
-                lengths[folded[0]].add(len(key))
-        # For each first character, the lengths of its keys, longest first.
-        self._lengths = {initial: sorted(each, reverse=True) for initial, each in lengths.items()}
+                lengths[folded[:2]].add(len(key))
+        # For the first two characters of each key, or its only one, the lengths that may match there, longest first.
+        self._lengths = {
+            prefix: sorted(each.union(lengths.get(prefix[0], ())), reverse=True) for prefix, each in lengths.items()
+        }
 
     def longest_match(self, text: str, folded: str, start: int) -> Edit | None:
         """Return the edit for the longest entry at `start`. `folded` is `text` with its case folded."""
-        for length in self._lengths.get(folded[start], ()):
+        lengths = self._lengths.get(folded[start : start + 2]) or self._lengths.get(folded[start], ())
+        for length in lengths:
             end = start + length
             if end > len(text):
                 continue
@@ -119,18 +122,17 @@ class Pronouncer:
         """Yield each listed word's place in a text, with its replacement as it is listed."""
         text = text.replace("’", "'")
         folded = _fold_case(text)
-        position = 0
-        while word := _WORD_START.search(text, position):
+        words = _WORD_START.finditer(text)
+        while word := next(words, None):
+            start = word.start()
             longest = None
             for lexicon in self._lexicons:
-                match = lexicon.longest_match(text, folded, word.start())
+                match = lexicon.longest_match(text, folded, start)
                 if match and (longest is None or match.end > longest.end):
                     longest = match
             if longest:
                 yield longest
-                position = longest.end
-            else:
-                position = word.end()
+                words = _WORD_START.finditer(text, longest.end)
 
     def _place_words(self, parts: list[TextSegment]) -> list[TextSegment]:
         """Give each part the written words that it is said for. The last takes all that remain."""
