@@ -22,27 +22,32 @@ _READING = regex.compile(rf"(?isx) <r[tp] {_CLASSES} > (?P<text> .{{0,200}}? ) (
 # Only the tags that subtitles use, since other text may stand between < and >.
 _TAG = regex.compile(
     rf"""(?ix)
-    < /? \ ? (?: [ibusc] | em | strong | font | span | ruby | r[btp] ) {_CLASSES} {_ATTRIBUTES} \ ? >
+    < /? (?: [ibusc] | em | strong | font | span | ruby | r[btp] ) {_CLASSES} {_ATTRIBUTES} \ ? >
     | < /? lang {_CLASSES} (?: \s [^<>]*+ )? >
     | < [0-9]++ : [0-9:]++ [.,] [0-9]++ >  # karaoke
-    | \{{ \\ [^{{}}]*+ \}}                 # ASS's, such as a position
-    | \{{ (?: [ycfsp]: [^{{}}]*+ | /[ibu] ) \}}  # MicroDVD's
+    | \{{ \\an[1-9] \}}  # a position
     """
 )
-# ASS's line break and hard space, which converters leave behind. Windows's paths have neither.
-_ESCAPE = regex.compile(r"(?i:<br ?/?>)|\\[Nh](?<!\b[A-Z]:\\\S{1,100})")
+_BREAK = regex.compile(r"(?i)<br ?/?>")
+# What converters leave in SRT of other formats' markup. In WebVTT it is text, which has no way to escape it.
+_STYLE_CODE = regex.compile(r"(?i)\{(?:\\|[ycfsp]:)[^{}]*+\}")
+_ESCAPE = regex.compile(r"\\[Nh](?<!\b[A-Z]:\\\S{1,100})")  # a line break or a hard space, but not in a path
 _ENTITY = regex.compile(r"&(?:#[0-9]{1,8};|#[xX][0-9a-fA-F]{1,8};|(?P<name>\w++;))")
 
 _DASH = regex.compile(r"(?:[-‐‑–—―－](?!\p{Pd})|>>++) ?")  # television's captions have >>
 _TIGHT_DASH = regex.compile(r"[-–－]\p{L}")
 _MINUS = regex.compile(r"[-–－][.\p{Sc}]?\d")
+_WRAP_AT_DASH = regex.compile(r"(?<=\w-)\n(?=\p{Ll})|(?<=\w—)\n|\n(?=—\w)")  # where there was no space
 _BRACKETS = r"\[[^\[\]]*+\]"
 _ONLY_BRACKETS = regex.compile(rf"(?m)^(?:{_BRACKETS} ?)++$")
 _SOUND = regex.compile(rf"(?!\[(?i:pause|voice)[:：]){_BRACKETS}")
 
 
-def read_turns(text: str, left_out: Counter[str]) -> tuple[Turn, ...]:
+def read_turns(text: str, left_out: Counter[str], *, is_vtt: bool) -> tuple[Turn, ...]:
     """Return the turns in a cue's text. The words that are not said are added to `left_out`, by kind."""
+    if not is_vtt:
+        text = _STYLE_CODE.sub("", text)
+        text = _ESCAPE.sub(lambda escape: " " if escape[0] == r"\h" else "\n", text)
     for reading in _READING.finditer(text):
         count_left_out(left_out, _RUBY, without_tags(reading["text"]))
     text = _READING.sub("", text)
@@ -52,14 +57,14 @@ def read_turns(text: str, left_out: Counter[str]) -> tuple[Turn, ...]:
         for lines in _split_at_dashes(without_tags(span).splitlines()):
             said = _without_sounds("\n".join(lines), left_out)
             if SPEAKABLE.search(said):
-                turns.append(Turn(speaker, join(line.strip() for line in said.splitlines())))
+                turns.append(Turn(speaker, _unwrapped(said)))
     return tuple(turns)
 
 
 def without_tags(text: str) -> str:
     """Return the text as a player shows it, with single spaces and no blank lines."""
     text = _TAG.sub("", text)
-    text = _ESCAPE.sub(lambda escape: " " if escape[0] == r"\h" else "\n", text)
+    text = _BREAK.sub("\n", text)
     text = _ENTITY.sub(_decode_entity, text)
     # Last, since SRT has no other escape than an invisible character inside what would be markup.
     lines = visible(text).splitlines()
@@ -108,3 +113,8 @@ def _without_sounds(text: str, left_out: Counter[str]) -> str:
         return _SOUND.sub("", line[0])
 
     return _ONLY_BRACKETS.sub(keep_marks, text)
+
+
+def _unwrapped(text: str) -> str:
+    lines = _WRAP_AT_DASH.sub("", text).splitlines()
+    return join(line.strip() for line in lines)

@@ -35,7 +35,7 @@ _LIKE_A_TIME_LINE = regex.compile(
 _NUMBER = regex.compile(r"-?[0-9]{1,20}")
 _NOT_A_CUE = regex.compile(r"(?:WEBVTT|NOTE)(?:\s|$)|(?:STYLE|REGION)$|Region:|Style:|::cue|X-TIMESTAMP-MAP")
 
-_BROKEN = "a cue's times can't be read. Write them as 00:01:02,500 --> 00:01:04,000, on a line of their own"
+_BROKEN = "a cue's times are missing or broken. Write them as 00:01:02,500 --> 00:01:04,000, on their own line"
 _OUTSIDE = "this text is in no cue. Put a line of times before it, or remove the blank line that parts it from its cue"
 
 
@@ -72,7 +72,7 @@ def read_subtitles(data: bytes, name: str, encoding: str | None) -> Document:
     cues = []
     for number, (previous, block) in enumerate(pairwise([_Block(), *blocks]), 1):
         lines = block.lines[1:] if _rolls_up(previous, block) else block.lines
-        turns = read_turns("\n".join(line.text for line in lines), left_out)
+        turns = read_turns("\n".join(line.text for line in lines), left_out, is_vtt=is_vtt)
         if turns:
             cues.append(Cue(number, block.start_ms, block.end_ms, turns))
     if not cues:
@@ -182,16 +182,17 @@ def _end_of_text(block: _Block, next_label: str, is_vtt: bool) -> int:
 def _refuse_stray_text(lines: list[_Line], is_vtt: bool) -> None:
     """Refuse any text in these lines between cues, other than WebVTT's header, comments, styles and regions."""
     is_skipped = False
-    for line, following in pairwise([*lines, None]):
-        assert line
+    for index, line in enumerate(lines):
         if line.is_empty:
             is_skipped = False
         elif is_vtt and _NOT_A_CUE.match(line.text):
             is_skipped = True
         elif line.text and not is_skipped:
-            if _NUMBER.fullmatch(line.text):
-                raise _DamageError(following if following and following.text else line, _BROKEN)
-            raise _DamageError(line, _OUTSIDE)
+            if not _NUMBER.fullmatch(line.text):
+                raise _DamageError(line, _OUTSIDE)
+            # After a cue's number, the fault is in the next line, if there is one.
+            last_of_two = [each for each in lines[index : index + 2] if each.text][-1]
+            raise _DamageError(last_of_two, _BROKEN)
 
 
 def _rolls_up(previous: _Block, block: _Block) -> bool:
