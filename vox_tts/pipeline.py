@@ -22,6 +22,7 @@ from vox_tts.narration.cache import SegmentCache, digest
 from vox_tts.narration.cast import Cast
 from vox_tts.narration.client import Client
 from vox_tts.narration.fair_share import FairShare
+from vox_tts.narration.generation import Check
 from vox_tts.narration.job import NarrationJob, OnSegment
 from vox_tts.narration.narrator import Narrator
 from vox_tts.narration.opening import with_short_opening
@@ -145,7 +146,7 @@ class Pipeline:
         return await asyncio.to_thread(self._checked, text, options, pronouncer)
 
     async def read(
-        self, text: WholeText, options: SpeechOptions, cast: Cast, cache: SegmentCache, on_segment: OnSegment
+        self, text: WholeText, options: SpeechOptions, cast: Cast, cache: SegmentCache, on_segment: OnSegment | None
     ) -> SpeechStream:
         """Start speaking a text that `respell` gave. It may fill the engine, and makes only what `cache` lacks."""
         pronouncer = await self._pronouncer(options)
@@ -157,6 +158,11 @@ class Pipeline:
         return await self._whole_speech(job, text, FairShare(self.engine.info.max_streams, is_shared=False))
 
     # Speech that exists
+
+    async def verifier(self, job: NarrationJob) -> Check | None:
+        if not job.options.verify:
+            return None
+        return await verifier(self.recogniser, job, self.engine.info.language)
 
     async def align(self, text: str, options: SpeechOptions, recording: Recording) -> list[TimeSpan]:
         """Find when each word of a clean text is said in a recording that was spoken with these options."""
@@ -222,9 +228,7 @@ class Pipeline:
     async def _narrator(self, job: NarrationJob, share: FairShare) -> Narrator | None:
         """Return a narrator once its first segment is admitted, or None for a text without segments."""
         await self.engine.wake()  # a text that begins with a pause is heard before the engine is asked for anything
-        check = None
-        if job.options.verify:
-            check = await verifier(self.recogniser, job, self.engine.info.language)
+        check = await self.verifier(job)
         segments = spoken_segments(job, self.engine)
         first = await anext(segments, None)
         if first is None:

@@ -2,7 +2,7 @@
 
 import html
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, zip_longest
 from typing import Literal, NamedTuple
 
@@ -56,12 +56,28 @@ def compose(words: Sequence[Word], text: str, format: SubtitleFormat) -> str:
     for sentence in sentences(words, text):
         cues.extend(_cues(_unbreakable_parts(sentence)))
 
-    blocks = ["WEBVTT\n"] if format == "vtt" else []
-    for number, (cue, following) in enumerate(zip_longest(cues, cues[1:]), 1):
+    timed = []
+    for cue, following in zip_longest(cues, cues[1:]):
         start = cue[0].start_ms
         end = cue[-1].end_ms
         if following:  # a brief cue lingers, so that it can be read
             end = max(end, min(start + _SHORTEST_CUE_MS, following[0].start_ms))
+        timed.append((cue, start, end))
+    return _file(timed, format)
+
+
+def compose_as_given(cues: Iterable[tuple[str, int, int]], format: SubtitleFormat) -> str:
+    """Return a subtitle file with exactly these cues, each a text with its start and end in ms."""
+    timed = []
+    for text, start, end in cues:
+        words = [PlacedWord(" ", word, start, end) for word in text.split()]
+        timed.append((_unbreakable_parts(words), start, end))
+    return _file(timed, format)
+
+
+def _file(cues: Iterable[tuple[Run, int, int]], format: SubtitleFormat) -> str:
+    blocks = ["WEBVTT\n"] if format == "vtt" else []
+    for number, (cue, start, end) in enumerate(cues, 1):
         lines = _lines(cue) or [cue]
         content = _escaped("\n".join(text_of(line) for line in lines), format)
         blocks.append(f"{number}\n{_clock(start, format)} --> {_clock(end, format)}\n{content}\n")

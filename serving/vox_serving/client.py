@@ -33,15 +33,18 @@ class NoAnswerError(ServerError):
 class StatusError(ServerError):
     """The server answered with an error, or with a web page.
 
-    `param` is the field to change, where the server names one.
+    `param` is the field to change, and `code` the kind of failure, where the server names them.
     `raw_text` is the message, or else the start of the body, which may be a proxy's and hold the server's address.
     """
 
-    def __init__(self, status: int, message: str, raw_text: str, param: str | None = None) -> None:
+    def __init__(
+        self, status: int, message: str, raw_text: str, param: str | None = None, code: str | None = None
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.raw_text = raw_text
         self.param = param
+        self.code = code
 
 
 def base_url(url: str) -> str:
@@ -166,26 +169,24 @@ async def _raise_if_refused(reply: httpx.Response) -> None:
     status = reply.status_code
     start = await anext(reply.aiter_bytes(2**16), b"")
     body = start.decode(errors="replace")
-    message, param = _read_error(body)
+    message, details = _read_error(body)
     if message:
-        raise StatusError(status, message, message, param)
+        raise StatusError(status, message, message, details.get("param"), details.get("code"))
     what = "A web page came instead of the API's reply" if is_page else "The server refused"
     raise StatusError(status, f"{what}: {status} {reply.reason_phrase}.", body or reply.reason_phrase)
 
 
-def _read_error(body: str) -> tuple[str, str | None]:
-    """Return the message and the `param` of an error in OpenAI's or FastAPI's shape. Other bodies have no message."""
+def _read_error(body: str) -> tuple[str, dict[str, str]]:
+    """Return the message of an error in OpenAI's or FastAPI's shape, and the strings beside it. Others have none."""
     try:
         found = json.loads(body)
     except (ValueError, RecursionError):
-        return "", None
-    param = None
+        return "", {}
+    details = {}
     for key in ("detail", "error", "message"):  # each may hold the next
         if isinstance(found, dict):
-            param = found.get("param")
+            details = {name: value for name, value in found.items() if isinstance(value, str)}
             found = found.get(key, found)
     if not isinstance(found, str):
-        return "", None
-    if not isinstance(param, str):
-        return found, None
-    return found, param
+        return "", {}
+    return found, details

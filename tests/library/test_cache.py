@@ -23,7 +23,7 @@ INFO = Humming().info
 def key(tmp_path, segment=SEGMENT, info=INFO, index=1):
     engine = Humming()
     engine.info = info
-    cache = SegmentCache(tmp_path, engine, redone={}, old_names=lambda take: ())
+    cache = SegmentCache(tmp_path, engine, redone={}, old_names=lambda take: (), first_text="")
     return cache.path(cache.take(segment, "Good evening.", index))
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from vox_tts.audiobook import manifest
+from vox_tts.audiobook.contents import counted
 from vox_tts.audiobook.old_releases import KEPT_SUFFIX, STOPPED_SUFFIX
-from vox_tts.errors import InvalidRequestError
+from vox_tts.errors import InvalidRequestError, RunawayError
 from vox_tts.narration import cache
 from vox_tts.utils import files
 
@@ -67,8 +68,8 @@ class SpeechFolder:
         if self._is_kept and not (self.path / _KEPT_MARKER).exists():
             (self.path / _KEPT_MARKER).write_text(_KEPT_NOTE)
         if self._earlier:
-            count = len(self._earlier)
-            logger.info("%s holds %d segments; those with this text and voice are reused.", self.path, count)
+            held = counted(len(self._earlier), "segment")
+            logger.info("%s holds %s; those with this text and voice are reused.", self.path, held)
 
     def was_resumed(self, used: set[Path]) -> bool:
         """Whether this run has used, or renamed, any speech of an earlier one."""
@@ -99,11 +100,11 @@ class SpeechFolder:
         self._earlier -= unused
         return len(unused)
 
-    def abandon(self) -> None:
-        """Say how to resume after a run that failed; or if there is no speech to resume from, leave no trace."""
+    def abandon(self, error: BaseException) -> None:
+        """Say how to go on after a run that failed; or if there is no speech to go on from, leave no trace."""
         speech = self._speech()
         if speech:
-            logger.info("Stopped, with %d segments kept in %s. Run the same command to resume.", len(speech), self.path)
+            logger.info("Stopped, with %s kept in %s. %s", counted(len(speech), "segment"), self.path, _advice(error))
         elif not self._earlier_manifests:
             _delete(self._manifests() | {self.path / _KEPT_MARKER})
 
@@ -115,6 +116,15 @@ class SpeechFolder:
 
     def _files(self, *suffixes: str) -> set[Path]:
         return {path for path in self.path.iterdir() if path.suffix in suffixes and _OUR_STEM.fullmatch(path.stem)}
+
+
+def _advice(error: BaseException) -> str:
+    match error:
+        case InvalidRequestError():
+            return "They will be reused once the cause is mended."
+        case RunawayError():  # the same seeds would run away again
+            return "Reword that text, or add --keep --redo and a few of its words."
+    return "Run the same command to resume."
 
 
 def _delete(paths: set[Path]) -> None:

@@ -1,20 +1,27 @@
 """`narrate`: one run over a document, from the checks to the report."""
 
+import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from vox_tts.audio.mp4 import Tags
+from vox_tts.audio.mp4 import Tags, check_cover
+from vox_tts.audiobook.contents import Choice, Contents
+from vox_tts.audiobook.dubbing import checked_max_speed
 from vox_tts.audiobook.folder import SpeechFolder, locked
 from vox_tts.audiobook.output import AudioOutput, SubtitleOutput, refuse_overwriting
-from vox_tts.audiobook.reading import Progress, Reading, Report
-from vox_tts.audiobook.source import Source, open_source
+from vox_tts.audiobook.reading import Reading
+from vox_tts.audiobook.report import Progress, Report, UnverifiedError
+from vox_tts.audiobook.source import Source, open_source, split
+from vox_tts.documents import Document
 from vox_tts.errors import InvalidRequestError
 from vox_tts.pipeline import Pipeline
 from vox_tts.request import SpeechOptions
+
+logger = logging.getLogger(__name__)
 
 StrPath = str | os.PathLike[str]
 
@@ -25,6 +32,12 @@ def narrate(
     output: StrPath,
     *,
     encoding: str | None = None,
+    chapters: Choice = None,
+    chapter_pattern: str | None = None,
+    title: str | None = None,
+    author: str | None = None,
+    cover: StrPath | None = None,
+    max_speed: float | None = None,
     subtitles: StrPath | None = None,
     loudness: float | None = None,
     keep: bool = False,
@@ -40,9 +53,13 @@ def narrate(
 
     Args:
         load_pipeline: Called once the arguments have passed their checks and the folder is locked.
-        source: The path of an EPUB or of an HTML, Markdown or text file; or a `Document`.
+        source: The path of an EPUB or of an HTML, Markdown, text or subtitle file; or a `Document`.
         output: The audio file. Its extension chooses the format.
         encoding: That of the source's text, if it is not UTF-8 or UTF-16.
+        chapters: Read only these: "1,3-5", or the numbers. "all" also reads what is left out by default.
+        chapter_pattern: A regular expression. The lines that match it are headings too.
+        title, author, cover: Replace the book's own. `cover` is the path of an image.
+        max_speed: The highest speed at which a cue is spoken in order to fit.
         subtitles: Also write cues, to this .srt or .vtt file.
         loudness: Bring every chapter to this level, in LUFS.
         keep: Leave the segments and the speaker in the folder, so that later runs make only what has changed.
@@ -55,6 +72,7 @@ def narrate(
     Raises:
         InvalidRequestError: An argument is wrong, or another run is using the output or the folder.
         SynthesisError, UnavailableError: A segment failed. Those that were finished are kept for the next call.
+            One that fails `verify` is written all the same, and the error comes once the output is complete.
     """
     output = Path(output)
     subtitles = None if subtitles is None else Path(subtitles)
@@ -62,15 +80,26 @@ def narrate(
     phrases = [redo] if isinstance(redo, str) else list(redo)
     if phrases and not keep:
         raise InvalidRequestError("--redo needs --keep.")
-    options = replace(SpeechOptions(**speech_options), word_timestamps=subtitles is not None)
+    options = SpeechOptions(**speech_options)
+    inputs = {"--file": source, "--ref-audio": options.ref_audio, "--cover": cover}
     refuse_overwriting(
         outputs={"--output": output, "--subtitles": subtitles},
-        inputs={"--file": _path_if_any(source), "--ref-audio": _path_if_any(options.ref_audio)},
+        inputs={flag: _path_if_any(each) for flag, each in inputs.items()},
     )
 
-    document = open_source(source, encoding, options)
-    tags = Tags(document.title or output.stem, document.author, document.cover)
+    document = open_source(source, encoding, chapter_pattern)
+    max_speed = checked_max_speed(max_speed, document.cues)
+    options = replace(options, word_timestamps=subtitles is not None and not document.cues)
+    if isinstance(chapters, Iterator):  # it is read twice
+        chapters = list(chapters)
+    is_partial = Contents(document, split(document, options, knows_voice=lambda name: False), chapters).is_partial
+    if prune and is_partial:
+        raise InvalidRequestError("--prune would delete the speech of the other chapters. Use it on the whole book.")
+
+    tags = _tags(document, output, title, author, cover)
     audio_file = AudioOutput(output, sample_rate=options.sample_rate, loudness=loudness, tags=tags)
+    if not audio_file.is_mp4 and (title or author or cover):
+        logger.warning("--title, --author and --cover are ignored: only an .m4b or .m4a file gets them")
     subtitle_file = SubtitleOutput(subtitles) if subtitles else None
 
     scratch = output.with_name(f"{output.name}.partial")  # its lock is the output's, wherever the speech is kept
@@ -81,19 +110,32 @@ def narrate(
             locks.enter_context(locked(folder_path))
         folder = SpeechFolder(folder_path)
 
-        pipeline = load_pipeline()
-        options = replace(options, sample_rate=audio_file.rate_for(pipeline.engine.info.sample_rate))
-        reading = Reading(pipeline, document, options, folder, phrases)
+        reading = Reading(load_pipeline(), document, chapters, options, folder, phrases)
         try:
             folder.begin(keep)
-            report = reading.write(audio_file, subtitle_file, scratch, progress)
-        except BaseException:
-            folder.abandon()
+            report = reading.write(audio_file, subtitle_file, max_speed, scratch, progress)
+        except BaseException as error:
+            folder.abandon(error)
             raise
+        failures = list(reading.unverified())
+        if failures:  # the folder stays, so that mending them makes nothing else again
+            raise UnverifiedError(failures, report)
         if prune:
             report = replace(report, pruned=folder.prune(reading.cache.used, reading.manifest_paths))
         folder.finish(reading.cache.used)
         return report
+
+
+def _tags(document: Document, output: Path, title: str | None, author: str | None, cover: StrPath | None) -> Tags:
+    """Return the book's tags, with those that the user gave in their place. A bad cover of the user's is refused."""
+    image = document.cover
+    if cover is not None:
+        try:
+            image = Path(cover).read_bytes()
+        except OSError as error:
+            raise InvalidRequestError(f"--cover {cover} can't be read: {error.strerror}.") from error
+        check_cover(image)
+    return Tags(title or document.title or output.stem, author or document.author, image)
 
 
 def _path_if_any(source: object) -> Path | None:

@@ -1,15 +1,15 @@
 """`outline`: the chapters and segments that VoxCPM2 would be given, found without a model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
 
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.audiobook.source import Source, chapter_title, open_source, split
+from vox_tts.audiobook.contents import Choice, Contents, counted
+from vox_tts.audiobook.source import Source, open_source, split, warnings_on_pronunciations
 from vox_tts.casting import Casting, for_voice, is_own_voice
-from vox_tts.documents import Document
 from vox_tts.engine import DEFAULT_MODEL, EngineInfo, NamedLora, Reference, Segment
 from vox_tts.narration.client import Client
 from vox_tts.narration.opening import Opening, with_short_opening
@@ -34,10 +34,10 @@ _RATE = 16_000  # Hz. Only a clip's length matters here
 
 
 @dataclass
-class Chapter:
-    """A chapter's title, the texts that the model would get, and an estimate of its length."""
+class OutlinedChapter:
+    """A chapter's number and title, the texts that the model would get, and an estimate of its length."""
 
-    title: str
+    name: str
     texts: list[str] = field(default_factory=list)
     seconds: float = 0
 
@@ -50,12 +50,19 @@ class Outline:
         notes: What is left out or would not be honoured, each with the reason.
     """
 
-    chapters: list[Chapter]
+    chapters: list[OutlinedChapter]
     notes: list[str]
 
 
 def outline(
-    source: Source, voices: VoiceStore, *, encoding: str | None = None, loras: Sequence[str] = (), **speech_options: Any
+    source: Source,
+    voices: VoiceStore,
+    *,
+    encoding: str | None = None,
+    chapters: Choice = None,
+    chapter_pattern: str | None = None,
+    loras: Sequence[str] = (),
+    **speech_options: Any,
 ) -> Outline:
     """Return what `narrate` would give VoxCPM2, without loading a model or writing a file.
 
@@ -63,34 +70,31 @@ def outline(
     `loras` are the names of those that would be loaded.
     """
     options = SpeechOptions(**speech_options)
-    document = open_source(source, encoding, options)
+    document = open_source(source, encoding, chapter_pattern)
     planner = _Planner(options, voices, loras)
     text = split(document, options, planner.knows_voice)
+    planner.cast(text, cuts_opening=len(text.all) > 1 and not document.cues)
+    contents = Contents(document, text, chapters)
+    style = style_of(options, text.style)
 
-    chapters: list[Chapter] = []
+    outlined = []
     ending: Ending | None = None  # of the segment before
-    for segment in planner.spoken(text):
-        if segment.chapter or not chapters:
-            chapters.append(Chapter(chapter_title(segment) or document.title or "Beginning"))
-        seconds = milliseconds(segment.text) / 1000 + (seconds_between(ending, segment) or 0)
-        chapters[-1].seconds += seconds / options.speed
-        chapters[-1].texts += planner.parts(segment, style_of(options, text.style))
-        ending = segment.ending
-    return Outline(chapters, [*_left_out(document, text), *planner.notes])
+    for chapter in contents.chosen:
+        outlined.append(OutlinedChapter(str(chapter)))
+        for segment in planner.spoken(text, chapter.segments):
+            seconds = milliseconds(segment.text) / 1000 + (seconds_between(ending, segment) or 0)
+            outlined[-1].seconds += seconds / options.speed
+            outlined[-1].texts += planner.parts(segment, style)
+            ending = segment.ending
+    if document.cues:
+        outlined[0].seconds = max(cue.end_ms for cue in document.cues) / 1000
 
-
-def _left_out(document: Document, text: WholeText) -> Iterator[str]:
-    for kind, words in document.left_out.items():
-        yield f"not spoken: {kind}, {_counted(words, 'word')}"
-    if text.style:
-        yield f"not spoken: {text.style.strip()}, which is taken for a style"
+    notes = list(contents.left_out())
     if text.skipped_lines:
-        yield f"not spoken: fenced code, {_counted(text.skipped_lines, 'line')}"
-    yield from text.marks.warnings
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+        notes.append(f"not spoken: fenced code, {counted(text.skipped_lines, 'line')}")
+    notes += text.marks.warnings
+    notes += warnings_on_pronunciations(options, [*text.all, *contents.segments])
+    return Outline(outlined, notes + planner.notes)
 
 
 class _Planner:
@@ -99,6 +103,8 @@ class _Planner:
     def __init__(self, options: SpeechOptions, store: VoiceStore, loras: Sequence[str]) -> None:
         self.notes: list[str] = []
         self._options = options
+        self._pronouncer = Pronouncer(Lexicon(options.pronunciations) if options.pronunciations else None)
+        self._normalize = normalizing.Normalizer(options.language)
         named = tuple(NamedLora(name, fingerprint=name) for name in loras)
         self._info = EngineInfo(DEFAULT_MODEL, _RATE, _RATE, True, True, None, 1, limits=LIMITS, loras=named)
         self._stored = {key_of(voice.name) for voice in store.list()}
@@ -109,18 +115,20 @@ class _Planner:
     def knows_voice(self, name: str) -> bool:
         return self._resolver.knows(name)
 
-    def spoken(self, text: WholeText) -> list[TextSegment]:
-        """Return a text's segments with their pronunciations, and their numbers spelled out."""
-        options = self._options
-        for voices in Casting(self._info, self._resolver).without_openings(options, Client(), text.marks.voices):
+    def cast(self, text: WholeText, cuts_opening: bool) -> None:
+        """Find the speakers that need an opening, and cut the text for each."""
+        for voices in Casting(self._info, self._resolver).without_openings(self._options, Client(), text.marks.voices):
             self._openings |= dict.fromkeys(voices, Opening(_RATE, _RATE))
-            if len(text.all) > 1:
+            if cuts_opening:
                 text.all = with_short_opening(text.all, LIMITS, voices)
-        lexicon = Lexicon(options.pronunciations) if options.pronunciations else None
-        segments = respelled(text, Pronouncer(lexicon), engine=None).all
+
+    def spoken(self, text: WholeText, segments: list[TextSegment]) -> list[TextSegment]:
+        """Return some of a text's segments with their pronunciations, and their numbers spelled out."""
+        options = self._options
+        segments = respelled(text.only(segments), self._pronouncer, engine=None).all
         if options.normalize:
             normalizing.check_available()
-            segments = list(map(normalizing.Normalizer(options.language), segments))
+            segments = list(map(self._normalize, segments))
         return [segment.for_speed(options.speed) for segment in segments]
 
     def parts(self, segment: TextSegment, style: str) -> list[str]:

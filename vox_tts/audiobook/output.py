@@ -10,6 +10,7 @@ from vox_tts import subtitles
 from vox_tts.audio.encoding import FORMATS, FileEncoder, file_encoder
 from vox_tts.audio.loudness import Leveller
 from vox_tts.audio.mp4 import HIGHEST_DEFAULT_RATE, MP4_FORMATS, ChapterMark, Mp4Encoder, Tags, read_cover
+from vox_tts.audiobook.dubbing import DubbedCue
 from vox_tts.engine import Samples
 from vox_tts.errors import InvalidRequestError
 from vox_tts.subtitles import SubtitleFormat
@@ -40,17 +41,17 @@ class AudioOutput:
         self._loudness = loudness
         self._tags = tags
         self._format = _FORMATS[extension]
-        self._is_mp4 = extension in MP4_FORMATS
+        self.is_mp4 = extension in MP4_FORMATS
         self._rate = None if sample_rate is None else self._format.check_rate(sample_rate)
         self._cover = None
-        if self._is_mp4 and tags.cover is not None:
+        if self.is_mp4 and tags.cover is not None:
             self._cover = read_cover(tags.cover)
 
     def rate_for(self, model_rate: int) -> int:
         """Return the rate at which `write` wants its samples."""
         if self._rate:
             return self._rate
-        if self._is_mp4:
+        if self.is_mp4:
             model_rate = min(model_rate, HIGHEST_DEFAULT_RATE)
         return self._format.rate_for(model_rate)
 
@@ -74,7 +75,7 @@ class AudioOutput:
 
     def _encoder(self, rate: int, file: BinaryIO, chapters: Sequence[ChapterMark]) -> FileEncoder:
         format = self._format
-        if self._is_mp4:
+        if self.is_mp4:
             return Mp4Encoder(format, rate, file, chapters, self._tags, self._cover)
         if self._loudness is not None and format.name in ("aac", "opus"):
             # At their usual bit rates, AAC raises peaks by 1 dB and Opus by as much as 4.
@@ -95,8 +96,15 @@ class SubtitleOutput:
         self._format = formats[_extension(path)]
 
     def write(self, words: Sequence[Word], text: str) -> None:
+        self._write(subtitles.compose(words, text, self._format))
+
+    def write_dubbed(self, cues: Iterable[DubbedCue]) -> None:
+        timed = [(cue.text, round(1000 * cue.start), round(1000 * cue.end)) for cue in cues]
+        self._write(subtitles.compose_as_given(timed, self._format))
+
+    def _write(self, content: str) -> None:
         with files.writing(self.path) as file:
-            file.write(subtitles.compose(words, text, self._format).encode())
+            file.write(content.encode())
 
 
 def refuse_overwriting(outputs: Mapping[str, Path | None], inputs: Mapping[str, Path | None]) -> None:

@@ -3,7 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,11 +12,14 @@ import numpy as np
 from vox_tts.asr.windows import RATE
 from vox_tts.audio.decoding import Recording
 from vox_tts.audio.mp4 import ChapterMark
+from vox_tts.audiobook.contents import Choice, Contents, chapter_title
+from vox_tts.audiobook.dubbing import Track
 from vox_tts.audiobook.folder import SpeechFolder
 from vox_tts.audiobook.manifest import Manifest
 from vox_tts.audiobook.old_releases import OldNames
 from vox_tts.audiobook.output import AudioOutput, SubtitleOutput
-from vox_tts.audiobook.source import chapter_title, leading_bracket, split
+from vox_tts.audiobook.report import Progress, Report
+from vox_tts.audiobook.source import leading_bracket, split, warnings_on_pronunciations
 from vox_tts.documents import Document
 from vox_tts.engine import Reference, Samples
 from vox_tts.errors import SynthesisError
@@ -25,60 +28,33 @@ from vox_tts.narration.opening import with_short_opening
 from vox_tts.narration.speaker import Speaker
 from vox_tts.pipeline import Pipeline
 from vox_tts.request import SpeechOptions, style_of
-from vox_tts.speech import BlockingSpeechStream, models_of, run_blocking
+from vox_tts.speech import BlockingSpeechStream, models_of, read_all, run_blocking
 from vox_tts.text.segment import TextSegment
 from vox_tts.text.segmenting import Layout, WholeText
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Progress:
-    """How far a narration is.
-
-    Attributes:
-        done: The segments that are finished, whether they were made or reused.
-        total: All of the text's segments.
-        chapter: The title of the one that is being written, if there is one.
-    """
-
-    done: int
-    total: int
-    chapter: str | None
-
-
-@dataclass(frozen=True)
-class Report:
-    """What a narration did.
-
-    Attributes:
-        seconds: The length of the audio.
-        model: What spoke: the model or a LoRA, or several with commas between them.
-        made, reused: How many segments were made, and how many were found on disk.
-        pruned: How many `prune` deleted.
-        seed: Repeats the speech. None if the model has no seed, or if an earlier run made some of the speech.
-        warnings: The options that could not be honoured. They are logged too, before any speech is made.
-    """
-
-    seconds: float
-    model: str
-    made: int
-    reused: int
-    pruned: int
-    seed: int | None
-    warnings: tuple[str, ...]
-
-
 class Reading:
-    """A document's segments and speakers, as the folder's earlier runs had them. Making one writes nothing."""
+    """A document's segments and speakers, as the folder's earlier runs had them. Making one writes nothing.
+
+    The whole text is cut and cast first, and the chapters are chosen last, so that each is the same in any choice.
+    """
 
     def __init__(
-        self, pipeline: Pipeline, document: Document, options: SpeechOptions, folder: SpeechFolder, redo: Sequence[str]
+        self,
+        pipeline: Pipeline,
+        document: Document,
+        chapters: Choice,
+        options: SpeechOptions,
+        folder: SpeechFolder,
+        redo: Sequence[str],
     ) -> None:
         self._pipeline = pipeline
         self._document = document
         self._folder = folder
-        self._chapters: list[ChapterMark] = []
+        self._has_choice = chapters is not None
+        self._marks: list[ChapterMark] = []
         self._reached: deque[TextSegment] = deque()  # by the narrator, and not yet reported as progress
         self._options = run_blocking(pipeline.own_options(options))
         if self._was_kept_with_a_style():
@@ -88,14 +64,18 @@ class Reading:
         self._cast = run_blocking(pipeline.cast(self._options, text.style))
         new_speakers = self._without_openings(text)
         self.manifest = self._open_manifest(text)
-        self._written = self._cut_as_before(text, new_speakers.values())
+        self._whole = self._cut_as_before(text, new_speakers.values())
         self._cast.own.seed = self.manifest.seed
         self._manifests = {speaker: self._resume(speaker, text.style) for speaker in new_speakers}
-        self.manifest.redo(redo, self._written.all)
 
+        self._contents = Contents(document, self._whole, chapters)
+        self._written = self._part(self._contents.segments)
+        self.manifest.redo(redo, self._written.all)
         self._spoken = run_blocking(pipeline.respell(self._written, self._options))
+        self._warnings = tuple(warnings_on_pronunciations(options, [*self._whole.all, *self._written.all]))
         old_names = OldNames(pipeline.engine, options)  # all the options, with those that are left to a server
-        self.cache = SegmentCache(folder.path, pipeline.engine, self.manifest.redos, old_names)
+        first_text = self._whole.all[0].text if self._whole.all else ""
+        self.cache = SegmentCache(folder.path, pipeline.engine, self.manifest.redos, old_names, first_text)
         if options.word_timestamps:
             self._try_aligner()
 
@@ -107,28 +87,82 @@ class Reading:
         self,
         audio_file: AudioOutput,
         subtitle_file: SubtitleOutput | None,
+        max_speed: float,
         scratch: Path,
         progress: Callable[[Progress], object] | None,
     ) -> Report:
         """Speak the text into the files."""
         self.manifest.save()  # first, since its seed is in the name of every take
-        starting = self._pipeline.read(self._spoken, self._options, self._cast, self.cache, self._on_segment)
-        speech = run_blocking(starting)
+        left_out = tuple(self._contents.left_out())
+        for note in left_out:
+            logger.info("%s", note)
+        if self._has_choice:
+            self._make_openings()
+
+        model_rate = self._pipeline.engine.info.sample_rate
+        rate = audio_file.rate_for(model_rate)
+        options = replace(self._options, sample_rate=rate)
+        track = None
+        if self._document.cues:  # it gives each cue its speed and rate
+            track = Track(self._document.cues, self._written.all, model_rate, rate, options.speed, max_speed)
+            options = replace(options, sample_rate=model_rate, speed=1)
+
+        speech = run_blocking(self._pipeline.read(self._spoken, options, self._cast, self.cache, self._on_segment))
         with BlockingSpeechStream(speech) as stream:
-            warnings = stream.warnings
+            stream_warnings = stream.warnings
+            warnings = stream_warnings + self._warnings
             for warning in warnings:
                 logger.warning("%s", warning)
-            chunks = self._chunks(stream, progress or (lambda _: None))
-            seconds = audio_file.write(chunks, stream.sample_rate, self._chapters, scratch)
-        if subtitle_file:
-            if stream.warnings != warnings:
+            spoken = self._chunks(stream, progress or (lambda _: None))
+            chunks = track.place(spoken) if track else (chunk for _, chunk in spoken)
+            seconds = audio_file.write(chunks, rate, self._marks, scratch)
+        if subtitle_file and track:
+            subtitle_file.write_dubbed(track.placed)
+        elif subtitle_file:
+            if stream.warnings != stream_warnings:
                 raise SynthesisError(f"{audio_file.path} is written, but not its subtitles: {stream.warnings[-1]}")
             subtitle_file.write(stream.words, self._written.paragraphs)
         self.manifest.finish_redos()
 
-        seed = None if self._folder.was_resumed(self.cache.used) else stream.seed
-        model = ", ".join(models_of(speech))
-        return Report(seconds, model, self.cache.made, self.cache.reused, pruned=0, seed=seed, warnings=warnings)
+        total = sum(bool(segment.text) for segment in self._spoken.all)
+        made = min(self.cache.made, total)  # an opening may be of a chapter that was not chosen
+        return Report(
+            seconds,
+            model=", ".join(models_of(speech)),
+            made=made,
+            reused=total - made,
+            pruned=0,
+            seed=None if self._folder.was_resumed(self.cache.used) else stream.seed,
+            warnings=warnings,
+            left_out=left_out,
+            cues=tuple(track.placed) if track else (),
+        )
+
+    def unverified(self) -> Iterator[str]:
+        """Yield a line for each segment that was written although it failed its check."""
+        for chapter in self._contents.chosen:
+            for segment in chapter.segments:
+                problem = self.cache.unverified.get(segment.text)
+                if problem:
+                    place = f"Cue {segment.cue}" if segment.cue else f"Chapter {chapter}"
+                    yield f'{place}: "{segment.text}" {problem}'
+
+    def _part(self, segments: Iterable[TextSegment]) -> WholeText:
+        """Return the text with only these segments, each with its own text as its `written_text`."""
+        return self._whole.only(replace(segment, written_text=segment.text) for segment in segments)
+
+    def _make_openings(self) -> None:
+        """Give each new speaker the opening that it has in the whole book, which need not be in the chosen chapters."""
+        options = replace(self._options, word_timestamps=False)
+        for segment in self._whole.all:
+            if all(speaker.is_settled for speaker in self._manifests):
+                return
+            speaker = run_blocking(self._cast.speaker(segment.voice))
+            if not speaker.is_settled:
+                text = run_blocking(self._pipeline.respell(self._part([segment]), options))
+                speech = run_blocking(self._pipeline.read(text, options, self._cast, self.cache, on_segment=None))
+                run_blocking(read_all(speech))
+                run_blocking(speaker.next_reference(style=""))
 
     def _split(self, layout: Layout) -> WholeText:
         return split(self._document, self._options, self._pipeline.knows_voice, layout)
@@ -161,14 +195,13 @@ class Reading:
         return manifest
 
     def _cut_as_before(self, text: WholeText, new_speakers: Iterable[set[str | None]]) -> WholeText:
-        """Return the text in the segments that the manifest asks for, each with its own text as its `written_text`."""
+        """Return the text in the segments that the manifest asks for."""
         if self.manifest.layout != "paragraphs":
             text = self._split(self.manifest.layout)
         limits = self._pipeline.engine.info.limits
         if limits and self.manifest.has_short_opening:
             for voices in new_speakers:
                 text.all = with_short_opening(text.all, limits, voices)
-        text.all = [replace(segment, written_text=segment.text) for segment in text.all]
         return text
 
     def _style(self, leading_style: str) -> str:
@@ -185,7 +218,8 @@ class Reading:
             return Manifest.read(path)
         if self._folder.has_old_stopped_run:  # its segments ran over paragraphs, and would not recur otherwise
             return Manifest(path, self._cast.own.seed, layout="sections")
-        return Manifest(path, self._cast.own.seed, has_short_opening=len(text.all) > 1)
+        # Cues are short already, and the cut would move with their order.
+        return Manifest(path, self._cast.own.seed, has_short_opening=len(text.all) > 1 and not self._document.cues)
 
     def _was_kept_with_a_style(self) -> bool:
         """Whether an earlier run took a leading bracket for a style. Speaking it now would make all the book again."""
@@ -202,24 +236,27 @@ class Reading:
 
     def _on_segment(self, segment: TextSegment, start: float) -> None:
         if segment.chapter:
-            self._chapters.append(ChapterMark(chapter_title(segment), start))
+            self._marks.append(ChapterMark(chapter_title(segment), start))
         self._reached.append(segment)
 
-    def _chunks(self, stream: BlockingSpeechStream, progress: Callable[[Progress], object]) -> Iterator[Samples]:
-        """Yield the stream's audio, while reporting progress."""
+    def _chunks(
+        self, stream: BlockingSpeechStream, progress: Callable[[Progress], object]
+    ) -> Iterator[tuple[TextSegment, Samples]]:
+        """Yield the stream's audio, each chunk with the latest segment that has begun, while reporting progress."""
         state = Progress(done=0, total=len(self._spoken.all), chapter=None)
+        segment = TextSegment("", "paragraph")  # for a pause at the very start
 
         def report() -> None:
-            nonlocal state
+            nonlocal state, segment
             while self._reached:
-                chapter = chapter_title(self._reached.popleft()) or state.chapter
-                state = replace(state, done=state.done + 1, chapter=chapter)
+                segment = self._reached.popleft()
+                state = replace(state, done=state.done + 1, chapter=chapter_title(segment) or state.chapter)
                 progress(state)
 
         progress(state)
         for chunk in stream:
             report()
-            yield chunk
+            yield segment, chunk
         self._record_last_openings()
         report()
 

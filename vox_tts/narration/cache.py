@@ -36,18 +36,20 @@ class Take:
         segment: With the request's seed, from which each attempt's is derived.
         written: Its text before any respelling.
         number: How often it has been redone.
-        index: Its place among the text's segments.
+        index: Its place among the segments of this run.
+        is_first: Whether the whole text begins with these words, whichever of its chapters are read.
     """
 
     segment: Segment
     written: str
     number: int
     index: int = field(metadata=NOT_IN_CACHE_KEY)
+    is_first: bool = field(metadata=NOT_IN_CACHE_KEY)
 
     @property
     def seed_place(self) -> int | str:
         """The `place` for `derive_seed`. A text begins on the request's own seed, as it does without a cache."""
-        if self.index == 0 and self.number == 0:
+        if self.is_first and self.number == 0:
             return 0
         return f"{self.number}/{self.written}"
 
@@ -73,6 +75,7 @@ class SegmentCache:
     Attributes:
         made, reused: How many segments this run has made, and found.
         used: The files that it has written or read.
+        unverified: Why each written text failed its check in every try. Such a take is not stored.
     """
 
     def __init__(
@@ -81,11 +84,14 @@ class SegmentCache:
         engine: Engine,
         redone: Mapping[str, int],
         old_names: Callable[[Take], Iterable[str]],
+        first_text: str,
     ) -> None:
         """`redone` counts the redos of each written text. `old_names` gives a take's names in earlier releases."""
         self.made = 0
         self.reused = 0
         self.used: set[Path] = set()
+        self.unverified: dict[str, str] = {}
+        self._first_text = first_text
         self._folder = folder
         self._engine = engine
         self._redone = redone
@@ -94,7 +100,7 @@ class SegmentCache:
 
     def take(self, segment: Segment, written: str, index: int) -> Take:
         """Return the take of this segment that is wanted: the latest."""
-        return Take(segment, written, self._redone.get(written, 0), index)
+        return Take(segment, written, self._redone.get(written, 0), index, is_first=written == self._first_text)
 
     def path(self, take: Take) -> Path:
         segment = take.segment
@@ -123,6 +129,10 @@ class SegmentCache:
         path = self.path(take)
         self.used.add(path)
         await asyncio.to_thread(_write, path, flac.data)
+        self.made += 1
+
+    def count_unverified(self, take: Take, problem: str) -> None:
+        self.unverified[take.written] = problem
         self.made += 1
 
     def _read(self, take: Take) -> Samples | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from vox_tts.audio.decoding import Recording
 from vox_tts.engine import PATCH_SECONDS, AudioStream, Engine, Samples, Segment
-from vox_tts.errors import RunawayError, SynthesisError, VerificationError
+from vox_tts.errors import InvalidRequestError, RunawayError, SynthesisError, VerificationError
 from vox_tts.narration.cache import SegmentCache, Take, to_flac
 from vox_tts.narration.condition import Condition
 from vox_tts.narration.fair_share import Ticket
@@ -46,6 +46,7 @@ class Generation:
         checked: The audio as the check got it.
         is_admitted: Whether the request is in, so that a full queue can no longer refuse it.
         is_heard: Whether the reader has begun on it.
+        is_unverified: Whether it stands although it failed its check. Only a book's may, so that the book is finished.
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class Generation:
         self.checked: Recording | None = None
         self.is_admitted = index > 0 or not segment.text
         self.is_heard = False
+        self.is_unverified = False
         self._context = context
         self._rate = context.engine.info.sample_rate
         self._ticket = ticket
@@ -100,8 +102,16 @@ class Generation:
             await self._retrying(self._stream)
             return
         take = cache.take(self._segment, self.source.written_text or self.source.text, self._index)
-        async with cache.lock(take):
-            await self._retrying(lambda attempt: self._find_or_make(cache, take, attempt))
+        try:
+            async with cache.lock(take):
+                await self._retrying(lambda attempt: self._find_or_make(cache, take, attempt))
+        except VerificationError as error:
+            self.is_unverified = True
+            cache.count_unverified(take, str(error))
+        except (InvalidRequestError, RunawayError) as error:  # these recur, so the user must find the place
+            if isinstance(error, RunawayError) or error.param == "input":
+                error.args = (f"{error} The text was: {take.written}",)
+            raise
 
     async def _retrying(self, try_once: Callable[[int], Awaitable[None]]) -> None:
         for attempt in range(TRIES):

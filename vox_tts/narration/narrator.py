@@ -197,8 +197,11 @@ class Narrator(AudioStream):
         return max(1, int(self._most_joined // generation.longest_chunk))
 
     def _seconds_before(self, generation: Generation) -> float | None:
-        ending = self._previous.source.ending if self._previous else None
-        return seconds_between(ending, generation.source)
+        if self._previous is None:
+            return seconds_between(None, generation.source)
+        if self._previous.source.cue != generation.source.cue:
+            return None
+        return seconds_between(self._previous.source.ending, generation.source)
 
     def _pause_before(self, generation: Generation) -> Iterator[Samples]:
         """Yield the silence before a segment, and then announce the segment."""

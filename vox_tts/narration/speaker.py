@@ -74,7 +74,7 @@ class Speaker:
         await asyncio.wait([generation.task])
         # An interrupted one counts too: the listener knows that voice.
         if generation.chunks and (generation.is_heard or not generation.failed):
-            is_cut = generation.failed or generation.reached_limit
+            is_cut = generation.failed or generation.reached_limit or generation.is_unverified
             samples = generation.samples()
             if generation.source.pause_before is not None:  # as in earlier releases, which named files after the clip
                 samples = with_little_leading_quiet(samples, self._rate)

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from copy import copy
 
 from vox_tts.engine import Engine
 from vox_tts.errors import InvalidRequestError
@@ -19,11 +18,7 @@ def respelled(text: WholeText, pronouncer: Pronouncer, engine: Engine | None) ->
     """Return a copy of a whole text with its pronunciations, or refuse it for a bad mark or what `engine` can't say."""
     if text.marks.refusal:
         raise InvalidRequestError(text.marks.refusal, "input")
-    result = copy(text)
-    result.all = []
-    for segment in text.all:
-        result.all += _respelled_segment(segment, pronouncer, engine)
-    return result
+    return text.only(part for segment in text.all for part in _respelled_segment(segment, pronouncer, engine))
 
 
 async def spoken_segments(job: NarrationJob, engine: Engine) -> AsyncIterator[TextSegment]:

@@ -28,6 +28,8 @@ class TextSegment:
         written_text: Its text before any respelling. A book sets it, and derives the seed from it instead of from
             the segment's place, so that an edit elsewhere leaves this segment's speech as it was.
         serial: Its place among a live text's segments, from 0.
+        section: The place of its section among a document's, from 0.
+        cue: The number of the subtitle that it dubs. No pause is put between two cues, since their times part them.
     """
 
     text: str
@@ -40,6 +42,8 @@ class TextSegment:
     chapter: str | None = None
     written_text: str | None = None
     serial: int | None = field(default=None, compare=False)
+    section: int = field(default=0, compare=False)
+    cue: int | None = None
 
     @property
     def words(self) -> tuple[WrittenWord, ...]:

@@ -4,10 +4,11 @@ The package's docstring lists the stages. A document's paragraphs have their str
 `Fragmenter`, and `LiteralMarkup` reads their marks.
 """
 
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from itertools import zip_longest
-from typing import Literal
+from typing import Literal, Self
 
 import regex
 
@@ -230,6 +231,12 @@ class WholeText:
             texts.append(segment.text + line_end)
         return join(texts)
 
+    def only(self, segments: Iterable[TextSegment]) -> Self:
+        """Return the text with these segments in place of its own."""
+        text = copy(self)
+        text.all = list(segments)
+        return text
+
     async def segments(self, shortest: float = 0) -> AsyncIterator[TextSegment]:
         """Yield the segments. `shortest` is ignored, since short sentences are packed with their neighbours already."""
         for segment in self.all:
@@ -242,11 +249,12 @@ class WholeText:
     def _split_sections(self, sections: Sequence[Section]) -> list[TextSegment]:
         has_titles = any(section.title for section in sections)
         whole: list[TextSegment] = []
-        for section in sections:
+        for place, section in enumerate(sections):
             segments: list[TextSegment] = []
             for paragraph in section.paragraphs:
                 segments += self._segmenter.feed_paragraph(paragraph)
             segments += self._segmenter.finish()
+            segments = [replace(segment, section=place) for segment in segments]
             whole += _as_chapter(segments, section.title) if has_titles else segments
         return whole
 

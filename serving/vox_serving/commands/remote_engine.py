@@ -34,7 +34,10 @@ from vox_tts.engine import (
     Samples,
     Segment,
 )
+from vox_tts.errors import RunawayError, VerificationError, VoxError
 from vox_tts.narration.cast import Cast
+from vox_tts.narration.generation import Check
+from vox_tts.narration.job import NarrationJob
 from vox_tts.narration.speaker import Speaker
 from vox_tts.narration.timing import Align
 from vox_tts.pipeline import Pipeline
@@ -93,6 +96,9 @@ class RemotePipeline(Pipeline):
     def aligner(self, options: SpeechOptions) -> Align:
         return self._server.align
 
+    async def verifier(self, job: NarrationJob) -> Check | None:
+        return self._server.verify if self._given_options.verify else None
+
     async def _named_speaker(self, name: str) -> Speaker | None:
         if is_own_voice(name, self._given_options):
             return None
@@ -132,6 +138,7 @@ class RemoteEngine(Engine):
             self._own_voice = {"voice": options.voice, "clone_mode": options.clone_mode}
         self._pronunciations = options.pronunciations  # they win over the server's own, and its `verify` knows them
         self._pronouncer = Pronouncer(Lexicon(options.pronunciations or {}))
+        self._unverified: dict[str, str] = {}  # the server's verdict on each text whose latest speech failed
         self._warned = {""}  # the server's warnings so far; a reply without any gives the empty one
 
         health = self._health()
@@ -189,6 +196,11 @@ class RemoteEngine(Engine):
         words = await self._call(lambda: self._client.align(audio, segment.text, rewriting))
         return [TimeSpan(word["start_ms"] / 1000, word["end_ms"] / 1000) for word in words]
 
+    async def verify(self, text: str, recording: Recording) -> None:
+        """Raise the verdict that the server gave when it made this speech, if that was bad."""
+        if text in self._unverified:
+            raise VerificationError(self._unverified.pop(text))
+
     def _health(self) -> dict[str, Any]:
         health = run_blocking(self._call(self._client.health))
         if health["status"] != "ok":
@@ -209,7 +221,11 @@ class RemoteEngine(Engine):
         body |= {"model": lora.name} if lora else self._own_voice
         if reference:
             body |= self._voice_fields(reference)
-        reply = await self._call(lambda: self._download(body))
+        try:
+            reply = await self._call(lambda: self._download(body))
+        except VerificationError as error:  # the server gives no audio then, and a book must have some
+            reply = await self._call(lambda: self._download(body | {"verify": False}))
+            self._unverified[segment.text] = str(error)
         if lora and unquote(reply.headers["x-model"]) != unquote(lora.name):  # an unknown `model` is no error there
             raise SynthesisError(f"The server no longer has the LoRA {lora.name}.")
         for warning in sorted(set(reply.headers.get("x-warning", "").split("; ")) - self._warned):
@@ -254,8 +270,20 @@ class RemoteEngine(Engine):
                 raise UnavailableError(f"Can't reach {self._client.url}. {error}") from error
             except StatusError as error:
                 if error.status != 429:
-                    raise SynthesisError(f"The server answered {error.status}: {error}") from error
+                    raise _as_local(error) from error
             await asyncio.sleep(_BUSY_SECONDS)
+
+
+def _as_local(error: StatusError) -> VoxError:
+    """Return the error that an engine here would raise, so that a book treats both alike."""
+    if error.code == "verification_failed":
+        return VerificationError(str(error))
+    message = f"The server answered {error.status}: {error}"
+    if error.code == "runaway":
+        return RunawayError(message)
+    if error.status == 400:
+        return InvalidRequestError(message, error.param)
+    return SynthesisError(message)
 
 
 class WholeSegment(AudioStream):

@@ -1,8 +1,10 @@
 """`vox-tts say`: the flags, the progress bar and the messages around `vox_tts.audiobook`."""
 
 import os
+import shlex
 import sys
 from argparse import Namespace
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import fields
 from datetime import timedelta
@@ -17,16 +19,17 @@ from vox_serving.pronunciations import read_pronunciations
 from vox_serving.settings import Settings
 from vox_tts import InvalidRequestError, VoiceStore
 from vox_tts.asr.recogniser import Recogniser
-from vox_tts.audiobook import Outline, Progress, Report, narrate, outline
+from vox_tts.audiobook import DubbedCue, Outline, Progress, Report, UnverifiedError, narrate, outline
 from vox_tts.audiobook.output import refuse_overwriting
 from vox_tts.documents import Document, parse_document
 from vox_tts.loading import load_engine
 from vox_tts.pipeline import Pipeline
 from vox_tts.request import SpeechOptions
 
-_BOOK_FLAGS = ("encoding", "subtitles", "loudness", "keep", "keep_in", "prune", "redo")
-_FILE_ENDINGS = (".txt", ".md", ".epub", ".html")
-_LONGEST_FILE_NAME = 200
+_TEXT_FLAGS = ("encoding", "chapters", "chapter_pattern")  # a dry run takes these too
+_OUTPUT_FLAGS = ("title", "author", "cover", "max_speed", "subtitles", "loudness", "keep", "keep_in", "prune", "redo")
+_FILE_ENDINGS = (".txt", ".md", ".epub", ".html", ".htm", ".xhtml", ".srt", ".vtt", ".pdf", ".docx")
+_LONGEST_FILE_NAME = 255  # bytes
 _TITLE_COLUMNS = 30
 
 
@@ -35,16 +38,17 @@ def say(settings: Settings, flags: Namespace) -> None:
         flags.parser.error("the following arguments are required: -o/--output")
     speech_options = _speech_options(settings, flags)
     store = VoiceStore(settings.voices_dir)
+    text_options = {name: getattr(flags, name) for name in _TEXT_FLAGS}
     if flags.dry_run:
         loras = list(settings.engine_config.named_loras)
-        _print_outline(outline(_source(flags), store, encoding=flags.encoding, loras=loras, **speech_options))
+        _print_outline(outline(_source(flags), store, loras=loras, **text_options, **speech_options))
         return
 
     if settings.pronunciations:  # `narrate` gets its entries, and knows nothing of the file
         outputs = {"--output": flags.output, "--subtitles": flags.subtitles}
         refuse_overwriting(outputs, {"--pronunciations": Path(settings.pronunciations)})
     source = _source(flags)
-    book_options = {name: getattr(flags, name) for name in _BOOK_FLAGS}
+    book_options = text_options | {name: getattr(flags, name) for name in _OUTPUT_FLAGS}
     with ExitStack() as stack:
 
         def load_pipeline() -> Pipeline:
@@ -56,7 +60,12 @@ def say(settings: Settings, flags: Namespace) -> None:
 
         bar = stack.enter_context(closing(_ProgressBar()))
         stack.enter_context(logging_redirect_tqdm())
-        report = narrate(load_pipeline, source, flags.output, progress=bar.show, **book_options, **speech_options)
+        try:
+            report = narrate(load_pipeline, source, flags.output, progress=bar.show, **book_options, **speech_options)
+        except UnverifiedError as error:
+            bar.close()
+            _print_report(error.report, flags)
+            raise
     _print_report(report, flags)
 
 
@@ -72,8 +81,7 @@ def _speech_options(settings: Settings, flags: Namespace) -> dict[str, Any]:
 def _source(flags: Namespace) -> Path | Document:
     """Return the file that `--file` names, or else the text from the command line or standard input."""
     if flags.text not in (None, "-"):
-        if _is_file_name(flags.text):
-            raise InvalidRequestError(f"{flags.text} would be spoken as a name. To read it: --file {flags.text}")
+        _refuse_file_name(flags.text)
         return Document.from_text(flags.text)
     if flags.file not in (None, Path("-")):
         return Path(flags.file)
@@ -82,8 +90,16 @@ def _source(flags: Namespace) -> Path | Document:
     return parse_document(sys.stdin.buffer.read(), "Standard input", flags.encoding)
 
 
-def _is_file_name(text: str) -> bool:
-    return len(text) < _LONGEST_FILE_NAME and text.endswith(_FILE_ENDINGS) and Path(text).is_file()
+def _refuse_file_name(text: str) -> None:
+    """Refuse a text that is a file's name. Without the file it must be one word, since "Open notes.txt" is speech."""
+    if len(text.encode(errors="replace")) > _LONGEST_FILE_NAME or not text.lower().endswith(_FILE_ENDINGS):
+        return
+    if Path(text).exists():
+        raise InvalidRequestError(f"{text} would be spoken as a name. To read it: --file {shlex.quote(text)}")
+    if len(text.split()) == 1 or os.sep in text:
+        raise InvalidRequestError(
+            f"There is no file {text}. Name a file with --file, or to have this spoken, end it with a full stop."
+        )
 
 
 class _ProgressBar:
@@ -114,16 +130,35 @@ def _print_report(report: Report, flags: Namespace) -> None:
         print(f"Unused segments deleted: {report.pruned:,}.", file=sys.stderr)
     seed = "" if report.seed is None else f", with seed {report.seed}"
     print(f"Wrote {report.seconds:,.1f} s of speech from {report.model} to {flags.output}{seed}.", file=sys.stderr)
+    if report.cues:
+        _print_cues(report.cues)
+
+
+def _print_cues(cues: Sequence[DubbedCue]) -> None:
+    """List those that didn't fit as they were."""
+    sped_up = sum(cue.sped_up > 1 for cue in cues)
+    ran_over = sum(cue.over > 0 for cue in cues)
+    print(f"Cues: {len(cues):,} placed, {sped_up:,} sped up, {ran_over:,} ran over.", file=sys.stderr)
+    for cue in cues:
+        changes = []
+        if cue.late:
+            changes.append(f"began {cue.late:.2f} s late")
+        if cue.sped_up > 1:
+            changes.append(f"sped up {cue.sped_up:.2f} times")
+        if cue.over:
+            changes.append(f"ran over by {cue.over:.2f} s")
+        if changes:
+            print(f"{_clock(cue.start)}  cue {cue.number} {', '.join(changes)}: {cue.text}", file=sys.stderr)
 
 
 def _print_outline(book: Outline) -> None:
     try:
-        for number, chapter in enumerate(book.chapters, 1):
-            print(f"# {number}. {chapter.title}", *chapter.texts, sep="\n", flush=True)
+        for chapter in book.chapters:
+            print(f"# {chapter.name}", *chapter.texts, sep="\n", flush=True)
     except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes at its exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    for number, chapter in enumerate(book.chapters, 1):
-        print(f"{_clock(chapter.seconds)}  {number}. {chapter.title}", file=sys.stderr)
+    for chapter in book.chapters:
+        print(f"{_clock(chapter.seconds)}  {chapter.name}", file=sys.stderr)
     print(f"{_clock(sum(chapter.seconds for chapter in book.chapters))}  in total, by estimate", file=sys.stderr)
     for note in book.notes:
         print(f"Note: {note}", file=sys.stderr)
