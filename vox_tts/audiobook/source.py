@@ -75,5 +75,7 @@ def _split_cues(cues: Sequence[Cue], knows_voice: Callable[[str], bool]) -> Whol
         for speaker, words in cue.turns:
             voice = speaker if speaker in text.marks.voices else None
             turn = WholeText([Section(None, (Prose(words),))], inline_style=False, marks=text.marks)
-            text.all += [replace(segment, voice=segment.voice or voice, cue=cue.number) for segment in turn.all]
+            for segment in turn.all:
+                ending = "sentence" if segment.ending == "paragraph" else segment.ending  # a reply comes quickly
+                text.all.append(replace(segment, ending=ending, voice=segment.voice or voice, cue=cue.number))
     return text
