@@ -68,7 +68,9 @@ def test_a_chapter_made_today_is_part_of_the_book_tomorrow(engine, way, voice, c
     rest = say(engine, BOOK, *flags)
     assert not set(texts(first)) & set(texts(rest))
     assert {speaker(segment) for segment in rest} == {speaker(first[-1])}
-    assert read_audio(Path("three.wav").read_bytes())[0].tobytes() in read_audio(Path("out.wav").read_bytes())[0].tobytes()
+    assert (
+        read_audio(Path("three.wav").read_bytes())[0].tobytes() in read_audio(Path("out.wav").read_bytes())[0].tobytes()
+    )
 
 
 @pytest.mark.parametrize("voice", [[], ["--voice", "onyx"]], ids=["no voice", "a voice"])

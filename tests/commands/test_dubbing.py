@@ -55,7 +55,13 @@ def sounds(path="film.wav", gap=0.012):
 
 @pytest.mark.parametrize("flags", ["", "--sample-rate 22050", "--speed 1.25", "--speed 0.8", "--loudness -20"])
 def test_each_cue_sounds_at_its_time(engine, way, flags):
-    cues = [(0, lasting(1, "a")), (7.777, lasting(2, "c")), (2.5, lasting(3, "b")), (6.9, "♪"), (12, "[pause:1s] Last.")]
+    cues = [
+        (0, lasting(1, "a")),
+        (7.777, lasting(2, "c")),
+        (2.5, lasting(3, "b")),
+        (6.9, "♪"),
+        (12, "[pause:1s] Last."),
+    ]
     dub(engine, cues, *flags.split(), *way)
     assert sounds()[:, 0] == pytest.approx([0, 2.5, 7.777, 12], abs=0.03)
     assert soundfile.info("film.wav").duration == pytest.approx(13, abs=0.001)

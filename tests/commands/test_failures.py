@@ -65,7 +65,10 @@ def test_python_gets_the_error_with_the_report(engine, misheard):
 
 @pytest.mark.parametrize(
     ("error", "advice"),
-    [(InvalidRequestError("Can't read it.", "input"), "once the cause is mended"), (RunawayError("On and on."), "--redo")],
+    [
+        (InvalidRequestError("Can't read it.", "input"), "once the cause is mended"),
+        (RunawayError("On and on."), "--redo"),
+    ],
 )
 def test_a_failure_that_would_recur_names_its_line(engine, way, monkeypatch, capsys, caplog, error, advice):
     start = engine.start
