@@ -1,17 +1,17 @@
-"""The reader for subtitle files, SRT and WebVTT: it finds each cue's times and lines.
+"""The reader for subtitle files: webvtt-py reads each cue, and an SRT's is a WebVTT cue with commas in its times.
 
-The parsers in libraries skip a damaged cue, or add its times to the text before it, and know no line numbers. So every
-line is accounted for here.
+Given a whole file, the library skips a damaged cue in silence. So it gets one block at a time, and a block that it
+can't read is refused with its line.
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 import regex
 from webvtt.errors import MalformedCaptionError
 from webvtt.models import Timestamp
+from webvtt.vtt import WebVTTCueBlock
 
 from vox_tts.documents.cue_text import read_turns, without_tags
 from vox_tts.documents.document import Cue, Document
@@ -23,182 +23,141 @@ _ROLL_MS = 10  # how long YouTube's automatic captions take to move a line up
 
 _LINE_END = regex.compile(r"\r{0,2}\n|\r")  # CR CR LF is a CRLF that was converted again
 _NOISE = regex.compile("[\ufeff\x1a]")  # the BOMs of files that were joined, and DOS's end of file
-_TIME = r"(?:[0-9]++:){1,2}[0-9]++[,.][0-9]++|[0-9]++:[0-9]++:[0-9]++"
-_SETTING = r"[A-Za-z][\w\-]*+:\S*+"  # align:start, or SRT's X1:40
-_TIME_LINE = regex.compile(rf"({_TIME})\s*+-->\s*+({_TIME})(?:\s++{_SETTING})*+")
-_LIKE_A_TIME_LINE = regex.compile(
+_NUMBER = regex.compile(r"-?[0-9]{1,20}")
+_NOT_A_CUE = regex.compile(r"(?:WEBVTT|NOTE)(?:\s|$)|(?:STYLE|REGION)$|Region:|Style:|::cue|X-TIMESTAMP-MAP")
+_TIMES = regex.compile(  # whole or broken
     r"""(?x)
-    (?= .*--> ) .*? \d[:：]\d
+    (?! NOTE \s ) (?= .*--> ) .*? \d[:：]\d
     | [\d:]++ [,.] \d{3} (?<= :.* ) [\s\p{Pd}>→]++ [\d:]++ (?<= :\d* ) [,.] \d{3} (?: $ | \s++ \w++ : )  # no arrow
     """
 )
-_NUMBER = regex.compile(r"-?[0-9]{1,20}")
-_NOT_A_CUE = regex.compile(r"(?:WEBVTT|NOTE)(?:\s|$)|(?:STYLE|REGION)$|Region:|Style:|::cue|X-TIMESTAMP-MAP")
+_WHOLE_SECONDS = regex.compile(r"(?<=:\d\d?:\d\d?)(?![\d.])")
+_SETTINGS = regex.compile(r"(?:\s++[A-Za-z][\w\-]*+:\S*+)*+")  # align:start, or SRT's X1:40
 
 _BROKEN = "a cue's times are missing or broken. Write them as 00:01:02,500 --> 00:01:04,000, on their own line"
 _OUTSIDE = "this text is in no cue. Put a line of times before it, or remove the blank line that parts it from its cue"
 
 
-class _Line(NamedTuple):
-    number: int
-    text: str  # stripped
-    is_empty: bool  # a line of spaces is not, and ends no cue
+@dataclass
+class _Block:
+    """Lines that belong together, stripped. `line` is the number of the first."""
+
+    line: int
+    lines: list[str]
+
+    @property
+    def has_times(self) -> bool:
+        return any(map(_TIMES.match, self.lines[:2]))
+
+    @property
+    def is_numbered(self) -> bool:
+        return bool(_NUMBER.fullmatch(self.lines[0]))
 
 
 @dataclass
-class _Block:
-    """A line of times, and the lines from there to the next."""
-
-    start_ms: int = 0
-    end_ms: int = 0
-    lines: list[_Line] = field(default_factory=list)
-    label: str = ""  # the cue's number or identifier
+class _Caption:
+    start_ms: int
+    end_ms: int
+    lines: list[str]
 
 
 class _DamageError(Exception):
-    def __init__(self, line: _Line, problem: str) -> None:
-        super().__init__(f"line {line.number}: {problem}")
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(f"line {line}: {problem}")
 
 
 def read_subtitles(data: bytes, name: str, encoding: str | None) -> Document:
     text = _NOISE.sub("", decode_text(data, name, encoding))
     is_vtt = text.lstrip().startswith("WEBVTT") or name.lower().endswith(".vtt")
     try:
-        blocks = _read_blocks(_split_lines(text), is_vtt)
+        captions = _read_captions(_LINE_END.split(text), is_vtt)
     except _DamageError as error:
         raise InvalidRequestError(f"{name}, {error}.") from error
 
     left_out: Counter[str] = Counter()
     cues = []
-    for number, (previous, block) in enumerate(pairwise([_Block(), *blocks]), 1):
-        lines = block.lines[1:] if _rolls_up(previous, block) else block.lines
-        turns = read_turns("\n".join(line.text for line in lines), left_out, is_vtt=is_vtt)
+    for number, (previous, caption) in enumerate(pairwise([_Caption(0, 0, []), *captions]), 1):
+        lines = caption.lines[1:] if _rolls_up(previous, caption) else caption.lines
+        turns = read_turns("\n".join(lines), left_out, is_vtt=is_vtt)
         if turns:
-            cues.append(Cue(number, block.start_ms, block.end_ms, turns))
+            cues.append(Cue(number, caption.start_ms, caption.end_ms, turns))
     if not cues:
         raise InvalidRequestError(f"{name} is a subtitle file without any cue that has words to say.")
     cues.sort(key=lambda cue: cue.start_ms)
     return Document((), left_out=left_out, cues=tuple(cues))
 
 
-def _split_lines(text: str) -> list[_Line]:
-    lines = [_Line(number, line.strip(), not line) for number, line in enumerate(_LINE_END.split(text), 1)]
-    is_double_spaced = all(line.is_empty for line in lines[1::2])
-    return lines[::2] if is_double_spaced else lines
-
-
-def _read_blocks(lines: list[_Line], is_vtt: bool) -> list[_Block]:
-    """Return a block for each cue, with only the lines of its text."""
-    head = _Block()
-    blocks = [head]
-    for line in lines:
-        times = _TIME_LINE.fullmatch(line.text)
-        if times:
-            start_ms, end_ms = _read_times(line, times, is_last=line is lines[-1])
-            label = _take_label(blocks[-1], is_vtt, is_head=blocks[-1] is head)
-            blocks.append(_Block(start_ms, end_ms, label=label))
-        elif _LIKE_A_TIME_LINE.match(line.text) and not (is_vtt and _NOT_A_CUE.match(line.text)):
-            raise _DamageError(line, _BROKEN)
+def _read_captions(lines: list[str], is_vtt: bool) -> list[_Caption]:
+    if not any(lines[1::2]):  # each line end was doubled
+        lines = lines[::2]
+    captions: list[_Caption] = []
+    for block, following in pairwise([*_split_blocks(lines), _Block(0, [""])]):
+        is_lone_number = block.is_numbered and len(block.lines) == 1
+        if block.has_times:
+            captions.append(_read_caption(block, is_cut_off=block.line + len(block.lines) > len(lines)))
+            _refuse_swallowed_cue(block, following)
+        elif is_vtt and _NOT_A_CUE.match(block.lines[0]):
+            continue
+        elif is_lone_number and _TIMES.match(following.lines[0]):
+            continue
+        elif block.is_numbered and not is_lone_number:
+            raise _DamageError(block.line + 1, _BROKEN)
+        elif captions and (not captions[-1].lines or lines[block.line - 2].isspace()):  # spaces end no cue
+            captions[-1].lines += block.lines
         else:
-            blocks[-1].lines.append(line)
-
-    _refuse_stray_text(head.lines, is_vtt)
-    for block, following in pairwise([*blocks[1:], _Block()]):
-        end = _end_of_text(block, following.label, is_vtt)
-        _refuse_stray_text(block.lines[end:], is_vtt)
-        del block.lines[end:]
-    return blocks[1:]
+            raise _DamageError(block.line, _OUTSIDE)
+    return captions
 
 
-def _read_times(line: _Line, times: regex.Match[str], *, is_last: bool) -> tuple[int, int]:
-    start, end = times.groups()
-    if is_last and len(end) < len(start):
+def _split_blocks(lines: list[str]) -> list[_Block]:
+    """Split at blank lines, and where a cue starts without one."""
+    blocks = [_Block(1, [])]
+    for number, line in enumerate(map(str.strip, lines), 1):
+        block = blocks[-1]
+        if not line:
+            blocks.append(_Block(number + 1, []))
+        elif not (_TIMES.match(line) and (len(block.lines) > 1 or block.has_times)):
+            block.lines.append(line)
+        elif _NUMBER.fullmatch(block.lines[-1]) and (block.is_numbered or not block.has_times):
+            blocks.append(_Block(number - 1, [block.lines.pop(), line]))
+        else:
+            blocks.append(_Block(number, [line]))
+    return [block for block in blocks if block.lines]
+
+
+def _read_caption(block: _Block, *, is_cut_off: bool) -> _Caption:
+    place = 0 if _TIMES.match(block.lines[0]) else 1  # after a number or an identifier
+    times, *text = block.lines[place:]
+    line = block.line + place
+    cue = WebVTTCueBlock.from_lines([_WHOLE_SECONDS.sub(".0", times.replace(",", "."))])
+    if not cue.start or not _SETTINGS.fullmatch(cue.settings) or regex.search(r"\d[,.]\d{4}", times):
+        raise _DamageError(line, _BROKEN)
+    if is_cut_off and not text and len(cue.end) < len(cue.start):
         raise _DamageError(line, "the file is cut off in a cue's times. Get a new copy")
     try:
-        start_ms = _milliseconds(start)
-        end_ms = _milliseconds(end)
-    except MalformedCaptionError as error:
+        start_ms = Timestamp.from_string(cue.start).in_milliseconds()
+        end_ms = Timestamp.from_string(cue.end).in_milliseconds()
+    except (MalformedCaptionError, ValueError) as error:
         raise _DamageError(line, _BROKEN) from error
     if max(start_ms, end_ms) > _MOST_HOURS * 3_600_000:
         raise _DamageError(line, f"a cue's time is past {_MOST_HOURS} hours. Correct it, or split the file")
     if end_ms < start_ms:
-        raise _DamageError(line, f"a cue ends at {end}, before it starts at {start}. Correct its times")
-    return start_ms, end_ms
+        raise _DamageError(line, "a cue ends before it starts. Correct its times")
+    return _Caption(start_ms, end_ms, text)
 
 
-def _milliseconds(time: str) -> int:
-    clock, _, fraction = time.replace(",", ".").partition(".")
-    return Timestamp.from_string(f"{clock}.{fraction or 0}").in_milliseconds()
+def _refuse_swallowed_cue(block: _Block, following: _Block) -> None:
+    """Refuse a block that holds the next cue's number: that cue has lost both its times and its blank line."""
+    if not block.is_numbered:
+        return
+    next_number = str(int(block.lines[0]) + 1)
+    if next_number in block.lines[2:-1] and next_number != following.lines[0]:
+        raise _DamageError(block.line + block.lines.index(next_number) + 1, _BROKEN)
 
 
-def _take_label(previous: _Block, is_vtt: bool, *, is_head: bool) -> str:
-    """Remove a cue's number or identifier from the end of the block before it, and return it."""
-    lines = previous.lines
-    place = max((index for index, line in enumerate(lines) if line.text), default=None)
-    if place is None:
-        return ""
-    label = lines[place].text
-    touches_times = place == len(lines) - 1
-    stands_apart = not lines[place - 1].text if place else is_head
-
-    if not _NUMBER.fullmatch(label):
-        is_label = is_vtt and stands_apart and touches_times
-    elif touches_times:
-        is_label = stands_apart or is_head or bool(previous.label)
-    else:
-        # With blank lines on both sides, it is the text of a cue that has no other, unless it is the next number.
-        is_only_text = not is_head and not any(line.text for line in lines[:place])
-        is_label = label == _next_number(previous) if is_only_text else stands_apart
-    if not is_label:
-        return ""
-    del lines[place:]
-    return label
-
-
-def _next_number(block: _Block) -> str | None:
-    return str(int(block.label) + 1) if _NUMBER.fullmatch(block.label) else None
-
-
-def _end_of_text(block: _Block, next_label: str, is_vtt: bool) -> int:
-    """Return how many of a block's lines are its cue's text, with any blank ones before that."""
-    lines = block.lines
-    # Where there is no blank line, only its number shows the start of a cue that has lost its times.
-    missing_number = None if next_label == _next_number(block) else _next_number(block)
-    has_text = False
-    for index, line in enumerate(lines):
-        if line.is_empty and has_text:
-            return index
-        if index:
-            follows_blank = not lines[index - 1].text
-            has_more = index + 1 < len(lines) and bool(lines[index + 1].text)
-            if line.text == missing_number and (has_more or follows_blank):
-                return index
-            if follows_blank and is_vtt and _NOT_A_CUE.match(line.text):
-                return index
-        has_text = has_text or bool(line.text)
-    return len(lines)
-
-
-def _refuse_stray_text(lines: list[_Line], is_vtt: bool) -> None:
-    """Refuse any text in these lines between cues, other than WebVTT's header, comments, styles and regions."""
-    is_skipped = False
-    for index, line in enumerate(lines):
-        if line.is_empty:
-            is_skipped = False
-        elif is_vtt and _NOT_A_CUE.match(line.text):
-            is_skipped = True
-        elif line.text and not is_skipped:
-            if not _NUMBER.fullmatch(line.text):
-                raise _DamageError(line, _OUTSIDE)
-            # After a cue's number, the fault is in the next line, if there is one.
-            last_of_two = [each for each in lines[index : index + 2] if each.text][-1]
-            raise _DamageError(last_of_two, _BROKEN)
-
-
-def _rolls_up(previous: _Block, block: _Block) -> bool:
+def _rolls_up(previous: _Caption, caption: _Caption) -> bool:
     """Whether a cue's first line is only the last one of the cue before, moved up, as in YouTube's captions."""
-    shortest = min(previous.end_ms - previous.start_ms, block.end_ms - block.start_ms)
-    shown = [line.text for line in previous.lines if line.text]
-    if shortest > _ROLL_MS or not shown or not block.lines:
+    shortest = min(previous.end_ms - previous.start_ms, caption.end_ms - caption.start_ms)
+    if shortest > _ROLL_MS or not previous.lines or not caption.lines:
         return False
-    return without_tags(shown[-1]) == without_tags(block.lines[0].text)
+    return without_tags(previous.lines[-1]) == without_tags(caption.lines[0])
