@@ -1,4 +1,4 @@
-"""Project Gutenberg's boilerplate: the lines that part its header and licence from the book, and the header's fields."""
+"""Project Gutenberg's boilerplate: the lines that part its header and licence from the book, and what it names."""
 
 import regex
 
@@ -37,13 +37,13 @@ def is_end(line: str) -> bool:
 
 
 def title_and_author(header: str) -> tuple[str | None, str | None]:
-    """Return what a header's `Title:` and `Author:` lines say, or in a header without them, its first line."""
+    """Return what a header's `Title:` and `Author:` lines say, or in a header without them, its banner."""
     header = "\n".join(header.splitlines())
     title = _TITLE.search(header)
     author = _AUTHOR.search(header)
     if title or author:
         return _one_line(title[1] if title else "", " "), _one_line(author[1] if author else "", ", ")
-    banner = _BANNER.search(header.lstrip().partition("\n")[0])
+    banner = _BANNER.search(header)
     if banner:
         return banner["title"], banner["author"]
     return None, None

@@ -1,6 +1,10 @@
-"""The reader for Markdown and plain text. It finds the title and author, and leaves the rest to `vox_tts.text`."""
+"""The reader for Markdown and plain text.
+
+Markdown with `#` headings shows its own structure, and is left whole for `vox_tts.text`. `plain` finds any other text's.
+"""
 
 import re
+from collections import Counter
 from contextlib import suppress
 
 import frontmatter
@@ -8,7 +12,12 @@ import yaml  # type: ignore[import-untyped]
 from frontmatter.default_handlers import YAMLHandler
 
 from vox_tts.documents.document import Document
+from vox_tts.documents.gutenberg import HEADER, title_and_author
+from vox_tts.documents.markdown_lines import HASHES, find_uncuttable, split_lines
+from vox_tts.documents.plain.boilerplate import split_boilerplate
+from vox_tts.documents.plain.sections import read_sections
 from vox_tts.text.characters import visible
+from vox_tts.text.structure import Markdown, Section
 from vox_tts.utils.textfile import decode_text
 
 _HEAD = 8_100  # characters: the longest front matter that is left unspoken, and its two rules
@@ -18,11 +27,35 @@ _COMMENT = re.compile(r"\s#.*")
 
 def read_markdown(data: bytes, name: str, encoding: str | None) -> Document:
     text = decode_text(data, name, encoding)
+    title, author = _read_front_matter(text)
+    lines = split_lines(text)
+    uncuttable = find_uncuttable(lines)
+    runs = split_boilerplate(lines, uncuttable)
+    has_hashes = any(HASHES.match(line) for index, line in enumerate(lines) if index not in uncuttable)
+    if has_hashes and len(runs) == 1 and not name.lower().endswith(".txt"):
+        return Document.from_text(text, title, author)
+
+    sections: list[Section] = []
+    left_out: Counter[str] = Counter()
+    for boilerplate, run in runs:
+        if boilerplate:
+            sections.append(Section(None, (Markdown("".join(run)),), boilerplate))
+        else:
+            sections.extend(read_sections(run, left_out))
+    if runs[0][0] == HEADER:
+        title, author = title_and_author("".join(runs[0][1]))
+    if not sections:
+        sections.append(Section(None, (Markdown(""),)))
+    return Document(tuple(sections), title, author, left_out=left_out)
+
+
+def _read_front_matter(text: str) -> tuple[str | None, str | None]:
+    """Return the title and the author."""
     head = visible(text[:_HEAD]).lstrip()
     if not head.startswith("---"):
-        return Document.from_text(text)
+        return None, None
     fields, _ = frontmatter.parse(head, handler=_TitleAndAuthor())
-    return Document.from_text(text, _as_text(fields.get("title")), _as_text(fields.get("author")))
+    return _as_text(fields.get("title")), _as_text(fields.get("author"))
 
 
 class _TitleAndAuthor(YAMLHandler):

@@ -17,6 +17,7 @@ _FRONT_MATTER = regex.compile(
     """
 )
 _LONGEST_FRONT_MATTER = 8_000  # characters
+_HIDING = regex.compile(r"<(?P<closes>/)?(?:think|thinking|reasoning|del)>|<!--|(?P<closes>-->)")
 _INLINE_MARKUP = regex.compile(r"[*_`<\[\\$~]|&#?\w++;")
 
 
@@ -26,8 +27,8 @@ def split_lines(text: str) -> list[str]:
 
 
 def find_uncuttable(lines: list[str]) -> set[int]:
-    """Return the indexes of the lines of front matter, fenced code and tables, which are parsed only as a whole."""
-    return _find_front_matter(lines) | _find_code(lines) | _find_tables(lines)
+    """Return the indexes of the lines that are parsed only together: front matter, code, tables and what is hidden."""
+    return _find_front_matter(lines) | _find_code(lines) | _find_tables(lines) | _find_hidden(lines)
 
 
 def as_heading(line: str) -> Heading | Markdown:
@@ -77,3 +78,19 @@ def _find_tables(lines: list[str]) -> set[int]:
         if in_table or line.lstrip().startswith("|"):
             rows.add(index)
     return rows
+
+
+def _find_hidden(lines: list[str]) -> set[int]:
+    """Return the lines of comments, reasoning and struck-out text, of which a part would be spoken after a cut."""
+    hidden: set[int] = set()
+    start = None
+    for index, line in enumerate(lines):
+        if "<" not in line and ">" not in line:
+            continue
+        for tag in _HIDING.finditer(line):
+            if not tag["closes"]:
+                start = index
+            elif start is not None:
+                hidden.update(range(start, index + 1))
+                start = None
+    return hidden

@@ -1,0 +1,117 @@
+"""Taking out what a transcriber added: note marks, notes, pictures' captions, and the numbers of pages and lines."""
+
+from collections import Counter
+from itertools import pairwise
+
+import regex
+
+from vox_tts.documents.paragraphs import count_left_out
+from vox_tts.documents.unspoken import PICTURES
+
+NOTES = "notes"
+_MARKS = "note marks"
+_NUMBERING = "page and line numbers"
+
+_MARK = r"(?: \[ (?: [1-9]\d{0,3} | [A-Z] | [*†‡]{1,3} ) \] | \( [*†‡]{1,3} \) )"
+_INSIDE = r"(?: [^\[\]] | \[ [^\[\]]*+ \] )"  # its repeats are bounded, since the closing bracket may be missing
+_NOTES_CAPTION = r"(?<! [^\r\n] ) \ *+ (?: FOOT | Foot ) (?i: notes? ) :?+ \s++"
+_BRACKETED = regex.compile(
+    rf"""(?x)
+    (?: (?P<picture> \[ (?i: illustration | decoration ) (?: [:.] {_INSIDE}{{0,1000}}+ )? \] )
+      | (?P<page> \[ (?i: pg | page ) \.? \s? (?: \d{{1,4}} | [ivxlc]{{1,8}} ) \] )
+      | (?:{_NOTES_CAPTION})?
+        \[ (?i: (?: foot | side ) note (?: \s \w{{1,4}} )? | transcriber['’]?s \s notes? ) : {_INSIDE}{{0,10000}}+ \]
+      # A mark is joined to a word or its punctuation. One letter is rather a variable's name.
+      | (?= [\[(] )
+        (?<= \p{{L}}{{2}} | [\p{{Lo}}.,;:!?"'”’»)。，；！？」] | [\p{{L}}.,]_ | \b\d{{4}} )
+        (?P<mark> {_MARK} ){{1,20}}+ (?! [a-zA-Z0-9] | \.[a-z] )
+      # A note that opens with its mark, as a paragraph or after a sentence. It ends at a blank line or the next.
+      | (?<= \n\r?\n | \r\r | [.。] \r?\n ) (?:{_NOTES_CAPTION})? \ *+
+        (?P<opening> {_MARK} ) \ [^\r\n]++
+        (?: (?<= [^\r\n]{{40}} ) (?<! [^\r\n]{{100}} ) \r?\n \ *+ (?!{_MARK}) \S [^\r\n]*+ ){{0,40}}+  # wrapped lines
+    )
+    (?! [(\[] (?<= \] . ) )  # a link's label
+    """
+)
+_LINE_END = regex.compile(r"[ \t]*+(?:\r\n?|\n)")
+_CODE = regex.compile(r"[`={}]|\w\((?!\W)|\w_\w")
+_CODE_REACH = 60  # characters before and after a mark
+_LINE_NUMBER = regex.compile(r"(?r)(?<=\S[ \t]*+)  (\d{1,5})\s*+")
+
+
+class Apparatus:
+    """Takes a text's apparatus out, piece by piece, and keeps account of it.
+
+    Attributes:
+        notes: The notes, which can be read on request.
+        left_out: How many words of each other kind were taken out.
+    """
+
+    def __init__(self, left_out: Counter[str]) -> None:
+        self.notes: list[str] = []
+        self.left_out = left_out
+        self._marks: Counter[str] = Counter()  # those that still wait for their notes
+
+    def without_brackets(self, text: str) -> str:
+        if "[" not in text and "(*" not in text:
+            return text
+        parts = []
+        position = 0
+        for found in _BRACKETED.finditer(text):
+            if found.start() >= position and self._take(found):
+                start, end = _with_blanks(text, found.start(), found.end(), position)
+                parts.append(text[position:start])
+                position = end
+        parts.append(text[position:])
+        return "".join(parts)
+
+    def without_line_numbers(self, lines: list[str]) -> list[str]:
+        """Return the lines without the numbers in their margin, which count them by fives or tens."""
+        numbers = {index: found for index, line in enumerate(lines) if (found := _LINE_NUMBER.match(line))}
+        counting: set[int] = set()
+        for before, after in pairwise(numbers):
+            number = int(numbers[after][1])
+            step = number - int(numbers[before][1])
+            if step in (5, 10) and number % step == 0 and step - 1 <= after - before <= 3 * step:
+                counting.update((before, after))
+        kept = list(lines)
+        for index in counting:
+            count_left_out(self.left_out, _NUMBERING, numbers[index][1])
+            kept[index] = lines[index][: numbers[index].start()].rstrip() + "\n"
+        return kept
+
+    def _take(self, found: regex.Match[str]) -> bool:
+        """Keep account of what was found, or return False if it is to be read after all."""
+        if found["mark"]:
+            if _is_in_code(found):
+                return False
+            self._marks.update(found.captures("mark"))
+            count_left_out(self.left_out, _MARKS, found[0])
+        elif found["picture"]:
+            count_left_out(self.left_out, PICTURES, found[0])
+        elif found["page"]:
+            count_left_out(self.left_out, _NUMBERING, found[0])
+        elif found["opening"] and not self._marks[found["opening"]]:
+            return False
+        else:
+            self._marks.subtract(found.captures("opening"))
+            self.notes.append(found[0].strip())
+        return True
+
+
+def _is_in_code(found: regex.Match[str]) -> bool:
+    before = found.string[max(0, found.start() - _CODE_REACH) : found.start()].rpartition("\n")[2]
+    after = found.string[found.end() : found.end() + _CODE_REACH].partition("\n")[0]
+    return bool(_CODE.search(before) or _CODE.search(after))
+
+
+def _with_blanks(text: str, start: int, end: int, earliest: int) -> tuple[int, int]:
+    """Widen a span by the spaces before it, and by its line if it has that to itself, or a paragraph would be cut."""
+    if text[end : end + 1].isalnum():
+        return start, end
+    while start > earliest and text[start - 1] in " \t":
+        start -= 1
+    line_end = _LINE_END.match(text, end)
+    if line_end and text[start - 1 : start] in ("", "\r", "\n"):
+        return start, line_end.end()
+    return start, end
