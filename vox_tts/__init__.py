@@ -24,7 +24,7 @@ from vox_tts.errors import (
 from vox_tts.request import SpeechRequest
 
 if TYPE_CHECKING:
-    from vox_tts.audiobook import Progress, Report
+    from vox_tts.audiobook import DubbedCue, Progress, Report
     from vox_tts.speech import BlockingSpeechStream, Speech, SpeechStream
     from vox_tts.synthesizer import Synthesizer
     from vox_tts.text.words import Word
@@ -34,6 +34,7 @@ else:
     # These are imported on first use: they bring in the audio libraries, which `vox_tts.voxcpm` must run without.
     _LAZY_MODULES = {
         "BlockingSpeechStream": "vox_tts.speech",
+        "DubbedCue": "vox_tts.audiobook",
         "Progress": "vox_tts.audiobook",
         "Report": "vox_tts.audiobook",
         "Speech": "vox_tts.speech",
@@ -53,6 +54,7 @@ else:
 __all__ = [
     "BlockingSpeechStream",
     "BusyError",
+    "DubbedCue",
     "InvalidRequestError",
     "LoadError",
     "Progress",

@@ -115,7 +115,7 @@ class Synthesizer:
     def narrate(
         self, source: str | os.PathLike[str], output: str | os.PathLike[str], **options: Any
     ) -> audiobook.Report:
-        """Read an EPUB, HTML, Markdown or text file into one audio file, as `vox-tts say --file` does.
+        """Read a book, a text or subtitles into one audio file, as `vox-tts say --file` does.
 
         The `options` are that command's flags, such as `voice`, `keep`, `loudness` and `subtitles`, and `progress`, a
         function that is given a `Progress`. `vox_tts.audiobook.narrate` describes them. The same call resumes a run

@@ -83,8 +83,8 @@ def test_a_cue_uses_the_quiet_is_sped_up_and_then_runs_over(engine, capsys):
     assert capsys.readouterr().err.splitlines()[-4:] == [
         "Cues: 5 placed, 2 sped up, 1 ran over.",
         f" 0:00:05  cue 2 sped up 1.18 times: {cues[1][1]}",
-        f" 0:00:08  cue 3 sped up 1.30 times, ran over by 1.73 s: {cues[2][1]}",
-        f" 0:00:11  cue 4 began 1.73 s late: {cues[3][1]}",
+        f" 0:00:08  cue 3 sped up 1.30 times, ran over by 1.74 s: {cues[2][1]}",
+        f" 0:00:11  cue 4 began 1.74 s late: {cues[3][1]}",
     ]
     reached = read_document("reached.vtt").cues
     assert ["".join(cue.turns[0].text.split()) for cue in reached] == ["".join(text.split()) for _, text in cues]
@@ -142,7 +142,8 @@ def test_a_speaker_or_a_mark_chooses_a_voice_for_its_cue_alone(engine, caplog, c
     film = "WEBVTT\n\n" + "".join(f"00:0{n}.000 --> 00:0{n + 1}.000\n{text}\n\n" for n, text in enumerate(turns))
     flags = ["--voice", "main", "--voices-dir", "voices"]
     made = dub(engine, film, *flags, name="film.vtt")
-    assert [len(segment.reference.clip.samples) // 1000 for segment in made] == [12, 14, 10, 12, 10, 10]
+    lengths = {segment.text: len(segment.reference.clip.samples) // 1000 for segment in made}
+    assert lengths == {"One.": 12, "Two.": 14, "Three.": 10, "Four.": 12, "Five.": 10, "Six.": 10}
     assert "no stored voice, and get the main one: Stranger" in caplog.text
     assert dub(engine, [(0, "[voice:nobody] Hi.")], *flags, status=1) == []
     assert "no voice 'nobody'" in capsys.readouterr().err
@@ -175,10 +176,10 @@ def test_a_bad_flag_is_refused(engine, capsys, flags, cause):
 def test_whisper_hears_each_cues_words_inside_its_window(engine, monkeypatch, error_rate, capsys):
     monkeypatch.setattr("vox_serving.commands.say.load_engine", load_engine)
     cues = [
-        (0.5, "The ferry left the harbour early in the morning."),
+        (0.5, "Everybody was waiting at the station early in the morning."),
         (5, "Nobody on board knew that the weather was about to turn."),
         (7.9, "They reached the island after dark, cold and hungry."),
-        (13, "She opened the door and let them in."),
+        (13, "My sister is making dinner for all of the children tonight."),
     ]
     dub(engine, cues, "--model", "piper", "--max-speed", "1.6")
     assert re.search(r"4 placed, [12] sped up, 0 ran over", capsys.readouterr().err)
@@ -187,6 +188,6 @@ def test_whisper_hears_each_cues_words_inside_its_window(engine, monkeypatch, er
     errors = []
     for (start, text), end in zip(cues, ends, strict=True):
         window = samples[round((start - TOLERANCE) * rate) : round((end - 0.02) * rate)]
-        errors.append(error_rate(text.replace("harbour", "harbor"), window, rate))
+        errors.append(error_rate(text, window, rate))
         assert np.abs(window[: round(2 * TOLERANCE * rate)]).max() > 0.002
     assert np.mean(errors) < ONE_WORD

@@ -22,8 +22,9 @@ CLASSES = {
     "BlockingSpeechStream": {
         "close": "()",
     },
+    "DubbedCue": dict.fromkeys(["number", "text", "start", "end", "late", "sped_up", "over"]),
     "Progress": {"done": None, "total": None, "chapter": None},
-    "Report": dict.fromkeys(["seconds", "model", "made", "reused", "pruned", "seed", "warnings"]),
+    "Report": dict.fromkeys(["seconds", "model", "made", "reused", "pruned", "seed", "warnings", "left_out", "cues"]),
     "Speech": {
         "samples": None,
         "sample_rate": None,
@@ -109,11 +110,11 @@ FLAGS = {
         "--unload-after --voices-dir"
     ),
     "vox-tts say": (
-        "--api-key --asr-device --asr-model --cfg-value --clone-mode --device --dry-run --dtype --encoding "
-        "--enforce-eager --file --inline-style --instructions --keep --keep-in --kernels --language --lora --loudness "
-        "--max-streams --model --no-enforce-eager --no-inline-style --normalize --output --pronunciations --prune "
-        "--quantization --redo --ref-audio --ref-text --sample-rate --seed --speed --subtitles --timesteps --url "
-        "--verify --voice --voices-dir -f -o text"
+        "--api-key --asr-device --asr-model --author --cfg-value --chapter-pattern --chapters --clone-mode --cover "
+        "--device --dry-run --dtype --encoding --enforce-eager --file --inline-style --instructions --keep --keep-in "
+        "--kernels --language --lora --loudness --max-speed --max-streams --model --no-enforce-eager "
+        "--no-inline-style --normalize --output --pronunciations --prune --quantization --redo --ref-audio --ref-text "
+        "--sample-rate --seed --speed --subtitles --timesteps --title --url --verify --voice --voices-dir -f -o text"
     ),
     "vox-tts roundtrip": (
         "--api-key --asr-device --asr-model --baseline --cases --device --language --limit --max-error-rate --model "

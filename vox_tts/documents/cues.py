@@ -93,12 +93,11 @@ def _read_captions(lines: list[str], is_vtt: bool) -> list[_Caption]:
     captions: list[_Caption] = []
     for block, following in pairwise([*_split_blocks(lines), _Block(0, [""])]):
         is_lone_number = block.is_numbered and len(block.lines) == 1
+        is_skipped = is_vtt and _NOT_A_CUE.match(block.lines[0])
         if block.has_times:
             captions.append(_read_caption(block, is_cut_off=block.line + len(block.lines) > len(lines)))
             _refuse_swallowed_cue(block, following)
-        elif is_vtt and _NOT_A_CUE.match(block.lines[0]):
-            continue
-        elif is_lone_number and _TIMES.match(following.lines[0]):
+        elif is_skipped or (is_lone_number and _TIMES.match(following.lines[0])):
             continue
         elif block.is_numbered and not is_lone_number:
             raise _DamageError(block.line + 1, _BROKEN)

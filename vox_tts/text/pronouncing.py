@@ -58,7 +58,7 @@ class Lexicon:
 
     def longest_match(self, text: str, folded: str, start: int) -> Edit | None:
         """Return the edit for the longest entry at `start`. `folded` is `text` with its case folded."""
-        lengths = self._lengths.get(folded[start : start + 2]) or self._lengths.get(folded[start], ())
+        lengths = self._lengths.get(folded[start : start + 2]) or self._lengths.get(folded[start], [])
         for length in lengths:
             end = start + length
             if end > len(text):
