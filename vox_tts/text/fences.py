@@ -37,6 +37,8 @@ class Fence:
     @classmethod
     def opened_by(cls, line: str) -> "Fence | None":
         """Return the fence that the line opens, if it opens one."""
+        if "```" not in line and "~~~" not in line:
+            return None
         opening = _OPENING_LINE.fullmatch(line) or _OPENING_AFTER_TEXT.fullmatch(line)
         if opening is None:
             return None

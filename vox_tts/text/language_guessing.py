@@ -1,12 +1,11 @@
 """Guessing which of VoxCPM2's languages a text is in, where its script or its commonest words make that plain."""
 
-from collections import Counter
 from functools import lru_cache
 
 import regex
 
 from vox_tts.text.language_hints import HAN, KANA, LATIN_WORD, resolve_language
-from vox_tts.text.writing_systems import DIRECTIVE
+from vox_tts.text.writing_systems import DIRECTIVE, beyond_ascii
 
 LATIN = "latin"  # in place of a language, where only the script is plain
 
@@ -43,18 +42,25 @@ _WORD_LISTS = {
     "vi": "và là của có không tôi bạn một những được trong cho với này các người đã rất thì đến",
 }
 _COMMON_WORDS = {language: frozenset(words.split()) for language, words in _WORD_LISTS.items()}
+_ALL_COMMON_WORDS = frozenset[str]().union(*_COMMON_WORDS.values())
 _LEAD = 2  # how many more common words a language needs than the runner-up
 
 _LETTER_OR_LATIN_WORD = regex.compile(r"\p{Latin}+|\p{L}")  # the unit in which scripts are weighed
+_IN_SCRIPT = {
+    script: regex.compile(rf"\p{{{script}}}") for script in [*_OWN_SCRIPTS.values(), *_SHARED_SCRIPTS.values()]
+}
+_IN_OWN_SCRIPT = regex.compile("[" + "".join(_IN_SCRIPT[script].pattern for script in _OWN_SCRIPTS.values()) + "]")
+_BEYOND_LATIN = regex.compile(r"(?V1)[[\p{L}\p{Han}\p{Hiragana}\p{Katakana}]--\p{Latin}]")
 
 
 def language_by_script(text: str) -> str | None:
     """Return the text's language, where the script alone settles it. Chinese with English in it is Chinese."""
     text = DIRECTIVE.sub(" ", text)
     letters = _LETTER_OR_LATIN_WORD.findall(text)
-    language = _by_majority_script(letters, _OWN_SCRIPTS)
-    if language:
-        return language
+    if _IN_OWN_SCRIPT.search(text):
+        language = _by_majority_script(letters, _OWN_SCRIPTS)
+        if language:
+            return language
     han = "".join(HAN.findall(text))
     kana = KANA.findall(text)
     if len(han) + len(kana) <= len(letters) / 5:  # none, or a name within a foreign sentence
@@ -68,7 +74,10 @@ def language_by_script(text: str) -> str | None:
 def likely_language(text: str) -> str | None:
     """Return the text's likely language, or `LATIN`. It is None for a text without letters, or of mixed scripts."""
     text = DIRECTIVE.sub(" ", text)
-    language = language_by_script(text) or _by_majority_script(_LETTER_OR_LATIN_WORD.findall(text), _SHARED_SCRIPTS)
+    if _BEYOND_LATIN.search(beyond_ascii(text)):
+        language = language_by_script(text) or _by_majority_script(_LETTER_OR_LATIN_WORD.findall(text), _SHARED_SCRIPTS)
+    else:
+        language = LATIN if LATIN_WORD.search(text) else None
     if language == LATIN:
         return _by_common_words(text) or LATIN
     return language
@@ -88,7 +97,7 @@ def _by_majority_script(letters: list[str], scripts: dict[str, str]) -> str | No
     """Return the language whose script most of the letters are in. A Latin word counts as one letter."""
     initials = "".join(letter[0] for letter in letters)
     for language, script in scripts.items():
-        in_script = regex.findall(rf"\p{{{script}}}", initials)
+        in_script = _IN_SCRIPT[script].findall(initials)
         if len(in_script) > len(letters) / 2:
             return language
     return None
@@ -96,8 +105,9 @@ def _by_majority_script(letters: list[str], scripts: dict[str, str]) -> str | No
 
 def _by_common_words(text: str) -> str | None:
     words = set(LATIN_WORD.findall(text.lower()))
-    counts = Counter({language: len(words & common) for language, common in _COMMON_WORDS.items()})
-    (best, best_count), (_, runner_up_count) = counts.most_common(2)
+    words &= _ALL_COMMON_WORDS
+    counts = sorted((len(words & common), language) for language, common in _COMMON_WORDS.items())
+    (runner_up_count, _), (best_count, best) = counts[-2:]
     if best_count >= runner_up_count + _LEAD:
         return best
     return None

@@ -1,6 +1,6 @@
 """Reading a request's language hint, and telling Chinese and English from the model's other languages."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 import regex
@@ -51,7 +51,7 @@ def resolve_language(text: str, hinted: str | None) -> str | None:
     if KANA.search(text) or other_words > len(han) + latin_words:
         return None
     if len(han) > latin_words and hinted in (None, "en"):
-        if other_words or any(_is_japanese_form(character) for character in han):
+        if other_words or any(map(_is_japanese_form, han)):
             return None
         return "zh"
     if hinted:
@@ -67,6 +67,7 @@ def _subtags(hint: str | None) -> list[str]:
     return _SUBTAG.findall((hint or "").casefold())
 
 
+@lru_cache(maxsize=2**14)
 def _is_japanese_form(character: str) -> bool:
     """Whether a character, such as 円 or 駅, is in Japan's character set and in neither China's nor Taiwan's."""
     in_japan = character.encode("shift_jis", "ignore")

@@ -16,6 +16,7 @@ from vox_tts.text.writing_systems import CLAUSE_MARKS, CLOSERS, STOPS, THAI_OR_L
 _LONG_FRAGMENT = 300  # characters, after which a fragment ends at the next word
 
 _WORD_CHARACTER = regex.compile(r"[\p{L}\p{M}\p{N}]")
+_LAST_WORD_CHARACTER = regex.compile(r"(?r)[\p{L}\p{M}\p{N}]")
 _GAP = regex.compile(r"[^\p{L}\p{M}\p{N}]++|(?<=\p{Han})(?=\p{Han})")  # between Chinese characters it is empty
 _POSSIBLE_STOP = regex.compile(rf"[{STOPS};\u037e]|(?<=[{THAI_OR_LAO}])\s")
 _NOT_ASCII = r"(?![ -~])"
@@ -88,7 +89,8 @@ class Fragmenter:
         text = "".join(self._unexamined)
         start = 0
         last_letter = len(text) - 1
-        for gap in _GAP.finditer(text):
+        position = 0
+        while gap := _GAP.search(text, self._skip(text, start, position)):
             if gap.end() == len(text):
                 last_letter = gap.start() - 1
                 break
@@ -96,9 +98,19 @@ class Fragmenter:
             if cut is not None:
                 yield self._take(text[start:cut], ahead=text[gap.end()])
                 start = cut
+            position = max(gap.end(), gap.start() + 1)
         self._examined.append(text[start:last_letter])
         self._examined_length += last_letter - start
         self._unexamined = [text[last_letter:]]
+
+    def _skip(self, text: str, start: int, position: int) -> int:
+        """Return where to seek the next gap from `position` on, past those that can't end the fragment at `start`."""
+        long_at = start + _LONG_FRAGMENT - self._examined_length
+        if self._by_clause or self.wants_word or long_at <= position:
+            return position
+        stop = _POSSIBLE_STOP.search(text, position, long_at)
+        letter = _LAST_WORD_CHARACTER.search(text, position, stop.start() if stop else long_at)
+        return letter.end() if letter else position
 
     def _cut_in(self, gap: regex.Match[str], length: int) -> int | None:
         """Return where in `gap` a fragment of this length ends, or None if it goes on."""

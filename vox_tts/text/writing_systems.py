@@ -1,5 +1,6 @@
 """What differs between writing systems: spaces, punctuation, and how long a character takes to say."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 
@@ -50,15 +51,20 @@ _FULL_STOPS = [
 ]
 
 # An unhurried reader: 14 characters of English a second, or 4.3 of Chinese. The first match counts.
+_LETTER_MILLISECONDS = 70
 _MILLISECONDS = [
     (regex.compile(r"[\p{N}\p{Sc}%°]"), 350),  # each is a word, or more
     (regex.compile(r"\p{M}"), 50),
     (regex.compile(r"[\p{Hiragana}\p{Katakana}\u30fc]"), 140),
     (_UNSPACED, 230),
     (regex.compile(r"\p{Hangul}"), 190),
-    (regex.compile(r"[\p{Latin}\p{Greek}\p{Cyrillic}\P{L}]"), 70),
+    (regex.compile(r"[\p{Latin}\p{Greek}\p{Cyrillic}\P{L}]"), _LETTER_MILLISECONDS),
 ]
 _OTHER_LETTER_MILLISECONDS = 100  # Arabic, Hebrew and the Indic scripts leave vowels unwritten
+
+# `re` passes over plain characters several times as fast as `regex`.
+_BEYOND_ASCII = re.compile(r"[^\0-\x7f][^\0-\x7f]*")
+_UNLIKE_A_LETTER = re.compile(r"[^ -#&-/:-~][^ -#&-/:-~]*")  # all but printable ASCII, and its digits, $ and %
 
 
 @lru_cache(maxsize=2**14)
@@ -72,7 +78,15 @@ def character_milliseconds(character: str) -> int:
 
 def milliseconds(text: str) -> int:
     """Estimate the time that `text` takes to say. A text's estimate is exactly the sum of its parts'."""
-    return sum(map(character_milliseconds, text))
+    others = "".join(_UNLIKE_A_LETTER.findall(text))
+    return _LETTER_MILLISECONDS * (len(text) - len(others)) + sum(map(character_milliseconds, others))
+
+
+def beyond_ascii(text: str) -> str:
+    """Return the text's characters that are not ASCII. A search for a rare character is far quicker among these."""
+    if text.isascii():
+        return ""
+    return "".join(_BEYOND_ASCII.findall(text))
 
 
 def is_unspaced(character: str) -> bool:
