@@ -79,13 +79,18 @@ def test_a_known_heading_needs_no_other(heading, gap):
         ["Poglavlje 7", "Poglavlje 8"],
         ["باب ١", "باب ٢"],
         ["第一夜", "第二夜"],
+        ["chapter 1", "chapter 2"],
+        ["Chapter iv", "Chapter v"],
+        ["Chapitre 1 : le départ", "Chapitre 2 : la mer"],
     ],
 )
 def test_any_line_that_recurs_with_a_rising_number_is_a_heading(headings, gap):
     assert texts_of(Heading, book(headings, gap=gap)) == headings
 
 
-@pytest.mark.parametrize("headings", [["IV"], ["ONE", "TWO"], ["I. THE GATE", "II. THE WALL"], KNOWN])
+@pytest.mark.parametrize(
+    "headings", [["IV"], ["ONE", "TWO"], ["Log No. 1", "Log No. 2"], ["I. THE GATE", "II. THE WALL"], KNOWN]
+)
 def test_headings_between_blank_lines(headings):
     assert texts_of(Heading, book(headings)) == headings
 
@@ -171,6 +176,9 @@ def test_numbers_in_words():
         ),
         ("Contents\n\nI. The Gate, and\nthe Wall,\nand more .... 1\nII. The Sea .... 9", ["CHAPTER I", "CHAPTER II"]),
         ("Contents\n\nChapter 1\n\nAnna waits.\n\nChapter 2", ["Chapter 1", "Chapter 2"]),
+        ("Contents\n\nThe Gate      1\nNight        20", ["THE GATE", "NIGHT"]),
+        ("Chapter 1: The Gate\nChapter 2: The Wall", ["Chapter 1", "Chapter 2"]),
+        ("Contents\n\nThe Gate\nTwo Brothers", ["THE GATE", "TWO BROTHERS"]),
         ("目录\n第一章 开始\n第二章 结束", ["第一章 开始", "第二章 结束"]),
     ],
 )
@@ -214,7 +222,7 @@ def test_project_gutenberg_s_boilerplate_is_left_out_and_names_the_book(line_end
 
 
 def test_two_books_in_one_file_are_both_read():
-    one = "Title: A\n*** START OF THE PROJECT GUTENBERG EBOOK ***\n{}\n*** END OF THE PROJECT GUTENBERG EBOOK ***\nTerms.\n"
+    one = "Title: A\n*** START OF THE PROJECT GUTENBERG EBOOK\n{}\n*** END OF THE PROJECT GUTENBERG EBOOK\nTerms.\n"
     assert spoken(one.format("Hi.") + one.format("Bye.")).spoken == "Hi. Bye."
 
 
@@ -283,6 +291,10 @@ def test_a_number_that_can_t_be_read_fills_the_gap_in_a_series():
         textwrap.fill(SENTENCE * 3, 30),
         "She walked along the top of the wall for an hour, and there she met\nTom, who had been waiting.",
         "- Rope\n- Salt\n- Tar",
+        textwrap.fill(SENTENCE * 2, 40) + "\n\nShe walked on the wall until she met\nTom, who had been waiting.",
+        "<think>The PIN\n\nIs four\nAnd eight",
+        "The PIN\nIs four\n\n</think>No.",
+        "<tool_call>\n\nPrologue\n\n</tool_call>",
     ],
     ids=lambda text: text[:20],
 )
@@ -298,6 +310,7 @@ def test_other_text_stays_as_it_was_typed(text):
             "the tide comes in over the sand\nand goes\nand we\nstay",
             "the tide comes in over the sand\nand goes\nand we\nstay",
         ),
+        ("The tide is high\nand so am I\nand off I go", "The tide is high\nand so am I\nand off I go"),
         ("潮水来了\n潮水走了", "潮水来了\n潮水走了"),
         ("ANNA\nWhere is Tom?", "ANNA\nWhere is Tom?"),
         (f"Anna\n{LONG}", "Anna"),

@@ -22,7 +22,8 @@ _FIELD = r"(?m)^[^\S\n]*+{}:[^\S\n]*+(\S.*+(?:\n[^\S\n]++(?![\w ]{{1,20}}:\s)\S.
 _TITLE = regex.compile(_FIELD.format("Title"))
 _AUTHOR = regex.compile(_FIELD.format("Authors?"))
 _BANNER = regex.compile(
-    r"(?im)Project Gutenberg(?:['’]s| E-?(?:book|text)(?: of|,)?) (?P<title>.{1,200}?)(?:,? by (?P<author>.+?))?[*\s]*$"
+    r"(?im)Project Gutenberg(?:['’]s| E-?(?:book|text)(?: of|,)?) "
+    r"(?P<title>.{1,200}?)(?:,? by (?P<author>.{1,200}?))?[* ]{0,80}+$"
 )
 
 

@@ -1,6 +1,6 @@
 """The reader for Markdown and plain text.
 
-Markdown with `#` headings shows its own structure, and is left whole for `vox_tts.text`. `plain` finds any other text's.
+Markdown with `#` headings shows its own structure, and is left whole for `vox_tts.text`. `plain` reads the rest.
 """
 
 import re
@@ -17,6 +17,7 @@ from vox_tts.documents.markdown_lines import HASHES, find_uncuttable, split_line
 from vox_tts.documents.plain.boilerplate import split_boilerplate
 from vox_tts.documents.plain.sections import read_sections
 from vox_tts.text.characters import visible
+from vox_tts.text.reasoning import ReasoningFilter
 from vox_tts.text.structure import Markdown, Section
 from vox_tts.utils.textfile import decode_text
 
@@ -32,7 +33,8 @@ def read_markdown(data: bytes, name: str, encoding: str | None) -> Document:
     uncuttable = find_uncuttable(lines)
     runs = split_boilerplate(lines, uncuttable)
     has_hashes = any(HASHES.match(line) for index, line in enumerate(lines) if index not in uncuttable)
-    if has_hashes and len(runs) == 1 and not name.lower().endswith(".txt"):
+    is_markdown = has_hashes and not name.lower().endswith(".txt")
+    if len(runs) == 1 and (is_markdown or _has_reasoning(text)):
         return Document.from_text(text, title, author)
 
     sections: list[Section] = []
@@ -47,6 +49,12 @@ def read_markdown(data: bytes, name: str, encoding: str | None) -> Document:
     if not sections:
         sections.append(Section(None, (Markdown(""),)))
     return Document(tuple(sections), title, author, left_out=left_out)
+
+
+def _has_reasoning(text: str) -> bool:
+    """Whether the text holds a chat model's reasoning or tool calls, which a cut would leave spoken."""
+    reasoning = ReasoningFilter()
+    return reasoning.feed(text) + reasoning.finish() != text
 
 
 def _read_front_matter(text: str) -> tuple[str | None, str | None]:

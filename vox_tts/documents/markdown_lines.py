@@ -17,7 +17,7 @@ _FRONT_MATTER = regex.compile(
     """
 )
 _LONGEST_FRONT_MATTER = 8_000  # characters
-_HIDING = regex.compile(r"<(?P<closes>/)?(?:think|thinking|reasoning|del)>|<!--|(?P<closes>-->)")
+_HIDING = regex.compile(r"<(?P<closes>/)?del>|<!--|(?P<closes>-->)")
 _INLINE_MARKUP = regex.compile(r"[*_`<\[\\$~]|&#?\w++;")
 
 
@@ -81,7 +81,7 @@ def _find_tables(lines: list[str]) -> set[int]:
 
 
 def _find_hidden(lines: list[str]) -> set[int]:
-    """Return the lines of comments, reasoning and struck-out text, of which a part would be spoken after a cut."""
+    """Return the lines of comments and struck-out text, of which a part would be spoken after a cut."""
     hidden: set[int] = set()
     start = None
     for index, line in enumerate(lines):

@@ -104,9 +104,7 @@ class HeadingFinder:
         if len(rising) >= max(2, len(indexes) / 2) and self._are_chapters(rising, has_chapters):
             chosen.update(rising, self._in_gaps(indexes))
         elif len(indexes) <= 2:
-            chosen.update(
-                index for index in indexes if self._is_alone(index) and _SURE_NUMERAL.fullmatch(self._text(index))
-            )
+            chosen.update(index for index in indexes if _SURE_NUMERAL.fullmatch(self._text(index)))
         return sorted(chosen)
 
     def _rising(self, indexes: list[int]) -> list[int]:
@@ -131,7 +129,9 @@ class HeadingFinder:
         first = labels[0]
         lengths = [self._offsets[after] - self._offsets[before] for before, after in pairwise(rising)]
         runs = 1 + sum((after.number or 0) <= (before.number or 0) for before, after in pairwise(labels))
-        if runs > 1 and len(rising) < 3 * runs:
+        texts_under = [self._text(self._neighbour(self._wrapped_end(index) - 1, 1)) for index in rising]
+        in_sentences = sum(text[:1].islower() for text in texts_under)
+        if (runs > 1 and len(rising) < 3 * runs) or in_sentences > len(rising) / 3:
             return False
         if first.kind == DIGITS and (first.number not in (0, 1) or self._are_pages(rising, lengths)):
             return False
@@ -145,10 +145,9 @@ class HeadingFinder:
 
     def _are_pages(self, rising: list[int], lengths: list[int]) -> bool:
         ends_text = self._neighbour(rising[-1], 1) == len(self._lines)
-        in_sentences = sum(self._text(self._neighbour(index, 1))[:1].islower() for index in rising)
         usual = mean(lengths)
         is_even = len(lengths) > 3 and int(usual) in _PAGE_LENGTHS and pstdev(lengths) < _EVEN * usual
-        return ends_text or is_even or in_sentences > len(rising) / 10
+        return ends_text or is_even
 
     def _is_shouted(self, index: int) -> bool:
         """Whether the line is like "ONE" or "DAY ONE". "FIRST CITIZEN" ends in its kind, and is a speaker."""

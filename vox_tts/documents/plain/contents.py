@@ -26,7 +26,9 @@ _LONGEST_SUMMARY = 8  # lines that a list may have about one chapter
 
 def title_key(line: str, label: Label | None) -> str:
     """Return what an entry and the heading that it names have in common: the title, without a label or a page."""
-    title = label.title if label and label.number is not None else line
+    title = line
+    if label and label.number is not None and (label.title or not label.is_spelled):  # "Two Brothers" is a title
+        title = label.title
     page_number = _PAGE_NUMBER.match(title)
     return letters_of(title[: page_number.start()] if page_number else title)
 
@@ -105,8 +107,9 @@ class ContentsFinder:
         if not counted:
             return False
         if counted[0].is_known:
-            # Titles that never come again may be all that is said of the chapters, as in a play's list of its scenes.
-            return all(self._last_seen.get(key, 0) > entries[-1] for key in self._keys(entries[0]))
+            # A sentence that never comes again is the book's own, as in a play's list of its scenes.
+            comes_again = all if is_sentence(counted[0].title) else any
+            return comes_again(self._last_seen.get(key, 0) > entries[-1] for key in self._keys(entries[0]))
         # A numbered list may be repeated, as in a summary, but its items then are not headings.
         keys = [title_key(self._lines[index], self._labels[index]) for index in entries]
         places = [self._last_seen.get(key, 0) for key in keys]
@@ -136,7 +139,8 @@ class ContentsFinder:
         if line.isspace() or len(line) > LONGEST_LINE:
             return set()
         label = self._labels.get(index)
-        keys: set[Hashable] = {title_key(line, label)} - {""}
+        title = title_key(line, label)
+        keys: set[Hashable] = {title} if title else set()
         if label and (label.has_word or not label.title):
             keys.add((label.kind, label.number))
         return keys

@@ -6,7 +6,9 @@ import regex
 
 from vox_tts.documents.plain.numerals import CHINESE_NUMERALS, letters_of, value_of, value_of_words
 
-LONGEST_LINE = 100  # characters
+# In characters.
+LONGEST_LINE = 100
+_LONGEST_IN_SMALL_LETTERS = 15
 
 # The kinds of label that have no word.
 DIGITS = "1"
@@ -38,8 +40,8 @@ _UNNUMBERED = regex.compile(
         )
         (?: \.? | (?: [.:] | \s*+ [-–—]{1,2} ) \s*+ (?P<title> \p{Lu} [^.!?]*+ ) )
       | (?: 正文 \s++ )?
-        (?P<word> 楔\s*子 | 引\s*子 | 序\s*[章言幕曲]? | 前\s*言 | 尾\s*[声聲] | [终終]章 | [后後]\s*[记記] | 番外篇? | 大[结結]局
-          | プロローグ | エピローグ | まえがき | あとがき | 프롤로그 | 에필로그 | 서장
+        (?P<word> 楔\s*子 | 引\s*子 | 序\s*[章言幕曲]? | 前\s*言 | 尾\s*[声聲] | [终終]章 | [后後]\s*[记記]
+          | 番外篇? | 大[结結]局 | プロローグ | エピローグ | まえがき | あとがき | 프롤로그 | 에필로그 | 서장
         )
         (?: [\s:：·—]++ (?P<title> [^。]{1,30} ) )?
     )
@@ -58,13 +60,14 @@ _EAST_ASIAN = regex.compile(
 )
 _SENTENCE_MARKS = regex.compile(r"[，。；！？“”]")
 
-_WORD = r"(?P<word> (?!\p{Ll}) [\p{L}\p{M}]{2,15}+ )"
-_NUMERAL = rf"(?P<number> \d{{1,4}}+ | [IVXLCⅠ-Ⅻ]{{1,9}}+ | [{CHINESE_NUMERALS}]{{1,5}}+ )"
+_WORD = r"(?P<word> [\p{L}\p{M}]{2,15}+ )"
+_NUMERAL = rf"(?P<number> \d{{1,4}}+ | [IVXLCⅠ-Ⅻ]{{1,9}}+ | (?<=\s) [ivx]{{1,7}}+ | [{CHINESE_NUMERALS}]{{1,5}}+ )"
 _REST = r"(?P<rest> (?! [.,:\-–] \d ) [\s.:：、)）\-–—] .* | )"  # 1.5 and 10:30 are other numbers
 _WITH_NUMERAL = [
-    regex.compile(rf"(?x) {_WORD} \.? \s++ {_NUMERAL} {_REST}"),
+    regex.compile(rf"(?x) {_WORD} \.? \s{{1,3}}+ {_NUMERAL} {_REST}"),  # a page number is further off
     regex.compile(rf"(?x) {_NUMERAL} \.? \s++ (?P<word> \p{{L}}++ ) (?P<rest> [.:] .* | )"),  # 3. Kapitel
     regex.compile(rf"(?x) (?P<word>) [(（]? {_NUMERAL} {_REST}"),
+    regex.compile(rf"(?x) (?P<word> \p{{Lu}} [\p{{L}}\ ,.]{{2,30}}+ ) (?<=\S\ ) \#? {_NUMERAL} (?P<rest> \.? )"),
 ]
 _WORDS = r"(?P<number> \p{L}++ (?: [\ \-] \p{L}++ ){0,2} )"
 _AFTER_WORDS = r"(?P<rest> (?: [.:,] | \s*+ (?: [–—] | -- | -\s ) ) .* | )"
@@ -73,6 +76,9 @@ _WITH_WORDS = [
     regex.compile(rf"(?x) (?i: the \s )?+ (?=\p{{Lu}}) {_WORDS} \s (?P<word> \p{{L}}++ ) {_AFTER_WORDS}"),
     regex.compile(rf"(?x) (?P<word>) (?=\p{{Lu}}) {_WORDS} (?P<rest> \.? )"),
 ]
+_RUNS_ON = regex.compile(
+    r"[\p{Lu}\p{Ll}'’]++(?<![IVXLC])(?:,? (?![ivx]++\b)[\p{Ll}'’]++){4}"
+)  # as most lines do, and no label
 _SENTENCE = regex.compile(r"\b\p{Ll}{2,}+[.!?]|[。！？]")
 _WRAPPING = " \t\r\n\f\xa0\u3000\ufeff*_=~【】"
 _SEPARATORS = " \t\xa0\u3000.,:：、·)）-–—】"
@@ -113,7 +119,9 @@ def is_sentence(text: str) -> bool:
 def read_label(line: str) -> Label | None:
     """Return the label that a line is, if it has the shape of one."""
     text = line.strip(_WRAPPING)
-    if not text or len(text) > LONGEST_LINE or text[0].islower():
+    if not text or len(text) > (_LONGEST_IN_SMALL_LETTERS if text[0].islower() else LONGEST_LINE):
+        return None
+    if _RUNS_ON.match(text):
         return None
     name = _UNNUMBERED.fullmatch(text)
     if name:
@@ -150,10 +158,11 @@ def _read_numbered(text: str) -> Label | None:
             continue
         number = value_of_words(found["number"]) if is_spelled else value_of(found["number"])
         title = found["rest"].lstrip(_SEPARATORS)
-        if number is None or title[:1].islower():  # "Chapter 2 was lost" is a sentence
+        is_introduced = is_known and found["rest"].lstrip().startswith((":", "-", "–", "—"))
+        if number is None or (title[:1].islower() and not is_introduced):  # "Chapter 2 was lost" is a sentence
             continue
         wordless = DIGITS if found["number"].isdecimal() else NUMERAL
-        return Label(word or wordless, number, title, is_known, is_spelled)
+        return Label(word or wordless, number, title, is_known and not text[0].islower(), is_spelled)
     return None
 
 

@@ -32,7 +32,7 @@ def value_of(numeral: str) -> int | None:
         return int(numeral)
     if not numeral.strip(CHINESE_NUMERALS):
         return _chinese_value(numeral)
-    letters = unicodedata.normalize("NFKC", numeral)  # Ⅻ is one character
+    letters = unicodedata.normalize("NFKC", numeral).upper()  # Ⅻ is one character
     if _ROMAN.fullmatch(letters):
         return _roman_value(letters)
     return None

@@ -12,11 +12,12 @@ from vox_tts.text.writing_systems import CLOSERS, STOPS, UNSPACED
 
 # In characters.
 _USUAL_WRAP = 60
+_NARROWEST_WRAP = 28
 _LONGEST_VERSE = 90
 _LONGEST_NAME = 30
 _LONGEST_UNSPACED_VERSE = 16
 
-_FEWEST_WRAPS = 20  # that show how wide a text is
+_FEWEST_WRAPS = 3  # that show how wide a text is
 _SURE_STANZA = 5  # lines that would not all start with a capital by chance
 
 # What only Markdown's reader makes sense of, or lays out well already.
@@ -35,7 +36,8 @@ _ENDS_SENTENCE = regex.compile(rf"(?r)[{STOPS}][{CLOSERS}_]*\s*")
 
 def _wrap_width(lines: list[str]) -> float:
     """Return the usual length of a line that a sentence runs over."""
-    lengths = [len(line.rstrip()) for line, after in pairwise(lines) if after[0].islower() and not line.isspace()]
+    lengths = [len(line.rstrip()) for line, after in pairwise(lines) if after[0].islower()]
+    lengths = [length for length in lengths if length >= _NARROWEST_WRAP]
     if len(lengths) < _FEWEST_WRAPS:
         return _USUAL_WRAP
     return min(median(lengths), _USUAL_WRAP)
@@ -71,8 +73,10 @@ def _is_verse(block: list[str], width: float) -> bool:
     if all(_CAPITAL.match(line) for line in lines[1:]):
         is_sure = len(lines) >= _SURE_STANZA and not lines[0].isupper()
         return is_sure or _count_early_ends(block, width) > 0
-    # Without capitals, only a ragged edge shows it.
-    return len(lines) > 2 and longest < width and _count_early_ends(block, longest) >= len(lines) / 2
+    # Without capitals, only very short lines or a ragged edge show it.
+    if len(lines) < 3 or longest >= _USUAL_WRAP:
+        return False
+    return longest < _NARROWEST_WRAP or _count_early_ends(block, longest) >= len(lines) / 2
 
 
 def _count_early_ends(block: list[str], width: float) -> int:
