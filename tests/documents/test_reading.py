@@ -23,12 +23,12 @@ BREAK = SceneBreak()
 
 def chapters(data):
     sections = parse_document(data, "a.epub").sections
-    return [(section.title, *simplified(section)) for section in sections]
+    return [(section.title, *simplified(section)) for section in sections if not section.left_out]
 
 
 def paragraphs(body):
-    (section,) = parse_document(xhtml(body).encode(), "a.html").sections
-    return simplified(section)
+    sections = parse_document(xhtml(body).encode(), "a.html").sections
+    return [each for section in sections if not section.left_out for each in simplified(section)]
 
 
 def simplified(section):
@@ -194,8 +194,7 @@ def test_what_a_narrator_leaves_out(part):
 @pytest.mark.parametrize(
     ("part", "left_out"),
     [
-        ("<nav><ul><li>Home</li><li>About us</li></ul></nav>", {"navigation and indexes": 3}),
-        ('<a href="#n">[3]</a><p class="footnote">A <b hidden="">long</b> note.</p>', {"notes and their marks": 4}),
+        ('<a href="#n">[3]</a><p class="footnote">A <b hidden="">b c</b>.</p>', {"note marks": 1, "hidden text": 2}),
         ('<p hidden="">他来了。</p><span class="pagenum">7</span>', {"hidden text": 3, "page and line numbers": 1}),
         ("<ruby>灯<rt>あか</rt></ruby><button>Buy</button>", {"ruby": 2, "controls and embedded media": 1}),
         ('<img alt="A boat"/><h1><img alt="A bird"/>One</h1>', {"descriptions of pictures": 4}),
@@ -210,6 +209,9 @@ def test_what_is_left_out_is_counted_in_words(part, left_out):
 def test_an_epub(version):
     data = make_epub(TWO, title="Tom & Jerry", cover=b"picture", version=version)
     sections = (Section("One", (Prose("First."),)), Section("Two", (Prose("Second."),)))
+    if version == 3:
+        links = (Heading("Contents"), Prose("1. One"), Prose("2. Two"))
+        sections = (Section("Contents", links, "a list of contents"), *sections)
     expected = Document(sections, "Tom & Jerry", "Ann Author", b"picture")
     assert parse_document(data, "Standard input") == expected
 
@@ -232,19 +234,6 @@ def test_the_contents_cut_the_spine_into_chapters(version):
 
 def test_a_book_without_contents_has_no_titles():
     assert chapters(make_epub(TWO, contents=[])) == [(None, "First.", "Second.")]
-
-
-@pytest.mark.parametrize(("page", "words"), [("Two words.", 2), ("<b>" * 2_000, None)], ids=["whole", "unreadable"])
-def test_pages_outside_the_reading_order_are_skipped_and_counted(page, words):
-    data = make_zip(edited(OPF, 'idref="p0"', 'idref="p0" linear="no"') | {PAGE: xhtml(page)})
-    assert chapters(data) == [("Two", "Second.")]
-    assert parse_document(data, "a.epub").left_out.get('pages that are marked linear="no"') == words
-
-
-def test_a_page_of_contents_is_skipped_unless_it_holds_more():
-    files = edited(OPF, "</spine>", '</spine><guide><reference type="toc" href="text/0.xhtml"/></guide>')
-    assert chapters(make_zip(files)) == [("Two", "Second.")]
-    assert len(chapters(make_zip(files | {PAGE: xhtml("A preface. " * 30)}))) == 2
 
 
 def test_a_page_is_found_however_its_name_is_spelled():

@@ -17,6 +17,10 @@ def read(body, **options):
     return WholeText(parse_document(xhtml(body).encode(), "a.html").sections, **options)
 
 
+def read_book(book):
+    return WholeText([section for section in parse_document(book, "a.epub").sections if not section.left_out])
+
+
 def outline(text):
     return [(segment.text, segment.chapter, segment.opens_scene) for segment in text.all]
 
@@ -103,14 +107,14 @@ def test_wrapped_prose_gets_no_pauses(text, width):
 
 def test_the_contents_give_the_chapters_and_a_voice_goes_on():
     book = make_epub([(None, "<p>Motto</p>"), ("One", "<h1>I</h1><p>[voice:anna]Hi.</p>"), ("Two", "<p>Bye.</p>")])
-    text = WholeText(parse_document(book, "a.epub").sections)
+    text = read_book(book)
     assert outline(text) == [("Motto", None, True), ("1", "One", True), ("Hi.", None, False), ("Bye.", "Two", True)]
     assert [segment.voice for segment in text.all] == [None, None, "anna", "anna"]
 
 
 def test_without_contents_the_headings_give_the_chapters():
     book = make_epub([(None, "<h1>One</h1><p>Hi.</p>")])
-    assert outline(WholeText(parse_document(book, "a.epub").sections)) == [("One", "One", True), ("Hi.", None, False)]
+    assert outline(read_book(book)) == [("One", "One", True), ("Hi.", None, False)]
 
 
 @pytest.mark.parametrize(

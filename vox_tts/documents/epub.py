@@ -2,18 +2,18 @@
 
 from collections import Counter
 from contextlib import suppress
-from xml.etree.ElementTree import Element
 
 from vox_tts.documents.archive import Archive
+from vox_tts.documents.boilerplate import kind_of_page, name_book, set_aside_gutenberg
 from vox_tts.documents.document import Document
 from vox_tts.documents.epub_package import Package, Titles
-from vox_tts.documents.paragraphs import Anchor, count_left_out, read_paragraphs
-from vox_tts.documents.unspoken import NAVIGATION
+from vox_tts.documents.paragraphs import read_paragraphs
+from vox_tts.documents.sections import CONTENTS, NAVIGATION, Block, Entry, Part, gather_sections
+from vox_tts.documents.stylesheets import Stylesheets
+from vox_tts.documents.unspoken import ROLES
 from vox_tts.errors import InvalidRequestError
-from vox_tts.text.structure import Paragraph, SceneBreak, Section
 
-_LONGEST_CAPTION = 200  # characters that a page of contents has besides its links
-_NONLINEAR = 'pages that are marked linear="no"'  # a kind of what is left out
+_NONLINEAR = "a page outside the reading order"  # what such a section is called
 
 
 def read_epub(data: bytes, name: str, encoding: str | None) -> Document:
@@ -21,74 +21,80 @@ def read_epub(data: bytes, name: str, encoding: str | None) -> Document:
     package = Package(archive)
     if package.is_locked:
         raise InvalidRequestError(f"{name} is an EPUB that is locked with DRM. Use a copy without DRM.")
-    left_out: Counter[str] = Counter()
-    sections = _read_sections(archive, package, left_out)
-    if not sections:
-        raise InvalidRequestError(f"{name} is an EPUB without text. If its pages are pictures, it needs OCR.")
+    reader = _PageReader(archive, package)
+    pages = {path: reader.read(path) for path in package.spine if not reader.is_extra(path)}
     cover = package.read_cover()
-    _count_nonlinear(archive, package, left_out)  # last, so that it takes none of the archive's limit from the book
-    return Document(sections, package.title, package.author, cover, left_out)
+    for path in filter(reader.is_extra, package.spine):  # last, so that they take none of the archive's limit
+        if package.is_readable(path):
+            with suppress(InvalidRequestError):  # the book is whole without it
+                pages[path] = reader.read(path)
+
+    parts = [part for path in package.spine for part in pages.get(path, ())]
+    sections = gather_sections(set_aside_gutenberg(parts))
+    if all(section.left_out in (CONTENTS, NAVIGATION) for section in sections):
+        raise InvalidRequestError(f"{name} is an EPUB without text. If its pages are pictures, it needs OCR.")
+    title, author = name_book(package.title, package.author, sections)
+    return Document(sections, title, author, cover, reader.left_out)
 
 
-def _read_sections(archive: Archive, package: Package, left_out: Counter[str]) -> tuple[Section, ...]:
-    """Return the sections that hold any text. One may span several pages, and a page may hold several."""
-    contents = package.read_contents()
-    sections: list[Section] = []
-    title = None
-    paragraphs: list[Paragraph] = []
-    for path in package.spine:
-        titles = contents.get(path, {})
-        parts = _read_page(archive.parse(path), titles, left_out)
-        if path in package.navigation and _is_only_a_caption(parts):
-            count_left_out(left_out, NAVIGATION, _text_of(parts))
-            continue
-        for part in parts:
-            if isinstance(part, Anchor):
-                sections.append(_section(title, paragraphs))
-                title = titles[part.id]
-                paragraphs = []
-            else:
-                paragraphs.append(part)
-    sections.append(_section(title, paragraphs))
-    return tuple(section for section in sections if section.paragraphs)
+class _PageReader:
+    """Reads the pages of one book, and counts in `left_out` the words that it drops."""
 
+    def __init__(self, archive: Archive, package: Package) -> None:
+        self.left_out: Counter[str] = Counter()
+        self._archive = archive
+        self._package = package
+        self._contents = package.read_contents()
+        self._stylesheets = Stylesheets(package.read_optional)
 
-def _count_nonlinear(archive: Archive, package: Package, left_out: Counter[str]) -> None:
-    for path in package.nonlinear_pages():
-        with suppress(InvalidRequestError):  # the book is whole without it
-            parts = read_paragraphs(archive.parse(path), left_out)
-            count_left_out(left_out, _NONLINEAR, _text_of(parts))
+    def is_extra(self, path: str) -> bool:
+        """Whether a page is outside the reading order, and the contents don't list it either."""
+        is_listed = path in self._contents and self._package.is_readable(path)
+        return path in self._package.nonlinear and not is_listed
 
+    def read(self, path: str) -> list[Part]:
+        """Return a page's paragraphs, and its entries in the table of contents where they start."""
+        titles = self._contents.get(path, {})
+        page = self._archive.parse(path)
+        layout = self._stylesheets.lay_out(page, path)
+        parts, found = read_paragraphs(page, layout, self.left_out, titles)
+        # The page's first entry starts at its top if it has no fragment, or one that leads nowhere.
+        first = "" if "" in titles else next(iter(titles), None)
+        if first is not None and first not in found:
+            parts.insert(0, Entry(titles[first]))
 
-def _read_page(page: Element, titles: Titles, left_out: Counter[str]) -> list[Paragraph | Anchor]:
-    """Return a page's paragraphs, with an anchor where each of its entries in the table of contents starts."""
-    parts = read_paragraphs(page, left_out, titles)
-    if not titles:
+        kind = self._kind_of(path, parts, titles)
+        if kind:
+            parts = [_set_aside(part, kind) for part in parts]
+        if _ends_with_entry_left_out(parts):
+            parts.append(Entry(None))  # its title is not the next page's
         return parts
-    # The page's first entry starts at its top if it has no fragment, or one that leads nowhere.
-    first = Anchor("" if "" in titles else next(iter(titles)))
-    if first not in parts:
-        parts.insert(0, first)
-    return parts
+
+    def _kind_of(self, path: str, parts: list[Part], titles: Titles) -> str | None:
+        """Return what a page is, if all of it is left out."""
+        kind = None
+        if len(titles) <= 1 and len(self._package.spine) > 1:
+            role = self._package.roles.get(path, "")
+            is_unlisted = bool(self._contents) and not titles
+            kind = kind_of_page(parts, ROLES.get(role), is_unlisted=is_unlisted)
+        if kind is None and self.is_extra(path):
+            return _NONLINEAR
+        return kind
 
 
-def _is_only_a_caption(parts: list[Paragraph | Anchor]) -> bool:
-    """Whether a page that is called the table of contents has no more. It may hold a preface, or the whole book."""
-    length = sum(len(part.text) for part in parts if not isinstance(part, Anchor))
-    return length < _LONGEST_CAPTION
+def _set_aside(part: Part, kind: str) -> Part:
+    if isinstance(part, Entry):
+        return part
+    return Block(part.paragraph, part.left_out or kind)
 
 
-def _text_of(parts: list[Paragraph | Anchor]) -> str:
-    return " ".join(part.text for part in parts if not isinstance(part, Anchor))
-
-
-def _section(title: str | None, paragraphs: list[Paragraph]) -> Section:
-    """Return a section with scene breaks only between other paragraphs, and one at a time."""
-    kept: list[Paragraph] = []
-    for paragraph in paragraphs:
-        is_in_scene = bool(kept) and kept[-1] != SceneBreak()
-        if is_in_scene or paragraph != SceneBreak():
-            kept.append(paragraph)
-    if kept and kept[-1] == SceneBreak():
-        kept.pop()
-    return Section(title, tuple(kept))
+def _ends_with_entry_left_out(parts: list[Part]) -> bool:
+    """Whether the page's last entry leads to some text, all of which is left out."""
+    has_text = False
+    for part in reversed(parts):
+        if isinstance(part, Entry):
+            return has_text
+        if part.paragraph.text and not part.left_out:
+            return False
+        has_text = has_text or bool(part.paragraph.text)
+    return False

@@ -5,7 +5,7 @@ defines, and fetches nothing. libxml2's also honours `<a/>`, which a browser's w
 """
 
 import html
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from xml.etree.ElementTree import Element, TreeBuilder
 
 import regex
@@ -16,6 +16,11 @@ from vox_tts.utils.textfile import decode_text
 
 MAX_ELEMENTS = 1_000_000  # in one file
 MAX_DEPTH = 1_000
+
+HEADING_LEVELS = {"h1": 1, "h2": 2, "h3": 3, "h4": 4, "h5": 5, "h6": 6}
+BLOCKS = {"address", "article", "aside", "blockquote", "body", "caption", "center", "dd", "details", "div", "dl", "dt"}
+BLOCKS |= {"figcaption", "figure", "footer", "header", "hr", "li", "main", "nav", "ol", "p", "pre", "section"}
+BLOCKS |= {"summary", "table", "text", "tr", "ul", *HEADING_LEVELS}
 
 _DECLARATION = regex.compile(rb"""(?i)<(?:\?xml|meta)\s[^<>]*?(?:encoding|charset)\s*=\s*["']?([\w\-]+)""")
 _HEAD = 4096  # bytes in which the declaration is looked for
@@ -39,6 +44,31 @@ def text_of(element: Element | None) -> str | None:
         return None
     words = "".join(element.itertext()).split()
     return " ".join(words) or None
+
+
+def walk(root: Element) -> Iterator[tuple[Element, bool]]:
+    """Yield each element at its start, with True, and at its end. Pages nest too deep for recursion."""
+    yield root, True
+    stack = [(root, iter(root))]
+    while stack:
+        element, children = stack[-1]
+        child = next(children, None)
+        if child is None:
+            stack.pop()
+            yield element, False
+        else:
+            yield child, True
+            stack.append((child, iter(child)))
+
+
+def roles_of(element: Element) -> set[str]:
+    """Return an element's EPUB types and ARIA roles, which mostly differ only by a prefix."""
+    roles = element.get("epub:type", "").split() + element.get("role", "").split()
+    return {role.removeprefix("doc-") for role in roles}
+
+
+def classes_of(element: Element) -> set[str]:
+    return set(element.get("class", "").lower().split())
 
 
 def _declared_encoding(data: bytes) -> str:

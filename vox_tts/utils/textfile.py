@@ -1,5 +1,6 @@
 """Decoding text files. An encoding is never guessed, since a wrong guess would be read aloud."""
 
+import codecs
 import json
 
 import webencodings
@@ -8,6 +9,7 @@ from vox_tts.errors import InvalidRequestError
 
 # Labels that Python reads better: browsers refuse the first kind, and Python's "utf-16" follows the BOM.
 _LEFT_TO_PYTHON = ("replacement", "utf-16le")
+_AS_CONTROL = "vox_tts.as_control"  # the name of an error handler
 
 
 def decode_text(data: bytes, name: str, encoding: str | None = None, *, declared: str = "") -> str:
@@ -64,16 +66,31 @@ def _is_mostly_ascii(text: str) -> bool:
 
 def _decode_as(label: str, data: bytes, name: str) -> str:
     try:
-        return data.decode(_codec_for(label)).removeprefix("\ufeff")
+        return _decode_by_label(label, data).removeprefix("\ufeff")
     except (LookupError, ValueError) as error:
         raise InvalidRequestError(f"{name} can't be read as {label}: {error}.") from error
 
 
-def _codec_for(label: str) -> str:
-    """Return Python's codec for a label. As in browsers, "latin1" and others mean Windows's larger sets."""
+def _decode_by_label(label: str, data: bytes) -> str:
+    """Decode as browsers do, for whom "latin1" and other labels mean Windows's larger sets."""
     encoding = webencodings.lookup(label)
+    if encoding is None and codecs.lookup(label).name == "iso8859-1":  # Python's spellings, such as "latin-1"
+        encoding = webencodings.lookup("latin1")
     if encoding is None or encoding.name in _LEFT_TO_PYTHON:
-        return label
+        return data.decode(label)
+    codec = encoding.codec_info
     if encoding.name == "gbk":  # the standard decodes it so, and webencodings does not
-        return "gb18030"
-    return encoding.codec_info.name
+        codec = codecs.lookup("gb18030")
+    errors = _AS_CONTROL if encoding.name.startswith("windows-") else "strict"
+    text, _ = codec.decode(data, errors)
+    return text
+
+
+def _as_control(error: UnicodeError) -> tuple[str, int]:
+    """Read a byte from 80 to 9F that a Windows code page leaves out as the control character with its number."""
+    if isinstance(error, UnicodeDecodeError) and 0x80 <= error.object[error.start] <= 0x9F:
+        return chr(error.object[error.start]), error.start + 1
+    raise error
+
+
+codecs.register_error(_AS_CONTROL, _as_control)
