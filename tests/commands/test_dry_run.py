@@ -91,8 +91,8 @@ def test_standard_error_has_what_a_book_loses(capsys):
     page = '<p>It began.</p><aside epub:type="footnote">In the spring.</aside>'
     Path("book.epub").write_bytes(make_epub([("The Start", page)]))
     assert dry_run(capsys, "--file", "book.epub").err.splitlines()[2:] == [
-        "Note: not spoken: navigation and indexes, 3 words",
-        "Note: not spoken: notes and their marks, 3 words",
+        "Note: not spoken: a list of contents, 4 words (chapter 2; --chapters all reads it)",
+        "Note: not spoken: notes, 3 words (chapter 3; --chapters all reads it)",
     ]
 
 

@@ -96,7 +96,7 @@ class Package:
         linear_ids = {each.get("idref") for each in references if each.get("linear") != "no"}
         if not references or not linear_ids <= self._items.keys():
             raise damaged(self._archive.name, "its reading order is empty, or names a page that it doesn't list")
-        pages = {}  # whether each is linear
+        pages: dict[str, bool] = {}  # whether each is linear
         for id in dict.fromkeys(each.get("idref") for each in references):
             item = self._with_fallback(self._items[id]) if id in self._items else None
             if item is not None:

@@ -140,7 +140,7 @@ def _compile(prelude: list[Any], declarations: list[_Declaration]) -> Iterator[_
 def _lay_out(page: Element, rules: list[_Rule]) -> Layout:
     layout = Layout()
     selected = _select(page, rules) if rules else {}
-    holds_visible = set()
+    holds_visible: set[Element] = set()
     for element in reversed(list(page.iter())):  # children before their parents
         style = _cascade(element, selected.get(element, []))
         if style.get("visibility") == "visible" or (holds_visible and not holds_visible.isdisjoint(element)):
