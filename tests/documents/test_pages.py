@@ -265,3 +265,28 @@ def test_every_word_is_in_a_section_or_is_counted(body):
     document = read(body)
     kept = sum(paragraph.text.count("word") for section in document.sections for paragraph in section.paragraphs)
     assert kept + sum(document.left_out.values()) == body.count("word")
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        '<h2 id="{}">{}</h2>',
+        '<h2><a name="{}"></a>{}</h2>',
+        '<p>Before. <span class="pagenum" id="{}">[3]</span></p><hr/><h2>{}</h2>',
+    ],
+)
+def test_a_page_has_the_chapters_that_its_contents_imply(place):
+    title_page = "<h1>Tides</h1><h2>by</h2><h2>Anna Berg</h2>"
+    contents = "".join(f'<li><a href="#{name}">{name}</a></li>' for name in ("Ebb", "Slack", "Flood"))
+    chapters = [place.format(name, name) + "<h3>Dawn</h3><p>Text.</p>" for name in ("Ebb", "Slack", "Neap", "Flood")]
+    sections = read(f"{title_page}<ul>{contents}</ul>{''.join(chapters)}").sections
+    text = WholeText([section for section in sections if not section.left_out])
+    assert [segment.chapter for segment in text.all if segment.chapter] == ["Ebb", "Slack", "Neap", "Flood"]
+    assert text.spoken.startswith("Tides")
+
+
+def test_links_into_paragraphs_choose_no_chapters():
+    contents = "".join(f'<li><a href="#{name}">{name}</a></li>' for name in "abc")
+    chapters = "".join(f'<h2>{name}</h2><p>The <a id="{name}"></a>tide.</p><h3>Dawn</h3><p>Text.</p>' for name in "abc")
+    text = WholeText([section for section in read(f"<ul>{contents}</ul>{chapters}").sections if not section.left_out])
+    assert [segment.chapter for segment in text.all if segment.chapter] == ["a", "Dawn", "b", "Dawn", "c", "Dawn"]

@@ -101,14 +101,12 @@ def set_aside_gutenberg(parts: list[Part]) -> list[Part]:
 
 
 def name_book(title: str | None, author: str | None, sections: Sequence[Section]) -> tuple[str | None, str | None]:
-    """Return the title and the author, with those in Project Gutenberg's header where the file has none better."""
+    """Return the title and the author. Project Gutenberg's header, or its banner as the title, names them best."""
     paragraphs = [each for section in sections if section.left_out == gutenberg.HEADER for each in section.paragraphs]
     header = "\n\n".join(each.text.replace("\n", "\n ") for each in paragraphs)  # indented, as a field goes on
-    is_banner = "Project Gutenberg" in (title or "")
-    header_title, header_author = gutenberg.title_and_author(header or title or "")
-    if title is None or is_banner:
-        title = header_title or title
-    return title, author or (header_author if header or is_banner else None)
+    banner = title if title and "Project Gutenberg" in title else ""
+    header_title, header_author = gutenberg.title_and_author(header or banner)
+    return header_title or title, author or header_author
 
 
 def _cut_at_markers(parts: list[Part]) -> Iterator[Part]:

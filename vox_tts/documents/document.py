@@ -33,10 +33,10 @@ class Document:
     """What a file holds, whatever its format.
 
     Attributes:
-        sections: An EPUB has one for each entry in its table of contents, and one without a title for any text before
-            the first. Any other file is one section, without a title.
+        sections: A table of contents gives one for each entry, and one without a title for any text before the first.
+            Without one, none that is read has a title. What is read only on request has sections of its own.
         cover: The image file as it is in the book, of any kind and perhaps damaged.
-        left_out: How many words of each kind, such as "notes", are in the file and not in the sections.
+        left_out: How many words of each kind, such as "note marks", are in the file and not in the sections.
         cues: What a subtitle file has instead of sections, in the order of their times. None is empty.
     """
 

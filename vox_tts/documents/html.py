@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element
 from vox_tts.documents.boilerplate import name_book, set_aside_gutenberg
 from vox_tts.documents.document import Document
 from vox_tts.documents.paragraphs import read_paragraphs
-from vox_tts.documents.sections import gather_sections
+from vox_tts.documents.sections import gather_sections, with_listed_chapters
 from vox_tts.documents.stylesheets import Stylesheets
 from vox_tts.documents.tree import parse_tree, text_of
 from vox_tts.text.structure import Section
@@ -22,7 +22,8 @@ def read_html(data: bytes, name: str, encoding: str | None) -> Document:
     layout = Stylesheets(partial(_read_stylesheet, Path(name))).lay_out(page, "")
     left_out: Counter[str] = Counter()
     parts, _ = read_paragraphs(page, layout, left_out, {})
-    sections = gather_sections(set_aside_gutenberg(parts)) or (Section(None, ()),)
+    parts = with_listed_chapters(set_aside_gutenberg(parts))
+    sections = gather_sections(parts) or (Section(None, ()),)
     title, author = name_book(text_of(page.find(".//head/title")), _author_of(page), sections)
     return Document(sections, title, author, left_out=left_out)
 

@@ -8,8 +8,9 @@ import regex
 
 from vox_tts.documents.alternatives import choose_alternatives
 from vox_tts.documents.line_numbers import without_line_numbers
+from vox_tts.documents.links import resolve
 from vox_tts.documents.mathml import read_description
-from vox_tts.documents.sections import Block, Entry, Part, with_captions
+from vox_tts.documents.sections import CONTENTS, NAVIGATION, Block, Entry, Part, with_captions
 from vox_tts.documents.stylesheets import Layout
 from vox_tts.documents.superscripts import read_superscript
 from vox_tts.documents.tree import BLOCKS, HEADING_LEVELS, classes_of, roles_of, walk
@@ -45,6 +46,7 @@ def read_paragraphs(
     """
     choose_alternatives(page)
     unspoken = find_unspoken(page, layout.hidden)
+    listed = _listed_places(unspoken)
     main = _ParagraphBuilder(layout, left_out)
     builder = main
     found = set()
@@ -56,6 +58,8 @@ def read_paragraphs(
                 if name and name in titles and name not in found:
                     found.add(name)
                     builder.add_entry(titles[name])
+                if name in listed:
+                    builder.is_at_listed_place = True
             if dropped is not None:
                 continue
             kind = unspoken.get(element)
@@ -91,11 +95,19 @@ def count_left_out(left_out: Counter[str], kind: str, text: str) -> None:
         left_out[kind] += len(split_words(text))
 
 
+def _listed_places(unspoken: Mapping[Element, str]) -> set[str]:
+    """Return the names of the places on a page that its lists of contents link to."""
+    lists = [element for element, kind in unspoken.items() if kind in (CONTENTS, NAVIGATION)]
+    links = {link.get("href", "") for element in lists for link in element.iter("a")}
+    return {resolve("", link).fragment for link in links if link.startswith("#")}
+
+
 class _ParagraphBuilder:
     """Gathers a page's text as its elements start and end, and adds to `parts` at the edge of each block."""
 
     def __init__(self, layout: Layout, left_out: Counter[str], kind: str | None = None) -> None:
         self.parts: list[Part] = []
+        self.is_at_listed_place = False  # until any text but a heading's follows
         self._layout = layout
         self._left_out = left_out
         self._kind = kind  # of all its paragraphs, if they are set aside
@@ -172,6 +184,7 @@ class _ParagraphBuilder:
                 text = ""
             self._initial = ""
             self._has_text = True
+            self.is_at_listed_place &= self._heading is not None
         self._pieces.append(text)
 
     def add_entry(self, title: str | None) -> None:
@@ -218,7 +231,8 @@ class _ParagraphBuilder:
         if _is_ornament(text):
             self._add(SceneBreak())
         elif text:
-            self._add(Heading(text, level))
+            self.parts.append(Block(Heading(text, level), self._kind, self.is_at_listed_place))
+            self.is_at_listed_place = False
         self._heading = None
         self._heading_alt = ""
 

@@ -1,11 +1,12 @@
 """Gathering a book's paragraphs into its chapters, and into the sections that are read only on request."""
 
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from typing import NamedTuple
 
 import regex
 
-from vox_tts.text.structure import Heading, Paragraph, SceneBreak, Section
+from vox_tts.text.structure import Heading, Paragraph, Prose, SceneBreak, Section
 
 # What a section that is left out is called.
 CONTENTS = "a list of contents"
@@ -15,6 +16,8 @@ NOTES = "notes"
 IMPRINT = "an imprint"
 COLOPHON = "a colophon"
 COPYRIGHT = "a copyright page"
+
+_FEWEST_LISTED = 3  # headings, for a page's list of links to count as its table of contents
 
 _CAPTIONS = {
     CONTENTS: r"(?:table of )?contents|(?:list of )?illustrations|inhalt(?:sverzeichnis)?|table des matières|sommaire"
@@ -29,10 +32,16 @@ _CAPTION_PATTERNS = {kind: regex.compile(rf"(?i)(?:{words})[.:：]?") for kind, 
 
 
 class Block(NamedTuple):
-    """A paragraph, and what it is a part of if it is read only on request."""
+    """A paragraph in its place on a page.
+
+    Attributes:
+        left_out: What it is a part of, if it is read only on request.
+        is_listed: Whether it is a heading that a list of contents on the same page links to.
+    """
 
     paragraph: Paragraph
     left_out: str | None = None
+    is_listed: bool = False
 
 
 class Entry(NamedTuple):
@@ -62,6 +71,28 @@ def with_captions(parts: list[Part]) -> list[Part]:
             following = part.left_out
         captioned.append(part)
     return captioned[::-1]
+
+
+def with_listed_chapters(parts: list[Part]) -> list[Part]:
+    """Give a page an entry for each heading, down to the deepest level that its own list of contents links to.
+
+    The links themselves are often incomplete. A heading before the list with no text under it is a title page's line.
+    """
+    blocks = [part for part in parts if isinstance(part, Block)]
+    levels = [block.paragraph.level for block in blocks if block.is_listed and isinstance(block.paragraph, Heading)]
+    if len(levels) < _FEWEST_LISTED:
+        return parts
+    deepest = max(levels)
+    result: list[Part] = []
+    is_front = True
+    for block, following in zip_longest(blocks, blocks[1:], fillvalue=Block(SceneBreak())):
+        is_front = is_front and not block.is_listed and block.left_out not in (CONTENTS, NAVIGATION)
+        has_text = isinstance(following.paragraph, Prose) and not following.left_out
+        is_chapter = isinstance(block.paragraph, Heading) and block.paragraph.level <= deepest and not block.left_out
+        if is_chapter and (has_text or not is_front):
+            result.append(Entry(block.paragraph.text))
+        result.append(block)
+    return result
 
 
 def gather_sections(parts: list[Part]) -> tuple[Section, ...]:
@@ -103,7 +134,7 @@ def _chapters(parts: list[Part]) -> Iterator[tuple[str | None, list[Block]]]:
 def _runs(title: str | None, blocks: list[Block]) -> Iterator[tuple[str | None, str | None, list[Paragraph]]]:
     """Yield a chapter's paragraphs by kind, in the order in which the kinds start, each with its title and kind."""
     by_kind: dict[str | None, list[Paragraph]] = {}
-    for paragraph, left_out in blocks:
+    for paragraph, left_out, _ in blocks:
         if paragraph.text or left_out in by_kind:
             by_kind.setdefault(left_out, []).append(paragraph)
     if not by_kind:

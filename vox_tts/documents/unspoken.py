@@ -15,7 +15,7 @@ from vox_tts.documents.superscripts import is_linked_mark, is_raised_mark
 from vox_tts.documents.tree import BLOCKS, classes_of, roles_of, walk
 
 # The kinds of what is dropped, as the user is told them.
-_MARKS = "note marks"
+MARKS = "note marks"
 _HIDDEN = "hidden text"
 NUMBERING = "page and line numbers"
 _REPEATED = "running heads and pull quotes"
@@ -38,7 +38,7 @@ ROLES = {  # as `epub:type`, `role` and EPUB 2's guide name them
     **dict.fromkeys(["toc", "toc-brief", "loi", "lot"], CONTENTS),
     **dict.fromkeys(["landmarks", "page-list", "pagelist", "navigation"], NAVIGATION),
     **dict.fromkeys(["footnote", "footnotes", "endnote", "endnotes", "rearnote", "rearnotes"], NOTES),
-    **dict.fromkeys(["noteref", "backlink", "referrer"], _MARKS),
+    **dict.fromkeys(["noteref", "backlink", "referrer"], MARKS),
     **dict.fromkeys(["pageheader", "pagefooter", "pullquote"], _REPEATED),
     "index": INDEX,
     "imprint": IMPRINT,
@@ -47,7 +47,7 @@ ROLES = {  # as `epub:type`, `role` and EPUB 2's guide name them
 }
 _CLASSES = {  # what Project Gutenberg, DocBook, Pandoc, Sphinx and KaTeX write in place of a role
     **dict.fromkeys(["footnote", "footnotes", "endnote", "endnotes"], NOTES),
-    **dict.fromkeys(["fnanchor", "footnote-ref", "footnote-reference", "footnote-back", "noteref"], _MARKS),
+    **dict.fromkeys(["fnanchor", "footnote-ref", "footnote-reference", "footnote-back", "noteref"], MARKS),
     "toc": CONTENTS,
     "colophon": COLOPHON,
     "copyright-page": COPYRIGHT,
@@ -163,7 +163,7 @@ def _unspoken_kind(element: Element, summary: _Summary, *, is_hidden: bool) -> s
         return _TAGS.get(element.tag)
     labelled = _labelled_kind(element)
     if labelled == NOTES and element.tag in ("a", "sup") and len(summary.start) <= _SHORT:
-        return _MARKS
+        return MARKS
     if is_hidden and labelled in (None, CONTENTS, NAVIGATION) and not _is_drop_cap(element, summary):
         return _HIDDEN  # but notes are often hidden until their marks are touched
     if labelled:
@@ -171,7 +171,7 @@ def _unspoken_kind(element: Element, summary: _Summary, *, is_hidden: bool) -> s
     if _is_page_number(element, summary):
         return NUMBERING
     if _is_note_mark(element, summary):
-        return _MARKS
+        return MARKS
     if _is_contents(element, summary):
         return CONTENTS
     return None

@@ -6,11 +6,7 @@ from itertools import pairwise
 import regex
 
 from vox_tts.documents.paragraphs import count_left_out
-from vox_tts.documents.unspoken import PICTURES
-
-NOTES = "notes"
-_MARKS = "note marks"
-_NUMBERING = "page and line numbers"
+from vox_tts.documents.unspoken import MARKS, NUMBERING, PICTURES
 
 _MARK = r"(?: \[ (?: [1-9]\d{0,3} | [A-Z] | [*†‡]{1,3} ) \] | \( [*†‡]{1,3} \) )"
 _INSIDE = r"(?: [^\[\]] | \[ [^\[\]]*+ \] )"  # its repeats are bounded, since the closing bracket may be missing
@@ -76,7 +72,7 @@ class Apparatus:
                 counting.update((before, after))
         kept = list(lines)
         for index in counting:
-            count_left_out(self.left_out, _NUMBERING, numbers[index][1])
+            count_left_out(self.left_out, NUMBERING, numbers[index][1])
             kept[index] = lines[index][: numbers[index].start()].rstrip() + "\n"
         return kept
 
@@ -86,11 +82,11 @@ class Apparatus:
             if _is_in_code(found):
                 return False
             self._marks.update(found.captures("mark"))
-            count_left_out(self.left_out, _MARKS, found[0])
+            count_left_out(self.left_out, MARKS, found[0])
         elif found["picture"]:
             count_left_out(self.left_out, PICTURES, found[0])
         elif found["page"]:
-            count_left_out(self.left_out, _NUMBERING, found[0])
+            count_left_out(self.left_out, NUMBERING, found[0])
         elif found["opening"] and not self._marks[found["opening"]]:
             return False
         else:

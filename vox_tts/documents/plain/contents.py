@@ -9,8 +9,6 @@ import regex
 from vox_tts.documents.plain.labels import LONGEST_LINE, Label, follows, is_sentence
 from vox_tts.documents.plain.numerals import letters_of
 
-CONTENTS = "a list of contents"
-
 _CAPTION = regex.compile(
     r"""(?ix) [\W_]*+
     (?: (?: table \s of \s )? contents (?: \s of \s .{1,30} )? | inhalt (?: sverzeichnis )? | table \s des \s matières

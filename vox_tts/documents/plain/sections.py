@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from vox_tts.documents.markdown_lines import as_heading, find_uncuttable, split_lines
-from vox_tts.documents.plain.apparatus import NOTES, Apparatus
+from vox_tts.documents.plain.apparatus import Apparatus
 from vox_tts.documents.plain.chapters import HeadingFinder
-from vox_tts.documents.plain.contents import CONTENTS, ContentsFinder, title_key
+from vox_tts.documents.plain.contents import ContentsFinder, title_key
 from vox_tts.documents.plain.labels import Label, read_label
 from vox_tts.documents.plain.verse import find_broken_lines
+from vox_tts.documents.sections import CONTENTS, NOTES
 from vox_tts.text.structure import Markdown, Paragraph, Prose, Section
 
 _OPAQUE = "`\n"  # stands for a line of code or of a table, and is neither blank, a heading nor verse
