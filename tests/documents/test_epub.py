@@ -92,7 +92,7 @@ def test_a_linked_stylesheet_and_its_imports_hide_text():
         ("Copyright", "<p>© 1920 Ann Lee</p>", "a copyright page"),
         (None, "<p>Copyright 1920 Ann Lee</p><p>All rights reserved.</p>", "a copyright page"),
         ("Impressum", "<p>Ein Verlag, Kiel</p>", "an imprint"),
-        ("Notes", "<p>1. See the chart.</p><p>2. It is lost.</p>", "notes"),
+        ("Notes", "<p>1. See the chart.</p><p>2. It is lost.</p>" * 5, "notes"),
         ("Index", "<p>Rope, 4</p><p>Salt, 7</p>", "an index"),
         ("Notes", "<p>She left him notes in the boat.</p>", None),
         ("Imprint", "<p>His boot had left it in the sand.</p>", None),
@@ -117,3 +117,15 @@ def test_project_gutenbergs_licence_runs_over_pages():
     book = make_epub([(None, "Free."), *[(None, page) for page in pages], ("Terms", "Many.")], version=2)
     read = [section.paragraphs for section in parse_document(book, "a.epub").sections if not section.left_out]
     assert [paragraph.text for paragraphs in read for paragraph in paragraphs] == ["Tide."]
+
+
+@pytest.mark.parametrize(
+    ("title", "body"),
+    [
+        (None, "<p>Copyright 2020 Ann Lee. All rights reserved.</p><h1>Prologue</h1><p>It began.</p>"),
+        ("Notes", "<ol><li>Use cold butter.</li><li>Never overmix.</li></ol>"),
+        ("Imprint", "<p>Her footprint was still in the sand.</p>"),
+    ],
+)
+def test_a_page_that_only_resembles_boilerplate_is_read(title, body):
+    assert [kind for _, kind, _ in sections(title, body)] == [None, None]

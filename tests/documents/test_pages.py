@@ -80,7 +80,7 @@ def test_a_mark_leaves_the_word_alone(mark):
         ("2<sup>1</sup>/<sub>2</sub> cups", "2 1/2 cups"),
         ("M<sup>me</sup> Roux", "Mme Roux"),
         ("<sup>14</sup>C decays. <sup>15</sup>Then it is gone.", "¹⁴C decays. Then it is gone."),
-        ("It sank in 1912<sup>3</sup>.", "It sank in 1912."),
+        ("It sank in 1912<sup>4</sup>.", "It sank in 1912."),
     ],
 )
 def test_a_power_stays_a_power(written, expected):
@@ -88,10 +88,10 @@ def test_a_power_stays_a_power(written, expected):
 
 
 def test_numbers_that_count_preformatted_lines_are_dropped():
-    lines = [f"Wave{f'     {number}' if number % 5 == 0 else ''}" for number in range(1, 12)]
+    lines = [f"Wave{f'     {number}' if number % 5 == 0 else ''}" for number in range(1, 17)]
     document = read("<pre>" + "\n".join(lines) + "</pre>")
-    assert document.sections[0].paragraphs[0].text.split() == ["Wave"] * 11
-    assert document.left_out == {"page and line numbers": 2}
+    assert document.sections[0].paragraphs[0].text.split() == ["Wave"] * 16
+    assert document.left_out == {"page and line numbers": 3}
     assert kinds("<pre>Rope     5\nSalt     10\nTar     15</pre>") == [(None, "Rope 5\nSalt 10\nTar 15")]
 
 
@@ -290,3 +290,24 @@ def test_links_into_paragraphs_choose_no_chapters():
     chapters = "".join(f'<h2>{name}</h2><p>The <a id="{name}"></a>tide.</p><h3>Dawn</h3><p>Text.</p>' for name in "abc")
     text = WholeText([section for section in read(f"<ul>{contents}</ul>{chapters}").sections if not section.left_out])
     assert [segment.chapter for segment in text.all if segment.chapter] == ["a", "Dawn", "b", "Dawn", "c", "Dawn"]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("Pi times radius<sup>2</sup> is it.", "Pi times radius² is it."),
+        ("The tide<sup>1</sup> and the moon<sup>2</sup> rose.", "The tide and the moon rose."),
+        ("Pay $19.<sup>99</sup> now.", "Pay $19.⁹⁹ now."),
+        ("Take 10<sup><span>-</span><span><i>3</i></span></sup> of it.", "Take 10⁻³ of it."),
+        ('See Eq. <a href="#e">(3)</a> first.', "See Eq. (3) first."),
+        ("See <math><mtext>R&amp;D</mtext></math> first.", "See R&D first."),
+        ('<p class="page-break">1984</p>', "1984"),
+    ],
+)
+def test_what_only_looks_like_apparatus_is_read(body, expected):
+    assert spoken(body) == expected
+
+
+def test_a_list_of_links_to_a_site_is_no_list_of_contents():
+    items = "".join(f'<li>2 <a href="/{name}">{name}</a></li>' for name in ("eggs", "pears", "figs"))
+    assert kinds(f"<ul>{items}</ul>") == [(None, "2 eggs 2 pears 2 figs")]

@@ -165,7 +165,7 @@ def test_numbers_in_words():
     ("contents", "headings"),
     [
         ("Chapter 1\nChapter 2\nChapter 3", ["Chapter 1", "Chapter 2", "Chapter 3"]),
-        ("Chapter 1\nChapter 2\nChapter 3", ["Chapter 1"]),
+        ("Chapter 1\nChapter 2\nChapter 3", ["Chapter 1", "Chapter 2"]),
         ("Prologue\n\nChapter 1\n\nChapter 2\n\nEpilogue", ["Prologue", "Chapter 1", "Chapter 2", "Epilogue"]),
         ("CONTENTS\n\nLetter 1\nChapter 1\nChapter 2", ["Preface", "Letter 1", "Chapter 1", "Chapter 2"]),
         ("Contents\n\nI. The Gate .... 1\nII. The Wall .... 9", ["CHAPTER I", "CHAPTER II"]),
@@ -229,7 +229,7 @@ def test_two_books_in_one_file_are_both_read():
 @pytest.mark.parametrize(
     ("text", "said", "counts"),
     [
-        ("The tide[1] rose.[A][2] 潮[3]水", "The tide rose. 潮水", {"note marks": 3}),
+        ("The tide[1] rose.[A][2] 潮水[3]。", "The tide rose. 潮水。", {"note marks": 3}),
         ("The tide [Pg 12]rose\n[Pg xiii]\nand fell.", "The tide rose and fell.", {"page and line numbers": 4}),
         ("Hi.\n\n[Illustration: A boat]\n\nBye.", "Hi. Bye.", {"descriptions of pictures": 3}),
     ],
@@ -255,9 +255,9 @@ def test_notes_are_gathered_at_the_end_and_left_out(text, said, notes):
 
 def test_the_numbers_in_a_poem_s_margin_are_counted_and_a_list_s_are_read():
     lines = ["The tide is high,"] * 4
-    poem = "\n".join([*lines, "And so am I.      5", *lines, "And so are you.      10"])
+    poem = "\n".join([*lines, "And so am I.      5", *lines, "And so are you.      10", *lines, "Bye.   15"])
     assert not re.search(r"\d", spoken(poem).spoken)
-    assert read(poem).left_out == {"page and line numbers": 2}
+    assert read(poem).left_out == {"page and line numbers": 3}
     assert re.findall(r"\d+", spoken("Rope    5\nSalt    10\nTar    15").spoken) == ["5", "10", "15"]
 
 
@@ -336,3 +336,47 @@ def test_every_word_is_in_a_section_once_and_in_order(lines):
     text = "\n".join(lines)
     kept = " ".join(paragraph.text for section in read(text).sections for paragraph in section.paragraphs)
     assert re.findall(r"\w+", kept) == re.findall(r"\w+", text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "答案是[A]，不是[B]。请看第[3]条。",
+        "She chose option[A] and he chose plan[B].",
+        "Turn to [page 12] to go north.",
+        "Use argv\\[1] for the name.",
+        "今天：\n第一节 语文\n第二节 数学\n第三节 英语\n\n明天：\n第一节 物理\n第二节 化学\n第三节 体育",
+        "Book 1 - Dune\nBook 2 - Emma\nBook 3 - Ulysses\n\nNext year:\n\nBook 1 - Beloved\nBook 2 - Ubik",
+        f"Chapter 1: The key\nChapter 2: The door\nChapter 3: The room\n\nChapter 1: The key\n\n{SENTENCE}",
+        "Contents:\n1. Two bandages\n2. Scissors\n3. Tape\n\nHow to use:\n1. Clean the wound\n2. Cover it\n3. Tape",
+        "Item     Qty\nEggs     10\nMilk     some\nSalt     pinch\nOil      some\nHerbs    some\nFlour    15",
+    ],
+)
+def test_what_only_looks_like_apparatus_is_read(text):
+    assert left_out(text) == []
+    assert not read(text).left_out
+
+
+def test_a_list_after_the_contents_is_read():
+    steps = "Before you start\n\n1. Wash your hands\n2. Heat the oven\n\n"
+    text = "Contents\n\n1. Soup\n2. Bread\n\n" + steps + book(["Soup", "Bread"])
+    assert left_out(text) == [("a list of contents", "Contents\n1. Soup\n2. Bread")]
+
+
+@pytest.mark.parametrize(
+    ("opening", "note", "story"),
+    [
+        ("他说[1]。", "这是注释。" * 9, "第二天他离开了家，" * 5),
+        ("He left.[1] It rained.", SENTENCE, "Then he came back."),
+    ],
+)
+def test_a_note_ends_with_its_line_where_lines_are_paragraphs(opening, note, story):
+    assert left_out(f"{opening}\n[1] {note}\n{story}\n") == [("notes", f"[1] {note}")]
+
+
+def test_a_letter_is_a_mark_if_it_has_a_note():
+    assert spoken("The tide[A] rose.\n\n[Footnote A: In May.]\n").spoken == "The tide rose."
+
+
+def test_verse_loses_only_marks_of_emphasis_that_pair():
+    assert texts_of(Prose, "Price is 4 only\nC* is _great_ fun") == ["Price is 4 only\nC* is great fun"]

@@ -17,19 +17,20 @@ from vox_tts.documents.sections import (
     Part,
     is_caption,
 )
-from vox_tts.text.structure import Prose, Section
+from vox_tts.text.structure import Heading, Prose, Section
 
 _LONGEST_HEADER = 30_000  # characters before Project Gutenberg's first line
 _CREDIT = regex.compile(r"(?i)(?:produced|e-?text prepared|transcribed) (?:by|from)\b")
 
 _LONGEST_CAPTION = 200  # characters that a page of contents has besides its links
 _LONGEST_NOTICE = 2_500  # characters on a copyright page
-_NOTICE = regex.compile(r"(?i)©|\(c\)|\bISBN\b|rights reserved|copyright \d|publish|print|verlag|発行|出版")
+_NOTICE = regex.compile(r"(?i)©|\(c\)|\bISBN\b|rights reserved|copyright \d|publish|\bprint|verlag|発行|出版")
 _CLAIM = regex.compile(r"(?im)^(?:copyright\b|©)")
 _FORMALITY = regex.compile(r"(?i)\bISBN\b|all rights reserved")
 _NUMBER_FIRST = regex.compile(r"(?i)\W{0,2}(?:chapter\s)?(?:\d|[ivxlc]+\.|第)")
 _NUMBER_LAST = regex.compile(r"(?r)\d\W?")
 _LONGEST_TITLE = 100  # characters
+_FEWEST_NOTES = 10  # a shorter list under "Notes" may be a recipe's
 
 
 def kind_of_page(parts: list[Part], called: str | None, *, is_unlisted: bool) -> str | None:
@@ -52,7 +53,9 @@ def kind_of_page(parts: list[Part], called: str | None, *, is_unlisted: bool) ->
         is_named = kind == called or any(is_caption(name, kind) for name in names)
         if is_named and _looks_like(kind, text):
             return kind
-    if is_unlisted and len(text) < _LONGEST_NOTICE and _CLAIM.search(text) and _FORMALITY.search(text):
+    is_notice = len(text) < _LONGEST_NOTICE and _CLAIM.search(text) and _FORMALITY.search(text)
+    has_chapter = any(isinstance(block.paragraph, Heading) for block in blocks[1:])
+    if is_unlisted and is_notice and not has_chapter:
         return COPYRIGHT
     return None
 
@@ -69,7 +72,7 @@ def _looks_like(kind: str, text: str) -> bool:
     if kind == INDEX:
         return most(_NUMBER_LAST.match)
     if kind == NOTES:
-        return most(_NUMBER_FIRST.match)
+        return len(lines) >= _FEWEST_NOTES and most(_NUMBER_FIRST.match)
     return len(text) < _LONGEST_NOTICE and bool(_NOTICE.search(text))
 
 

@@ -1,27 +1,26 @@
-"""The numbers in the margin of preformatted verse, which no markup labels."""
+"""The numbers in the margin of verse in a plain or preformatted text, which no markup labels."""
 
 from itertools import pairwise
 
 import regex
 
-_IN_MARGIN = regex.compile(r"(?r)(?<=\S)[^\S\n]{3,}+(?P<number>\d{0,4}[05])\s*")
+_IN_MARGIN = regex.compile(r"(?r)(?<=\S[ \t]*+)  (\d{1,5})\s*+")
 _STEPS = (5, 10)
-_LEEWAY = 2  # lines, since a verse that is printed on two counts once
 
 
-def without_line_numbers(text: str) -> tuple[str, list[str]]:
-    """Return the text without its line numbers, and those. Numbers at the ends of lines are such if they count them."""
-    lines = text.split("\n")
-    filled = [index for index, line in enumerate(lines) if line.strip()]
-    matches = {place: _IN_MARGIN.match(lines[index]) for place, index in enumerate(filled)}
-    numbered = {place: found for place, found in matches.items() if found}
-    counting = 0
-    for (place, found), (next_place, next_found) in pairwise(numbered.items()):
-        step = int(next_found["number"]) - int(found["number"])
-        if step in _STEPS and abs(next_place - place - step) <= _LEEWAY:
-            counting += 1
-    if counting * 2 < len(numbered):
-        return text, []
-    for place, found in numbered.items():
-        lines[filled[place]] = found.string[: found.start()]
-    return "\n".join(lines), [found["number"] for found in numbered.values()]
+def without_line_numbers(lines: list[str]) -> tuple[list[str], list[str]]:
+    """Return the lines without the numbers that count them by fives or tens, and those numbers. Line ends are kept."""
+    numbers = {index: found for index, line in enumerate(lines) if (found := _IN_MARGIN.match(line))}
+    next_of = {}  # the line of each number that is counted on from, and that of the next
+    for before, after in pairwise(numbers):
+        number = int(numbers[after][1])
+        step = number - int(numbers[before][1])
+        if step in _STEPS and number % step == 0 and step - 1 <= after - before <= 3 * step:
+            next_of[before] = after
+    if next_of.keys().isdisjoint(next_of.values()):  # never three in a row, so they may be a table's figures
+        return lines, []
+    counting = sorted({*next_of, *next_of.values()})
+    kept = list(lines)
+    for index in counting:
+        kept[index] = lines[index][: numbers[index].start()].rstrip() + "\n"
+    return kept, [numbers[index][1] for index in counting]

@@ -12,7 +12,7 @@ _UNSEEN = ("annotation", "annotation-xml", "mphantom")
 _SCRIPTS = {"msub": "_", "msup": "^", "msubsup": "_^", "munder": "_", "mover": "_", "munderover": "_^"}
 # Invisible operators, and the characters that LaTeX would take for its own.
 _ESCAPES = str.maketrans({"\u2061": " ", "\u2062": "", "\u2063": ", ", "\u2064": " ", "\\": "∖"})
-_ESCAPES |= str.maketrans({"{": r"\{", "}": r"\}", "$": r"\$", "~": "∼"})
+_ESCAPES |= str.maketrans({"{": r"\{", "}": r"\}", "$": r"\$", "&": r"\&", "~": "∼"})
 _LATEX = regex.compile(r"\\[a-zA-Z]|[\^_{]")
 _SIGNS = regex.compile(r"[′″‴°∘*∗†]+")  # they are raised, but are no powers
 

@@ -28,6 +28,7 @@ _PARAGRAPH_END = regex.compile(r"\n\s*\n|\n ?(?=\u3000)")
 _ORNAMENTS = regex.compile(r"(?:[*#~=_+•·⁂⁎⁕※§＊・◦∗⋆\p{Pd}\p{So}]\s*+)++")
 _LIST_START = regex.compile(r"\d{1,8}")
 
+_STYLING = {"i", "em", "b", "strong", "var", "span", "small", "font"}
 _SPEAKER_LABELS = {"z3998:persona", "speaker", "persona"}  # roles and classes
 _AFTER_SPEAKER = regex.compile(r"\s*+(?![\p{Ll},;’'])")  # the name is not the subject of a sentence
 
@@ -151,10 +152,13 @@ class _ParagraphBuilder:
                 self._item_label = f"{self._item_numbers[element]}. "
             case "img":
                 self._add_image(element, before)
-            case "sup" if len(element) == 0 or text:
+            case "sup" if all(part.tag in _STYLING for part in element.iterfind(".//*")):
+                text = read_superscript("".join(element.itertext()), before, element.tail or "")
+                for part in element.iterfind(".//*"):
+                    part.text = None
+                    part.tail = None
+            case "sup":
                 text = read_superscript(text, before, element.tail or "")
-            case "sup" if len(element) == 1:  # in italics, as a variable is
-                element[0].text = read_superscript(element[0].text or "", before, element.tail or "")
             case "math" if before[-1:].isdecimal() or element.get("display") == "block":
                 text = f" {text} "
             case "tspan" if "y" in element.attrib or "dy" in element.attrib:  # SVG wraps no lines itself
@@ -197,7 +201,8 @@ class _ParagraphBuilder:
             return
         text = self._take_text()
         if self._pre_depth:
-            text, numbers = without_line_numbers(text)
+            lines, numbers = without_line_numbers(text.splitlines(keepends=True))
+            text = "".join(lines)
             count_left_out(self._left_out, NUMBERING, " ".join(numbers))
         cells = [cell for cell in text.split(CELL) if cell.strip()]
         if len(cells) > 1:

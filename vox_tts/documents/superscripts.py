@@ -17,7 +17,7 @@ _MEASURE = (
 )
 _BEFORE_A_MARK = regex.compile(
     rf"""(?rx)
-    [.,;:!?…。，、！？」』”’"»]
+    [.,;:!?…。，、！？」』”’"»] (?<! \p{{Sc}} \d+ [.,] )  # but not a price's cents
     | \b (?: 1[5-9]\d\d | 20[0-3]\d )
     | (?: \b \p{{L}} [\p{{L}}\p{{M}}]{{2,}} | [\p{{Han}}\p{{Hiragana}}\p{{Katakana}}\p{{Hangul}}] )
       (?<! (?<!\p{{Latin}}) {_MEASURE} )
@@ -39,17 +39,22 @@ def is_linked_mark(label: str, before: str, address: str, *, is_raised: bool) ->
     leads_to_note = bool(_NOTE_ADDRESS.search(address))
     is_in_sentence = bool(_IN_SENTENCE.match(before))
     if _BRACKETED.fullmatch(label):
-        return is_raised or leads_to_note or not is_in_sentence
+        is_reference = is_in_sentence or label.startswith(("(", "（"))  # as in "see Eq. (3)"
+        return is_raised or leads_to_note or not is_reference
     return bool(_BARE.fullmatch(label)) and (is_raised or (leads_to_note and not is_in_sentence))
 
 
-def is_raised_mark(label: str, before: str, after: str) -> bool:
-    """Whether a superscript that is no link is a note's mark, given the text on both sides of it."""
+def is_raised_mark(label: str, before: str, after: str, *, follows_marks: bool) -> bool:
+    """Whether a superscript that is no link is a note's mark, given the text on both sides of it.
+
+    Args:
+        follows_marks: Whether the page has had a mark. Notes count from 1, so until then a 2 or a 3 is a power.
+    """
     if label == "," or (label.startswith(("[", "〔", "【")) and _BRACKETED.fullmatch(label)):
         return True
     if not (_NUMBERS.fullmatch(label) or _SYMBOLS.fullmatch(label) or _BRACKETED.fullmatch(label)):
         return False
-    if _OPERATOR.match(after):
+    if _OPERATOR.match(after) or (label in ("2", "3") and before[-1:].isalnum() and not follows_marks):
         return False
     if _BETWEEN_SENTENCES.match(before):  # as a verse's number is
         return not _ISOTOPE.match(after)

@@ -54,13 +54,13 @@ _CLASSES = {  # what Project Gutenberg, DocBook, Pandoc, Sphinx and KaTeX write 
     "headerlink": _CONTROLS,
     "katex-html": NOT_TEXT,  # a formula's second copy
 }
-_NUMBERING_CLASS = regex.compile(r"(?i)\b(?:page|pg|line|l|verse)[-_]?(?:num(?:ber)?|no|break)\b")
+_NUMBERING_CLASS = regex.compile(r"(?i)\b(?:page|pg|line|l|verse)[-_]?(?:num(?:ber)?|no|(?P<break>break))\b")
 _NUMBERING_TAGS = {"span", "a", "div", "p", "sup", "small", "td"}
 _LIST_TAGS = {"ul", "ol", "dl", "table", "p"}
 _CONTENTS_TAGS = {*_LIST_TAGS, "div", "section", "body"}
 _LINE_EDGES = {*BLOCKS, "br", "td", "th"}
 
-_EXTERNAL_LINK = regex.compile(r"[a-zA-Z][\w+.\-]*:|//")
+_EXTERNAL_LINK = regex.compile(r"[a-zA-Z][\w+.\-]*:|/")  # or from a site's root, which a book has none of
 _PAGE_NUMBER = regex.compile(r"(?i)\W*(?:(?:page|pg|p)\W*)?(?:\d+|[ivxlcdm]*)\W*")
 _SENTENCE_END = regex.compile(r"(?r)[.!?…。！？][\"”’」]?")
 _NUMBERED_TITLE = regex.compile(r"(?:\w+\s+)?(?:\d+|[IVXLC]+)\b(?!\s\p{Ll})|第")
@@ -112,6 +112,7 @@ def find_unspoken(page: Element, hidden: Collection[Element]) -> dict[Element, s
     stack = [_Summary("", "", is_raised=False)]  # of the open elements
     line = ""  # the end of the text so far on this line
     previous = ""
+    has_marks = False
     for element, is_start in walk(page):
         if is_start:
             stack.append(_Summary(line, previous, is_raised=element.tag == "sup"))
@@ -119,7 +120,8 @@ def find_unspoken(page: Element, hidden: Collection[Element]) -> dict[Element, s
         else:
             summary = stack.pop()
             _finish(summary, element, previous)
-            kind = _unspoken_kind(element, summary, is_hidden=element in hidden)
+            kind = _unspoken_kind(element, summary, is_hidden=element in hidden, follows_marks=has_marks)
+            has_marks = has_marks or kind == MARKS
             if kind:
                 unspoken[element] = kind
             if kind is None or kind in SET_ASIDE:
@@ -133,7 +135,7 @@ def find_unspoken(page: Element, hidden: Collection[Element]) -> dict[Element, s
         if text:
             stack[-1].add_text(text)
             line = (line + text[-_SHORT:])[-_SHORT:]
-            previous = text.strip() or previous
+            previous = text.strip()[-_LONGEST_ENTRY:] or previous
     return unspoken
 
 
@@ -158,7 +160,7 @@ def _is_sentence(text: str) -> bool:
     return bool(_SENTENCE_END.match(text)) and not is_title
 
 
-def _unspoken_kind(element: Element, summary: _Summary, *, is_hidden: bool) -> str | None:
+def _unspoken_kind(element: Element, summary: _Summary, *, is_hidden: bool, follows_marks: bool) -> str | None:
     if not (element.attrib or is_hidden or summary.links or element.tag == "sup"):  # as most are
         return _TAGS.get(element.tag)
     labelled = _labelled_kind(element)
@@ -170,7 +172,7 @@ def _unspoken_kind(element: Element, summary: _Summary, *, is_hidden: bool) -> s
         return labelled
     if _is_page_number(element, summary):
         return NUMBERING
-    if _is_note_mark(element, summary):
+    if _is_note_mark(element, summary, follows_marks):
         return MARKS
     if _is_contents(element, summary):
         return CONTENTS
@@ -202,16 +204,19 @@ def _is_page_number(element: Element, summary: _Summary) -> bool:
         return False
     if "pagebreak" in roles_of(element):
         return True
-    is_labelled = element.tag in _NUMBERING_TAGS and _NUMBERING_CLASS.search(element.get("class", ""))
+    label = _NUMBERING_CLASS.search(element.get("class", ""))
+    opens_page = label and label["break"] and element.tag in BLOCKS  # as a heading such as "1984" may
+    is_labelled = label and element.tag in _NUMBERING_TAGS and not opens_page
     return bool(is_labelled and _PAGE_NUMBER.fullmatch(summary.start))
 
 
-def _is_note_mark(element: Element, summary: _Summary) -> bool:
+def _is_note_mark(element: Element, summary: _Summary, follows_marks: bool) -> bool:
     if element.tag not in ("a", "sup") or len(summary.start) > _SHORT:
         return False
     if summary.links:
         return is_linked_mark(summary.start, summary.before, summary.address, is_raised=summary.is_raised)
-    return element.tag == "sup" and is_raised_mark(summary.start, summary.before, element.tail or "")
+    after = element.tail or ""
+    return element.tag == "sup" and is_raised_mark(summary.start, summary.before, after, follows_marks=follows_marks)
 
 
 def _is_contents(element: Element, summary: _Summary) -> bool:

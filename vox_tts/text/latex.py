@@ -22,7 +22,8 @@ _SYMBOLS = {
     "lfloor": "⌊", "rfloor": "⌋", "lceil": "⌈", "rceil": "⌉",
     "|": "∣", "mid": "∣", "vert": "∣", "lvert": "∣", "rvert": "∣",
     # The rest.
-    "dots": "…", "ldots": "…", "cdots": "…", "infty": "∞", "angle": "∠", "prime": "′", "top": "T", "%": "%", "\\": "; ",
+    "dots": "…", "ldots": "…", "cdots": "…", "infty": "∞", "angle": "∠", "prime": "′", "top": "T",
+    "%": "%", "&": "&", "\\": "; ",
 }
 # fmt: on
 _SUPERSCRIPTS = {"2": "²", "3": "³", "\\circ": "°", "\\prime": "′"}

@@ -79,7 +79,8 @@ class ContentsFinder:
     def _is_entry(self, index: int, has_caption: bool) -> bool:
         label = self._labels.get(index)
         if label:
-            return label.number is not None or self._comes_again(index)
+            is_chapter = label.has_word and label.number is not None
+            return is_chapter or self._comes_again(index) or self._has_page_number(index)
         if not has_caption:
             return False
         return self._has_page_number(index) or (self._comes_again(index) and not is_sentence(self._lines[index]))
@@ -105,9 +106,7 @@ class ContentsFinder:
         if not counted:
             return False
         if counted[0].is_known:
-            # A sentence that never comes again is the book's own, as in a play's list of its scenes.
-            comes_again = all if is_sentence(counted[0].title) else any
-            return comes_again(self._last_seen.get(key, 0) > entries[-1] for key in self._keys(entries[0]))
+            return sum(map(self._comes_again_as_titled, entries)) > len(entries) / 2
         # A numbered list may be repeated, as in a summary, but its items then are not headings.
         keys = [title_key(self._lines[index], self._labels[index]) for index in entries]
         places = [self._last_seen.get(key, 0) for key in keys]
@@ -122,11 +121,21 @@ class ContentsFinder:
     def _comes_again(self, index: int) -> bool:
         return any(self._last_seen.get(key, 0) > index for key in self._keys(index))
 
+    def _comes_again_as_titled(self, index: int) -> bool:
+        """A sentence that never comes again is the book's own, as in a play's list of its scenes."""
+        label = self._labels.get(index)
+        every = all if label and is_sentence(label.title) else any
+        return every(self._last_seen.get(key, 0) > index for key in self._keys(index))
+
     @cached_property
     def _last_seen(self) -> dict[Hashable, int]:
-        """The last line for each key, among those that could be headings."""
+        """The last line for each key, among those that could be headings. A list's items can't."""
+        filled = [index for index, line in enumerate(self._lines) if not line.isspace()]
+        items = {index for pair in pairwise(filled) if follows(*map(self._labels.get, pair)) for index in pair}
         last_seen: dict[Hashable, int] = {}
         for index, (before, line) in enumerate(pairwise(self._lines), start=1):
+            if index in items:
+                continue
             if index in self._labels or before.isspace() or len(line) < LONGEST_LINE / 3:
                 last_seen.update(dict.fromkeys(self._keys(index), index))
         return last_seen

@@ -22,7 +22,7 @@ def read_sections(lines: list[str], left_out: Counter[str]) -> Iterator[Section]
     Args:
         left_out: Gains the words that are in no section.
     """
-    apparatus = Apparatus(left_out)
+    apparatus = Apparatus("".join(lines), left_out)
     typed = apparatus.without_line_numbers(_without_brackets(lines, apparatus))
     uncuttable = find_uncuttable(typed)
     lines = [_OPAQUE if index in uncuttable else line for index, line in enumerate(typed)]

@@ -28,7 +28,7 @@ _MARKUP = regex.compile(
     | \p{{L}} - \r? $
     """
 )
-_EMPHASIS = regex.compile(r"(?<![\p{L}\p{N}])[_*](?=\S)|(?<=\S)[_*](?![\p{L}\p{N}])")
+_EMPHASIS = regex.compile(r"(?<![\p{L}\p{N}])([_*])(?=\S)([^_*]++)(?<=\S)\1(?![\p{L}\p{N}])")
 _CAPITAL = regex.compile(r"[\W_]*+\p{Lu}")
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
 _ENDS_SENTENCE = regex.compile(rf"(?r)[{STOPS}][{CLOSERS}_]*\s*")
@@ -60,7 +60,7 @@ def find_broken_lines(lines: list[str]) -> Iterator[tuple[range, Prose]]:
         if found and not _MARKUP.search("".join(block)):
             for taken in found:
                 text = "\n".join(lines[index].strip() for index in taken)
-                yield taken, Prose(_EMPHASIS.sub("", text))
+                yield taken, Prose(_EMPHASIS.sub(r"\2", text))
 
 
 def _is_verse(block: list[str], width: float) -> bool:
@@ -73,10 +73,11 @@ def _is_verse(block: list[str], width: float) -> bool:
     if all(_CAPITAL.match(line) for line in lines[1:]):
         is_sure = len(lines) >= _SURE_STANZA and not lines[0].isupper()
         return is_sure or _count_early_ends(block, width) > 0
-    # Without capitals, only very short lines or a ragged edge show it.
+    # Without capitals, only very short lines that make no sentence, or a ragged edge, show it.
     if len(lines) < 3 or longest >= _USUAL_WRAP:
         return False
-    return longest < _NARROWEST_WRAP or _count_early_ends(block, longest) >= len(lines) / 2
+    is_list = longest < _NARROWEST_WRAP and not _ENDS_SENTENCE.match(lines[-1])
+    return is_list or _count_early_ends(block, longest) >= len(lines) / 2
 
 
 def _count_early_ends(block: list[str], width: float) -> int:
