@@ -25,6 +25,8 @@ def read_pronunciations(path: str) -> dict[str, str]:
     """Read a file of lines of `word = replacement`. A later line for the same word wins."""
     try:
         text = decode_text(Path(path).read_bytes(), path)
+    except OSError as error:
+        raise LoadError(f"{path} can't be read: {error.strerror}.") from error
     except InvalidRequestError as error:
         raise LoadError(f"{path} is not UTF-8. Save it as UTF-8.") from error
     entries = {}

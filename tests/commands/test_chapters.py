@@ -1,6 +1,8 @@
 """`vox-tts say` on part of a book, on what it leaves out, and with tags of the user's."""
 
+import io
 import logging
+import shutil
 from pathlib import Path
 
 import av
@@ -79,7 +81,7 @@ def test_a_seed_gives_a_chapter_the_speech_that_it_has_in_the_whole_book(engine,
         return {segment.text: (segment.seed, speaker(segment)) for segment in made if "3" in segment.text}
 
     alone = third(say(engine, BOOK, "--chapters", "3", "--seed", "7", *voice))
-    assert not Path("out.wav.partial").exists()
+    shutil.rmtree("out.wav.partial")
     assert len(alone) >= 2
     assert alone == third(say(engine, BOOK, "--seed", "7", *voice))
 
@@ -141,3 +143,27 @@ def test_a_bad_flag_is_refused_before_a_model_is_loaded(engine, monkeypatch, cap
     say(engine, BOOK, *flags.split(), output="out.m4b", status=1)
     assert cause in capsys.readouterr().err
     assert takes("out.m4b.partial") == kept
+
+
+def test_a_run_of_some_chapters_leaves_its_speech_for_the_whole_book(engine, caplog):
+    caplog.set_level(logging.INFO)
+    first = say(engine, BOOK, "--chapters", "1-2")
+    assert say(engine, BOOK, "--chapters", "1-2") == []
+    assert "--keep-in out.wav.partial" in caplog.text
+    rest = say(engine, BOOK)
+    assert not set(texts(first)) & set(texts(rest))
+    assert not Path("out.wav.partial").exists()
+
+
+def test_a_pattern_that_matches_nothing_is_named(capsys, caplog):
+    outlined(capsys, BOOK, "--chapter-pattern", "^It was")
+    assert "matches no line" not in caplog.text
+    outlined(capsys, BOOK, "--chapter-pattern", "^Nihgt")
+    assert "--chapter-pattern matches no line" in caplog.text
+
+
+def test_a_dry_run_prints_utf8_whatever_the_code_page(monkeypatch):
+    stdout = io.TextIOWrapper(io.BytesIO(), encoding="cp1252")
+    monkeypatch.setattr("sys.stdout", stdout)
+    assert main(["say", "--dry-run", "你好。"]) == 0
+    assert stdout.buffer.getvalue().decode().splitlines()[1:] == ["你好。"]

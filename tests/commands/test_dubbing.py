@@ -5,6 +5,7 @@ import random
 import re
 from pathlib import Path
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -14,8 +15,11 @@ from helpers.saying import speaker, texts
 from helpers.support import ONE_WORD, recording
 from vox_serving.cli import main
 from vox_tts import VoiceStore
+from vox_tts.audiobook.dubbing import Track
 from vox_tts.documents import read_document
+from vox_tts.documents.document import Cue
 from vox_tts.loading import load_engine
+from vox_tts.text.segment import TextSegment
 
 pytestmark = pytest.mark.usefixtures("humming_model")
 
@@ -65,6 +69,46 @@ def test_each_cue_sounds_at_its_time(engine, way, flags):
     dub(engine, cues, *flags.split(), *way)
     assert sounds()[:, 0] == pytest.approx([0, 2.5, 7.777, 12], abs=0.03)
     assert soundfile.info("film.wav").duration == pytest.approx(13, abs=0.001)
+
+
+@pytest.mark.parametrize("name", ["film.mp3", "film.aac", "film.m4a", "film.opus"])
+def test_a_codecs_delay_makes_no_cue_late(name):
+    Path("film.srt").write_text(srt([(1, lasting(1, "a"))]))
+    assert main(["say", "--file", "film.srt", "-o", name, "--sample-rate", "16000"]) == 0
+    with av.open(name) as file:
+        frames = list(file.decode(audio=0))
+    samples = np.concatenate([frame.to_ndarray()[0] for frame in frames])
+    assert np.flatnonzero(abs(samples) > 0.05)[0] / frames[0].sample_rate == pytest.approx(1, abs=0.015)
+
+
+def test_a_dub_is_brought_to_its_loudness(engine):
+    def level(loudness):
+        dub(engine, [(1, lasting(4, "a")), (20, lasting(4, "b"))], "--loudness", loudness, "--keep")
+        return 20 * np.log10(soundfile.read("film.wav")[0].std())
+
+    assert level("-20") - level("-30") == pytest.approx(10, abs=0.2)
+
+
+def test_a_quiet_start_and_end_are_not_cut():
+    segment = TextSegment("Hush.", "sentence", cue=1)
+    speech = np.repeat(np.float32([0, 0.01, 0.5, 0.01, 0]), RATE // 2)
+    track = Track([Cue(1, 1000, 2000, ())], [segment], RATE, RATE, speed=1, max_speed=1, delay=0)
+    placed = np.concatenate(list(track.place([(segment, speech)])))
+    assert np.count_nonzero(placed) == np.count_nonzero(speech)
+
+
+@pytest.mark.parametrize(("phrase", "redone"), [("no", "No."), ("Yes!", "Yes!")])
+def test_a_short_cue_can_be_redone(engine, phrase, redone):
+    cues = list(enumerate(["No.", "I do not know.", "Yes.", "Yes!"]))
+    dub(engine, cues, "--keep", "--voice", "onyx")
+    assert texts(dub(engine, cues, "--keep", "--voice", "onyx", "--redo", phrase)) == [redone]
+
+
+def test_styles_in_braces_and_sounds_in_round_brackets_are_not_said():
+    Path("film.srt").write_text(srt([(0, "{i}Hello{/i}"), (1, "(door slams)\nWho?"), (2, "(I mean it.)")]))
+    film = read_document("film.srt")
+    assert [turn.text for cue in film.cues for turn in cue.turns] == ["Hello", "Who?", "(I mean it.)"]
+    assert film.left_out == {"descriptions of sounds": 2}
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ Each fixture was written by the release that it is named for, on `Humming`. Neve
 import base64
 import json
 import shutil
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,7 +33,6 @@ FLAGGED_RUNS = {
     "redone": "--keep --seed 3",  # and then twice with --redo "a short"
     "retried": "--keep",  # in which "A short one." ran away once
     "respelled": "--keep --pronunciations words.txt",
-    "epub": "--keep",
     "stopped-seeded": "--seed 3 --inline-style",
     "url-kept": "--keep --pronunciations words.txt",
     "url-stopped": "--pronunciations words.txt --inline-style",
@@ -109,11 +109,18 @@ def test_a_run_with_other_flags_is_reused_whole(engine, run, capsys):
     open_copy(FLAGGED / f"{run}.wav.partial")
     before = takes()
     shutil.copy(FLAGGED / "words.txt", "words.txt")
-    book = FLAGGED / ("book.epub" if run == "epub" else "book.md")
+    book = FLAGGED / "book.md"
     with serving(engine) as server:
         url = ["--url", server.url] if run.startswith("url") else []
         assert say(engine, "nobody", *FLAGGED_RUNS[run].split(), *url, "--keep", "--prune", book=str(book)) == []
     assert takes() == before
+
+
+def test_a_kept_epub_is_reused_but_for_a_numeral_that_was_read_as_a_letter(engine):
+    open_copy(FLAGGED / "epub.wav.partial")
+    before = takes()
+    assert texts(say(engine, "nobody", "--keep", book=str(FLAGGED / "book.epub"))) == ["1."]
+    assert Counter(before) < Counter(takes())
 
 
 def test_a_kept_book_goes_on_with_its_speaker_and_its_redone_takes(engine):

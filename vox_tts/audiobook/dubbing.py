@@ -62,6 +62,7 @@ class Track:
         segments: The cues' segments, as they were written.
         model_rate, rate: Those of the speech that it is given, and of the track.
         speed, max_speed: The speech's usual speed, and the most that a cue gets in order to fit.
+        delay: The samples of quiet that the file's codec puts before the track.
 
     Attributes:
         placed: The cues so far.
@@ -75,6 +76,7 @@ class Track:
         rate: int,
         speed: float,
         max_speed: float,
+        delay: int,
     ) -> None:
         self.placed: list[DubbedCue] = []
         self._model_rate = model_rate
@@ -82,7 +84,7 @@ class Track:
         self._speed = speed
         self._max_speed = max(speed, max_speed)
         self._length = max(cue.end_ms for cue in cues) * rate // 1000
-        self._position = 0
+        self._position = delay
 
         by_cue = groupby((segment for segment in segments if segment.text), key=lambda segment: segment.cue)
         self._texts = {number: join(segment.text for segment in its) for number, its in by_cue}

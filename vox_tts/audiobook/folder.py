@@ -121,7 +121,7 @@ class SpeechFolder:
 def _advice(error: BaseException) -> str:
     match error:
         case InvalidRequestError():
-            return "They will be reused once the cause is mended."
+            return "That speech will be reused once the cause is mended."
         case RunawayError():  # the same seeds would run away again
             return "Reword that text, or add --keep --redo and a few of its words."
     return "Run the same command to resume."

@@ -120,10 +120,12 @@ def is_manifest(path: Path) -> bool:
 
 
 def _text_with(phrase: str, segments: Sequence[TextSegment]) -> str:
-    """Return the one text that holds a phrase, whatever its case, spaces and punctuation."""
+    """Return the one text that is a phrase, or else holds it, whatever its case, spaces and punctuation."""
     wanted = _letters(phrase)
     texts = dict.fromkeys(segment.text for segment in segments)
-    matches = [text for text in texts if wanted in _letters(text)]
+    holders = [text for text in texts if wanted in _letters(text)]
+    same_words = [text for text in holders if wanted == _letters(text)]
+    matches = [phrase] if phrase in texts else same_words or holders
     if len(matches) == 1:
         return matches[0]
     advice = "Quote a few words from one sentence, as they are written."

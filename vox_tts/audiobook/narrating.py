@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
@@ -122,7 +123,11 @@ def narrate(
             raise UnverifiedError(failures, report)
         if prune:
             report = replace(report, pruned=folder.prune(reading.cache.used, reading.manifest_paths))
-        folder.finish(reading.cache.used)
+        if is_partial:  # the folder stays, as after a stopped run
+            reuse = f"under the same --output, or with --keep-in {shlex.quote(str(folder_path))}"
+            logger.info("The rest of the book gets this speech and its speaker %s.", reuse)
+        else:
+            folder.finish(reading.cache.used)
         return report
 
 

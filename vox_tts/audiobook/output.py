@@ -25,6 +25,7 @@ _LOUDEST = -14
 _CEILINGS = {"aac": -4.5, "mp3": -4.3, "opus": -4.7, "mulaw": -3.8, "alaw": -3.8}
 _LOSSLESS_CEILING = -3.5
 _CODEC_LOSSES = {"mp3": 0.45}  # dB: at a constant bit rate, LAME scales its input by 0.95
+_CODEC_DELAYS = {"mp3": 1105, "aac": 1024}  # samples, which bare frames can't tell a player to skip
 
 
 class AudioOutput:
@@ -42,6 +43,7 @@ class AudioOutput:
         self._tags = tags
         self._format = _FORMATS[extension]
         self.is_mp4 = extension in MP4_FORMATS
+        self.delay = 0 if self.is_mp4 else _CODEC_DELAYS.get(self._format.name, 0)  # samples
         self._rate = None if sample_rate is None else self._format.check_rate(sample_rate)
         self._cover = None
         if self.is_mp4 and tags.cover is not None:

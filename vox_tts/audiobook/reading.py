@@ -104,7 +104,8 @@ class Reading:
         options = replace(self._options, sample_rate=rate)
         track = None
         if self._document.cues:  # it gives each cue its speed and rate
-            track = Track(self._document.cues, self._written.all, model_rate, rate, options.speed, max_speed)
+            cues = self._document.cues
+            track = Track(cues, self._written.all, model_rate, rate, options.speed, max_speed, audio_file.delay)
             options = replace(options, sample_rate=model_rate, speed=1)
 
         speech = run_blocking(self._pipeline.read(self._spoken, options, self._cast, self.cache, self._on_segment))

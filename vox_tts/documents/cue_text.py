@@ -30,7 +30,7 @@ _TAG = regex.compile(
 )
 _BREAK = regex.compile(r"(?i)<br ?/?>")
 # What converters leave in SRT of other formats' markup. In WebVTT it is text, which has no way to escape it.
-_STYLE_CODE = regex.compile(r"(?i)\{(?:\\|[ycfsp]:)[^{}]*+\}")
+_STYLE_CODE = regex.compile(r"(?i)\{(?:\\|[ycfsp]:)[^{}]*+\}|\{/?[ibu]\}")
 _ESCAPE = regex.compile(r"\\[Nh](?<!\b[A-Z]:\\\S{1,100})")  # a line break or a hard space, but not in a path
 _ENTITY = regex.compile(r"&(?:#[0-9]{1,8};|#[xX][0-9a-fA-F]{1,8};|(?P<name>\w++;))")
 
@@ -38,7 +38,7 @@ _DASH = regex.compile(r"(?:[-‐‑–—―－](?!\p{Pd})|>>++) ?")  # televisi
 _TIGHT_DASH = regex.compile(r"[-–－]\p{L}")
 _MINUS = regex.compile(r"[-–－][.\p{Sc}]?\d")
 _WRAP_AT_DASH = regex.compile(r"(?<=\w-)\n(?=\p{Ll})|(?<=\w—)\n|\n(?=—\w)")  # where there was no space
-_BRACKETS = r"\[[^\[\]]*+\]"
+_BRACKETS = r"(?:\[[^\[\]]*+\]|[(（][^()（）.!?…。！？]*+[)）])"  # a sentence in round ones is an aside, and is said
 _ONLY_BRACKETS = regex.compile(rf"(?m)^(?:{_BRACKETS} ?)++$")
 _SOUND = regex.compile(rf"(?!\[(?i:pause|voice)[:：]){_BRACKETS}")
 
@@ -106,7 +106,7 @@ def _split_at_dashes(lines: list[str]) -> list[list[str]]:
 
 
 def _without_sounds(text: str, left_out: Counter[str]) -> str:
-    """Remove the descriptions from lines that have nothing outside square brackets."""
+    """Remove the descriptions from lines that have nothing outside brackets."""
 
     def keep_marks(line: regex.Match[str]) -> str:
         count_left_out(left_out, _SOUNDS, " ".join(_SOUND.findall(line[0])))

@@ -1,7 +1,7 @@
-"""The reader for subtitle files: webvtt-py reads each cue, and an SRT's is a WebVTT cue with commas in its times.
+"""The reader for subtitle files: webvtt-py reads each cue's line of times, which an SRT writes with commas.
 
-Given a whole file, the library skips a damaged cue in silence. So it gets one block at a time, and a block that it
-can't read is refused with its line.
+Given a whole file, the library skips a damaged cue in silence. So the file is split into cues here, and one whose times
+it can't read is refused with its line.
 """
 
 from collections import Counter
@@ -63,16 +63,19 @@ class _Caption:
 
 class _DamageError(Exception):
     def __init__(self, line: int, problem: str) -> None:
-        super().__init__(f"line {line}: {problem}")
+        super().__init__(problem)
+        self.line = line
 
 
 def read_subtitles(data: bytes, name: str, encoding: str | None) -> Document:
     text = _NOISE.sub("", decode_text(data, name, encoding))
     is_vtt = text.lstrip().startswith("WEBVTT") or name.lower().endswith(".vtt")
+    lines = _LINE_END.split(text)
+    step = 1 if any(lines[1::2]) else 2  # each line end may have been doubled
     try:
-        captions = _read_captions(_LINE_END.split(text), is_vtt)
+        captions = _read_captions(lines[::step], is_vtt)
     except _DamageError as error:
-        raise InvalidRequestError(f"{name}, {error}.") from error
+        raise InvalidRequestError(f"{name}, line {1 + step * (error.line - 1)}: {error}.") from error
 
     left_out: Counter[str] = Counter()
     cues = []
@@ -88,8 +91,6 @@ def read_subtitles(data: bytes, name: str, encoding: str | None) -> Document:
 
 
 def _read_captions(lines: list[str], is_vtt: bool) -> list[_Caption]:
-    if not any(lines[1::2]):  # each line end was doubled
-        lines = lines[::2]
     captions: list[_Caption] = []
     for block, following in pairwise([*_split_blocks(lines), _Block(0, [""])]):
         is_lone_number = block.is_numbered and len(block.lines) == 1

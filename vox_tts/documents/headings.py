@@ -1,5 +1,6 @@
 """Making headings of the lines that match a user's pattern, in a document of any format."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -10,6 +11,8 @@ from vox_tts.documents.markdown_lines import as_heading, find_uncuttable, split_
 from vox_tts.errors import InvalidRequestError
 from vox_tts.text.segmenting import WholeText
 from vox_tts.text.structure import Heading, Markdown, Paragraph, Prose, Section
+
+logger = logging.getLogger(__name__)
 
 
 def with_headings(document: Document, pattern: str) -> Document:
@@ -24,15 +27,19 @@ def with_headings(document: Document, pattern: str) -> Document:
     compiled = _compile(pattern)
     has_titles = any(section.title for section in document.sections if not section.left_out)
     sections: list[Section] = []
+    has_match = False
     for section in document.sections:
         if section.left_out:
             sections.append(section)
             continue
         parts = [part for paragraph in section.paragraphs for part in _cut(paragraph, compiled)]
+        has_match |= any(is_match for _, is_match in parts)
         if has_titles:
             sections.extend(_as_chapters(section, parts))
         else:
             sections.append(replace(section, paragraphs=tuple(paragraph for paragraph, _ in parts)))
+    if not has_match:
+        logger.warning("--chapter-pattern matches no line.")
     return replace(document, sections=tuple(sections))
 
 

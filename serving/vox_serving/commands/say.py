@@ -92,11 +92,11 @@ def _source(flags: Namespace) -> Path | Document:
 
 def _refuse_file_name(text: str) -> None:
     """Refuse a text that is a file's name. Without the file it must be one word, since "Open notes.txt" is speech."""
-    if len(text.encode(errors="replace")) > _LONGEST_FILE_NAME or not text.lower().endswith(_FILE_ENDINGS):
+    if len(text.encode(errors="replace")) > _LONGEST_FILE_NAME or not Path(text).suffix.strip("."):
         return
-    if Path(text).exists():
+    if Path(text).is_file():
         raise InvalidRequestError(f"{text} would be spoken as a name. To read it: --file {shlex.quote(text)}")
-    if len(text.split()) == 1 or os.sep in text:
+    if text.lower().endswith(_FILE_ENDINGS) and (len(text.split()) == 1 or os.sep in text):
         raise InvalidRequestError(
             f"There is no file {text}. Name a file with --file, or to have this spoken, end it with a full stop."
         )
@@ -136,14 +136,14 @@ def _print_report(report: Report, flags: Namespace) -> None:
 
 def _print_cues(cues: Sequence[DubbedCue]) -> None:
     """List those that didn't fit as they were."""
-    sped_up = sum(cue.sped_up > 1 for cue in cues)
+    sped_up = sum(round(cue.sped_up, 2) > 1 for cue in cues)
     ran_over = sum(cue.over > 0 for cue in cues)
     print(f"Cues: {len(cues):,} placed, {sped_up:,} sped up, {ran_over:,} ran over.", file=sys.stderr)
     for cue in cues:
         changes = []
         if cue.late:
             changes.append(f"began {cue.late:.2f} s late")
-        if cue.sped_up > 1:
+        if round(cue.sped_up, 2) > 1:
             changes.append(f"sped up {cue.sped_up:.2f} times")
         if cue.over:
             changes.append(f"ran over by {cue.over:.2f} s")
@@ -154,7 +154,9 @@ def _print_cues(cues: Sequence[DubbedCue]) -> None:
 def _print_outline(book: Outline) -> None:
     try:
         for chapter in book.chapters:
-            print(f"# {chapter.name}", *chapter.texts, sep="\n", flush=True)
+            lines = [f"# {chapter.name}", *chapter.texts, ""]
+            sys.stdout.buffer.write("\n".join(lines).encode())  # as UTF-8, since a code page may lack a book's letters
+        sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`; Python would complain again when it flushes at its exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     for chapter in book.chapters:
