@@ -44,7 +44,10 @@ def test_an_epub_becomes_an_m4b_with_chapters_and_subtitles(tts):
 
     report = tts.narrate(Path("book.epub"), "book.m4b", subtitles="book.srt", loudness=-18, seed=7)
 
-    assert report == Report(report.seconds, "humming", made=4, reused=0, pruned=0, seed=7, warnings=())
+    left_out = ("not spoken: a list of contents, 5 words (chapter 3; --chapters all reads it)",)
+    assert report == Report(
+        report.seconds, "humming", made=4, reused=0, pruned=0, seed=7, warnings=(), left_out=left_out, cues=()
+    )
     with av.open("book.m4b") as m4b:
         assert m4b.metadata["title"] == "The Keeper"
         assert [chapter["metadata"]["title"] for chapter in m4b.chapters()] == ["Dawn", "Dusk"]

@@ -26,6 +26,7 @@ from vox_tts.text.latex import as_symbols
         (r"\mathrm{d}x \in \mathbb{R}^2", "dx ∈ R²"),
         (r"10\,\mu\text{m} + 5\,\mu\mathrm{mol}", "10 μm + 5 μmol"),
         (r"\sin\frac{\pi}{2} + \Delta\mathbf{x}", "sin π/2 + Δx"),
+        (r"\text{R\&D} &= 5", "R&D = 5"),
     ],
 )
 def test_commands_and_arguments_stay_apart(formula, expected):

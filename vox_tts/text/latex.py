@@ -22,8 +22,7 @@ _SYMBOLS = {
     "lfloor": "⌊", "rfloor": "⌋", "lceil": "⌈", "rceil": "⌉",
     "|": "∣", "mid": "∣", "vert": "∣", "lvert": "∣", "rvert": "∣",
     # The rest.
-    "dots": "…", "ldots": "…", "cdots": "…", "infty": "∞", "angle": "∠", "prime": "′", "top": "T",
-    "%": "%", "&": "&", "\\": "; ",
+    "dots": "…", "ldots": "…", "cdots": "…", "infty": "∞", "angle": "∠", "prime": "′", "top": "T", "%": "%", "\\": "; ",
 }
 # fmt: on
 _SUPERSCRIPTS = {"2": "²", "3": "³", "\\circ": "°", "\\prime": "′"}
@@ -172,7 +171,7 @@ def _plain_token(token: regex.Match[str]) -> str:
 def _plain_command(command: str) -> str:
     if command in _SYMBOLS:
         return _SYMBOLS[command]
-    if command == "$":  # escaped, and so a price's
+    if command in ("$", "&"):  # escaped, and so the sign itself: bare, they end a formula and align its rows
         return command
     if not command.isalpha() or command in ("quad", "qquad"):
         return " "
