@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -38,6 +39,11 @@ def pytest_collection_modifyitems(items):
     """The files with slow tests go first, or one worker would end on them while the others idle."""
     slow_files = {item.path for item in items if item.get_closest_marker("slow")}
     items.sort(key=lambda item: item.path not in slow_files)
+
+
+def pytest_collection_finish():
+    """Keep the imported libraries out of garbage collection, which every load of a model asks for."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

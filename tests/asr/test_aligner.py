@@ -15,6 +15,8 @@ from vox_tts.asr.aligner import best_path
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audio.decoding import Recording
 
+pytestmark = pytest.mark.slow
+
 PHRASES = ["Good morning, everyone.", "The garden opens on Sunday.", "Please bring your own basket."]
 
 
@@ -54,12 +56,10 @@ def test_the_path_is_the_best_there_is(tokens, frames, seed):
 
 
 @pytest.mark.parametrize("pause", [1, 9], ids=["one window", "longer"])
-@pytest.mark.slow
 def test_a_pause_belongs_to_no_word(takes, pause):
     assert max(worst_error(whispers.TINY, take, pause) for take in takes) < 0.3
 
 
-@pytest.mark.slow
 def test_checkpoints_without_alignment_heads_work(phrases, tmp_path):
     config = tmp_path / "generation_config.json"
     folder = whispers.fine_tuned(tmp_path)

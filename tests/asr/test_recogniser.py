@@ -21,6 +21,8 @@ from vox_tts.asr.windows import RATE, Transcript, Window
 from vox_tts.audio.decoding import Recording
 from vox_tts.errors import RecogniserError
 
+pytestmark = pytest.mark.slow
+
 SENTENCES = """\
 The children walked to school in the morning.
 My brother bought a new house near the river.
@@ -85,7 +87,6 @@ def tiny():
         yield recogniser
 
 
-@pytest.mark.slow
 def test_clips_of_5_70_and_31_seconds_give_three_whole_transcripts_in_order(tiny, reading):
     plan = [(5, range(19, 20)), (70, range(16)), (31, range(19, 12, -1))]
     clips, texts = zip(*(reading(*each) for each in plan), strict=True)
@@ -166,7 +167,6 @@ def test_a_fine_tune_with_128_mel_bins_no_timestamps_and_a_stale_config_works(tm
         assert_says(*recogniser.transcribe([Recording(np.concatenate(speech[:3]), RATE)]), " ".join(SENTENCES[:3]))
 
 
-@pytest.mark.slow
 def test_a_window_with_more_words_than_the_decoder_holds_is_heard_in_parts(tmp_path, reading):
     clip, text = reading(22, range(5))
 
@@ -200,7 +200,6 @@ def test_a_checkpoint_with_the_english_vocabulary_is_given_no_language_and_no_ta
     assert (english.code_of("english"), english.code_of("zh")) == ("en", None)
 
 
-@pytest.mark.slow
 def test_a_pt_file_hears_what_the_same_weights_hear_through_transformers(tmp_path, tiny, speech):
     clips = [Recording(speech[0], RATE), Recording(np.concatenate(speech[1:4]), RATE)]
 
@@ -267,7 +266,6 @@ def test_a_wrong_device_is_not_blamed_on_the_model(model):
     assert str(refusal.value).endswith("not 'gpu'). Choose another with --asr-device.")
 
 
-@pytest.mark.slow
 def test_it_imports_lazily_is_quiet_and_lets_python_exit_in_the_middle_of_a_long_clip():
     script = f"""
 import asyncio, sys

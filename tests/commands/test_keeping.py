@@ -253,6 +253,7 @@ def test_a_servers_new_pronunciations_make_the_speech_again(engine):
     assert made_with("SQL = squeal") == ["It was squeal."]
 
 
+@pytest.mark.slow
 def test_another_piper_model_of_the_same_name_makes_the_speech_again(engine, monkeypatch, capsys):
     monkeypatch.setattr("vox_serving.commands.say.load_engine", load_engine)
     model = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"

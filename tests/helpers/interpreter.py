@@ -15,6 +15,9 @@ from vox_tts.voxcpm.config import parse_config
 interpreter = pytest.importorskip("triton.runtime.interpreter", reason="Triton is for Linux only")
 tl, Builder = interpreter.tl, interpreter.InterpreterBuilder
 
+# The interpreter spends a quarter of its time on overflow checks whose answers it throws away unless `debug` is set.
+interpreter.interpreter_builder.options = interpreter.InterpreterOptions(sanitize_overflow=False)
+
 CPU = torch.device("cpu")
 SMALL = parse_config(config_document("small"))
 # Each kind of the decoder's layers, in 24 frames a patch where the released one has 7,680.

@@ -15,7 +15,7 @@ pytest.importorskip("triton", reason="Triton is for Linux only")
 TEXT, TRANSCRIPT = "你好，图书馆明天开门。", "今天天气真好。"
 
 
-@pytest.mark.slow
+@pytest.mark.release  # four minutes
 @pytest.mark.timeout(3600)
 def test_chinese_plain_and_cloned_at_once(small_standin, tmp_path):
     (clip := tmp_path / "clip.wav").write_bytes(recording())

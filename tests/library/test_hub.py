@@ -76,6 +76,7 @@ def test_voxcpm2(mirror, standin):
     check_only_a_miss_asks(mirror, lambda: Synthesizer.load("ours/tiny", device="cpu").close(), "audiovae.pth")
 
 
+@pytest.mark.slow
 def test_piper(mirror):
     stem = f"en/en_US/ljspeech/medium/{DEFAULT_VOICE}"
     hub.download("rhasspy/piper-voices", f"{stem}.onnx.json")

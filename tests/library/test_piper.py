@@ -27,6 +27,7 @@ def test_each_sentence_is_a_chunk(piper):
     assert len(list(piper.stream("One fish. Two fish! Red fish?"))) == 3
 
 
+@pytest.mark.slow
 def test_text_without_punctuation_is_spoken_in_bounded_pieces(piper):
     assert len(next(iter(piper.stream("and so on " * 2000)))) < 40 * 22_050
 
@@ -36,6 +37,7 @@ def test_max_new_tokens_cuts_the_speech(piper):
     assert len(speech.samples) == 1.6 * speech.sample_rate
 
 
+@pytest.mark.slow
 def test_odd_characters_lose_no_words(piper, error_rate):
     speech = piper.speak("Good morning, everyone. Today is a\0beautiful day [[to learn]] ｓｏｍｅｔｈｉｎｇ new.")
     assert error_rate(SENTENCE, speech.samples, speech.sample_rate) < ONE_WORD
@@ -108,6 +110,7 @@ def test_the_fingerprint_follows_the_content_of_the_model_and_its_config(tmp_pat
     assert fingerprint_of("model", b"weights", b"{ }") != original
 
 
+@pytest.mark.slow
 def test_kept_speech_is_made_again_by_another_voice_of_the_same_name(tmp_path):
     model, config = find_voice(DEFAULT_VOICE)
     shutil.copy(model, tmp_path / "model.onnx")

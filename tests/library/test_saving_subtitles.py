@@ -20,6 +20,7 @@ def timed(text, recogniser=None, **options):
         return tts.speak(SpeechRequest(text, word_timestamps=True, **options))
 
 
+@pytest.mark.slow
 def test_a_cue_starts_when_its_sentence_does(tmp_path):
     with Synthesizer.load("piper", asr_model=TINY) as tts:
         speech = tts.speak(SpeechRequest("Good evening. [pause:3s] The garden is open.", word_timestamps=True))

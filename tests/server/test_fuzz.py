@@ -11,7 +11,7 @@ from vox_serving.child_server import live_server
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.parametrize("engine", ["voxcpm", "piper"])
+@pytest.mark.parametrize("engine", ["voxcpm", pytest.param("piper", marks=pytest.mark.release)])
 def test_schemathesis_finds_no_server_error(engine, terse_standin, tmp_path):
     model = "piper" if engine == "piper" else str(terse_standin)  # a runaway would rightly be a failure
     flags = ["--timesteps", "2", "--max-input-chars", "300", "--voices-dir", str(tmp_path / "voices")]

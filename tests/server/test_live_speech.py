@@ -38,6 +38,7 @@ def spied(terse_standin, tmp_path_factory):
         yield server
 
 
+@pytest.mark.slow
 def test_speech_starts_before_the_text_is_done_and_whisper_reads_it_back(piper_server, error_rate):
     with talk(piper_server, config=STREAMED) as client:
         for character in SENTENCE[:30]:

@@ -14,6 +14,8 @@ from helpers.support import open_engine, wait_until
 from helpers.wire import events, http, load, metric, open_request, post
 from vox_tts.voxcpm.runner import Runner
 
+pytestmark = pytest.mark.slow
+
 # The command, with a load that never gets past its last part, the warm-up step.
 ENDLESS_LOAD = """
 import sys, threading
@@ -82,7 +84,6 @@ def test_sigterm_lets_open_and_queued_requests_finish(endless_standin):
         assert server.process.wait() == 0
 
 
-@pytest.mark.slow
 def test_a_drain_that_runs_out_of_time_fails_what_is_left(endless_standin):
     flags = ["--device", "cpu", "--timesteps", "100", "--drain-timeout", "1"]
     with held_server("--model", str(endless_standin), *flags) as server:

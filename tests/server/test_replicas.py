@@ -383,6 +383,7 @@ def neighbour():
             yield SimpleNamespace(address=address, url=f"http://127.0.0.1:{port}")
 
 
+@pytest.mark.release
 def test_it_joins_a_cluster_with_its_own_key_and_removes_only_its_own_application(neighbour, ray_folder):
     flags = ["--model", "piper", "--ray-address", neighbour.address]
     with live_server(*flags, "--api-key", KEY) as server:
@@ -400,6 +401,7 @@ def test_it_joins_a_cluster_with_its_own_key_and_removes_only_its_own_applicatio
     assert not [path for path in ray_folder.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
 
 
+@pytest.mark.release
 def test_a_config_serves_nothing_from_a_node_without_the_key(neighbour):
     outcome = subprocess.check_output([sys.executable, "-c", DEPLOY_CONFIG, neighbour.address], text=True)
     assert "DEPLOY_FAILED" in outcome

@@ -20,6 +20,8 @@ from vox_serving.cli import main
 from vox_serving.service import Service
 from vox_serving.settings import Settings
 
+pytestmark = pytest.mark.slow
+
 
 def run_serve(*flags, **environment):
     return subprocess.run([VOX_TTS, "serve", *flags], env=os.environ | environment, capture_output=True, text=True)
@@ -47,7 +49,6 @@ def test_nothing_is_healthy_before_loading_or_after_failing(standin):
     assert statuses() == (503, 503)
 
 
-@pytest.mark.slow
 def test_auto_says_what_it_chose_and_its_curl_line_works(tmp_path):
     with live_server("--model", "auto", "--device", "cpu") as server:
         log = server.log.read_text()

@@ -21,6 +21,8 @@ from vox_tts.asr.recogniser import Recogniser
 from vox_tts.engine import EngineConfig
 from vox_tts.piper import PiperEngine
 
+pytestmark = pytest.mark.slow
+
 TIMED = {"word_timestamps": True, "max_new_tokens": None, "seed": None}
 TWO_SEGMENTS = (
     "The ferry left the harbour at dawn, and nobody on board knew that the weather was about to turn against them. "
@@ -178,7 +180,6 @@ def test_say_writes_subtitles_or_fails_before_speaking(tmp_path, monkeypatch, ca
     assert_subtitles_fit("out.vtt", SENTENCE)
 
 
-@pytest.mark.slow
 def test_say_has_the_server_time_what_an_earlier_run_made(piper, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     made = []

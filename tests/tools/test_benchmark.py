@@ -163,6 +163,7 @@ def test_in_process_it_needs_only_the_engines_libraries(endless_standin, tmp_pat
     assert render(results) in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_makers_make_our_patches_and_ratios_need_that(standin, oracle, tmp_path, monkeypatch):
     built, build = [], oracle.tts_model.build_prompt_cache
     monkeypatch.setattr(oracle.tts_model, "build_prompt_cache", lambda **clip: built.append(clip) or build(**clip))

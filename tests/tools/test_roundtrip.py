@@ -117,6 +117,7 @@ def run(tmp_path, capsys):
     return run
 
 
+@pytest.mark.slow
 def test_piper_passes_what_it_can_do(run, piper_server):
     done = run(f"{piper_server.url}/v1/", "--only", "english/plain/s", "english/cloned/w", "mixed/plain/w", cases=())
     assert (done.status, done.statuses) == (0, ["passed", "skipped", "skipped"])

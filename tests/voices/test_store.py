@@ -223,6 +223,7 @@ for line in sys.stdin:
 """
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_point_of_a_write_leaves_the_old_voice_or_the_new(store, tmp_path):
     store.add("narrator", recording(16_000), ref_text="old")
     clip = tmp_path / "new.wav"

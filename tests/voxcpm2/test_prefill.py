@@ -99,6 +99,7 @@ def test_no_voice_gets_the_prefix_of_another(model, prompt_for):
     st.lists(st.tuples(st.integers(1, 30), st.sampled_from([None, "reference", "both"])), min_size=2, max_size=4),
     st.sampled_from(["exact", "padded"]),
 )
+@pytest.mark.slow
 def test_prompts_that_share_a_pass_sound_as_they_do_alone(runners, prompt_for, kinds, shapes):
     runner = runners[shapes]
     prompts = [prompt_for("图" * length, mode, clip_seed=length % 2) for length, mode in kinds]

@@ -78,6 +78,7 @@ def test_the_map_is_built_on_first_use_and_once(standin, monkeypatch):
     assert len(builds) == 1
 
 
+@pytest.mark.slow
 def test_the_split_matches_the_makers_on_a_real_vocabulary():
     path = hf_hub_download("FacebookAI/xlm-roberta-base", "tokenizer.json")
     raw = PreTrainedTokenizerFast(tokenizer_file=path)
