@@ -1,4 +1,3 @@
-import gc
 import os
 import signal
 
@@ -14,6 +13,7 @@ from helpers.scripted import ScriptedEngine, serving
 from make_standin import make_standin
 from oracle import load_oracle
 from vox_serving.child_server import live_server
+from vox_serving.process import freeze_start_up_objects
 from vox_tts import Synthesizer
 from vox_tts.voxcpm import graphs
 from vox_tts.voxcpm.model import int8, products
@@ -43,7 +43,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     """Keep the imported libraries out of garbage collection, which every load of a model asks for."""
-    gc.freeze()
+    freeze_start_up_objects()
 
 
 def pytest_runtest_setup(item):

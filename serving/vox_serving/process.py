@@ -1,5 +1,6 @@
 """What a process that holds a model sets up for itself, be it a command or a replica."""
 
+import atexit
 import gc
 import logging
 from typing import TextIO
@@ -44,3 +45,4 @@ def freeze_start_up_objects() -> None:
     gc.collect()
     gc.freeze()
     gc.collect()  # which is when the pace is set
+    atexit.register(gc.unfreeze)  # or Triton's bindings would report their frozen objects as leaks
