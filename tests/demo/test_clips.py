@@ -99,6 +99,7 @@ def test_a_typed_transcript_outlives_its_clip_and_is_saved_with_another_only_on_
     transcript.press("!")  # with no clip
     visitor.upload(clip(7))
     visitor.expect("#transcript-warning").to_contain_text("written for another clip")
+    visitor.expect("#transcript-note").to_contain_text("Heard 7 seconds.")  # or it would fill the emptied box
     transcript.press("End")
     transcript.press("Backspace")  # with the new one
     transcript.press("ControlOrMeta+a")
