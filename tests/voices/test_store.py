@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -103,6 +104,18 @@ def test_a_name_is_stored_or_refused_and_is_never_a_path(tmp_path_factory, name)
 def test_an_unreasonable_name_is_refused(store, name):
     with pytest.raises(InvalidRequestError, match="name"):
         store.add(name, recording())
+
+
+def test_a_voice_is_newer_than_the_one_it_replaces_even_within_a_second(store, monkeypatch):
+    """`say --url` knows a server's voice only by its details, which two clips of one length otherwise share."""
+    now = 1_800_000_000
+    monkeypatch.setattr(time, "time", lambda: now)
+    versions = [store.add("narrator", recording(seed=seed)) for seed in range(3)]
+    assert [voice.created_at for voice in versions] == [now, now + 1, now + 2]
+    assert store.list() == versions[-1:]
+
+    now += 60
+    assert store.add("narrator", recording()).created_at == now
 
 
 def test_a_replaced_voice_stays_private(store):

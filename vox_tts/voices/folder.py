@@ -1,5 +1,6 @@
 """A folder of voice files that several processes share, with no lock: each change is one rename."""
 
+import dataclasses
 import hashlib
 import json
 import logging
@@ -105,9 +106,12 @@ class VoiceFolder:
             return voice, self._read_clip(file, sample_rate)
         return None
 
-    def put(self, voice: Voice, recording: Recording, *, replace: bool = True) -> None:
-        """Store a voice. Without `replace`, a stored one of that name stays instead."""
-        path = self._path_to_change(voice.name)
+    def put(self, voice: Voice, recording: Recording, *, replace: bool = True) -> Voice:
+        """Store a voice, and return it as written. Without `replace`, a stored one of that name stays instead."""
+        former = self.find(voice.name)  # which raises if a newer release wrote it
+        if former and voice.created_at <= former.created_at:  # a server's clients may have only this to tell them apart
+            voice = dataclasses.replace(voice, created_at=former.created_at + 1)
+        path = self._path(voice.name)
         with _explained(self._folder):
             self._folder.mkdir(parents=True, exist_ok=True)
             files.sweep(self._folder)
@@ -116,10 +120,12 @@ class VoiceFolder:
                     file.write(json.dumps({"format": archive.FORMAT}).encode())
             with files.writing(path, replace=replace, follow_symlinks=False) as file:
                 archive.write(file, voice, recording)
+        return voice
 
     def remove(self, name: str) -> bool:
         """Remove a voice, and return whether there was one."""
-        path = self._path_to_change(name)
+        self.find(name)  # which raises if a newer release wrote it
+        path = self._path(name)
         with _explained(path), suppress(FileNotFoundError):
             path.unlink()
             return True
@@ -152,11 +158,6 @@ class VoiceFolder:
     def _path(self, name: str) -> Path:
         digest = hashlib.sha256(key_of(name).encode(errors="replace")).hexdigest()
         return self._folder / f"{digest[:32]}{_SUFFIX}"
-
-    def _path_to_change(self, name: str) -> Path:
-        """Return the voice's path, unless a newer release wrote what is there."""
-        self.find(name)  # which raises if one did
-        return self._path(name)
 
     @contextmanager
     def _open(self, path: Path) -> Iterator[tuple[Voice, _OpenFile]]:

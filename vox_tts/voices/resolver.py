@@ -124,8 +124,7 @@ class VoiceResolver:
         """Make a voice from a description with the base model, and store it."""
         check_cloning(self._info, "description")
         voice, recording = await design(partial(self._speak, None), name, description, script, seed)
-        await asyncio.to_thread(self._stored.put, voice, recording)
-        return voice
+        return await asyncio.to_thread(self._stored.put, voice, recording)
 
     async def _transcribe(self, clip: Clip, language: str | None) -> str:
         """Return what is said in a clip.

@@ -67,8 +67,7 @@ class VoiceStore:
             consent=consent,
             warnings=advice_on(recording),
         )
-        self._stored.put(voice, recording)
-        return voice
+        return self._stored.put(voice, recording)
 
     def remove(self, name: str) -> bool:
         """Remove a voice, and return whether there was one."""

@@ -20,7 +20,7 @@ class Voice:
     Attributes:
         name: What `voice` takes, in any letter case.
         type: `audio_sample` for a recording, and `prompt` for a voice designed from its description.
-        created_at: Unix time, in seconds.
+        created_at: Unix time, in seconds. It is at least a second after that of the voice which this one replaced.
         seconds: The length of its audio.
         ref_text: What is said in its audio, if that is known.
         description: What a designed voice was made from; for a recording, a note.
