@@ -1,38 +1,29 @@
 """The recogniser, which transcribes clips of any length for many callers at once. One thread owns the model."""
 
 import asyncio
-import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from functools import cached_property
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from itertools import chain, islice
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
-from vox_tts.asr.extra import RESERVE_BYTES, check_installed
+from vox_tts.asr.loading import WhisperLoader, as_recogniser_error
 from vox_tts.asr.normalizing import chinese_converter
 from vox_tts.asr.windows import Decoding, TimeSpan, Transcript, Window, audible_windows
 from vox_tts.audio.decoding import Recording, decode
 from vox_tts.engine import Engine
-from vox_tts.errors import InvalidRequestError, RecogniserError, RecogniserUnavailableError, VoxError
+from vox_tts.errors import InvalidRequestError, RecogniserError, VoxError
 from vox_tts.text.language_hints import hinted_language, is_traditional
 from vox_tts.text.words import Word
 from vox_tts.text.writing_systems import join
 
 if TYPE_CHECKING:
-    import torch
-
     from vox_tts.asr.transcriber import Transcriber
-
-logger = logging.getLogger(__name__)
-
-CPU_MODEL = "openai/whisper-small"
-GPU_MODEL = "openai/whisper-large-v3-turbo"
 
 # "The quick brown fox jumps over the lazy dog.", in Piper's voice en_US-ljspeech-medium.
 _KNOWN_GOOD = files("vox_tts.asr") / "known_good.opus"
@@ -107,13 +98,8 @@ class Recogniser:
     """
 
     def __init__(self, model: str | None = None, device: str = "auto", asr_device: str = "auto") -> None:
-        self._model = model
-        self._engine_device = device
-        self._asr_device = asr_device
-        self._engine: Engine | None = None
-        self._has_claimed_gpu = False
+        self._loader = WhisperLoader(model, device, asr_device)
         self._worked_at: float | None = time.monotonic()  # None while it works
-        self._transcriber: Transcriber | None = None
         self._jobs: deque[_Job] = deque()  # in the order of their turns
         # Python waits for an executor's task at exit, and a task is one batch. A daemon inside torch would abort.
         self._thread = ThreadPoolExecutor(1, "recogniser")
@@ -123,13 +109,11 @@ class Recogniser:
     @property
     def name(self) -> str:
         """The model that was asked for, or else the default for the device."""
-        if not self._model:
-            self._model = CPU_MODEL if self._device.type == "cpu" else GPU_MODEL
-        return self._model
+        return self._loader.name
 
     @property
     def is_loaded(self) -> bool:
-        return self._transcriber is not None
+        return self._loader.transcriber is not None
 
     @property
     def idle_seconds(self) -> float:
@@ -141,9 +125,7 @@ class Recogniser:
 
     def share_with(self, engine: Engine) -> None:
         """Run where this engine has planned, and within the memory that it has left. Call it before the first use."""
-        self._engine = engine
-        if engine.asr_device != "auto":
-            self._asr_device = engine.asr_device
+        self._loader.share_with(engine)
 
     def transcribe(self, recordings: Sequence[Recording], language: str | None = None) -> list[str]:
         """Return a transcript for each recording, in order. It is empty where nothing is said.
@@ -204,33 +186,27 @@ class Recogniser:
             if transcript is None:
                 hint = hinted_language(language)
                 transcript = Transcript(transcriber.code_of(hint) if hint else None)
-            with _as_recogniser_error(f"The recogniser {self.name!r} does not work"):
+            with as_recogniser_error(f"The recogniser {self.name!r} does not work"):
                 return transcriber.align(recording, words, transcript)
 
         return await asyncio.wrap_future(self._run_in_thread(align))
 
     def knows(self, language: str) -> bool:
         """Whether `transcribe` accepts the language. This loads the model."""
-        transcriber = self._transcriber or self._run_in_thread(self._load).result()
+        transcriber = self._loader.transcriber or self._run_in_thread(self._load).result()
         hint = hinted_language(language)
         return hint is None or transcriber.code_of(hint) is not None
 
     def unload(self) -> None:
         """Give the model's memory back, after the batch in progress. The next call loads it again."""
         with suppress(RuntimeError):  # it was closed
-            self._thread.submit(self._unload).result()
+            self._thread.submit(self._loader.unload).result()
 
     def close(self) -> None:
         """Wait for the batch in progress, fail the calls that are left, and release the model for good."""
         self._closed.set()
         self._thread.shutdown()
-        self._transcriber = None
-
-    @cached_property
-    def _device(self) -> "torch.device":
-        """Chosen once, so that no later load gives another Whisper, or takes an unloaded engine's memory."""
-        with _as_recogniser_error("The recogniser has no device", flag="--asr-device"):
-            return _pick_device(self._engine_device, self._asr_device)
+        self._loader.transcriber = None
 
     def _submit(self, job: _Job) -> Future[list[str]]:
         self._jobs.append(job)
@@ -246,18 +222,10 @@ class Recogniser:
     def _work(self, task: Callable[[], Result]) -> Result:
         self._worked_at = None
         try:
-            with self._turn():
+            with self._loader.turn():
                 return task()
         finally:
             self._worked_at = time.monotonic()
-
-    def _turn(self) -> AbstractContextManager[object]:
-        from vox_tts.voxcpm.device import turn_on
-
-        try:
-            return turn_on(self._device)
-        except RecogniserError:  # which the task will meet, and report
-            return nullcontext()
 
     def _schedule_batch(self) -> None:
         try:
@@ -283,45 +251,7 @@ class Recogniser:
         """Return the model, after loading it if need be. Only the recogniser's thread calls this."""
         if self._closed.is_set():
             raise RecogniserError("The recogniser was closed.")
-        if not self._transcriber:
-            check_installed("Speech recognition")
-            with _as_recogniser_error(f"The recogniser {self.name!r} could not be loaded"):
-                self._transcriber = self._open()
-        if not self._transcriber:
-            self._release_memory()
-            raise RecogniserUnavailableError(
-                f"The recogniser {self.name!r} can't be loaded, since the memory on {self._device} is taken. "
-                "The next request tries again. --asr-device cpu keeps it off a GPU."
-            )
-        return self._transcriber
-
-    def _open(self) -> "Transcriber | None":
-        """Load the model, or return None if memory runs out. An error would keep alive what was loaded so far."""
-        from vox_tts.asr.transcriber import Transcriber
-        from vox_tts.voxcpm.device import claim_gpu, is_out_of_memory
-
-        may_spread = self._engine is None or self._engine.status().is_loaded  # else the free memory is the engine's
-        try:
-            if self._device.type == "cuda" and not self._has_claimed_gpu:  # once: each stream has its own workspaces
-                claim_gpu(self._device, priority=0)  # below the engine's, so that speech goes first
-                self._has_claimed_gpu = True
-            return Transcriber(self.name, self._device, may_spread)
-        except Exception as error:
-            if is_out_of_memory(error):
-                return None
-            raise
-
-    def _unload(self) -> None:
-        if self._transcriber:
-            with self._turn():
-                self._transcriber = None
-                self._release_memory()
-            logger.info("Unloaded %s.", self.name)
-
-    def _release_memory(self) -> None:
-        from vox_tts.voxcpm.device import release_memory
-
-        release_memory(self._device)
+        return self._loader.load()
 
     def _run_batch(self) -> None:
         """Transcribe one batch, and schedule the next if jobs are left."""
@@ -375,7 +305,7 @@ class Recogniser:
     def _failing_only(self, jobs: Sequence[_Job]) -> Iterator[None]:
         """Let an error in the block end these jobs, and no others."""
         try:
-            with _as_recogniser_error(f"The recogniser {self.name!r} does not work"):
+            with as_recogniser_error(f"The recogniser {self.name!r} does not work"):
                 yield
         except VoxError as error:
             for job in jobs:
@@ -388,28 +318,3 @@ def _check_hearing(transcriber: "Transcriber") -> None:
     windows = list(audible_windows(recording, Transcript()))
     if not any(transcriber.hear(windows)):
         raise ValueError("it hears no words in a clip of clear speech")
-
-
-def _pick_device(engine_device: str, asr_device: str) -> "torch.device":
-    """Return Whisper's device, but never an Apple GPU: torch can abort the process when two threads use one."""
-    from vox_tts.voxcpm.device import free_gpu_bytes, pick_device
-
-    is_given = asr_device != "auto"
-    device = pick_device(asr_device if is_given else engine_device)
-    if device.type == "cuda" and (is_given or free_gpu_bytes(device) >= RESERVE_BYTES):
-        return device
-    return pick_device("cpu")
-
-
-@contextmanager
-def _as_recogniser_error(summary: str, flag: str = "--asr-model") -> Iterator[None]:
-    """Turn any error but a wrong request into a `RecogniserError`, with `summary` and the cause's first sentence."""
-    try:
-        yield
-    except (InvalidRequestError, RecogniserError):
-        raise
-    except Exception as error:  # torch, transformers and the hub's client each raise their own
-        first_line = str(error).strip().partition("\n")[0]
-        first_sentence = first_line.partition(". ")[0].rstrip(".")
-        cause = first_sentence or type(error).__name__
-        raise RecogniserError(f"{summary} ({cause}). Choose another with {flag}.") from error
