@@ -239,6 +239,8 @@ def test_what_is_set_aside_splits_no_chapter(label, kind):
     [
         "<pre>Free to all.\n\nTitle: The Tide\n\nAuthor: Ann Lee\n*** START OF THE PROJECT GUTENBERG EBOOK 1 ***</pre>",
         '<div class="pg-boilerplate"><p><b>Title</b>: The Tide</p><p><b>Author</b>: Ann Lee</p></div>',
+        "<pre>Title: The Tide\n\nAuthor: Ann Lee\n*** START OF THE PROJECT GUTENBERG EBOOK 1 ***</pre>"
+        "<p>An Anonymous Volunteer, and Tom Day</p>",
     ],
 )
 def test_project_gutenberg_names_the_book_and_is_set_aside(header):

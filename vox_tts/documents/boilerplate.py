@@ -20,7 +20,6 @@ from vox_tts.documents.sections import (
 from vox_tts.text.structure import Heading, Prose, Section
 
 _LONGEST_HEADER = 30_000  # characters before Project Gutenberg's first line
-_CREDIT = regex.compile(r"(?i)(?:produced|e-?text prepared|transcribed) (?:by|from)\b")
 
 _LONGEST_CAPTION = 200  # characters that a page of contents has besides its links
 _LONGEST_NOTICE = 2_500  # characters on a copyright page
@@ -87,7 +86,7 @@ def set_aside_gutenberg(parts: list[Part]) -> list[Part]:
             result.append(_as_kind(part, kind) if kind else part)
             continue
         text = part.paragraph.text
-        is_credit = is_after_header and bool(_CREDIT.match(text))
+        is_credit = is_after_header and gutenberg.is_credit(text)
         is_after_header = gutenberg.is_start(text) and (length < _LONGEST_HEADER or kind is not None)
         if is_after_header and kind is None:
             result = [_as_kind(each, gutenberg.HEADER) for each in result]

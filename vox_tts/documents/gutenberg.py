@@ -18,6 +18,13 @@ _END = regex.compile(
     | \** \s*+ (?: The \s )? End \s of \s (?: th(?:e|is) \s )? Project \s Gutenberg (?: ['’]s | \W++ E-?(?:book|text) )
     """
 )
+_CREDIT = regex.compile(
+    r"""(?isx)
+    \s*+ (?: (?: this \s )? (?: e-?text | e-?book | file ) \s (?: was \s )? )?
+    (?: (?: produced | prepared | scanned | transcribed | digitized ) \s (?: by | from ) | credits: ) \s
+    | .*? (?: distributed \s++ proofread | anonymous \s++ volunteer )
+    """
+)
 _FIELD = r"(?m)^[^\S\n]*+{}:[^\S\n]*+(\S.*+(?:\n[^\S\n]++(?![\w ]{{1,20}}:\s)\S.*+)*+)"  # indented lines continue it
 _TITLE = regex.compile(_FIELD.format("Title"))
 _AUTHOR = regex.compile(_FIELD.format("Authors?"))
@@ -35,6 +42,11 @@ def is_start(line: str) -> bool:
 def is_end(line: str) -> bool:
     """Whether the line comes after the book's last, and opens the licence."""
     return bool(_END.match(line.strip()))
+
+
+def is_credit(paragraph: str) -> bool:
+    """Whether the paragraph after the header names who made the transcription, and so is not yet the book."""
+    return bool(_CREDIT.match(paragraph))
 
 
 def title_and_author(header: str) -> tuple[str | None, str | None]:

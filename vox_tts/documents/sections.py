@@ -19,9 +19,12 @@ COPYRIGHT = "a copyright page"
 
 _FEWEST_LISTED = 3  # headings, for a page's list of links to count as its table of contents
 
+CONTENTS_CAPTION = (
+    r"(?:table\sof\s)?contents|inhalt(?:sverzeichnis)?|table\sdes\smatières|sommaire|[íi]ndice|contenido|sum[aá]rio"
+    r"|inhoud|содержание|оглавление|目\s*[次录錄]|목차|차례"
+)
 _CAPTIONS = {
-    CONTENTS: r"(?:table of )?contents|(?:list of )?illustrations|inhalt(?:sverzeichnis)?|table des matières|sommaire"
-    r"|[íi]ndice|sum[aá]rio|inhoud|содержание|оглавление|目\s?[次录錄]|목차|차례",
+    CONTENTS: rf"{CONTENTS_CAPTION}|(?:list of )?illustrations",
     INDEX: r"index|register|索\s?引",
     NOTES: r"(?:foot|end)?notes?|notas|anmerkungen|fußnoten|примечания|[注註][释釋]?|脚注",
     IMPRINT: r"imprint|impressum",

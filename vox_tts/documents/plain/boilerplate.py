@@ -1,18 +1,9 @@
 """Cutting Project Gutenberg's header and licence from the book between them."""
 
-import regex
-
-from vox_tts.documents.gutenberg import HEADER, LICENCE, is_end, is_start
+from vox_tts.documents.gutenberg import HEADER, LICENCE, is_credit, is_end, is_start
 
 _LONGEST_HEADER = 600  # lines
 _LONGEST_CREDIT = 8  # lines
-_CREDIT = regex.compile(
-    r"""(?isx)
-    \s*+ (?: (?: this \s )? (?: e-?text | e-?book | file ) \s (?: was \s )? )?
-    (?: (?: produced | prepared | scanned | transcribed | digitized ) \s (?: by | from ) | credits: ) \s
-    | .*? (?: distributed \s++ proofread | anonymous \s++ volunteer )
-    """
-)
 
 
 def split_boilerplate(lines: list[str], uncuttable: set[int]) -> list[tuple[str | None, list[str]]]:
@@ -52,5 +43,5 @@ def _start_of_book(lines: list[str], index: int) -> int:
         first += 1
     for end in range(first, min(first + _LONGEST_CREDIT, len(lines))):
         if lines[end].isspace():
-            return end if _CREDIT.match("".join(lines[first:end])) else start
+            return end if is_credit("".join(lines[first:end])) else start
     return start

@@ -8,15 +8,9 @@ import regex
 
 from vox_tts.documents.plain.labels import LONGEST_LINE, Label, follows, is_sentence
 from vox_tts.documents.plain.numerals import letters_of
+from vox_tts.documents.sections import CONTENTS_CAPTION
 
-_CAPTION = regex.compile(
-    r"""(?ix) [\W_]*+
-    (?: (?: table \s of \s )? contents (?: \s of \s .{1,30} )? | inhalt (?: sverzeichnis )? | table \s des \s matières
-      | sommaire | [íi]ndice | contenido | sumário | inhoud | оглавление | содержание | 目\s*[录錄次] | 목차 | 차례
-    )
-    [\W_]*+
-    """
-)
+_CAPTION = regex.compile(rf"(?i)[\W_]*+(?:{CONTENTS_CAPTION}|(?:table\sof\s)?contents\sof\s.{{1,30}})[\W_]*+")
 _PAGE_NUMBER = regex.compile(r"(?r)(?<=\S)(?:[ .]{2,}|[ .]*[\t…]\s*)(?:\d{1,4}|[ivx]{1,6})\s*")
 _LONGEST_GAP = 3  # lines between two entries, such as the rest of a title, or the name of a part
 _LONGEST_SUMMARY = 8  # lines that a list may have about one chapter
