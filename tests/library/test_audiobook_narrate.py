@@ -1,15 +1,17 @@
 """`vox_tts.audiobook.narrate`, as Python calls it."""
 
 import threading
+import tracemalloc
 
 import pytest
 
 from helpers.humming import RATE, Humming
-from helpers.saying import STORY
+from helpers.saying import STORY, part
 from helpers.support import read_audio
 from vox_tts import InvalidRequestError, VoiceStore
 from vox_tts.asr.recogniser import Recogniser
 from vox_tts.audiobook import narrate
+from vox_tts.documents import Document
 from vox_tts.pipeline import Pipeline
 
 
@@ -65,3 +67,17 @@ def test_a_wrong_argument_is_refused_before_the_model_is_loaded(tmp_path, monkey
     with pytest.raises(InvalidRequestError, match=cause):
         narrate(lambda: pytest.fail("a model was loaded"), "book.md", "out.wav", **options)
     assert [path.name for path in tmp_path.iterdir()] == ["book.md"]
+
+
+@pytest.mark.slow
+def test_a_books_audio_is_not_held_in_memory(tmp_path):
+    (tmp_path / "book.md").write_text("\n\n".join(map(part, range(60))))
+    pipeline = Pipeline(Humming(max_streams=2), VoiceStore(), Recogniser())
+    narrate(lambda: pipeline, Document.from_text("Hello."), tmp_path / "warm.wav")  # imports don't count
+    tracemalloc.start()
+    try:
+        report = narrate(lambda: pipeline, tmp_path / "book.md", tmp_path / "out.wav")
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < report.seconds * RATE * 2  # bytes: the whole book, even at 16 bits
