@@ -28,6 +28,7 @@ from vox_tts.request import SpeechOptions
 
 _TEXT_FLAGS = ("encoding", "chapters", "chapter_pattern")  # a dry run takes these too
 _OUTPUT_FLAGS = ("title", "author", "cover", "max_speed", "subtitles", "loudness", "keep", "keep_in", "prune", "redo")
+_SPEECH_SHAPING_FLAGS = ("lora", "quantization", "timesteps")  # of a model that is loaded here
 _FILE_ENDINGS = (".txt", ".md", ".epub", ".html", ".htm", ".xhtml", ".srt", ".vtt", ".pdf", ".docx")
 _LONGEST_FILE_NAME = 255  # bytes
 _TITLE_COLUMNS = 30
@@ -44,6 +45,9 @@ def say(settings: Settings, flags: Namespace) -> None:
         _print_outline(outline(_source(flags), store, loras=loras, **text_options, **speech_options))
         return
 
+    for name in _SPEECH_SHAPING_FLAGS:
+        if flags.url and name in flags:  # and not as a variable, which may be set for the server
+            flags.parser.error(f"--{name} has no effect with --url. Give it to that server's `vox-tts serve`.")
     if settings.pronunciations:  # `narrate` gets its entries, and knows nothing of the file
         outputs = {"--output": flags.output, "--subtitles": flags.subtitles}
         refuse_overwriting(outputs, {"--pronunciations": Path(settings.pronunciations)})
