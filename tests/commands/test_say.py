@@ -208,6 +208,7 @@ def test_a_terminal_shows_progress(small_server):
         (["--file", "gone.txt", "-o", "out.wav"], "gone.txt"),
         (["notes.md", "-o", "out.wav"], "--file notes.md"),
         (["🍐", "-o", "out.wav"], "no words"),
+        (["<think>The PIN is", "-o", "out.wav"], "ends inside reasoning"),
         (["Hi.", "--voice", "nobody", "-o", "out.wav"], "The voices are default"),
     ],
 )

@@ -214,7 +214,7 @@ FRAGMENTS = [
     "---\na: b\n", "\n---\n", "字" * 40, "long words " * 9,
     "<tool_call>a</tool_call>", "<|end|>", "[THINK]a[/THINK]", " tag ", " [1]", "\ue200cite\ue202", "\ue201", "~~",
     "==", "<del>", "</del>", "<s>", "</s>", "ab-\ncd", "\xad", "｜", "字《じ》", "［＃", "］",
-    "<![CDATA[", "]]>", "<x:p>",
+    "<![CDATA[", "]]>", "<x:p>", "<sup>", "</sup>", "$ x ", "\\boxed{", "\ue200entity\ue202", "\n[!NOTE]", "<|a|>",
 ]
 # fmt: on
 messy_texts = st.lists(st.sampled_from(FRAGMENTS), min_size=30, max_size=120).map("".join)

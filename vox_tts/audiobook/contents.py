@@ -62,7 +62,7 @@ class Contents:
         self.is_partial = any(chapter.number not in numbers for chapter in own)
         self._skipped = [chapter for chapter in extra if chapter.number not in numbers]
         if not self.chosen:
-            raise InvalidRequestError(". ".join([NO_WORDS, *self.left_out()]) + ".")
+            raise InvalidRequestError(". ".join([NO_WORDS, *text.marks.warnings, *self.left_out()]) + ".")
 
     @property
     def segments(self) -> list[TextSegment]:

@@ -5,10 +5,12 @@ from xml.etree.ElementTree import Element
 import regex
 
 from vox_tts.documents.mathml import read_formula
-from vox_tts.documents.tree import text_of
+from vox_tts.documents.tree import classes_of, text_of
+from vox_tts.text.latex import as_symbols
 
 _KNOWN_NAMESPACES = ("http://www.w3.org/1998/Math/MathML", "http://www.w3.org/1999/xhtml")
 _CHARACTERS = regex.compile(r"\p{Han}{1,8}|\p{L}")  # an `alt` that spells its picture, and does not describe it
+_MATHJAX = regex.compile(r"(?s)\s*+\\[(\[](?P<formula>.*)\\[)\]]\s*+")  # as Pandoc and Sphinx leave it for a script
 
 
 def choose_alternatives(page: Element) -> None:
@@ -20,6 +22,8 @@ def choose_alternatives(page: Element) -> None:
             _choose_branch(element)
         elif element.tag == "math":
             _set_text(element, read_formula(element))
+        elif "math" in classes_of(element) and (latex := _MATHJAX.fullmatch(element.text or "")):
+            element.text = as_symbols(latex["formula"])
         elif element.tag == "ruby":
             _spell_pictures(element)
         stack.extend(element)

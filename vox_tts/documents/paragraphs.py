@@ -12,11 +12,11 @@ from vox_tts.documents.links import resolve
 from vox_tts.documents.mathml import read_description
 from vox_tts.documents.sections import CONTENTS, NAVIGATION, Block, Entry, Part, with_captions
 from vox_tts.documents.stylesheets import Layout
-from vox_tts.documents.superscripts import read_superscript
 from vox_tts.documents.tree import BLOCKS, HEADING_LEVELS, classes_of, roles_of, walk
 from vox_tts.documents.unspoken import NOT_TEXT, NUMBERING, PICTURES, SET_ASIDE, find_unspoken
 from vox_tts.text.characters import CELL, visible
 from vox_tts.text.structure import Heading, Paragraph, Prose, Row, SceneBreak
+from vox_tts.text.superscripts import read_superscript
 from vox_tts.text.words import split_words
 from vox_tts.text.writing_systems import UNSPACED
 
@@ -46,6 +46,8 @@ def read_paragraphs(
     The words that are dropped are added to `left_out`, by kind. The tree is changed.
     """
     choose_alternatives(page)
+    for span in layout.raised:
+        span.tag = "sup"
     unspoken = find_unspoken(page, layout.hidden)
     listed = _listed_places(unspoken)
     main = _ParagraphBuilder(layout, left_out)

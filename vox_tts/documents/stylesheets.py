@@ -1,4 +1,4 @@
-"""What a page's CSS does to its words: which of them it hides, and where it breaks lines.
+"""What a page's CSS does to its words: which of them it hides or raises, and where it breaks lines.
 
 A rule that holds only on some screens may show words, but never hides them.
 """
@@ -16,7 +16,7 @@ import tinycss2
 
 from vox_tts.documents.links import resolve
 
-_PROPERTIES = ("display", "visibility", "float", "white-space")
+_PROPERTIES = ("display", "visibility", "float", "white-space", "vertical-align")
 _MENTIONS_A_PROPERTY = regex.compile("(?i)" + "|".join(_PROPERTIES))
 _HIDING = {("display", "none"), ("visibility", "hidden"), ("visibility", "collapse")}
 _EVERY_SCREEN = regex.compile(r"(?i)(?:^|,)\s*+(?:only\s++)?(?:all|screen)?\s*+(?:,|$)")
@@ -37,6 +37,7 @@ class Layout:
     hidden: set[Element] = field(default_factory=set)
     own_line: set[Element] = field(default_factory=set)
     preformatted: set[Element] = field(default_factory=set)
+    raised: set[Element] = field(default_factory=set)
 
 
 class _Declaration(NamedTuple):
@@ -154,6 +155,8 @@ def _lay_out(page: Element, rules: list[_Rule]) -> Layout:
             layout.own_line.add(element)
         if style.get("white-space", "").startswith("pre"):
             layout.preformatted.add(element)
+        if style.get("vertical-align") == "super" and element.tag == "span":
+            layout.raised.add(element)
     return layout
 
 

@@ -11,8 +11,8 @@ import regex
 
 from vox_tts.documents import gutenberg
 from vox_tts.documents.sections import COLOPHON, CONTENTS, COPYRIGHT, IMPRINT, INDEX, NAVIGATION, NOTES, is_caption
-from vox_tts.documents.superscripts import is_linked_mark, is_raised_mark
 from vox_tts.documents.tree import BLOCKS, classes_of, roles_of, walk
+from vox_tts.text.superscripts import is_linked_mark, is_raised_mark
 
 # The kinds of what is dropped, as the user is told them.
 MARKS = "note marks"

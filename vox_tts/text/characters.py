@@ -20,10 +20,13 @@ _PICTOGRAPH = r"[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifie
 EMOJI = regex.compile(rf"(?V1)[{_PICTOGRAPH}--[©‼⁉↔〰]]|[#*]?{KEYCAP}")
 
 _TERMINAL_CODE = r"\x1b(?:\[[0-9;:?]{0,40}+[A-HJKfhlm]|\(B)"
-# ChatGPT puts citations between private-use characters. An entity is written alike, but holds a word of the sentence.
-_CITATION = r"\ue200(?!entity\ue202)[a-z_]{1,30}+\ue202[^\ue200\ue201\x1b\xad]{0,1000}+\ue201"
+# ChatGPT puts a kind and its fields between private-use characters. Most are citations, but a link's first field is
+# words of the sentence, and so is an entity's name: ["city","Paris","capital of France"].
+_WORDS = r'(?P<words>[^\ue200-\ue202\x1b\xad"\[]{1,200}+)'
+_KIND = rf'(?:entity|url|link_title)\ue202(?:\["\w{{1,40}}+", ?")?+{_WORDS}|(?P<citation>[a-z_]{{1,30}}+\ue202)'
+_ANNOTATION = rf"\ue200(?:{_KIND})[^\ue200\ue201\x1b\xad]{{0,1000}}+\ue201"
 _PLAIN_CITATION = "[cite:0]"  # which `inline_markup` drops, with the space before it
-_CODE = regex.compile(rf"{_TERMINAL_CODE}|(?P<citation>{_CITATION})")
+_CODE = regex.compile(f"{_TERMINAL_CODE}|{_ANNOTATION}")
 _LAST_CODE_START = regex.compile(r"(?r)[\x1b\ue200]")
 _SOFT_HYPHEN = "\xad"
 _SHOWN_SOFT_HYPHEN = regex.compile(rf"{_SOFT_HYPHEN}(?=[\r\n])")
@@ -77,7 +80,7 @@ class InvisibleFilter:
             if code and code.partial:
                 self._held = code[0]
                 text = text[: code.start()]
-            text = _CODE.sub(lambda code: _PLAIN_CITATION if code["citation"] else "", text)
+            text = _CODE.sub(lambda code: _PLAIN_CITATION if code["citation"] else code["words"] or "", text)
         if text.endswith(_SOFT_HYPHEN):
             self._held = _SOFT_HYPHEN + self._held
             text = text[:-1]

@@ -41,8 +41,9 @@ _LEADING_AMOUNT = rf"""
     (?: (?![\\^_]) {_SYMBOL} (?<! [,;:]\ | \ \p{{L}}\p{{L}} | \P{{ASCII}} ) ){{0,40}}+
     (?=[$\\^_])
 """
-# As in Pandoc, an inline formula touches its dollars.
-_INLINE = rf"(?: {_LEADING_AMOUNT} | (?![\s\d$.]) ) {_SYMBOL}{{0,200}}+ (?<=\S)"
+_INLINE_BODY = rf"(?: {_LEADING_AMOUNT} | (?![\s\d$.]) ) {_SYMBOL}{{0,200}}+"
+# An inline formula touches both its dollars, as in Pandoc, or has a space inside each, as Qwen writes it.
+_INLINE = rf"{_INLINE_BODY} (?<=\S) | (?<!\d\ \$) (?P<padded>\ ) {_INLINE_BODY} (?<= [^\s+\-=/] \ )"
 
 _PREFIX = r"[a-zA-Z][\w.\-]{0,20}+ :"  # of an XML namespace
 _WITHIN_REACH = "{0,8000}+"  # characters in an element
@@ -72,11 +73,13 @@ _EMBEDDED = regex.compile(
     | \\begin {_ENVIRONMENT}
       (?P<formula> (?: (?! \\(?:begin|end) {_ENVIRONMENT} ) [^`] ){{1,2000}}+ )
       \\end {_ENVIRONMENT}
+    | \\boxed \{{ (?P<formula> (?: [^{{}}\n] | \{{ [^{{}}\n]{{0,40}}+ \}} ){{1,100}}+ ) \}}
     | (?<![a-zA-Z0-9$]) \$ (?P<formula>{_INLINE}) \$ (?!\.\d) (?P<next>[^a-zA-Z0-9$])
     """
 )
 _POSSIBLE_OPENING = regex.compile(r"(?<![\\`])[<$\\]")  # one that is escaped, or shown as code, opens nothing
 _MATHEMATICAL = regex.compile(r"[\\^_=+]|^\s")
+_PADDED_FORMULA = regex.compile(r"[\\^_=+<>]|^ (?:(?!\p{L}{2})\S)++ $")  # it has a sign, or is one term without a word
 _CONTEXT = 4  # characters that a pattern may look back at
 
 
@@ -123,7 +126,7 @@ class EmbeddedFilter:
             found = _EMBEDDED.match(text, position, partial=not is_last)
             if found and found.partial:
                 break
-            if found and not _is_escaped_brackets(found):
+            if found and not _is_only_words(found):
                 parts.append(_replacement(found))
                 position = found.start("next") if found["next"] else found.end()
             else:
@@ -145,6 +148,8 @@ def _replacement(found: regex.Match[str]) -> str:
     return OMISSION if is_after_space else ""  # it may stand inside a word
 
 
-def _is_escaped_brackets(found: regex.Match[str]) -> bool:
-    r"""Whether what looks like a displayed formula is only words, as `\[sic\]` is."""
+def _is_only_words(found: regex.Match[str]) -> bool:
+    r"""Whether what looks like a formula is none, as in `\[sic\]` or `$ 5 a $ 10`."""
+    if found["padded"]:
+        return not _PADDED_FORMULA.search(found["formula"])
     return found[0].startswith("\\[") and not _MATHEMATICAL.search(found["formula"])

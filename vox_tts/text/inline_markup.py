@@ -6,12 +6,14 @@ Whatever could as well be plain text is left as it is. The patterns here are all
 import html
 from collections.abc import Iterator
 from html.entities import html5
+from itertools import pairwise
 
 import regex
 
 from vox_tts.text.block_markup import BULLETS
 from vox_tts.text.characters import CELL, KEYCAP, OMISSION, PARAGRAPH, visible
 from vox_tts.text.pauses_and_voices import SSML_TAGS, MarkReader
+from vox_tts.text.superscripts import is_raised_mark, read_superscript
 from vox_tts.text.writing_systems import LONGEST_DIRECTIVE, STOPS, THAI_OR_LAO, UNSPACED, is_unspaced
 
 _REACH = 300  # characters: how far to look for the end of a link's label, a code span or a tag
@@ -45,7 +47,7 @@ _TARGET = rf"""
 # Citations. A number in brackets may as well be an index, a key or a list, so it is judged by its neighbours.
 _OPEN_CITATION = rf"【 [\d:]{{1,20}}+ † [^【】]{_SPAN}"  # ChatGPT's: 【4:0†source】
 _NAMED_CITATION = r"""
-    \[ (?i: (?: cite | citation | source | ref | doc | web ) (?: s? : \ ? )? \d [\d,\ \-–]{0,60}+
+    \[ (?i: (?: cite | citation | source | ref | doc | web ) s? :? \ ? \d [\d,\ \-–]{0,60}+
           | cite_start | citation\ needed
        )
     \]
@@ -56,10 +58,13 @@ _BRACKETED_SOURCES = rf"\[ {_SOURCE} (?: (?: ,\ ? | [\-–] ) {_SOURCE} ){{0,20}
 _ONE_CITATION = rf"(?: {_BRACKETED_SOURCES} | \[ {_BRACKETED_SOURCES} \] ) (?:{_TARGET})?+"
 _CITATIONS = rf"{_ONE_CITATION} (?: ,?\ ? {_ONE_CITATION} ){{0,20}}+ (?! [a-zA-Z0-9\[] )"
 _NEEDS_OBJECT = """
-    an? | the | and | or | of | in | to | from | by | with | as | at | is | are | was | be | see | like | equals
-    | returns? | gives | prints | yields | becomes | contains | press | enter | type | choose | select
+    an? | the | and | or | of | in | into | to | for | from | by | with | as | at | than | is | are | was | were | be
+    | has | have | gets? | see | like | equals | returns? | gives | prints | outputs? | produces | yields | becomes
+    | contains | press | enter | type | choose | select
     | option | step | item | index | list | array | vector | interval | range | scale | shape
 """
+_VARIABLE = "arg[sv]? | arr | buf | col | num | res | row | str | val | vec"
+_NUMBER_LIST = regex.compile(rf"\[(?P<number>{_SOURCE})(?:, ?(?P<number>{_SOURCE}))++\]")
 _CLAUSE_END = rf"""
     (?= \s? [{STOPS},;)，；）{PARAGRAPH}] | \s (?: and | but | while | whereas | although | because ) \s )
 """
@@ -72,7 +77,8 @@ _NUMBERED_CITATION = rf"""
     # After punctuation.
     | (?<= [{STOPS}] [*)"”’]{{0,3}} \s? | \p{{L}} [,;] ) {_CITATIONS}
     # Joined to a sentence's last word, unless that may be a variable's name.
-    | (?<= (?<![\w.]) (?: \p{{L}}\p{{Ll}}{{3,}} | \d++ ) | [%*”] ) (?<! \b (?i:{_NEEDS_OBJECT}) s? )
+    | (?<= (?<![\w.]) (?: \p{{L}}\p{{Ll}}{{2,}} | \p{{Lu}}{{3,}} | \d++ ) | [%*"”] | \p{{L}} \ \p{{L}}{{2,}} \) )
+      (?<! \b (?i: {_NEEDS_OBJECT} | {_VARIABLE} ) s? )
       {_CITATIONS} (?= [{STOPS}] (?!\w) )
     | (?<=\p{{L}}) (?: 【 {_SOURCE} 】 )++ (?=[{STOPS}，])
 """
@@ -96,7 +102,7 @@ _HIGHLIGHT_START = r"(?<![a-zA-Z0-9=)\]]) == (?![\s=])"
 _HIGHLIGHTED = rf"(?: \\. | (?!==) . ){_LONG_SPAN}"
 
 # Tags.
-_BLOCK_TAGS = "blockquote|br|d[dlt]|details|div|h[1-6r]|li|media|[ou]l|p|pre|summary|table|tbody|thead|tr"
+_BLOCK_TAGS = "answer|blockquote|br|d[dlt]|details|div|h[1-6r]|li|media|[ou]l|p|pre|summary|table|tbody|thead|tr"
 _INLINE_TAGS = (
     "a|abbr|b|center|cite|code|del|em|font|i|img|ins|kbd|mark|r[bpt]|ruby|s|small|span|strike|strong|su[bp]|u"
 )
@@ -107,6 +113,7 @@ _ATTRIBUTES = r"""
     )*+
     \s*+ /?
 """
+_SPECIAL_TOKEN = r"(?: <\| \w{1,40}+ \|> | < (?:start|end)_of_turn > )"  # of a chat model
 _RESPELLING_TAG = rf"< (?i: say-as | sub (?= [^<>]{{0,{_REACH}}}? \s alias \ ? = ) ) {_ATTRIBUTES} (?<!/) >"
 
 # In mid-sentence, a star may be a footnote's or a pointer's. It is emphasis if it has a partner.
@@ -139,8 +146,9 @@ _CONSTRUCTS = {
     "fence": rf"(?<= [:：.)] \ ? ) ```++ [a-z][a-z0-9+#\-]*+ \ *+ (?={_PARAGRAPH})",
     "footnote": rf"""
         {_LINE_START} \[\^ [\w\-]{{1,30}} \]:
-        | \[\^ (?: \d{{1,4}} | \w{{2,30}} (?: -\w{{2,30}} )? ) \]
+        | \[\^ (?: \d{{1,4}} \^? | \w{{2,30}} (?: -\w{{2,30}} )? ) \]
     """,
+    "alert": rf"{_LINE_START} \[! (?P<title> [a-zA-Z]{{3,12}}+ ) \]",  # GitHub's: > [!NOTE]
     "checkbox": rf"(?: {_LINE_START} | (?<= \d[.)]\ ) ) \[ [\ xX] \] (?=\s)",
     # [label](target), or an image
     "link": rf"(?: (?<![\p{{L}}\p{{N}}]) ! )? \[ (?P<label>{_LABEL}) \] {_TARGET}",
@@ -161,6 +169,9 @@ _CONSTRUCTS = {
         (?= [\s.,;:!?){UNSPACED}] )
         (?! \s*+ < | .{{0,{_REACH}}}? </ (?P=element) > )
     """,
+    # Unless it stands as a word does: "the <|end|> token".
+    "special_token": rf"(?! (?<=\ ) {_SPECIAL_TOKEN} [\ .,] ) {_SPECIAL_TOKEN}",
+    "superscript": rf"(?i: <sup {_ATTRIBUTES} > (?P<raised> (?: (?! </?sup ) . ){_SPAN} ) </sup> )",
     "respelling": rf"(?P<opening>{_RESPELLING_TAG}) (?P<words> [^<\[]{_SPAN} ) </ (?i:say-as|sub) >",
     "unfinished_respelling": rf"{_RESPELLING_TAG} [^<\[]{_SPAN} {_MORE_TO_COME}",
     "line_break": rf"\\\n | </s> \s*+ <s> | </? (?i:{_BLOCK_TAGS}) {_ATTRIBUTES} >",
@@ -293,6 +304,12 @@ class InlineParser:
                 return self._strip_nested(found["highlighted"])
             case "ruby":
                 return self._strip_nested(found["base"])
+            case "superscript":
+                return _read_raised(self._strip_nested(found["raised"]), found)
+            case "alert":
+                return found["title"].capitalize() + ":"
+            case "citation" if not _rises(source):  # then it is a list, as [2, 1] is
+                return source
             case "url":
                 return _host(found)
             case "mention" | "dial_code":
@@ -311,7 +328,7 @@ class InlineParser:
                 return ""
             case "emphasis":
                 return "" if self._is_emphasis(found) else source
-            case _:  # a definition, a citation, a fence, a footnote, a checkbox, a comment, or struck-out text
+            case _:  # a definition, a citation, a fence, a footnote, a checkbox, a comment, a token, or struck-out text
                 return OMISSION
 
     def _strip_nested(self, text: str) -> str:
@@ -378,6 +395,22 @@ def _opens_emphasis(found: regex.Match[str], left: str, right: str) -> bool:
 
 def _is_in_spaced_word(character: str) -> bool:
     return character.isalnum() and not is_unspaced(character)
+
+
+def _rises(citations: str) -> bool:
+    """Whether the numbers within each pair of brackets rise, as those of sources do."""
+    lists = (map(int, found.captures("number")) for found in _NUMBER_LIST.finditer(citations))
+    return all(first < second for numbers in lists for first, second in pairwise(numbers))
+
+
+def _read_raised(text: str, element: regex.Match[str]) -> str:
+    """Return a superscript's text as a book's would be read: a power stays one, and a note's mark goes."""
+    start, end = element.span()
+    before = element.string[max(0, start - _CONTEXT) : start]
+    after = element.string[end : end + _CONTEXT]
+    if is_raised_mark(text, before, after, follows_marks=False):
+        return OMISSION
+    return read_superscript(text, before, after)
 
 
 def _host(url: regex.Match[str]) -> str:

@@ -13,7 +13,7 @@ NEVER_OPENED = "input closes reasoning that it never opened, so what comes befor
 
 _JOINT = r"[_▁\-]"
 _BAR = "[|｜]"
-_REASONING_TAGS = "think(?:ing)?|thoughts?|reasoning|scratch_?pad|inner_monologue"
+_REASONING_TAGS = "think(?:ing)?|thoughts?|reasoning|reflection|scratch_?pad|inner_monologue"
 _TOOL_TAGS = rf"(?:tool|function) {_JOINT}? (?:call|use|code|request|response|result|output) s?"
 _NAME = rf"""
     (?: (?: begin | start | (?P<closes>end) ) {_JOINT} (?: of {_JOINT} )? )?
