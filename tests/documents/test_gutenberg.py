@@ -38,3 +38,16 @@ def test_the_lines_around_the_book(line, is_start, is_end):
 )
 def test_the_header_names_the_book(header, title, author):
     assert gutenberg.title_and_author(header) == (title, author)
+
+
+@pytest.mark.parametrize(
+    ("paragraph", "expected"),
+    [
+        ("Produced by: Tom Day", True),
+        ("E-text prepared by volunteers", True),
+        ("Prepared by Tom Day", True),
+        ("Prepared by long habit, she rose at dawn.", False),
+    ],
+)
+def test_a_credit_is_told_from_a_books_first_words(paragraph, expected):
+    assert gutenberg.is_credit(paragraph) == expected

@@ -302,7 +302,7 @@ def test_links_into_paragraphs_choose_no_chapters():
     [
         ("Pi times radius<sup>2</sup> is it.", "Pi times radius² is it."),
         ("The tide<sup>1</sup> and the moon<sup>2</sup> rose.", "The tide and the moon rose."),
-        ("Pay $19.<sup>99</sup> now.", "Pay $19.⁹⁹ now."),
+        ("Pay $19.<sup>99</sup> now.", "Pay $19.99 now."),
         ("Take 10<sup><span>-</span><span><i>3</i></span></sup> of it.", "Take 10⁻³ of it."),
         ('See Eq. <a href="#e">(3)</a> first.', "See Eq. (3) first."),
         ("See <math><mtext>R&amp;D</mtext></math> first.", "See R&D first."),

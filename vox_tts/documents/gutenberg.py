@@ -21,7 +21,11 @@ _END = regex.compile(
 _CREDIT = regex.compile(
     r"""(?isx)
     \s*+ (?: (?: this \s )? (?: e-?text | e-?book | file ) \s (?: was \s )? )?
-    (?: (?: produced | prepared | scanned | transcribed | digitized ) \s (?: by | from ) | credits: ) \s
+    (?: (?: produced | scanned | transcribed | digitized ) \s (?: by | from ) \b
+      | (?<= \w \s ) prepared \s (?: by | from ) \b
+      | prepared \s by \s (?-i: \p{Lu} )  # a story may open "Prepared by long habit"
+      | credits:
+    )
     | .*? (?: distributed \s++ proofread | anonymous \s++ volunteer )
     """
 )

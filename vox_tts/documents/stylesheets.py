@@ -155,7 +155,7 @@ def _lay_out(page: Element, rules: list[_Rule]) -> Layout:
             layout.own_line.add(element)
         if style.get("white-space", "").startswith("pre"):
             layout.preformatted.add(element)
-        if style.get("vertical-align") == "super" and element.tag == "span":
+        if style.get("vertical-align") == "super" and element.tag == "span" and element not in layout.own_line:
             layout.raised.add(element)
     return layout
 

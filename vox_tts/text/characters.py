@@ -20,13 +20,19 @@ _PICTOGRAPH = r"[\p{Extended_Pictographic}\p{Regional_Indicator}\p{Emoji_Modifie
 EMOJI = regex.compile(rf"(?V1)[{_PICTOGRAPH}--[©‼⁉↔〰]]|[#*]?{KEYCAP}")
 
 _TERMINAL_CODE = r"\x1b(?:\[[0-9;:?]{0,40}+[A-HJKfhlm]|\(B)"
-# ChatGPT puts a kind and its fields between private-use characters. Most are citations, but a link's first field is
-# words of the sentence, and so is an entity's name: ["city","Paris","capital of France"].
-_WORDS = r'(?P<words>[^\ue200-\ue202\x1b\xad"\[]{1,200}+)'
-_KIND = rf'(?:entity|url|link_title)\ue202(?:\["\w{{1,40}}+", ?")?+{_WORDS}|(?P<citation>[a-z_]{{1,30}}+\ue202)'
-_ANNOTATION = rf"\ue200(?:{_KIND})[^\ue200\ue201\x1b\xad]{{0,1000}}+\ue201"
+# ChatGPT puts a kind and its fields between private-use characters. Most are citations, but some hold words.
+_IN_FIELD = r"[^\ue200-\ue202\x1b\xad]"
+_ANNOTATION = rf"""
+    \ue200
+    (?: entity \ue202 \[ "\w{{1,40}}+" , \ ? " (?P<words> {_IN_FIELD}{{1,200}}? ) " [,\]]  # ["city","Paris","France"]
+      | (?: entity | url | link_title ) \ue202 (?!\[) (?P<words> {_IN_FIELD}{{1,200}}+ )
+      | (?P<citation> [a-z_]{{1,30}}+ \ue202 )
+    )
+    (?: {_IN_FIELD} | \ue202 ){{0,1000}}+
+    \ue201
+"""
 _PLAIN_CITATION = "[cite:0]"  # which `inline_markup` drops, with the space before it
-_CODE = regex.compile(f"{_TERMINAL_CODE}|{_ANNOTATION}")
+_CODE = regex.compile(f"{_TERMINAL_CODE}|(?x:{_ANNOTATION})")
 _LAST_CODE_START = regex.compile(r"(?r)[\x1b\ue200]")
 _SOFT_HYPHEN = "\xad"
 _SHOWN_SOFT_HYPHEN = regex.compile(rf"{_SOFT_HYPHEN}(?=[\r\n])")

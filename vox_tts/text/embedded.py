@@ -41,9 +41,9 @@ _LEADING_AMOUNT = rf"""
     (?: (?![\\^_]) {_SYMBOL} (?<! [,;:]\ | \ \p{{L}}\p{{L}} | \P{{ASCII}} ) ){{0,40}}+
     (?=[$\\^_])
 """
-_INLINE_BODY = rf"(?: {_LEADING_AMOUNT} | (?![\s\d$.]) ) {_SYMBOL}{{0,200}}+"
-# An inline formula touches both its dollars, as in Pandoc, or has a space inside each, as Qwen writes it.
-_INLINE = rf"{_INLINE_BODY} (?<=\S) | (?<!\d\ \$) (?P<padded>\ ) {_INLINE_BODY} (?<= [^\s+\-=/] \ )"
+_INLINE = rf"(?: {_LEADING_AMOUNT} | (?![\s\d$.]) ) {_SYMBOL}{{0,200}}+"
+_GROUP = r"\{ [^{}\n]{0,40}+ \}"
+_NESTED_GROUP = rf"\{{ (?: [^{{}}\n] | {_GROUP} ){{0,40}}+ \}}"
 
 _PREFIX = r"[a-zA-Z][\w.\-]{0,20}+ :"  # of an XML namespace
 _WITHIN_REACH = "{0,8000}+"  # characters in an element
@@ -73,13 +73,17 @@ _EMBEDDED = regex.compile(
     | \\begin {_ENVIRONMENT}
       (?P<formula> (?: (?! \\(?:begin|end) {_ENVIRONMENT} ) [^`] ){{1,2000}}+ )
       \\end {_ENVIRONMENT}
-    | \\boxed \{{ (?P<formula> (?: [^{{}}\n] | \{{ [^{{}}\n]{{0,40}}+ \}} ){{1,100}}+ ) \}}
-    | (?<![a-zA-Z0-9$]) \$ (?P<formula>{_INLINE}) \$ (?!\.\d) (?P<next>[^a-zA-Z0-9$])
+    | \\boxed \{{ (?P<formula> (?: [^{{}}\n] | {_NESTED_GROUP} ){{1,100}}+ ) \}}
+    # As in Pandoc, an inline formula touches both its dollars.
+    | (?<![a-zA-Z0-9$]) \$ (?P<formula>{_INLINE}) (?<=\S) \$ (?!\.\d) (?P<next>[^a-zA-Z0-9$])
+    # Or it has a space inside each, opens with no word, and has no amount on either side: not "5 $ ou 6 $".
+    | (?<! [a-zA-Z0-9$] | \d\ ) \$ (?P<padded>\ ) (?! \p{{Ll}}{{2,}}\ )
+      (?P<formula>{_INLINE}) (?<=\ ) \$ (?P<next> \ \D | [^a-zA-Z0-9$\ ] )
     """
 )
 _POSSIBLE_OPENING = regex.compile(r"(?<![\\`])[<$\\]")  # one that is escaped, or shown as code, opens nothing
 _MATHEMATICAL = regex.compile(r"[\\^_=+]|^\s")
-_PADDED_FORMULA = regex.compile(r"[\\^_=+<>]|^ (?:(?!\p{L}{2})\S)++ $")  # it has a sign, or is one term without a word
+_PADDED_FORMULA = regex.compile(r"[\\^_=+<>]|^[!-~]++ $")  # it has a sign, or is one term
 _CONTEXT = 4  # characters that a pattern may look back at
 
 
@@ -149,7 +153,7 @@ def _replacement(found: regex.Match[str]) -> str:
 
 
 def _is_only_words(found: regex.Match[str]) -> bool:
-    r"""Whether what looks like a formula is none, as in `\[sic\]` or `$ 5 a $ 10`."""
+    r"""Whether what looks like a formula is none, as in `\[sic\]` or `$ (dollar) or $`."""
     if found["padded"]:
         return not _PADDED_FORMULA.search(found["formula"])
     return found[0].startswith("\\[") and not _MATHEMATICAL.search(found["formula"])

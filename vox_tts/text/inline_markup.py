@@ -47,24 +47,24 @@ _TARGET = rf"""
 # Citations. A number in brackets may as well be an index, a key or a list, so it is judged by its neighbours.
 _OPEN_CITATION = rf"【 [\d:]{{1,20}}+ † [^【】]{_SPAN}"  # ChatGPT's: 【4:0†source】
 _NAMED_CITATION = r"""
-    \[ (?i: (?: cite | citation | source | ref | doc | web ) s? :? \ ? \d [\d,\ \-–]{0,60}+
+    \[ (?i: (?: cite | citation | source | ref | doc | web ) (?: s? : \ ? )? \d [\d,\ \-–]{0,60}+
           | cite_start | citation\ needed
        )
     \]
     | :contentReference \[oaicite:\d++\] \{index=\d++\}
 """
 _SOURCE = r"[1-9]\d{0,2}+"
-_BRACKETED_SOURCES = rf"\[ {_SOURCE} (?: (?: ,\ ? | [\-–] ) {_SOURCE} ){{0,20}}+ \]"
+_BRACKETED_SOURCES = rf"\[ (?i: source\ )? {_SOURCE} (?: (?: ,\ ? | [\-–] ) {_SOURCE} ){{0,20}}+ \]"
 _ONE_CITATION = rf"(?: {_BRACKETED_SOURCES} | \[ {_BRACKETED_SOURCES} \] ) (?:{_TARGET})?+"
 _CITATIONS = rf"{_ONE_CITATION} (?: ,?\ ? {_ONE_CITATION} ){{0,20}}+ (?! [a-zA-Z0-9\[] )"
 _NEEDS_OBJECT = """
     an? | the | and | or | of | in | into | to | for | from | by | with | as | at | than | is | are | was | were | be
-    | has | have | gets? | see | like | equals | returns? | gives | prints | outputs? | produces | yields | becomes
+    | has | have | gets? | see | like | equals | returns? | gives | prints | outputs | produces | yields | becomes
     | contains | press | enter | type | choose | select
     | option | step | item | index | list | array | vector | interval | range | scale | shape
 """
-_VARIABLE = "arg[sv]? | arr | buf | col | num | res | row | str | val | vec"
-_NUMBER_LIST = regex.compile(rf"\[(?P<number>{_SOURCE})(?:, ?(?P<number>{_SOURCE}))++\]")
+_VARIABLE = "arg[sv]? | arr | buf | col | num | obj | res | row | seq | val | vec | [b-df-hj-np-tv-xz]{3}"  # or tmp
+_NUMBER_LIST = regex.compile(rf"\[(?P<number>{_SOURCE})(?:, ?(?P<number>{_SOURCE}))++\](?!\]?\()")  # no link
 _CLAUSE_END = rf"""
     (?= \s? [{STOPS},;)，；）{PARAGRAPH}] | \s (?: and | but | while | whereas | although | because ) \s )
 """
@@ -170,7 +170,7 @@ _CONSTRUCTS = {
         (?! \s*+ < | .{{0,{_REACH}}}? </ (?P=element) > )
     """,
     # Unless it stands as a word does: "the <|end|> token".
-    "special_token": rf"(?! (?<=\ ) {_SPECIAL_TOKEN} [\ .,] ) {_SPECIAL_TOKEN}",
+    "special_token": rf"(?! (?<=[\ \"'“(]) {_SPECIAL_TOKEN} [\ .,\"'”)] ) {_SPECIAL_TOKEN}",
     "superscript": rf"(?i: <sup {_ATTRIBUTES} > (?P<raised> (?: (?! </?sup ) . ){_SPAN} ) </sup> )",
     "respelling": rf"(?P<opening>{_RESPELLING_TAG}) (?P<words> [^<\[]{_SPAN} ) </ (?i:say-as|sub) >",
     "unfinished_respelling": rf"{_RESPELLING_TAG} [^<\[]{_SPAN} {_MORE_TO_COME}",
@@ -246,6 +246,7 @@ class InlineParser:
         self._before = PARAGRAPH  # the last characters that were read
         self._held = ""
         self._open_emphasis: set[str] = set()  # which of *, _ and ~ wait for their partner
+        self._has_note_marks = False
 
     @property
     def is_holding(self) -> bool:
@@ -305,7 +306,7 @@ class InlineParser:
             case "ruby":
                 return self._strip_nested(found["base"])
             case "superscript":
-                return _read_raised(self._strip_nested(found["raised"]), found)
+                return self._read_raised(found)
             case "alert":
                 return found["title"].capitalize() + ":"
             case "citation" if not _rises(source):  # then it is a list, as [2, 1] is
@@ -337,6 +338,17 @@ class InlineParser:
             return ""
         stripped = InlineParser(self._marks).feed(f" {text}{PARAGRAPH}")  # with the space, it is at no line's start
         return stripped[1:-1]
+
+    def _read_raised(self, found: regex.Match[str]) -> str:
+        """Return a superscript's text as a book's is read: a power stays one, and a note's mark goes."""
+        text = self._strip_nested(found["raised"])
+        start, end = found.span()
+        before = found.string[max(0, start - _CONTEXT) : start]
+        after = found.string[end : end + _CONTEXT]
+        if is_raised_mark(text, before, after, follows_marks=self._has_note_marks):
+            self._has_note_marks = True
+            return OMISSION
+        return read_superscript(text, before, after)
 
     def _is_emphasis(self, found: regex.Match[str]) -> bool:
         """Whether a run of *, _ or ~ opens or closes an emphasis, which is then noted.
@@ -401,16 +413,6 @@ def _rises(citations: str) -> bool:
     """Whether the numbers within each pair of brackets rise, as those of sources do."""
     lists = (map(int, found.captures("number")) for found in _NUMBER_LIST.finditer(citations))
     return all(first < second for numbers in lists for first, second in pairwise(numbers))
-
-
-def _read_raised(text: str, element: regex.Match[str]) -> str:
-    """Return a superscript's text as a book's would be read: a power stays one, and a note's mark goes."""
-    start, end = element.span()
-    before = element.string[max(0, start - _CONTEXT) : start]
-    after = element.string[end : end + _CONTEXT]
-    if is_raised_mark(text, before, after, follows_marks=False):
-        return OMISSION
-    return read_superscript(text, before, after)
 
 
 def _host(url: regex.Match[str]) -> str:

@@ -27,6 +27,7 @@ _BETWEEN_SENTENCES = regex.compile(r"(?r)(?:^|[.;:!?”]\s)\s*")
 _ISOTOPE = regex.compile(r"\p{Lu}\p{Ll}?(?!\p{Ll})")  # what follows the 14 of ¹⁴C
 _OPERATOR = regex.compile(r"\s*[=+−×÷/⁄]")
 _INTEGER = regex.compile(r"[-−–]?\d+")
+_BEFORE_CENTS = regex.compile(r"(?r)\p{Sc}\d+[.,]")
 _RAISED = str.maketrans("0123456789-−–", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻⁻")
 _EXPONENT = regex.compile(r"[-−]?\d*[nkx]|[-−]?\d+[.,]\d+|[-−][a-z]|\w{1,3}(?:\s?[-−+/]\s?\w{1,3})+")
 _BASE = regex.compile(r"(?r)[\d)]|(?<!\p{L})\p{L}")
@@ -65,7 +66,7 @@ def read_superscript(text: str, before: str, after: str) -> str:
     """Return a superscript as plain text. A power stays one, or 10⁶ would be 106, but the end of "1st" is lowered."""
     if text.isdecimal() and after.startswith(("/", "⁄")) and not before[-1:].isalpha():  # a numerator
         return f" {text}" if before[-1:].isdecimal() else text
-    if _INTEGER.fullmatch(text):
+    if _INTEGER.fullmatch(text) and not _BEFORE_CENTS.match(before):
         return text.translate(_RAISED)
     if _EXPONENT.fullmatch(text) and _BASE.match(before):
         return f"^{text}" if text.isalnum() else f"^({text})"
