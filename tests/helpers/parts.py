@@ -7,6 +7,7 @@ import torch
 
 from helpers.support import open_model, relative_error
 from oracle import load_oracle
+from vox_tts.voxcpm.device import release_memory
 from vox_tts.voxcpm.state import allocate_kv
 
 PROMPT = 12  # positions prefilled before the one that is decoded
@@ -15,6 +16,7 @@ PROMPT = 12  # positions prefilled before the one that is decoded
 @torch.inference_mode()
 def part_errors(folder, dtype):
     """Return each network's relative L2 error. The two models are in memory in turn."""
+    release_memory(torch.device("cpu"))  # at full size, 8 GB of what came before would stay
     ours = open_model(folder, getattr(torch, dtype))
     generator = torch.Generator().manual_seed(0)
     inputs = {
@@ -25,6 +27,7 @@ def part_errors(folder, dtype):
     }
     actual = _our_parts(ours, **inputs)
     del ours
+    release_memory(torch.device("cpu"))
     expected = _oracle_parts(load_oracle(folder, dtype).tts_model, **inputs)
     errors = {part: relative_error(actual[part], expected[part]) for part in expected}
     print({part: f"{error:.1e}" for part, error in errors.items()})

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from helpers.support import open_engine, open_model, relative_error
 from make_standin import make_lora, make_standin
 from oracle import load_oracle
+from vox_tts.voxcpm.device import release_memory
 from vox_tts.voxcpm.kernels.random_networks import outputs
 from vox_tts.voxcpm.lora import read_lora
 from vox_tts.voxcpm.model import flow, linear
@@ -73,8 +74,11 @@ def open_exact(folder, **options):
 def assert_no_further_from_fp32(folder, count):
     """The three models are in memory in turn."""
     streams = draw_streams(count)
+    release_memory(torch.device("cpu"))  # at full size, 8 GB of what came before would stay
     exact = our_step(open_exact(folder), *streams)
+    release_memory(torch.device("cpu"))
     ours = our_step(open_model(folder, torch.bfloat16), *streams)
+    release_memory(torch.device("cpu"))
     makers = makers_step(load_oracle(folder, "bfloat16").tts_model, *streams)
     errors = {name: [relative_error(step[name], exact[name]) for step in (ours, makers)] for name in exact}
     print({name: [f"{error:.2e}" for error in pair] for name, pair in errors.items()})
