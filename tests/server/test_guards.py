@@ -156,6 +156,7 @@ def test_a_client_that_stops_reading_stalls_nobody_and_is_let_go():
             assert read_reply(silent).status == 408
 
 
+@pytest.mark.slow
 def test_only_so_many_stalled_clients_are_waited_for(monkeypatch):
     monkeypatch.setattr(stalls, "MAX_STALLED", 4)
     monkeypatch.setattr(stalls, "GRACE_SECONDS", 0)
@@ -167,6 +168,7 @@ def test_only_so_many_stalled_clients_are_waited_for(monkeypatch):
         assert post(server, input="1").status_code == 200
 
 
+@pytest.mark.slow
 def test_listening_beyond_loopback_without_a_key_gets_a_warning(monkeypatch):
     monkeypatch.setenv("VOX_TTS_API_KEY", "")
     with live_server("--model", "piper", "--host", "0.0.0.0") as server:

@@ -8,6 +8,7 @@ from helpers.wire import http, post
 from vox_serving.child_server import live_server
 
 
+@pytest.mark.slow
 def test_json_lines_have_the_requests_fields_and_debug_adds_the_polls():
     with live_server("--model", "piper", "--log-format", "json", "--log-level", "DEBUG") as server:
         http.get(f"{server.url}/health")

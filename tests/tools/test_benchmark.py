@@ -323,6 +323,7 @@ def test_the_hosts_loads_run_and_count_what_they_asked_for(tmp_path):
     assert host["turns: a batch of 32; steps waited, most"] >= 1
 
 
+@pytest.mark.slow
 def test_the_cost_of_a_step_is_what_torch_counts(standin):
     runner = count_operators.pretend_runner("full", timesteps=3, streams=1, graphs=False)
     config, tokenizer = parse_config(config_document("full")), Tokenizer(standin / "tokenizer.json")
