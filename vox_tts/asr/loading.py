@@ -36,7 +36,7 @@ class WhisperLoader:
         self._engine: Engine | None = None
         self._has_claimed_gpu = False
 
-    @cached_property
+    @property
     def name(self) -> str:
         return self._model or (CPU_MODEL if self.device.type == "cpu" else GPU_MODEL)
 

@@ -12,7 +12,7 @@ is left in it for the model: phonemes, as in `{ni3}`, or a tag, as in `[sigh]`.
    Then `embedded.EmbeddedFilter` drops front matter and unspoken XML, and rewrites formulas with `latex`.
 3. `block_markup.BlockParser` reads Markdown's lines: paragraphs, headings, lists, tables, and code between `fences`.
 4. `stream_fragments.Fragmenter` re-cuts the stream wherever a sentence might end, whatever pieces it arrived in.
-5. `inline_markup.InlineParser` strips links, emphasis, tags, citations, ruby and struck-out text.
+5. `inline_markup.InlineParser` strips `links`, emphasis, tags, `citations`, ruby and struck-out text.
    It hands marks and SSML to `pauses_and_voices.MarkReader`, and has `superscripts` tell a power from a note's mark.
 6. `hyphens` joins the words that a line end has parted. `characters.SpaceNormalizer` drops emoji, and tidies
    white space.

@@ -6,18 +6,17 @@ Whatever could as well be plain text is left as it is. The patterns here are all
 import html
 from collections.abc import Iterator
 from html.entities import html5
-from itertools import pairwise
 
 import regex
 
 from vox_tts.text.block_markup import BULLETS
 from vox_tts.text.characters import CELL, KEYCAP, OMISSION, PARAGRAPH, visible
+from vox_tts.text.citations import CITATION, OPEN_CITATION, numbers_rise
+from vox_tts.text.links import LABEL, REACH, SPAN, TARGET, TITLE, URL
 from vox_tts.text.pauses_and_voices import SSML_TAGS, MarkReader
 from vox_tts.text.superscripts import is_raised_mark, read_superscript
-from vox_tts.text.writing_systems import LONGEST_DIRECTIVE, STOPS, THAI_OR_LAO, UNSPACED, is_unspaced
+from vox_tts.text.writing_systems import LONGEST_DIRECTIVE, STOPS, UNSPACED, is_unspaced
 
-_REACH = 300  # characters: how far to look for the end of a link's label, a code span or a tag
-_SPAN = f"{{0,{_REACH}}}+"
 _PARTNER_REACH = 100  # characters: how far to look for the marks that close an emphasis in doubt
 _LONG_SPAN = "{0,1000}+"  # for what is struck out or highlighted
 _CONTEXT = 12  # characters that a pattern may look back at
@@ -25,63 +24,6 @@ _CONTEXT = 12  # characters that a pattern may look back at
 _PARAGRAPH = regex.escape(PARAGRAPH)
 _LINE_START = rf"(?<=[\n{PARAGRAPH}])"
 _MORE_TO_COME = rf"(?<!{_PARAGRAPH}) \Z"  # the end of the text so far, in mid-paragraph
-
-# Links. In these scripts, the next word or a particle follows a URL without a space.
-_AFTER_URL = rf"{UNSPACED}{THAI_OR_LAO}\p{{Khmer}}\p{{Myanmar}}\p{{Tibetan}}\p{{Hangul}}"
-_URL = rf"""
-    (?<![a-zA-Z0-9]) (?i: (?:https?|ftp):// | www\. (?=\w) )
-    (?: [.,;:!?~]*+  # punctuation belongs to it only if more of it follows
-        (?: [[\w/#%&=+@$\-]--[{_AFTER_URL}]]
-          | \( [[\w%.,\-]--[{_AFTER_URL}]]*+ \)
-        )
-    )++
-"""
-_LABEL = rf"(?: \\. | [^\[\]\\] | \[ [^\[\]]{_SPAN} \] ){_SPAN}"  # it may hold one level of brackets
-_TITLE = rf"""(?: \ ++ (?: "[^"]{_SPAN}" | '[^']{_SPAN}' ) )?"""
-_TARGET = rf"""
-    # A bare word in parentheses is no address: [laughs](softly).
-    (?= \( (?: [<)] | [^()\s]*? (?: [/#] | [.:][a-zA-Z0-9] ) ) )
-    \( (?: < [^<>]{_SPAN} > | (?: [^()\s] | \( [^()\s]*+ \) )*+ ) {_TITLE} \)
-"""
-
-# Citations. A number in brackets may as well be an index, a key or a list, so it is judged by its neighbours.
-_OPEN_CITATION = rf"【 [\d:]{{1,20}}+ † [^【】]{_SPAN}"  # ChatGPT's: 【4:0†source】
-_NAMED_CITATION = r"""
-    \[ (?i: (?: cite | citation | source | ref | doc | web ) (?: s? : \ ? )? \d [\d,\ \-–]{0,60}+
-          | cite_start | citation\ needed
-       )
-    \]
-    | :contentReference \[oaicite:\d++\] \{index=\d++\}
-"""
-_SOURCE = r"[1-9]\d{0,2}+"
-_BRACKETED_SOURCES = rf"\[ (?i: source\ )? {_SOURCE} (?: (?: ,\ ? | [\-–] ) {_SOURCE} ){{0,20}}+ \]"
-_ONE_CITATION = rf"(?: {_BRACKETED_SOURCES} | \[ {_BRACKETED_SOURCES} \] ) (?:{_TARGET})?+"
-_CITATIONS = rf"{_ONE_CITATION} (?: ,?\ ? {_ONE_CITATION} ){{0,20}}+ (?! [a-zA-Z0-9\[] )"
-_NEEDS_OBJECT = """
-    an? | the | and | or | of | in | into | to | for | from | by | with | as | at | than | is | are | was | were | be
-    | has | have | gets? | see | like | equals | returns? | gives | prints | outputs | produces | yields | becomes
-    | contains | press | enter | type | choose | select
-    | option | step | item | index | list | array | vector | interval | range | scale | shape
-"""
-_VARIABLE = "arg[sv]? | arr | buf | col | num | obj | res | row | seq | val | vec | [b-df-hj-np-tv-xz]{3}"  # or tmp
-_NUMBER_LIST = regex.compile(rf"\[(?P<number>{_SOURCE})(?:, ?(?P<number>{_SOURCE}))++\](?!\]?\()")  # no link
-_CLAUSE_END = rf"""
-    (?= \s? [{STOPS},;)，；）{PARAGRAPH}] | \s (?: and | but | while | whereas | although | because ) \s )
-"""
-_NUMBERED_CITATION = rf"""
-    # After a clause's last word, unless that word needs it: "press [1]", "结果是[1, 2]".
-    (?<= [\p{{L}}\p{{M}}\d%)*"”’] \s | [\p{{Han}}\p{{Hiragana}}\p{{Katakana}}\p{{Hangul}}] )
-    (?<! \b (?i:{_NEEDS_OBJECT}) \s | (?: [是按] | [为為] | 等于 | 数组 | 区间 ) \s? )
-    # Within a clause it may be a word of it, unless it is a link or one of a row.
-    (?: {_CITATIONS} {_CLAUSE_END} | (?= \[? {_BRACKETED_SOURCES} (?: \]?\( | \ ?\[ ) ) {_CITATIONS} )
-    # After punctuation.
-    | (?<= [{STOPS}] [*)"”’]{{0,3}} \s? | \p{{L}} [,;] ) {_CITATIONS}
-    # Joined to a sentence's last word, unless that may be a variable's name.
-    | (?<= (?<![\w.]) (?: \p{{L}}\p{{Ll}}{{2,}} | \p{{Lu}}{{3,}} | \d++ ) | [%*"”] | \p{{L}} \ \p{{L}}{{2,}} \) )
-      (?<! \b (?i: {_NEEDS_OBJECT} | {_VARIABLE} ) s? )
-      {_CITATIONS} (?= [{STOPS}] (?!\w) )
-    | (?<=\p{{L}}) (?: 【 {_SOURCE} 】 )++ (?=[{STOPS}，])
-"""
 
 # Aozora Bunko's ruby and notes: ｜灯台守《とうだいもり》, ［＃改ページ］. A reading is in kana, unlike a Chinese title.
 # Without its ｜, one in katakana must be short, since a foreign title is written alike: 漫画《ワンピース》.
@@ -92,9 +34,9 @@ RUBY_OR_NOTE = rf"""
     ｜ (?P<base>{_RUBY_BASE}) 《 [{_KANA}{_KANA_MARKS}\ ]{{1,60}}+ 》
     | (?<= [\p{{Han}}〆ヶ\p{{Latin}}] )
       《 (?: [\p{{Hiragana}}{_KANA_MARKS}]{{1,60}}+ | [\p{{Katakana}}{_KANA_MARKS}]{{1,4}}+ ) 》
-    | ※? ［＃ (?: [^［］] | ［ [^［］]{_SPAN} ］ ){_SPAN} ］
+    | ※? ［＃ (?: [^［］] | ［ [^［］]{SPAN} ］ ){SPAN} ］
 """
-OPEN_RUBY_OR_NOTE = rf"｜ {_RUBY_BASE} | ※? ［＃ [^［］]{_SPAN}"
+OPEN_RUBY_OR_NOTE = rf"｜ {_RUBY_BASE} | ※? ［＃ [^［］]{SPAN}"
 
 # Pairs of marks, which touch their words: not "a == b == c".
 _OPEN_STRUCK = rf"(?<!~) ~~ (?![\s~]) (?: \\. | (?!~~) . ){_LONG_SPAN}"
@@ -114,7 +56,7 @@ _ATTRIBUTES = r"""
     \s*+ /?
 """
 _SPECIAL_TOKEN = r"(?: <\| \w{1,40}+ \|> | < (?:start|end)_of_turn > )"  # of a chat model
-_RESPELLING_TAG = rf"< (?i: say-as | sub (?= [^<>]{{0,{_REACH}}}? \s alias \ ? = ) ) {_ATTRIBUTES} (?<!/) >"
+_RESPELLING_TAG = rf"< (?i: say-as | sub (?= [^<>]{{0,{REACH}}}? \s alias \ ? = ) ) {_ATTRIBUTES} (?<!/) >"
 
 # In mid-sentence, a star may be a footnote's or a pointer's. It is emphasis if it has a partner.
 _DOUBTFUL_STAR = regex.compile(r"(?<=[\p{L}\p{N},]\s)\*(?=\p{L})")
@@ -126,21 +68,21 @@ _CONSTRUCTS = {
     "entity": r"& (?: \#[0-9]{1,7} | \#[xX][0-9a-fA-F]{1,6} | [a-zA-Z][a-zA-Z0-9]{1,31} ) ;",
     "code": rf"""
         (?P<ticks> `++ )
-        (?P<literal> (?: [^`] | (?! (?P=ticks) (?!`) ) `++ ){_SPAN} )
+        (?P<literal> (?: [^`] | (?! (?P=ticks) (?!`) ) `++ ){SPAN} )
         (?P=ticks)
     """,
     # [pause:2s], unless it is the label of a link
-    "mark": rf"\[ (?P<kind> (?i:pause|voice) ) [:：] (?P<value> [^\[\]{PARAGRAPH}]{{0,101}}+ ) \] (?!{_TARGET})",
+    "mark": rf"\[ (?P<kind> (?i:pause|voice) ) [:：] (?P<value> [^\[\]{PARAGRAPH}]{{0,101}}+ ) \] (?!{TARGET})",
     # [1]: https://example.org "Title"
     "definition": rf"""
-        {_LINE_START} \[ [^\[\]^]{_SPAN} \]: \ *+
-        (?: <? {_URL} >? | (?: \.*+/ | mailto: ) [!-~]++ )
-        {_TITLE} \ *+ (?=[\n{PARAGRAPH}])
+        {_LINE_START} \[ [^\[\]^]{SPAN} \]: \ *+
+        (?: <? {URL} >? | (?: \.*+/ | mailto: ) [!-~]++ )
+        {TITLE} \ *+ (?=[\n{PARAGRAPH}])
     """,
-    "citation": rf"{_OPEN_CITATION} 】 | (?:{_NAMED_CITATION}) (?:{_TARGET})? | (?=[\[【]) (?:{_NUMBERED_CITATION})",
+    "citation": CITATION,
     "ruby": RUBY_OR_NOTE,
     # Tildes after a word, and again at the paragraph's end, are a tone of voice: 好的~~谢谢~~
-    "struck": rf"(?! (?<=\p{{L}}) ~~ [^~]{_SPAN} ~~ {_PARAGRAPH} ) {_OPEN_STRUCK} (?<!\s) ~~",
+    "struck": rf"(?! (?<=\p{{L}}) ~~ [^~]{SPAN} ~~ {_PARAGRAPH} ) {_OPEN_STRUCK} (?<!\s) ~~",
     "highlight": rf"{_HIGHLIGHT_START} (?P<highlighted>{_HIGHLIGHTED}) (?<!\s) == (?![a-zA-Z0-9=])",
     # One that opens after a line's text.
     "fence": rf"(?<= [:：.)] \ ? ) ```++ [a-z][a-z0-9+#\-]*+ \ *+ (?={_PARAGRAPH})",
@@ -151,14 +93,14 @@ _CONSTRUCTS = {
     "alert": rf"{_LINE_START} \[! (?P<title> [a-zA-Z]{{3,12}}+ ) \]",  # GitHub's: > [!NOTE]
     "checkbox": rf"(?: {_LINE_START} | (?<= \d[.)]\ ) ) \[ [\ xX] \] (?=\s)",
     # [label](target), or an image
-    "link": rf"(?: (?<![\p{{L}}\p{{N}}]) ! )? \[ (?P<label>{_LABEL}) \] {_TARGET}",
+    "link": rf"(?: (?<![\p{{L}}\p{{N}}]) ! )? \[ (?P<label>{LABEL}) \] {TARGET}",
     # [shown][name]
     "reference": rf"""
         (?<![a-zA-Z0-9\]])                                 # not a[i][j]
         \[ (?! \d++\] | [a-zA-Z\-]++ \]\[ [a-zA-Z\-]++ \] )  # nor two citations, nor two of the model's tags
-        (?P<shown>{_LABEL}) \] \[ [\w\-]*+ \]
+        (?P<shown>{LABEL}) \] \[ [\w\-]*+ \]
     """,
-    "url": rf"< {_URL} > | {_URL}",
+    "url": rf"< {URL} > | {URL}",
     "comment": r"<!-- (?: (?! <!-- | --> ) . ){0,2000}+ -->",
     # A tag that stands in a sentence as a word does, and is not closed: "the <div> element".
     "mention": rf"""
@@ -167,28 +109,28 @@ _CONSTRUCTS = {
         )
         < (?! (?i:[bh]r) > ) (?P<element> \w++ ) >
         (?= [\s.,;:!?){UNSPACED}] )
-        (?! \s*+ < | .{{0,{_REACH}}}? </ (?P=element) > )
+        (?! \s*+ < | .{{0,{REACH}}}? </ (?P=element) > )
     """,
     # Unless it stands as a word does: "the <|end|> token".
     "special_token": rf"(?! (?<=[\ \"'“(]) {_SPECIAL_TOKEN} [\ .,\"'”)] ) {_SPECIAL_TOKEN}",
-    "superscript": rf"(?i: <sup {_ATTRIBUTES} > (?P<raised> (?: (?! </?sup ) . ){_SPAN} ) </sup> )",
-    "respelling": rf"(?P<opening>{_RESPELLING_TAG}) (?P<words> [^<\[]{_SPAN} ) </ (?i:say-as|sub) >",
-    "unfinished_respelling": rf"{_RESPELLING_TAG} [^<\[]{_SPAN} {_MORE_TO_COME}",
+    "superscript": rf"(?i: <sup {_ATTRIBUTES} > (?P<raised> (?: (?! </?sup ) . ){SPAN} ) </sup> )",
+    "respelling": rf"(?P<opening>{_RESPELLING_TAG}) (?P<words> [^<\[]{SPAN} ) </ (?i:say-as|sub) >",
+    "unfinished_respelling": rf"{_RESPELLING_TAG} [^<\[]{SPAN} {_MORE_TO_COME}",
     "line_break": rf"\\\n | </s> \s*+ <s> | </? (?i:{_BLOCK_TAGS}) {_ATTRIBUTES} >",
     "cell": rf"</? (?i:t[dh]) {_ATTRIBUTES} >",
     # These may stand inside a word, and leave nothing.
     "inline_tag": rf"</? (?i:{_INLINE_TAGS}|{SSML_TAGS}) {_ATTRIBUTES} >",
     # These part the words on either side.
-    "parting_tag": rf"</? (?:break|mark|bookmark) {_ATTRIBUTES} > | <\?xml [^<>]{_SPAN} >",
+    "parting_tag": rf"</? (?:break|mark|bookmark) {_ATTRIBUTES} > | <\?xml [^<>]{SPAN} >",
     # What the next fragment may complete.
     "unfinished": rf"""
-        (?: !? \[ {_LABEL} (?: \]\( [^()]{_SPAN} )?                          # a link
-          | `++ [^`]{_SPAN}                                                  # code
+        (?: !? \[ {LABEL} (?: \]\( [^()]{SPAN} )?                          # a link
+          | `++ [^`]{SPAN}                                                  # code
           | \{{ [^{{}}]{{0,{LONGEST_DIRECTIVE}}}+                            # phonemes
-          | {_OPEN_CITATION} | {OPEN_RUBY_OR_NOTE}
+          | {OPEN_CITATION} | {OPEN_RUBY_OR_NOTE}
           | {_OPEN_STRUCK} | {_HIGHLIGHT_START} {_HIGHLIGHTED}
-          | < (?: !-- | \?? [\w:\-]++ \s++ [\w:\-]++ \ ? = ) [^<>]{_SPAN}    # a comment, or a tag with attributes
-          | {_DOUBTFUL_STAR.pattern} (?: (?!{_CLOSING_STAR.pattern}) . ){_SPAN}
+          | < (?: !-- | \?? [\w:\-]++ \s++ [\w:\-]++ \ ? = ) [^<>]{SPAN}    # a comment, or a tag with attributes
+          | {_DOUBTFUL_STAR.pattern} (?: (?!{_CLOSING_STAR.pattern}) . ){SPAN}
         )
         {_MORE_TO_COME}
     """,
@@ -212,7 +154,7 @@ _STRUCK_ELEMENT = regex.compile(
 # Where markup may start. This is far quicker to search for.
 _POSSIBLE_MARKUP = regex.compile(r"(?x) [\\&`\[!(（【<{*_~｜《［※] | == | :con | [hH][tT][tT] | [fF][tT][pP] | [wW]{3}")
 
-_BARE_URL = regex.compile(f"(?V1x){_URL}")
+_BARE_URL = regex.compile(f"(?V1x){URL}")
 _HOST = regex.compile(
     r"""(?ix)
     <? (?: \w++:// )? (?: [^/@]*+ @ )? (?: www\. )?
@@ -309,7 +251,7 @@ class InlineParser:
                 return self._read_raised(found)
             case "alert":
                 return found["title"].capitalize() + ":"
-            case "citation" if not _rises(source):  # then it is a list, as [2, 1] is
+            case "citation" if not numbers_rise(source):  # then it is a list, as [2, 1] is
                 return source
             case "url":
                 return _host(found)
@@ -396,7 +338,7 @@ def _opens_emphasis(found: regex.Match[str], left: str, right: str) -> bool:
         return is_double and has_partner and right.isalpha()
 
     if run == "*":  # not *67, *.txt or *args
-        if _CLOSING_STAR.search(text, found.end(), found.end() + _REACH + 1):
+        if _CLOSING_STAR.search(text, found.end(), found.end() + REACH + 1):
             return True
         starts_word = not left.isalnum() and (right.isalpha() or right in "\"'“‘「([")
         return starts_word and not _DOUBTFUL_STAR.match(text, found.start())
@@ -407,12 +349,6 @@ def _opens_emphasis(found: regex.Match[str], left: str, right: str) -> bool:
 
 def _is_in_spaced_word(character: str) -> bool:
     return character.isalnum() and not is_unspaced(character)
-
-
-def _rises(citations: str) -> bool:
-    """Whether the numbers within each pair of brackets rise, as those of sources do."""
-    lists = (map(int, found.captures("number")) for found in _NUMBER_LIST.finditer(citations))
-    return all(first < second for numbers in lists for first, second in pairwise(numbers))
 
 
 def _host(url: regex.Match[str]) -> str:

@@ -15,9 +15,10 @@ _IN_SENTENCE = regex.compile(r"(?r)(?:^|[\p{L}\d,]\s)\s*")  # where a word could
 _MEASURE = (
     r"(?i:sinh?|cosh?|tanh?|cot|sec|csc|log|mol|rad|inch(?:es)?|foot|feet|yards?|miles?|\p{L}*met(?:er|re)s?|米|尺)"
 )
+_BEFORE_CENTS = regex.compile(r"(?r)\p{Sc}\d+[.,]")
 _BEFORE_A_MARK = regex.compile(
     rf"""(?rx)
-    [.,;:!?…。，、！？」』”’"»] (?<! \p{{Sc}} \d+ [.,] )  # but not a price's cents
+    [.,;:!?…。，、！？」』”’"»]
     | \b (?: 1[5-9]\d\d | 20[0-3]\d )
     | (?: \b \p{{L}} [\p{{L}}\p{{M}}]{{2,}} | [\p{{Han}}\p{{Hiragana}}\p{{Katakana}}\p{{Hangul}}] )
       (?<! (?<!\p{{Latin}}) {_MEASURE} )
@@ -27,7 +28,6 @@ _BETWEEN_SENTENCES = regex.compile(r"(?r)(?:^|[.;:!?”]\s)\s*")
 _ISOTOPE = regex.compile(r"\p{Lu}\p{Ll}?(?!\p{Ll})")  # what follows the 14 of ¹⁴C
 _OPERATOR = regex.compile(r"\s*[=+−×÷/⁄]")
 _INTEGER = regex.compile(r"[-−–]?\d+")
-_BEFORE_CENTS = regex.compile(r"(?r)\p{Sc}\d+[.,]")
 _RAISED = str.maketrans("0123456789-−–", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻⁻")
 _EXPONENT = regex.compile(r"[-−]?\d*[nkx]|[-−]?\d+[.,]\d+|[-−][a-z]|\w{1,3}(?:\s?[-−+/]\s?\w{1,3})+")
 _BASE = regex.compile(r"(?r)[\d)]|(?<!\p{L})\p{L}")
@@ -59,7 +59,7 @@ def is_raised_mark(label: str, before: str, after: str, *, follows_marks: bool) 
         return False
     if _BETWEEN_SENTENCES.match(before):  # as a verse's number is
         return not _ISOTOPE.match(after)
-    return bool(_BEFORE_A_MARK.match(before))
+    return bool(_BEFORE_A_MARK.match(before)) and not _BEFORE_CENTS.match(before)
 
 
 def read_superscript(text: str, before: str, after: str) -> str:
